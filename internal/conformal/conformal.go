@@ -1,0 +1,44 @@
+// Package conformal turns past errors into a bound with a stated coverage.
+package conformal
+
+import (
+	"math"
+	"slices"
+
+	"gpucast/schemas/state"
+)
+
+// Add inserts a score that became known at timeMs. Past limit scores, the oldest goes.
+func Add(s *state.Scores, score float64, timeMs int64, limit int) {
+	if len(s.Values) >= limit {
+		oldest := slices.Index(s.TimesMs, slices.Min(s.TimesMs))
+		s.Values = slices.Delete(s.Values, oldest, oldest+1)
+		s.TimesMs = slices.Delete(s.TimesMs, oldest, oldest+1)
+	}
+	at, _ := slices.BinarySearch(s.Values, score)
+	s.Values = slices.Insert(s.Values, at, score)
+	s.TimesMs = slices.Insert(s.TimesMs, at, timeMs)
+}
+
+// Quantile returns the ceil((n+1) × coverage)-th smallest of the n scores known
+// strictly before beforeMs. A new score that is exchangeable with them is no
+// larger with probability at least coverage. It returns false when n is too
+// small for that promise: under 19 for a coverage of 0.95.
+func Quantile(s *state.Scores, coverage float64, beforeMs int64) (float64, bool) {
+	n := 0
+	for _, timeMs := range s.GetTimesMs() {
+		if timeMs < beforeMs {
+			n++
+		}
+	}
+	// The small term keeps 20 × 0.95 from rounding up to 20.
+	rank := int(math.Ceil(float64(n+1)*coverage - 1e-9))
+	for i, timeMs := range s.GetTimesMs() {
+		if timeMs < beforeMs {
+			if rank--; rank == 0 {
+				return s.Values[i], true
+			}
+		}
+	}
+	return 0, false
+}

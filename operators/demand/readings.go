@@ -1,0 +1,89 @@
+package demand
+
+import (
+	"slices"
+
+	"gpucast/schemas"
+	"gpucast/schemas/state"
+)
+
+// maxNodes bounds a cluster's inventory. Further nodes are counted and ignored.
+const maxNodes = 200_000
+
+func (o *operator) addNode(node *schemas.Node) {
+	if o.nodes.Len() >= maxNodes && o.nodes.Get(node.Name) == nil {
+		o.env.Count("over_node_limit", 1)
+		return
+	}
+	o.nodes.Put(node.Name, node)
+}
+
+// addNodeWindow adds a node's busy GPUs to its partitions and to the whole cluster.
+func (o *operator) addNodeWindow(window *schemas.NodeWindow) {
+	var busy float64
+	measured := false
+	for _, g := range window.Gpus {
+		if g.MeasuredMs > 0 {
+			busy, measured = busy+g.BusyMs/float64(g.MeasuredMs), true
+		}
+	}
+	if !measured || window.FromMs < o.hourStartMs() {
+		return
+	}
+	for _, partition := range slices.Concat(o.nodes.Get(window.Node).GetPartitions(), []string{""}) {
+		o.edit(partition, schemas.Metric_METRIC_BUSY_GPUS, func(s *state.DemandSeries) {
+			if reading := readingAt(s, window.FromMs); reading != nil {
+				reading.Sum += busy
+				reading.Reports++
+			}
+		})
+	}
+}
+
+func (o *operator) addPoint(timeMs int64, point *schemas.DemandPoint) {
+	if timeMs < o.hourStartMs() {
+		o.env.Count("late_points", 1)
+		return
+	}
+	o.edit(point.Series.Partition, point.Series.Metric, func(s *state.DemandSeries) {
+		if reading := readingAt(s, schemas.Floor(timeMs, schemas.HourMs)); reading != nil {
+			reading.Sum, reading.Reports = point.Value, 1
+		}
+	})
+}
+
+// capacities returns what the available nodes offer each series, by its key.
+func (o *operator) capacities() map[string]float64 {
+	type offer struct{ gpus, cpus float64 }
+	// Nodes that name no partition serve all.
+	var whole, shared offer
+	named := map[string]offer{}
+	for _, node := range o.nodes.Scan("") {
+		if node.Unavailable {
+			continue
+		}
+		add := func(to offer) offer { return offer{to.gpus + float64(len(node.Gpus)), to.cpus + node.GetCpus()} }
+		whole = add(whole)
+		if len(node.Partitions) == 0 {
+			shared = add(shared)
+		}
+		for _, partition := range node.Partitions {
+			named[partition] = add(named[partition])
+		}
+	}
+	capacities := map[string]float64{}
+	for key, s := range o.series.Scan("") {
+		total := whole
+		if partition := s.Series.Partition; partition != "" {
+			total = offer{shared.gpus + named[partition].gpus, shared.cpus + named[partition].cpus}
+		}
+		capacity := total.gpus
+		if s.Series.Metric == schemas.Metric_METRIC_REQUESTED_CPUS {
+			capacity = total.cpus
+		}
+		if capacity > 0 {
+			capacities[key] = capacity
+		}
+	}
+	return capacities
+}

@@ -1,0 +1,191 @@
+// Package jobs joins a cluster's job events with its nodes' usage, in whatever
+// order they come, and emits an Attempt whenever what is known of one changes.
+package jobs
+
+import (
+	"fmt"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"gpucast/internal/fingerprint"
+	"gpucast/schemas"
+	"gpucast/schemas/state"
+	"gpucast/streams"
+)
+
+const (
+	// GraceMs is how long an ended attempt waits for its nodes' last samples.
+	GraceMs = schemas.MinuteMs
+
+	// retentionMs is how long an ended attempt is kept, to absorb repeats and corrections.
+	retentionMs = 7 * schemas.DayMs
+	// Past these bounds the earliest submitted attempts and the earliest ended runs go.
+	maxAttempts = 2_000_000
+	maxRuns     = 2_000_000
+
+	// A timer's name is one of these and a table key.
+	finishTimer     = "f"
+	forgetTimer     = "x"
+	forgetRunTimer  = "r"
+	timerKindLength = 1
+)
+
+// New returns the operator. Its stage's key must be the cluster.
+func New() streams.Spec {
+	return streams.Spec{Name: "jobs", Build: func(env *streams.Env) streams.Operator {
+		return &operator{
+			env:      env,
+			attempts: streams.OpenTable[*state.JobsAttempt](env, "attempts", 1),
+			runs:     streams.OpenTable[*schemas.JobUsage](env, "runs", 1),
+		}
+	}}
+}
+
+// The keys of both tables start with jobPrefix, so one scan finds a job's rows.
+type operator struct {
+	env      *streams.Env
+	attempts *streams.Table[*state.JobsAttempt]
+	runs     *streams.Table[*schemas.JobUsage]
+}
+
+func jobPrefix(schedulerID string) string { return schedulerID + "\x00" }
+
+func (o *operator) Step(r *schemas.Record) {
+	switch body := r.Body.(type) {
+	case *schemas.Record_JobEvent:
+		o.addEvent(r.TimeMs, body.JobEvent)
+	case *schemas.Record_JobUsage:
+		o.addRun(r.TimeMs, body.JobUsage)
+	case *schemas.Record_NodeWindow:
+		for _, run := range body.NodeWindow.Jobs {
+			o.addRun(r.TimeMs, run)
+		}
+	}
+}
+
+func (o *operator) Wake(timer string, atMs int64) {
+	kind, key := timer[:timerKindLength], timer[timerKindLength:]
+	switch kind {
+	case finishTimer:
+		if a := o.attempts.Get(key); a != nil {
+			o.publish(atMs, key, a)
+		}
+	case forgetTimer:
+		o.attempts.Delete(key)
+	case forgetRunTimer:
+		o.forgetRun(atMs, key)
+	}
+}
+
+func (o *operator) addEvent(timeMs int64, event *schemas.JobEvent) {
+	job := event.Job
+	key := fmt.Sprintf("%s%013d/%08d", jobPrefix(job.SchedulerID()), job.ArrivalMs(), job.Attempt)
+	a := o.attempts.Get(key)
+	if a == nil {
+		a = &state.JobsAttempt{Job: &schemas.Job{}}
+	}
+	merge(a, event, timeMs)
+	o.publish(timeMs, key, a)
+	evicted := o.attempts.Trim(maxAttempts, func(a *state.JobsAttempt) int64 { return a.Job.ArrivalMs() })
+	o.env.Count("evicted_attempts", len(evicted))
+}
+
+func (o *operator) addRun(timeMs int64, run *schemas.JobUsage) {
+	key := fmt.Sprintf("%s%s\x00%013d", jobPrefix(run.JobId), run.Node, run.FromMs)
+	known := o.runs.Get(key)
+	if known == nil {
+		o.env.SetTimer(forgetRunTimer+key, max(run.ToMs, o.env.ClockMs())+retentionMs)
+	} else if run.ToMs < known.ToMs || (run.ToMs == known.ToMs && known.Ended) {
+		return
+	}
+	o.runs.Put(key, run)
+	o.env.Count("evicted_runs", len(o.runs.Trim(maxRuns, (*schemas.JobUsage).GetToMs)))
+	// A running attempt's usage is published with its end.
+	for key, a := range o.attempts.Scan(jobPrefix(run.JobId)) {
+		if a.Job.EndMs != nil {
+			o.publish(timeMs, key, a)
+		}
+	}
+}
+
+// forgetRun drops a run once no attempt of its job is left to use it.
+func (o *operator) forgetRun(nowMs int64, key string) {
+	run := o.runs.Get(key)
+	if run == nil {
+		return
+	}
+	id, _, _ := strings.Cut(key, "\x00")
+	needed := run.ToMs+retentionMs > nowMs
+	for range o.attempts.Scan(jobPrefix(id)) {
+		needed = true
+	}
+	if needed {
+		o.env.SetTimer(forgetRunTimer+key, nowMs+retentionMs)
+	} else {
+		o.runs.Delete(key)
+	}
+}
+
+// publish stores the attempt, and emits it if it differs from its last revision.
+func (o *operator) publish(timeMs int64, key string, a *state.JobsAttempt) {
+	defer o.attempts.Put(key, a)
+	out := &schemas.Attempt{Id: a.Job.AttemptID(o.env.Key()), Job: a.Job, Phase: lifecycle(a.Job)}
+	if out.Phase == schemas.Phase_PHASE_ENDED {
+		runs := o.runsOf(a.Job)
+		if len(runs) > 0 {
+			out.Job = proto.CloneOf(a.Job)
+			label(out.Job, runs)
+		}
+		if a.Phase == schemas.Phase_PHASE_FINAL || a.Unsampled || a.Job.StartMs == nil ||
+			allNodesReported(a.Job, runs) || o.env.ClockMs() >= *a.Job.EndMs+GraceMs {
+			out.Phase = schemas.Phase_PHASE_FINAL
+		}
+	}
+	sum := fingerprint.Message(out)
+	if sum == a.Fingerprint {
+		return
+	}
+	switch out.Phase {
+	case schemas.Phase_PHASE_ENDED:
+		o.env.SetTimer(finishTimer+key, *a.Job.EndMs+GraceMs)
+	case schemas.Phase_PHASE_FINAL:
+		o.env.CancelTimer(finishTimer + key)
+		o.env.SetTimer(forgetTimer+key, max(*a.Job.EndMs, o.env.ClockMs())+retentionMs)
+	default:
+	}
+	out.Revision, out.PreviousPhase = a.Revision+1, a.Phase
+	a.Revision, a.Phase, a.Fingerprint = out.Revision, out.Phase, sum
+	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: timeMs, Body: &schemas.Record_Attempt{Attempt: out}})
+}
+
+// runsOf returns the job's runs whose middle lies within this attempt. Edges
+// would be a poor guide: a node's clock differs a little from the scheduler's,
+// and a requeued job may start again at once.
+func (o *operator) runsOf(job *schemas.Job) []*schemas.JobUsage {
+	if job.StartMs == nil {
+		return nil
+	}
+	var runs []*schemas.JobUsage
+	for _, run := range o.runs.Scan(jobPrefix(job.SchedulerID())) {
+		middleMs := (run.FromMs + run.ToMs) / 2
+		holdsAttempt := run.FromMs <= *job.StartMs && run.ToMs >= *job.EndMs
+		if holdsAttempt || (middleMs >= *job.StartMs && middleMs <= *job.EndMs) {
+			runs = append(runs, run)
+		}
+	}
+	return runs
+}
+
+func lifecycle(job *schemas.Job) schemas.Phase {
+	switch {
+	case job.EndMs != nil:
+		return schemas.Phase_PHASE_ENDED
+	case job.StartMs != nil:
+		return schemas.Phase_PHASE_RUNNING
+	case job.GetHeld():
+		return schemas.Phase_PHASE_HELD
+	default:
+		return schemas.Phase_PHASE_PENDING
+	}
+}

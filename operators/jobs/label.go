@@ -1,0 +1,64 @@
+package jobs
+
+import (
+	"cmp"
+
+	"gpucast/schemas"
+)
+
+// fullCoverage is the coverage from which samples are preferred to accounting,
+// which may count page cache and cannot tell nodes apart.
+const fullCoverage = 0.9
+
+// label adds what the runs show to an ended attempt that had started.
+func label(job *schemas.Job, runs []*schemas.JobUsage) {
+	var memBytes, vramBytes, coveredMs, measuredMs int64
+	var busyMs float64
+	nodes := map[string]bool{}
+	for _, run := range runs {
+		nodes[run.Node] = true
+		coveredMs += run.CoveredMs
+		memBytes = max(memBytes, run.GetPeakMemBytes())
+		for _, g := range run.Gpus {
+			vramBytes = max(vramBytes, g.GetPeakBytes())
+			busyMs += g.BusyMs
+			measuredMs += g.MeasuredMs
+			job.GpuModel = cmp.Or(job.GpuModel, g.Gpu.Model)
+			job.GpuCapacityBytes = cmp.Or(job.GpuCapacityBytes, g.Gpu.CapacityBytes)
+		}
+	}
+	coverage := 1.0
+	if lengthMs := *job.EndMs - *job.StartMs; lengthMs > 0 {
+		coverage = min(1, float64(coveredMs)/float64(lengthMs)/float64(max(len(nodes), nodeCount(job))))
+	}
+	job.PeakMem = better(job.PeakMem, memBytes, coverage)
+	job.PeakVram = better(job.PeakVram, vramBytes, coverage)
+	if measuredMs > 0 && (job.GpuBusy == nil || coverage >= fullCoverage) {
+		job.GpuBusy = new(min(1, busyMs/float64(measuredMs)))
+	}
+}
+
+// better chooses between an accounting peak, which may be nil, and a sampled one, which may be 0.
+func better(accounted *schemas.Peak, sampledBytes int64, coverage float64) *schemas.Peak {
+	if sampledBytes == 0 || (accounted != nil && coverage < fullCoverage) {
+		return accounted
+	}
+	return &schemas.Peak{Bytes: sampledBytes, Source: schemas.SourceSamples, Coverage: &coverage}
+}
+
+// allNodesReported reports whether every node of the attempt has sent its last usage.
+func allNodesReported(job *schemas.Job, runs []*schemas.JobUsage) bool {
+	ended := map[string]bool{}
+	for _, run := range runs {
+		if !run.Ended {
+			return false
+		}
+		// A run that stopped well before the end was cut by an outage, and another may follow.
+		if run.ToMs >= *job.EndMs-GraceMs {
+			ended[run.Node] = true
+		}
+	}
+	return len(ended) >= nodeCount(job)
+}
+
+func nodeCount(job *schemas.Job) int { return max(1, int(job.GetNodes()), len(job.NodeList)) }

@@ -1,0 +1,44 @@
+package jobs
+
+import (
+	"cmp"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"gpucast/schemas"
+	"gpucast/schemas/state"
+)
+
+// merge adds an event's fields to an attempt. Each field keeps the value of the
+// highest-ranked event that gave one, so the order of arrival does not matter.
+func merge(a *state.JobsAttempt, event *schemas.JobEvent, timeMs int64) {
+	eventRank := rank(event, timeMs)
+	merged := a.Job.ProtoReflect()
+	event.Job.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		number := int(field.Number())
+		if missing := number + 1 - len(a.Ranks); missing > 0 {
+			a.Ranks = append(a.Ranks, make([]int64, missing)...)
+		}
+		if eventRank >= a.Ranks[number] {
+			a.Ranks[number] = eventRank
+			merged.Set(field, value)
+		}
+		return true
+	})
+	if a.Job.Script != "" {
+		a.Job.ScriptHash = cmp.Or(a.Job.ScriptHash, schemas.HashScript(a.Job.Script))
+		a.Job.Script = ""
+	}
+	a.Unsampled = a.Unsampled || event.Unsampled
+}
+
+// rank orders events: the scheduler's over a node's, then later over earlier,
+// then, within one millisecond, by how far the attempt had come.
+func rank(event *schemas.JobEvent, timeMs int64) int64 {
+	const phaseBits, schedulerBit = 3, 1 << 47
+	r := timeMs<<phaseBits | int64(lifecycle(event.Job))
+	if !event.FromNode {
+		r |= schedulerBit
+	}
+	return r
+}

@@ -1,0 +1,83 @@
+package schemas
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"strconv"
+	"strings"
+)
+
+// Where a peak came from.
+const (
+	SourceFile     = "job_file"     // a job file that names no source
+	SourceMaxRSS   = "sacct_maxrss" // MaxRSS or TRESUsageInTot
+	SourceGPUMem   = "sacct_gpumem" // gres/gpumem
+	SourceJobstats = "jobstats"     // the JS1 payload in AdminComment
+	SourceSamples  = "samples"      // node samples
+)
+
+// The job states that gpucast acts on.
+const (
+	StatePending     = "PENDING"
+	StateRunning     = "RUNNING"
+	StateCompleted   = "COMPLETED"
+	StateOutOfMemory = "OUT_OF_MEMORY"
+)
+
+// DefaultName names a cluster or partition that the input leaves unnamed.
+const DefaultName = "default"
+
+// SchedulerID returns the id by which the scheduler and the nodes know the job.
+func (j *Job) SchedulerID() string { return cmp.Or(j.RawId, j.JobId) }
+
+// ArrivalMs returns the submit time, or the start where that is unknown.
+func (j *Job) ArrivalMs() int64 { return cmp.Or(j.GetSubmitMs(), j.GetStartMs()) }
+
+// AttemptID identifies the attempt across clusters, requeues and id wrap.
+func (j *Job) AttemptID(cluster string) string {
+	return cluster + "/" + j.SchedulerID() + "/" + strconv.FormatInt(j.ArrivalMs(), 10) + "/" + strconv.Itoa(int(j.Attempt))
+}
+
+// HomePartition returns the partition in which the job counts.
+func (j *Job) HomePartition() string {
+	first, _, _ := strings.Cut(j.Partition, ",")
+	return cmp.Or(first, DefaultName)
+}
+
+// GPUAmount returns the GPUs that one task asks for, with a shared GPU as a
+// fraction. It is 0 when Gpus is unknown, so check that first.
+func (j *Job) GPUAmount() float64 { return float64(j.GetGpus()) * cmp.Or(j.GetGpuShare(), 1) }
+
+// Succeeded reports whether an ended attempt's peaks show what it needs. One
+// that was cut short may have been about to use more. A source that gives no
+// state at all is taken to list attempts that ran their course.
+func (j *Job) Succeeded() bool {
+	return !j.StepOutOfMemory && (j.State == StateCompleted || j.State == "")
+}
+
+// minCoverage is the share of an attempt that samples must cover for its peak
+// to be trusted.
+const minCoverage = 0.5
+
+// Trusted reports whether the peak is known and was sampled well enough.
+func (p *Peak) Trusted() bool {
+	return p.GetBytes() > 0 && (p.Coverage == nil || *p.Coverage >= minCoverage)
+}
+
+// HashScript identifies a script's text. Line endings and white space around
+// the whole do not count. A blank script has no hash.
+func HashScript(script string) string {
+	script = strings.TrimSpace(strings.ReplaceAll(script, "\r\n", "\n"))
+	if script == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(script))
+	return hex.EncodeToString(sum[:12])
+}
+
+// Word returns the metric's name as files and ids spell it: "requested_gpus".
+func (m Metric) Word() string { return strings.ToLower(strings.TrimPrefix(m.String(), "METRIC_")) }
+
+// Word returns the verdict's name as files spell it: "never_fits".
+func (v Verdict) Word() string { return strings.ToLower(strings.TrimPrefix(v.String(), "VERDICT_")) }

@@ -1,0 +1,220 @@
+package schemas
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Limits on what a record may hold. They keep every state value under its size
+// limit and all arithmetic far from overflow.
+const (
+	MinTimeMs      int64 = 946_684_800_000   // 2000-01-01
+	MaxTimeMs      int64 = 7_258_118_400_000 // 2200-01-01
+	MaxScriptBytes       = 64 << 10
+	MaxJobNodes          = 4096
+	MaxNodeGPUs          = 256
+
+	maxTextBytes     = 4096
+	maxNameBytes     = 255
+	maxNodeListBytes = 128 << 10
+	maxListLength    = 256
+	maxNodeJobs      = 4096
+	maxCount         = 10_000_000
+	maxBytes         = 1 << 56
+	maxDemand        = 1e15
+)
+
+// Validate checks an event, so that operators need not. Results are not valid input.
+func (r *Record) Validate() error {
+	if err := cmp.Or(checkName("cluster", r.Cluster), checkTime("time", &r.TimeMs), checkTime("complete_through", r.CompleteThroughMs),
+		checkText("sender", r.Sender.GetSource()), checkText("boot id", r.Sender.GetBootId())); err != nil {
+		return err
+	}
+	switch body := r.Body.(type) {
+	case *Record_Heartbeat:
+		if r.CompleteThroughMs == nil {
+			return errors.New("heartbeat has no complete_through time")
+		}
+		return checkText("node", body.Heartbeat.Node)
+	case *Record_Gap:
+		return checkRange("gap's end", &body.Gap.UntilMs, r.TimeMs, MaxTimeMs)
+	case *Record_JobEvent:
+		return cmp.Or(body.JobEvent.Job.Validate(), checkScript(body.JobEvent.Job))
+	case *Record_Node:
+		return body.Node.Validate()
+	case *Record_Sample:
+		return body.Sample.Validate()
+	case *Record_JobUsage:
+		return body.JobUsage.validate()
+	case *Record_NodeWindow:
+		return body.NodeWindow.validate()
+	case *Record_DemandPoint:
+		return body.DemandPoint.Validate()
+	case *Record_Query:
+		return cmp.Or(checkName("query id", body.Query.Id), body.Query.Job.Validate(), checkScript(body.Query.Job))
+	default:
+		return errors.New("record holds no event of a known kind")
+	}
+}
+
+// Validate checks that the job can be identified and that its values are
+// possible. Errors use the job file's field names.
+func (j *Job) Validate() error {
+	if j == nil {
+		return errors.New("the job is missing")
+	}
+	if j.SubmitMs == nil && j.StartMs == nil {
+		return errors.New("neither submit nor start is given")
+	}
+	err := cmp.Or(
+		checkName("job_id", j.JobId), checkLength("job_id_raw", len(j.RawId), maxNameBytes), checkLength("cluster", len(j.Cluster), maxNameBytes),
+		checkText("user", j.User), checkText("account", j.Account), checkText("qos", j.Qos), checkText("name", j.Name),
+		checkText("partition", j.Partition), checkText("state", j.State), checkText("pending_reason", j.PendingReason),
+		checkText("gpu_model", j.GpuModel), checkText("array_id", j.ArrayId), checkText("script hash", j.ScriptHash),
+		checkList("state_flags", j.StateFlags, maxListLength, maxTextBytes),
+		checkList("gpu_models_wanted", j.GpuModelsWanted, maxListLength, maxTextBytes),
+		checkList("node_list", j.NodeList, MaxJobNodes, maxNodeListBytes),
+		checkTime("submit", j.SubmitMs), checkTime("eligible", j.EligibleMs), checkTime("start", j.StartMs), checkTime("end", j.EndMs),
+		checkRange("attempt", &j.Attempt, 0, maxCount), checkRange("nodes", j.Nodes, 1, MaxJobNodes),
+		checkRange("cpus", j.Cpus, 0, maxCount), checkRange("gpus", j.Gpus, 0, MaxJobNodes*MaxNodeGPUs),
+		checkRange("gpu_share", j.GpuShare, 0.001, 1), checkRange("gpu_busy", j.GpuBusy, 0, 1),
+		checkRange("array_tasks", j.ArrayTasks, 1, maxCount), checkRange("array_limit", j.ArrayLimit, 1, maxCount),
+		checkRange("time_limit_s", j.TimeLimitS, 0, MaxTimeMs/SecondMs),
+		checkRange("mem_request_bytes", j.MemRequestBytes, 1, maxBytes), checkRange("gpu_capacity_bytes", j.GpuCapacityBytes, 1, maxBytes),
+		j.PeakMem.validate("peak_mem"), j.PeakVram.validate("peak_vram"))
+	switch {
+	case err != nil:
+		return err
+	case j.StartMs != nil && *j.StartMs < j.ArrivalMs():
+		return errors.New("start is before submit")
+	case j.EndMs != nil && *j.EndMs < j.GetStartMs():
+		return errors.New("end is before start")
+	case j.EndMs != nil && *j.EndMs < j.ArrivalMs():
+		return errors.New("end is before submit")
+	}
+	return nil
+}
+
+func checkScript(j *Job) error { return checkLength("script", len(j.GetScript()), MaxScriptBytes) }
+
+func (p *Peak) validate(field string) error {
+	if p == nil {
+		return nil
+	}
+	return cmp.Or(checkRange(field+"_bytes", &p.Bytes, 1, maxBytes), checkText(field+"_source", p.Source),
+		checkRange(field+" coverage", p.Coverage, 0, 1))
+}
+
+// Validate checks the node's name and sizes.
+func (n *Node) Validate() error {
+	err := cmp.Or(checkName("node", n.Name), checkList("partitions", n.Partitions, maxListLength, 4*maxTextBytes),
+		checkRange("cpus", n.Cpus, 0, maxCount), checkRange("memory", n.MemBytes, 0, maxBytes),
+		checkLength("the list of GPUs", len(n.Gpus), MaxNodeGPUs))
+	for _, gpu := range n.Gpus {
+		err = cmp.Or(err, gpu.validate())
+	}
+	return err
+}
+
+func (g *Gpu) validate() error {
+	if g == nil {
+		return errors.New("a reading names no GPU")
+	}
+	return cmp.Or(checkLength("GPU uuid", len(g.Uuid), maxNameBytes), checkLength("GPU model", len(g.Model), maxNameBytes),
+		checkRange("GPU capacity", g.CapacityBytes, 1, maxBytes))
+}
+
+// Validate checks that the sample's readings are possible.
+func (s *Sample) Validate() error {
+	err := cmp.Or(checkName("node", s.Node), checkRange("interval_ms", &s.IntervalMs, 1, DayMs),
+		checkLength("the list of GPUs", len(s.Gpus), MaxNodeGPUs), checkLength("the list of jobs", len(s.Jobs), maxNodeJobs))
+	for _, g := range s.Gpus {
+		err = cmp.Or(err, g.Gpu.validate(), checkName("GPU uuid", g.Gpu.GetUuid()),
+			checkRange("used memory", g.UsedBytes, 0, maxBytes), checkRange("utilisation", g.Busy, 0, 1))
+	}
+	for _, j := range s.Jobs {
+		err = cmp.Or(err, checkName("job id", j.JobId), checkTime("job start", j.StartMs), checkRange("job memory", j.MemBytes, 0, maxBytes),
+			checkLength("a job's list of GPUs", len(j.Gpus), MaxNodeGPUs))
+		for _, g := range j.Gpus {
+			err = cmp.Or(err, checkName("GPU uuid", g.Uuid), checkRange("job VRAM", g.VramBytes, 0, maxBytes))
+		}
+	}
+	return err
+}
+
+func (u *JobUsage) validate() error {
+	return cmp.Or(checkName("job id", u.JobId), checkName("node", u.Node), checkTime("usage end", &u.ToMs),
+		checkRange("usage start", &u.FromMs, 0, u.ToMs), checkRange("covered_ms", &u.CoveredMs, 0, MaxTimeMs),
+		checkRange("peak memory", u.PeakMemBytes, 0, maxBytes), validateGPUUsage(u.Gpus))
+}
+
+func (w *NodeWindow) validate() error {
+	err := cmp.Or(checkName("node", w.Node), checkRange("window start", &w.FromMs, 0, MaxTimeMs), validateGPUUsage(w.Gpus))
+	for _, u := range w.Jobs {
+		err = cmp.Or(err, u.validate())
+	}
+	return err
+}
+
+func validateGPUUsage(gpus []*GpuUsage) error {
+	err := checkLength("the list of GPUs", len(gpus), MaxNodeGPUs)
+	for _, g := range gpus {
+		err = cmp.Or(err, g.Gpu.validate(), checkRange("peak VRAM", g.PeakBytes, 0, maxBytes),
+			checkRange("measured_ms", &g.MeasuredMs, 0, MaxTimeMs), checkRange("busy_ms", &g.BusyMs, 0, float64(g.MeasuredMs)))
+	}
+	return err
+}
+
+// Validate checks that the point names a series and has a possible value.
+func (p *DemandPoint) Validate() error {
+	metric := p.Series.GetMetric()
+	if _, known := Metric_name[int32(metric)]; !known || metric == Metric_METRIC_UNSPECIFIED {
+		return errors.New("the point names no known metric")
+	}
+	return cmp.Or(checkText("series", p.Series.Partition), checkRange("demand", &p.Value, 0, maxDemand))
+}
+
+// checkRange passes an unset value and fails NaN.
+func checkRange[T int32 | int64 | float64](field string, value *T, low, high T) error {
+	if value == nil || (*value >= low && *value <= high) {
+		return nil
+	}
+	return fmt.Errorf("%s is %v, outside %v to %v", field, *value, low, high)
+}
+
+func checkTime(field string, ms *int64) error {
+	if ms != nil && (*ms < MinTimeMs || *ms > MaxTimeMs) {
+		return fmt.Errorf("%s is outside the years 2000 to 2199", field)
+	}
+	return nil
+}
+
+// checkName checks text that becomes part of a state key, where NUL is the separator.
+func checkName(field, name string) error {
+	if name == "" {
+		return fmt.Errorf("%s is missing", field)
+	}
+	if strings.IndexByte(name, 0) >= 0 {
+		return fmt.Errorf("%s holds a NUL character", field)
+	}
+	return checkLength(field, len(name), maxNameBytes)
+}
+
+func checkText(field, text string) error { return checkLength(field, len(text), maxTextBytes) }
+
+func checkList(field string, list []string, maxItems, maxTotalBytes int) error {
+	total := 0
+	for _, item := range list {
+		total += len(item)
+	}
+	return cmp.Or(checkLength(field, len(list), maxItems), checkLength(field, total, maxTotalBytes))
+}
+
+func checkLength(field string, length, limit int) error {
+	if length > limit {
+		return fmt.Errorf("%s is too long: %d, where the limit is %d", field, length, limit)
+	}
+	return nil
+}

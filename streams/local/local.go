@@ -1,0 +1,124 @@
+// Package local runs stages in one process, with no broker. It uses the same task
+// runner and the same encoded records as any other host.
+package local
+
+import (
+	"fmt"
+
+	"gpucast/schemas"
+	"gpucast/streams"
+)
+
+// recordsPerCommit trades the memory of uncommitted keys against the time spent
+// encoding the same key again and again. It does not affect results.
+const recordsPerCommit = 1 << 14
+
+// A Host passes each record to the first stage that takes it, and each output
+// on to a later stage or to the sink. It is not safe for concurrent use.
+type Host struct {
+	stages      []streams.Stage
+	tasks       []*streams.Task
+	sink        func(*schemas.Record) error
+	uncommitted int
+}
+
+// New returns a host with no state. The sink may keep the records that it gets.
+func New(stages []streams.Stage, sink func(*schemas.Record) error) *Host {
+	h := &Host{stages: stages, sink: sink}
+	for _, stage := range stages {
+		h.tasks = append(h.tasks, streams.NewTask(stage))
+	}
+	return h
+}
+
+// Restore returns a host with the state of an earlier one's [Host.Snapshot].
+func Restore(stages []streams.Stage, sink func(*schemas.Record) error, snapshot map[string][]streams.Change) (*Host, error) {
+	h := &Host{stages: stages, sink: sink}
+	for _, stage := range stages {
+		task, err := streams.RestoreTask(stage, snapshot[stage.Name])
+		if err != nil {
+			return nil, err
+		}
+		h.tasks = append(h.tasks, task)
+	}
+	return h, nil
+}
+
+// Publish handles r and all that follows from it. After an error the host must not be used.
+func (h *Host) Publish(r *schemas.Record) error {
+	data, err := schemas.Encode(r)
+	if err != nil {
+		return err
+	}
+	// The last stage rejects what no stage takes.
+	if err := h.process(min(h.stageFor(r, 0), len(h.stages)-1), data); err != nil {
+		return err
+	}
+	if h.uncommitted++; h.uncommitted >= recordsPerCommit {
+		return h.Commit()
+	}
+	return nil
+}
+
+func (h *Host) stageFor(r *schemas.Record, from int) int {
+	for i := from; i < len(h.stages); i++ {
+		if _, ok := h.stages[i].Key(r); ok {
+			return i
+		}
+	}
+	return len(h.stages)
+}
+
+func (h *Host) process(stage int, data []byte) error {
+	outputs, err := h.tasks[stage].Process(streams.Input{Value: data})
+	if err != nil {
+		return err
+	}
+	for _, output := range outputs {
+		r, err := schemas.Decode(output)
+		if err != nil {
+			return fmt.Errorf("output of stage %s: %w", h.stages[stage].Name, err)
+		}
+		if next := h.stageFor(r, stage+1); next < len(h.stages) {
+			err = h.process(next, output)
+		} else {
+			err = h.sink(r)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Commit commits every stage. Publish also does so from time to time.
+func (h *Host) Commit() error {
+	for _, task := range h.tasks {
+		if _, err := task.Prepare(); err != nil {
+			return err
+		}
+		task.Commit()
+	}
+	h.uncommitted = 0
+	return nil
+}
+
+// Snapshot returns the committed state by stage.
+func (h *Host) Snapshot() map[string][]streams.Change {
+	snapshot := map[string][]streams.Change{}
+	for i, task := range h.tasks {
+		snapshot[h.stages[i].Name] = task.Snapshot()
+	}
+	return snapshot
+}
+
+// Counts returns the committed totals of what was dropped or evicted, by reason.
+func (h *Host) Counts() map[string]int64 {
+	counts := map[string]int64{}
+	for _, task := range h.tasks {
+		for reason, n := range task.Counts() {
+			counts[reason] += n
+		}
+	}
+	return counts
+}

@@ -1,0 +1,71 @@
+// Package streams runs operators over records: it decodes and checks them, drops
+// repeats, keeps event time and timers, and tracks the state that changed. A host
+// feeds a [Task] and decides when its work is committed.
+package streams
+
+import "gpucast/schemas"
+
+// An Operator is a deterministic function of its state and one record. It does no
+// I/O and uses no wall clock, goroutines, map order or unseeded randomness.
+//
+// An operator serves one key (a node or a cluster) and keeps all that it must
+// remember in tables. After a rollback or restore it is built anew, so it may
+// also cache whatever it can derive from them.
+type Operator interface {
+	// Step handles an input record or an earlier operator's output. It must not
+	// change r, or keep a part of r that it will change later.
+	Step(r *schemas.Record)
+	// Wake handles a timer set with [Env.SetTimer], once the clock has reached it.
+	Wake(timer string, atMs int64)
+}
+
+// A Spec names an operator and says how to build it. The name prefixes the
+// operator's state keys, so it must never change.
+type Spec struct {
+	Name  string
+	Build func(*Env) Operator
+}
+
+// A Stage is a chain of operators over one keyed input. Each operator sees the
+// input and the output of those before it. What an operator emits for a record
+// reaches the later ones before that record does.
+type Stage struct {
+	Name string
+	// Key returns the key that r belongs to, or false if r is not for this stage.
+	Key       func(r *schemas.Record) (string, bool)
+	Operators []Spec
+}
+
+// Env is an operator's view of its task.
+type Env struct {
+	scope *scope
+	name  string
+	// position is the operator's place in the chain.
+	position int
+}
+
+// Key returns the key that the operator serves.
+func (e *Env) Key() string { return e.scope.key }
+
+// ClockMs returns the key's event time, or 0 before its source has set it.
+func (e *Env) ClockMs() int64 { return e.scope.clockMs }
+
+// Emit outputs r and passes it to the later operators. The caller may change r afterwards.
+func (e *Env) Emit(r *schemas.Record) {
+	e.scope.task.emit(r)
+	e.scope.deliver(e.position+1, r)
+}
+
+// SetTimer asks for a Wake when the clock reaches atMs. It replaces a timer of
+// the same name. One that is already due fires right after the current record.
+func (e *Env) SetTimer(name string, atMs int64) { e.scope.timers.set(e.name, name, atMs) }
+
+// CancelTimer removes the timer, if it is set.
+func (e *Env) CancelTimer(name string) { e.scope.timers.cancel(e.name, name) }
+
+// Count adds to a counter of things dropped or evicted. Counters are not state.
+func (e *Env) Count(reason string, n int) {
+	if n > 0 {
+		e.scope.task.pendingCounts[e.name+"."+reason] += int64(n)
+	}
+}
