@@ -1,0 +1,178 @@
+// Package files reads job history, GPU logs, node inventories and demand series
+// from files, recognising each by its content, and replays them as events.
+// docs/input.md describes the formats.
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"gpucast/agents/internal/jobfile"
+	"gpucast/agents/internal/sacct"
+	"gpucast/agents/internal/scan"
+	"gpucast/agents/internal/slurm"
+	"gpucast/schemas"
+)
+
+// SacctCommand is the sacct call whose output has everything that gpucast can use.
+const SacctCommand = sacct.Command
+
+// Options says how to read files. The zero value reads times with no zone as UTC and skips bad rows.
+type Options struct {
+	// Zone is for times that name none.
+	Zone *time.Location
+	// DateOrder is "dmy" or "mdy" for dates like 01/02/2026. If it is empty, the
+	// file must hold a date that settles the matter.
+	DateOrder string
+	// Strict fails at the first row that would be skipped or guessed at.
+	Strict bool
+	// Problem, if set, is told of each such row.
+	Problem func(Problem)
+	// Open, if set, opens each path in place of the file system, where "-" is standard input.
+	Open func(path string) (io.ReadCloser, error)
+}
+
+// A Problem is a row that was skipped, or kept on a guess.
+type Problem struct {
+	File    string
+	Line    int
+	Cause   string
+	Skipped bool
+}
+
+// A Source says what came of one file.
+type Source struct {
+	Name, Kind    string
+	Rows, Skipped int
+}
+
+// Input is the content of some files.
+type Input struct {
+	// Jobs has one entry per attempt, in submit order, however many files held it.
+	Jobs []*schemas.Job
+	// Pods are jobs without times, from a list for the placement backtest. They are not replayed.
+	Pods  []*schemas.Job
+	Nodes []*schemas.Node
+	// Samples are records that hold a sample. One with no cluster is of the jobs' cluster.
+	Samples []*schemas.Record
+	Series  []Series
+
+	Sources []Source
+	// Notes says what was assumed or left out.
+	Notes []string
+
+	// spans holds, by cluster, the period that each file of jobs covers.
+	spans map[string][]span
+}
+
+// Series is the content of one demand series file.
+type Series struct {
+	// Cluster is the name under which it is replayed.
+	Cluster string
+	Names   []string
+	// HoursMs holds the start of each hour that has a row, in order.
+	HoursMs []int64
+	// Values holds each of those hours' values, in the order of Names; nil is missing.
+	Values [][]*float64
+	// HourZeroMs is the time that stands for hour 0 if the file counts hours, and 0 if it has times.
+	HourZeroMs int64
+}
+
+// Read reads the files. An error names the file and the cause.
+func Read(paths []string, options Options) (*Input, error) {
+	var c collection
+	for _, path := range paths {
+		err := withFile(path, options, func(f *scan.File) error { return c.read(f, path) })
+		if err != nil {
+			return nil, err
+		}
+	}
+	return c.join(), nil
+}
+
+// ReadScript returns the job that sbatch would submit for a batch script, without
+// an id or times. The script is never run.
+func ReadScript(path string, options Options) (*schemas.Job, error) {
+	var job *schemas.Job
+	err := withFile(path, options, func(f *scan.File) (err error) {
+		if job, err = slurm.ReadScript(f); err != nil {
+			return err
+		}
+		if job.Name == "" {
+			job.Name = filepath.Base(strings.Replace(displayName(path), stdinName, "sbatch", 1))
+		}
+		job.ScriptHash, job.Script = schemas.HashScript(job.Script), cutScript(job.Script)
+		return nil
+	})
+	return job, err
+}
+
+// WriteJobs writes jobs as a job file in JSON Lines.
+func WriteJobs(w io.Writer, jobs []*schemas.Job) error { return jobfile.Write(w, jobs) }
+
+func withFile(path string, options Options, read func(*scan.File) error) (err error) {
+	defer func() {
+		if pathErr := (*fs.PathError)(nil); errors.As(err, &pathErr) {
+			err = pathErr.Err
+		}
+		if err != nil {
+			err = fmt.Errorf("%s: %w", displayName(path), err)
+		}
+	}()
+	open := options.Open
+	if open == nil {
+		open = Open
+	}
+	source, err := open(path)
+	if err != nil {
+		return err
+	}
+	defer source.Close() //nolint:errcheck // It was only read.
+	f, err := scan.Open(source, scan.Options{
+		Zone: options.Zone, DateOrder: options.DateOrder, Strict: options.Strict,
+		Problem: func(line int, cause string, skipped bool) {
+			if options.Problem != nil {
+				options.Problem(Problem{displayName(path), line, cause, skipped})
+			}
+		},
+	})
+	if err != nil {
+		return err
+	}
+	defer f.Close() //nolint:errcheck // It was only read.
+	if strings.TrimSpace(f.Head) == "" {
+		return errors.New("it is empty")
+	}
+	if strings.Count(f.Head, "\x00") > len(f.Head)/100 {
+		return errors.New("it is not text")
+	}
+	return read(f)
+}
+
+// Open opens a file, or standard input for "-".
+func Open(path string) (io.ReadCloser, error) {
+	if path == "-" {
+		return io.NopCloser(os.Stdin), nil
+	}
+	return os.Open(path)
+}
+
+const stdinName = "standard input"
+
+func displayName(path string) string {
+	if path == "-" {
+		return stdinName
+	}
+	return path
+}
+
+// cutScript cuts a script to what an event may hold.
+func cutScript(script string) string {
+	return strings.ToValidUTF8(script[:min(len(script), schemas.MaxScriptBytes)], "")
+}

@@ -1,0 +1,193 @@
+package files
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"gpucast/agents/internal/slurm"
+	"gpucast/agents/internal/smi"
+	"gpucast/internal/units"
+	"gpucast/schemas"
+)
+
+// join makes one input of files that may overlap and that describe each other's jobs and nodes.
+func (c *collection) join() *Input {
+	in := &c.Input
+	all := slices.Concat(c.histories...)
+	home := homeCluster(all)
+	for _, job := range all {
+		if job.Cluster == "" && home != schemas.DefaultName {
+			job.Cluster = home
+		}
+	}
+	in.spans = map[string][]span{}
+	for _, history := range c.histories {
+		for cluster, s := range spansOf(history) {
+			in.spans[cluster] = append(in.spans[cluster], s)
+		}
+	}
+	all = c.dropStale()
+	in.Jobs = mergeAttempts(all)
+	if repeats := len(all) - len(in.Jobs); repeats > 0 {
+		in.Notes = append(in.Notes, units.Count(repeats, "row")+" repeated an attempt, which counts once")
+	}
+	c.attachScripts()
+
+	logs := smi.Join(c.logs, in.Jobs)
+	if len(in.Jobs) == 0 {
+		in.Jobs = mergeAttempts(logs.Jobs)
+	}
+	in.Samples, in.Nodes = logs.Samples, mergeNodes(in.Nodes, logs.Nodes)
+	if logs.Unattributed > 0 {
+		in.Notes = append(in.Notes, fmt.Sprintf("%s in the nvidia-smi logs matched no single job by node and time; "+
+			"name each log after its node, or add a job_id column", units.Count(logs.Unattributed, "process reading")))
+	}
+	return in
+}
+
+// homeCluster returns the cluster of whatever names none: the only one that is named, or else the default.
+func homeCluster(jobs []*schemas.Job) string {
+	home := ""
+	for _, job := range jobs {
+		if home != "" && job.Cluster != "" && job.Cluster != home {
+			return schemas.DefaultName
+		}
+		home = cmp.Or(home, job.Cluster)
+	}
+	return cmp.Or(home, schemas.DefaultName)
+}
+
+func clusterOf(job *schemas.Job) string { return cmp.Or(job.Cluster, schemas.DefaultName) }
+
+// lastSeenMs returns the latest time in the job's row that has come to pass.
+func lastSeenMs(job *schemas.Job) int64 {
+	return max(job.ArrivalMs(), job.GetStartMs(), job.GetEndMs())
+}
+
+func spansOf(jobs []*schemas.Job) map[string]span {
+	spans := map[string]span{}
+	for _, job := range jobs {
+		s := spans[clusterOf(job)]
+		spans[clusterOf(job)] = span{min(cmp.Or(s.fromMs, job.ArrivalMs()), job.ArrivalMs()), max(s.untilMs, lastSeenMs(job))}
+	}
+	return spans
+}
+
+// dropStale returns all the files' jobs, less the waiting ranges of arrays that a later export also lists.
+func (c *collection) dropStale() []*schemas.Job {
+	latestMs := map[[2]string]int64{}
+	spans := make([]map[string]span, len(c.histories))
+	for i, history := range c.histories {
+		spans[i] = spansOf(history)
+		for _, job := range history {
+			if key := [2]string{job.Cluster, job.ArrayId}; job.ArrayId != "" {
+				latestMs[key] = max(latestMs[key], spans[i][clusterOf(job)].untilMs)
+			}
+		}
+	}
+	var all []*schemas.Job
+	for i, history := range c.histories {
+		for _, job := range history {
+			if job.ArrayTasks == nil || job.EndMs != nil || latestMs[[2]string{job.Cluster, job.ArrayId}] <= spans[i][clusterOf(job)].untilMs {
+				all = append(all, job)
+			}
+		}
+	}
+	return all
+}
+
+// mergeAttempts sorts rows into submit order, merges those of one attempt, and
+// numbers the attempts that share an id and a submit time.
+func mergeAttempts(rows []*schemas.Job) []*schemas.Job {
+	sameJob := func(a, b *schemas.Job) int {
+		return cmp.Or(cmp.Compare(a.ArrivalMs(), b.ArrivalMs()), cmp.Compare(a.Cluster, b.Cluster),
+			cmp.Compare(len(a.JobId), len(b.JobId)), cmp.Compare(a.JobId, b.JobId))
+	}
+	// Within a job, each attempt's rows come from the least complete to the most.
+	slices.SortStableFunc(rows, func(a, b *schemas.Job) int {
+		return cmp.Or(sameJob(a, b), cmp.Compare(a.Attempt, b.Attempt),
+			cmp.Compare(cmp.Or(a.GetStartMs(), a.GetEndMs()), cmp.Or(b.GetStartMs(), b.GetEndMs())), cmp.Compare(a.GetEndMs(), b.GetEndMs()))
+	})
+	var jobs []*schemas.Job
+	stated := int32(0)
+	for _, row := range rows {
+		last := len(jobs) - 1
+		switch {
+		case last < 0 || sameJob(jobs[last], row) != 0:
+			jobs, stated = append(jobs, row), row.Attempt
+		case row.Attempt == stated && (row.GetStartMs() == jobs[last].GetStartMs() || (jobs[last].StartMs == nil && jobs[last].EndMs == nil)):
+			row.Attempt = jobs[last].Attempt
+			jobs[last] = fillFrom(row, jobs[last])
+		default:
+			stated, row.Attempt = row.Attempt, max(row.Attempt, jobs[last].Attempt+1)
+			// It cannot have waited while the attempt before it ran.
+			if endMs := jobs[last].GetEndMs(); endMs > row.GetEligibleMs() && endMs <= lastSeenMs(row) {
+				row.EligibleMs = &endMs
+			}
+			jobs = append(jobs, row)
+		}
+	}
+	return jobs
+}
+
+// fillFrom gives newer the fields that only older has, except those that describe a moment.
+func fillFrom(newer, older *schemas.Job) *schemas.Job {
+	older.Held, older.StateFlags = nil, nil
+	if slurm.Active(older.State) && newer.EndMs != nil {
+		older.State, older.PeakMem, older.PeakVram = "", nil, nil
+	}
+	target := newer.ProtoReflect()
+	older.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		if !target.Has(field) {
+			target.Set(field, value)
+		}
+		return true
+	})
+	return newer
+}
+
+func (c *collection) attachScripts() {
+	if len(c.scripts) == 0 {
+		return
+	}
+	// An array's tasks share one script, under whichever task's id it was asked for.
+	for _, job := range c.Jobs {
+		if script := cmp.Or(c.scripts[job.JobId], c.scripts[job.RawId]); script != "" && job.ArrayId != "" {
+			c.scripts[job.ArrayId] = script
+		}
+	}
+	for _, job := range c.Jobs {
+		job.Script = cmp.Or(job.Script, c.scripts[job.JobId], c.scripts[job.RawId], c.scripts[job.ArrayId])
+	}
+}
+
+// mergeNodes returns one node per name. A listed node keeps what its list says,
+// and takes from the logs what that leaves out of its GPUs.
+func mergeNodes(listed, logged []*schemas.Node) []*schemas.Node {
+	var nodes []*schemas.Node
+	position := map[string]int{}
+	for _, node := range listed {
+		if i, seen := position[node.Name]; seen {
+			nodes[i] = node
+		} else {
+			position[node.Name], nodes = len(nodes), append(nodes, node)
+		}
+	}
+	for _, node := range logged {
+		i, seen := position[node.Name]
+		if !seen {
+			nodes = append(nodes, node)
+			continue
+		}
+		for j, gpu := range nodes[i].Gpus[:min(len(nodes[i].Gpus), len(node.Gpus))] {
+			merged := proto.CloneOf(node.Gpus[j])
+			proto.Merge(merged, gpu)
+			nodes[i].Gpus[j] = merged
+		}
+	}
+	return nodes
+}

@@ -1,0 +1,168 @@
+package files
+
+import (
+	"cmp"
+	"slices"
+
+	"gpucast/agents/internal/slurm"
+	"gpucast/schemas"
+)
+
+const (
+	// Time that no file covers is a gap from this length on; a shorter one is a quiet night.
+	minHoleMs = schemas.DayMs
+	// Within a file, time with no event at all is a gap after this long.
+	maxSilenceMs = 30 * schemas.DayMs
+)
+
+// A span is a period of time.
+type span struct{ fromMs, untilMs int64 }
+
+// The kinds of moment, in the order that they take within one millisecond.
+// Submissions come before ends, so that none can see a job that ends as it arrives.
+const (
+	atGap = iota
+	atSample
+	atSubmit
+	atRelease
+	atEnd
+	atLoss
+	atStart
+	atInstantEnd
+	atPoint
+)
+
+// A moment is one event to come. It is small, so that millions can be sorted.
+type moment struct {
+	timeMs int64
+	kind   int8
+	// index is into the timeline's list for that kind.
+	index int32
+}
+
+// A timeline is one cluster's part of the input, in order of time.
+type timeline struct {
+	cluster string
+	nodes   []*schemas.Node
+	jobs    []*schemas.Job
+	samples []*schemas.Record
+	points  []point
+	gaps    []span
+	moments []moment
+	// untilMs is the end of the last hour in which demand is known.
+	untilMs int64
+	// untimed marks the jobs that are over, or may be, but have no end.
+	untimed map[int32]bool
+}
+
+type point struct {
+	name   string
+	timeMs int64
+	value  float64
+}
+
+// order lists the moments. covered is what each file of jobs covers; untilMs may be 0.
+func (t *timeline) order(covered []span, untilMs int64) {
+	t.untimed = map[int32]bool{}
+	anyEnded := slices.ContainsFunc(t.jobs, func(job *schemas.Job) bool { return job.EndMs != nil })
+	holes := holesIn(covered)
+	var lastSubmitMs, lastEventMs int64
+	unfinished := false
+	for i, job := range t.jobs {
+		index := int32(i)
+		lastSubmitMs, lastEventMs = max(lastSubmitMs, job.ArrivalMs()+1), max(lastEventMs, lastSeenMs(job))
+		t.add(job.ArrivalMs(), atSubmit, index)
+		if job.EndMs == nil && !slurm.Active(job.State) && (job.State != "" || !anyEnded) {
+			t.untimed[index] = true
+			continue
+		}
+		if job.SubmitMs != nil && job.StartMs != nil {
+			t.add(*job.StartMs, atStart, index)
+		}
+		hole := slices.IndexFunc(holes, func(h span) bool { return h.fromMs >= lastSeenMs(job) })
+		switch {
+		case job.EndMs != nil && job.GetStartMs() == *job.EndMs:
+			t.add(*job.EndMs, atInstantEnd, index)
+		case job.EndMs != nil:
+			t.add(*job.EndMs, atEnd, index)
+		case hole >= 0:
+			t.add(holes[hole].fromMs+1, atLoss, index)
+		default:
+			unfinished = true
+		}
+	}
+	// An export with unfinished jobs was taken at about its last event. In one
+	// without, jobs run on past its last submission, and demand only seems to fall.
+	if t.untilMs = lastSubmitMs; unfinished {
+		t.untilMs = max(lastSubmitMs, lastEventMs)
+	}
+	for i, sample := range t.samples {
+		if t.add(sample.TimeMs, atSample, int32(i)); len(covered) == 0 && untilMs == 0 {
+			t.untilMs = max(t.untilMs, sample.TimeMs)
+		}
+	}
+	for i, p := range t.points {
+		t.add(p.timeMs, atPoint, int32(i))
+		t.untilMs = max(t.untilMs, p.timeMs+1)
+	}
+	t.untilMs = min(schemas.Ceil(cmp.Or(untilMs, t.untilMs), schemas.HourMs), schemas.MaxTimeMs)
+	for i, job := range t.jobs {
+		if _, atMs := release(job); atMs != 0 && !t.untimed[int32(i)] && atMs <= max(lastEventMs, untilMs) {
+			t.add(atMs, atRelease, int32(i))
+		}
+	}
+	t.sort()
+	t.addGaps(holes)
+}
+
+func (t *timeline) add(timeMs int64, kind int8, index int32) {
+	t.moments = append(t.moments, moment{timeMs, kind, index})
+}
+
+func (t *timeline) sort() {
+	slices.SortFunc(t.moments, func(a, b moment) int {
+		return cmp.Or(cmp.Compare(a.timeMs, b.timeMs), cmp.Compare(a.kind, b.kind), cmp.Compare(a.index, b.index))
+	})
+}
+
+// addGaps adds the whole hours in which demand is unknown: between files, in long silences, and after untilMs.
+func (t *timeline) addGaps(gaps []span) {
+	for i, m := range t.moments {
+		nextMs := t.untilMs
+		if i+1 < len(t.moments) {
+			nextMs = t.moments[i+1].timeMs
+		}
+		if nextMs-m.timeMs > maxSilenceMs {
+			gaps = append(gaps, span{m.timeMs + maxSilenceMs, nextMs})
+		}
+	}
+	for _, gap := range union(append(gaps, span{t.untilMs, schemas.MaxTimeMs}), schemas.HourMs) {
+		if gap = (span{schemas.Ceil(gap.fromMs, schemas.HourMs), schemas.Floor(gap.untilMs, schemas.HourMs)}); gap.fromMs < gap.untilMs {
+			t.add(gap.fromMs, atGap, int32(len(t.gaps)))
+			t.gaps = append(t.gaps, gap)
+		}
+	}
+	t.sort()
+}
+
+func holesIn(covered []span) []span {
+	var holes []span
+	merged := union(covered, minHoleMs)
+	for i := 1; i < len(merged); i++ {
+		holes = append(holes, span{merged[i-1].untilMs, merged[i].fromMs})
+	}
+	return holes
+}
+
+// union sorts spans, and joins those that are less than slackMs apart.
+func union(spans []span, slackMs int64) []span {
+	var merged []span
+	for _, s := range slices.SortedFunc(slices.Values(spans), func(a, b span) int { return cmp.Compare(a.fromMs, b.fromMs) }) {
+		if last := len(merged) - 1; last >= 0 && s.fromMs < merged[last].untilMs+slackMs {
+			merged[last].untilMs = max(merged[last].untilMs, s.untilMs)
+		} else {
+			merged = append(merged, s)
+		}
+	}
+	return merged
+}

@@ -1,0 +1,111 @@
+// Package inventory reads descriptions of nodes, and lists of pods to place on them.
+package inventory
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gpucast/agents/internal/scan"
+	"gpucast/agents/internal/slurm"
+	"gpucast/internal/units"
+	"gpucast/schemas"
+)
+
+var (
+	nodeStart = regexp.MustCompile(`^\s*NodeName=`)
+	setting   = regexp.MustCompile(`(?:^|\s)(NodeName|CPUTot|CPUEfctv|RealMemory|Gres|Partitions|State)=(\S*)`)
+)
+
+// IsScontrol reports whether the file is the output of `scontrol show node`.
+func IsScontrol(f *scan.File) bool { return slices.ContainsFunc(f.HeadLines(), nodeStart.MatchString) }
+
+// ReadScontrol reads that output, with or without --oneliner.
+func ReadScontrol(f *scan.File) []*schemas.Node {
+	var nodes []*schemas.Node
+	var values map[string]string
+	firstLine := 0
+	flush := func() {
+		if values == nil {
+			return
+		}
+		node, err := slurmNode(f, values["NodeName"], cmp.Or(values["CPUEfctv"], values["CPUTot"]), values["RealMemory"], values["Gres"], values["State"])
+		if f.Count(firstLine, err) {
+			if !scan.Missing(values["Partitions"]) {
+				node.Partitions = strings.Split(values["Partitions"], ",")
+			}
+			nodes = append(nodes, node)
+		}
+	}
+	for line, ok := f.Next(); ok; line, ok = f.Next() {
+		if nodeStart.MatchString(line.Text) {
+			flush()
+			values, firstLine = map[string]string{}, line.Number
+		}
+		for _, m := range setting.FindAllStringSubmatch(line.Text, -1) {
+			// A later match is an admin's free text in Reason or Comment.
+			if values != nil && values[m[1]] == "" {
+				values[m[1]] = m[2]
+			}
+		}
+	}
+	flush()
+	return nodes
+}
+
+// ReadJSONNode reads one element of "nodes" in `scontrol show node --json`. It returns nil for a bad one.
+func ReadJSONNode(f *scan.File, raw json.RawMessage, line int) *schemas.Node {
+	var n struct {
+		Name, Gres    string
+		CPUs          slurm.Number
+		EffectiveCPUs slurm.Number `json:"effective_cpus"`
+		RealMemory    slurm.Number `json:"real_memory"`
+		State         slurm.Words
+		StateFlags    slurm.Words `json:"state_flags"`
+		Partitions    []string
+	}
+	var node *schemas.Node
+	err := json.Unmarshal(raw, &n)
+	if err == nil {
+		state := strings.Join(slices.Concat(n.State, n.StateFlags), "+")
+		node, err = slurmNode(f, n.Name, cmp.Or(n.EffectiveCPUs.String(), n.CPUs.String()), n.RealMemory.String(), n.Gres, state)
+	}
+	if !f.Count(line, err) {
+		return nil
+	}
+	node.Partitions = n.Partitions
+	return node
+}
+
+func slurmNode(f *scan.File, name, cpus, memoryMiB, gres, state string) (*schemas.Node, error) {
+	var fields scan.Fields
+	node := &schemas.Node{
+		Name:     name,
+		Cpus:     scan.Take[*float64](&fields, "CPUs")(f.Number(cpus)),
+		MemBytes: scan.Take[*int64](&fields, "RealMemory")(f.Bytes(memoryMiB, units.MiB)),
+	}
+	for _, group := range scan.Take[[]slurm.GPUGroup](&fields, "Gres")(slurm.ParseGRES(gres)) {
+		fields.Check("Gres", addGPUs(node, group.Count, group.Model, nil))
+	}
+	// POWERED_DOWN is not among these: such a node is started when it is needed.
+	for word := range strings.SplitSeq(strings.ToUpper(state), "+") {
+		switch strings.TrimRight(word, "*~#!%$@^-") {
+		case "DOWN", "DRAIN", "DRAINED", "DRAINING", "FAIL", "FUTURE", "MAINTENANCE", "MAINT", "INVALID_REG":
+			node.Unavailable = true
+		}
+	}
+	return node, cmp.Or(fields.Err, node.Validate())
+}
+
+func addGPUs(node *schemas.Node, count int32, model string, capacityBytes *int64) error {
+	if len(node.Gpus)+int(count) > schemas.MaxNodeGPUs {
+		return fmt.Errorf("a node may have at most %d GPUs", schemas.MaxNodeGPUs)
+	}
+	for range count {
+		node.Gpus = append(node.Gpus, &schemas.Gpu{Model: model, CapacityBytes: capacityBytes})
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+package sacct
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpucast/agents/internal/scan"
+	"gpucast/internal/units"
+	"gpucast/schemas"
+)
+
+// A row gives a column's value by its name in lower case, and says whether the export has that column.
+type row func(column string) (string, bool)
+
+// get returns the first of the columns' values that is not empty.
+func (r row) get(columns ...string) string {
+	for _, column := range columns {
+		if value, _ := r(column); value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+// An attempt is a job row and the step rows that belong to it.
+type attempt struct {
+	job   *schemas.Job
+	steps []step
+	// fromSteps is true when the export has no row for the job itself.
+	fromSteps bool
+}
+
+// A builder turns rows, from text or from JSON, into jobs.
+type builder struct {
+	file     *scan.File
+	attempts []*attempt
+	// latest is each id's latest attempt, or nil if its row was skipped.
+	latest map[string]*attempt
+}
+
+func newBuilder(f *scan.File) *builder { return &builder{file: f, latest: map[string]*attempt{}} }
+
+// lose notes that a row with this id could not be read. The steps of a lost job
+// must not go to an earlier attempt, and a job with a lost step has no known peak.
+func (b *builder) lose(id string) {
+	id, _, isStep := strings.Cut(id, ".")
+	if !isStep {
+		b.latest[id] = nil
+	} else if a := b.latest[id]; a != nil {
+		a.steps = append(a.steps, step{unread: true})
+	}
+}
+
+// addRow returns the job that the row made, or nil if it was a step or a bad row.
+func (b *builder) addRow(line int, r row) *schemas.Job {
+	fullID := r.get("jobid", "jobidraw")
+	if strings.HasSuffix(fullID, "+") && !strings.Contains(fullID, ".") {
+		fullID = cmp.Or(r.get("jobidraw"), fullID)
+	}
+	id, stepName, isStep := strings.Cut(fullID, ".")
+	var job *schemas.Job
+	var err error
+	switch {
+	case !jobID.MatchString(fullID) && !strings.Contains(fullID, "_["):
+		err = fmt.Errorf("%s is not a job id", scan.Quote(fullID))
+	case strings.HasSuffix(id, "+"):
+		err = fmt.Errorf("the job id %s is cut short; export with -P", scan.Quote(id))
+	case isStep && !strings.Contains(id, "["):
+		err = b.addStep(line, id, stepName, r)
+	default:
+		if job, err = readJob(b.file, line, fullID, r); err == nil {
+			b.add(fullID, &attempt{job: job})
+		}
+	}
+	if !b.file.Count(line, err) {
+		b.lose(fullID)
+		return nil
+	}
+	return job
+}
+
+func (b *builder) add(id string, a *attempt) {
+	b.attempts, b.latest[id] = append(b.attempts, a), a
+	// A step whose own id was cut names its job by the raw id.
+	if raw := a.job.RawId; raw != "" && b.latest[raw] == nil {
+		b.latest[raw] = a
+	}
+}
+
+func (b *builder) addStep(line int, id, name string, r row) error {
+	s, err := readStep(b.file, name, r)
+	if err != nil {
+		return err
+	}
+	a, seen := b.latest[id]
+	if seen && a == nil {
+		return errors.New("its job's row was skipped")
+	}
+	if a == nil || a.fromSteps {
+		job, err := readJob(b.file, line, id, r)
+		if err != nil {
+			return err
+		}
+		if a == nil {
+			job.Name = ""
+			a = &attempt{job: job, fromSteps: true}
+			b.add(id, a)
+		}
+		widen(a.job, job)
+	}
+	if !slices.ContainsFunc(a.steps, func(t step) bool { return t.name == s.name && t.startMs == s.startMs && !strings.HasSuffix(name, "+") }) {
+		a.steps = append(a.steps, s)
+	}
+	return nil
+}
+
+// widen stretches a job that is known only from its steps over one more of them.
+func widen(job, step *schemas.Job) {
+	if step.ArrivalMs() < job.ArrivalMs() {
+		job.SubmitMs, job.EligibleMs, job.StartMs = step.SubmitMs, step.EligibleMs, step.StartMs
+	}
+	if job.EndMs != nil && (step.EndMs == nil || *step.EndMs > *job.EndMs) {
+		job.EndMs, job.State = step.EndMs, step.State
+	}
+}
+
+// finish adds each job's peaks. mayIncludeCache says whether this Slurm's MaxRSS may count page cache.
+func (b *builder) finish(mayIncludeCache bool) []*schemas.Job {
+	jobs := make([]*schemas.Job, len(b.attempts))
+	fromSteps := 0
+	for i, a := range b.attempts {
+		setPeaks(a.job, a.steps, mayIncludeCache)
+		if jobs[i] = a.job; a.fromSteps {
+			fromSteps++
+		}
+	}
+	if fromSteps > 0 {
+		b.file.Note(fmt.Sprintf("%s had step rows but no job row, so times and sizes come from the steps", units.Count(fromSteps, "job")))
+	}
+	return jobs
+}

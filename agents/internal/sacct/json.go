@@ -1,0 +1,213 @@
+package sacct
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/big"
+	"strconv"
+	"strings"
+
+	"gpucast/agents/internal/scan"
+	"gpucast/agents/internal/slurm"
+	"gpucast/schemas"
+)
+
+// jsonJob holds the fields that gpucast uses, in the forms of every release from 21.08 on.
+type jsonJob struct {
+	JobID                                                       slurm.Number `json:"job_id"`
+	Name, User, Account, QOS, Partition, Cluster, Nodes, Script string
+	Priority                                                    slurm.Number
+	Hold                                                        bool
+	Association                                                 struct{ User string }
+	Comment                                                     struct{ Administrator string }
+	Array                                                       struct {
+		JobID  slurm.Number `json:"job_id"`
+		TaskID slurm.Number `json:"task_id"`
+		Task   string
+		Limits struct {
+			Max struct{ Running struct{ Tasks slurm.Number } }
+		}
+	}
+	Het struct {
+		JobID  slurm.Number `json:"job_id"`
+		Offset slurm.Number `json:"job_offset"`
+	}
+	State struct {
+		Current slurm.Words
+		Reason  string
+	}
+	Time  struct{ Submission, Eligible, Start, End, Limit slurm.Number }
+	TRES  struct{ Allocated, Requested jsonTRES }
+	Steps []jsonStep
+}
+
+type jsonStep struct {
+	Step  struct{ ID json.RawMessage }
+	State slurm.Words
+	Time  struct{ Start, End slurm.Number }
+	Tasks struct{ Count slurm.Number }
+	Nodes struct {
+		Count slurm.Number
+		Range string
+	}
+	TRES struct {
+		Allocated jsonTRES
+		// Despite its name, this is what the step used: TRESUsageIn.
+		Requested struct{ Max, Total jsonTRES }
+	}
+}
+
+type jsonTRES []struct {
+	Type, Name string
+	Count      slurm.Number
+}
+
+// String spells the list as sacct's text does, so that one reader serves both.
+func (t jsonTRES) String() string {
+	var entries []string
+	for _, entry := range t {
+		if entry.Count.Set {
+			entries = append(entries, strings.TrimSuffix(entry.Type+"/"+entry.Name, "/")+"="+entry.Count.String())
+		}
+	}
+	return strings.Join(entries, ",")
+}
+
+// A JSONReader collects the jobs of `sacct --json`.
+type JSONReader struct{ builder *builder }
+
+// NewJSONReader returns a reader that reports its problems to f.
+func NewJSONReader(f *scan.File) *JSONReader { return &JSONReader{newBuilder(f)} }
+
+// Add reads one element of the document's "jobs".
+func (r *JSONReader) Add(raw json.RawMessage, line int) {
+	f := r.builder.file
+	var j jsonJob
+	if err := json.Unmarshal(raw, &j); err != nil || len(j.State.Current) == 0 {
+		var queued struct {
+			State slurm.Words `json:"job_state"`
+		}
+		if json.Unmarshal(raw, &queued) == nil && len(queued.State) > 0 {
+			f.Fail(errors.New("it is the output of squeue or scontrol, which has no history; give the output of sacct"))
+		}
+		if err != nil {
+			f.Skip(line, errors.New(strings.TrimPrefix(err.Error(), "json: ")))
+			return
+		}
+	}
+	id := j.id()
+	job := r.builder.addRow(line, rowOf(map[string]string{
+		"jobid": id, "jobidraw": j.JobID.String(), "jobname": j.Name, "user": cmp.Or(j.User, j.Association.User),
+		"account": j.Account, "qos": j.QOS, "partition": j.Partition, "cluster": j.Cluster, "priority": j.Priority.String(),
+		"state": strings.Join(j.State.Current, ","), "reason": j.State.Reason, "admincomment": j.Comment.Administrator,
+		"submit": j.Time.Submission.String(), "eligible": j.Time.Eligible.String(), "start": j.Time.Start.String(), "end": j.Time.End.String(),
+		"timelimit": j.Time.Limit.String(), "nodelist": j.Nodes, "alloctres": j.TRES.Allocated.String(), "reqtres": j.TRES.Requested.String(),
+	}))
+	if job == nil {
+		return
+	}
+	if job.Script = j.Script; j.Hold && job.StartMs == nil {
+		job.Held = new(true)
+	}
+	if tasks := taskBits(j.Array.Task); tasks != nil && job.ArrayTasks != nil {
+		job.ArrayTasks = new(int32(countBits(tasks)))
+	}
+	for i, s := range j.Steps {
+		err := r.builder.addStep(line, id, s.name(i), rowOf(map[string]string{
+			"state": strings.Join(s.State, ","), "start": s.Time.Start.String(), "end": s.Time.End.String(),
+			"ntasks": s.Tasks.Count.String(), "nnodes": s.Nodes.Count.String(), "nodelist": s.Nodes.Range, "alloctres": s.TRES.Allocated.String(),
+			"tresusageinmax": s.TRES.Requested.Max.String(), "tresusageintot": s.TRES.Requested.Total.String(),
+		}))
+		if err != nil {
+			f.Doubt(line, fmt.Errorf("a step cannot be read, so the job's peaks are left out: %w", err))
+			r.builder.lose(id + ".")
+		}
+	}
+}
+
+// Jobs returns what was read. The release that wrote the document says what MaxRSS means.
+func (r *JSONReader) Jobs(release string) []*schemas.Job {
+	// Releases are named year.month, so they sort as text. Page cache came into MaxRSS with 23.11.
+	return r.builder.finish(release == "" || release >= "23.11")
+}
+
+func rowOf(values map[string]string) row {
+	return func(column string) (string, bool) {
+		value, found := values[column]
+		return value, found
+	}
+}
+
+// id returns the job's id as sacct's text would show it.
+func (j *jsonJob) id() string {
+	switch array := j.Array; {
+	case array.JobID.Value > 0 && array.TaskID.Set:
+		return array.JobID.String() + "_" + array.TaskID.String()
+	case array.JobID.Value > 0 && array.Task != "":
+		tasks := array.Task
+		if bits := taskBits(tasks); bits != nil {
+			tasks = formatBits(bits)
+		}
+		if limit := array.Limits.Max.Running.Tasks; limit.Value > 0 && !strings.Contains(tasks, "%") {
+			tasks += "%" + limit.String()
+		}
+		return array.JobID.String() + "_[" + tasks + "]"
+	case j.Het.JobID.Value > 0 && j.Het.Offset.Set:
+		return j.Het.JobID.String() + "+" + j.Het.Offset.String()
+	}
+	return j.JobID.String()
+}
+
+// name returns the part of the step's id after the job's: "batch", "0". Releases give it in three forms.
+func (s jsonStep) name(position int) string {
+	var wrapped struct {
+		StepID json.RawMessage `json:"step_id"`
+	}
+	id := s.Step.ID
+	if json.Unmarshal(id, &wrapped) == nil {
+		id = wrapped.StepID
+	}
+	text := strings.Trim(string(id), `"`)
+	return cmp.Or(text[strings.LastIndex(text, ".")+1:], strconv.Itoa(position))
+}
+
+// taskBits reads a set of array tasks given as a bit mask in hex, or returns nil.
+func taskBits(text string) *big.Int {
+	digits, isHex := strings.CutPrefix(text, "0x")
+	bits, ok := new(big.Int).SetString(digits, 16)
+	if !isHex || !ok || bits.Sign() <= 0 {
+		return nil
+	}
+	return bits
+}
+
+func countBits(bits *big.Int) (n int) {
+	for i := range bits.BitLen() {
+		n += int(bits.Bit(i))
+	}
+	return n
+}
+
+// formatBits spells the set as ranges: "0-9,12". A long one keeps its first ranges and its last task.
+func formatBits(bits *big.Int) string {
+	const maxRanges = 8
+	var ranges []string
+	for i := 0; i < bits.BitLen(); i++ {
+		if bits.Bit(i) == 0 {
+			continue
+		}
+		first := i
+		for bits.Bit(i+1) == 1 {
+			i++
+		}
+		if len(ranges) == maxRanges {
+			i = bits.BitLen() - 1
+		}
+		if ranges = append(ranges, strconv.Itoa(first)); i > first {
+			ranges[len(ranges)-1] += "-" + strconv.Itoa(i)
+		}
+	}
+	return strings.Join(ranges, ",")
+}

@@ -1,0 +1,181 @@
+// Package scan reads text files as people really save them: packed, in other
+// encodings, with titles, other delimiters, and dates and numbers in many spellings.
+// Every reader of user files is built on it, so a spelling is handled in one place.
+package scan
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// headBytes is how much of a file is looked at to tell its kind and its conventions.
+	headBytes = 1 << 20
+	// maxRowBytes is well above Slurm's 4 MB limit on a script.
+	maxRowBytes = 16 << 20
+)
+
+// Options says how to read what a file leaves open.
+type Options struct {
+	// Zone is for times that name none. With nil they are read as UTC, with a note.
+	Zone *time.Location
+	// DateOrder is "dmy", "mdy", or empty to work it out from the file.
+	DateOrder string
+	// Strict makes the first problem an error.
+	Strict bool
+	// Problem is called for each row that is skipped, or kept on a guess.
+	Problem func(line int, text string, skipped bool)
+}
+
+// A File is an open text file. Once Err is set it yields no more lines.
+type File struct {
+	// Head is the start of the text.
+	Head string
+	// Rows counts the rows that were used, and Skipped those that were not.
+	Rows, Skipped int
+	// Notes says what was assumed about the whole file.
+	Notes []string
+
+	options      Options
+	source       io.Closer
+	text         *bufio.Reader
+	lineNumber   int
+	unread       []Line
+	decimalComma bool
+	err          error
+}
+
+// Line is a line's text, without its ending, and its number from 1.
+type Line struct {
+	Number int
+	Text   string
+}
+
+// Open starts reading r. Close the file when done; that does not close r.
+func Open(r io.Reader, options Options) (*File, error) {
+	source, err := decompress(r)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{options: options, source: source}
+	text, err := toUTF8(source, func() { f.Note("some text is not UTF-8 and was read as Windows-1252") })
+	if err != nil {
+		return nil, errors.Join(err, source.Close())
+	}
+	f.text = bufio.NewReaderSize(text, headBytes)
+	head, err := f.text.Peek(headBytes)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, errors.Join(fmt.Errorf("it is damaged or cut short: %w", err), source.Close())
+	}
+	f.Head = string(head)
+	return f, nil
+}
+
+// Close releases the decompressor.
+func (f *File) Close() error { return f.source.Close() }
+
+// Err returns what stopped the reading, if anything did.
+func (f *File) Err() error { return f.err }
+
+// Fail stops the reading, unless err is nil.
+func (f *File) Fail(err error) {
+	if f.err == nil {
+		f.err = err
+	}
+}
+
+// Skip reports a row that cannot be used.
+func (f *File) Skip(line int, cause error) {
+	f.Skipped++
+	f.problem(line, cause, true)
+}
+
+// Doubt reports a row that is used on a guess, or in part.
+func (f *File) Doubt(line int, cause error) { f.problem(line, cause, false) }
+
+func (f *File) problem(line int, cause error, skipped bool) {
+	switch {
+	case f.err != nil:
+	case f.options.Strict || errors.Is(cause, errAmbiguous):
+		f.Fail(fmt.Errorf("line %d: %w", line, cause))
+	case f.options.Problem != nil:
+		f.options.Problem(line, cause.Error(), skipped)
+	}
+}
+
+// Count takes the outcome of reading a row, and reports whether the row is good.
+func (f *File) Count(line int, err error) bool {
+	if err != nil {
+		f.Skip(line, err)
+		return false
+	}
+	f.Rows++
+	return true
+}
+
+// Note records an assumption, once.
+func (f *File) Note(text string) {
+	if !slices.Contains(f.Notes, text) {
+		f.Notes = append(f.Notes, text)
+	}
+}
+
+// Next returns the next line, or false at the end.
+func (f *File) Next() (Line, bool) {
+	for f.err == nil {
+		if n := len(f.unread); n > 0 {
+			line := f.unread[n-1]
+			f.unread = f.unread[:n-1]
+			return line, true
+		}
+		text, length, err := f.readLine()
+		if err != nil && !errors.Is(err, io.EOF) {
+			f.Fail(fmt.Errorf("it is damaged or cut short after line %d: %w", f.lineNumber, err))
+			break
+		}
+		if length == 0 {
+			break
+		}
+		f.lineNumber++
+		if length <= maxRowBytes {
+			return Line{f.lineNumber, strings.TrimRight(text, "\r\n")}, true
+		}
+		f.Skip(f.lineNumber, fmt.Errorf("the line is longer than %d MiB", maxRowBytes>>20))
+	}
+	return Line{}, false
+}
+
+// readLine returns a line's length, and as much of its text as a row may have.
+func (f *File) readLine() (text string, length int, err error) {
+	var line strings.Builder
+	for {
+		part, err := f.text.ReadSlice('\n')
+		if length += len(part); length <= maxRowBytes {
+			line.Write(part)
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			return line.String(), length, err
+		}
+	}
+}
+
+// Unread puts lines back, so that Next returns them again in order.
+func (f *File) Unread(lines ...Line) {
+	for _, line := range slices.Backward(lines) {
+		f.unread = append(f.unread, line)
+	}
+}
+
+// Quote shows a value from a file in a message: escaped, and cut if it is long.
+func Quote(value string) string {
+	const most = 60
+	if runes := []rune(value); len(runes) > most {
+		value = string(runes[:most]) + "…"
+	}
+	return fmt.Sprintf("%q", value)
+}

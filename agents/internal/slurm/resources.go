@@ -1,0 +1,129 @@
+package slurm
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpucast/agents/internal/scan"
+)
+
+// TRES is a list of trackable resources, such as "cpu=4,mem=16G,gres/gpu=1".
+type TRES struct {
+	values map[string]string
+	// cut is true when sacct cut the list to fit a column, so an absent entry proves nothing.
+	cut bool
+}
+
+// ParseTRES reads a list. Of one that ends in "+", it drops the entry that was cut.
+func ParseTRES(text string) (TRES, error) {
+	if scan.Missing(text) {
+		return TRES{}, nil
+	}
+	t := TRES{values: map[string]string{}, cut: strings.HasSuffix(text, "+")}
+	entries := strings.Split(text, ",")
+	if t.cut {
+		entries = entries[:len(entries)-1]
+	}
+	for _, entry := range entries {
+		name, value, found := strings.Cut(entry, "=")
+		if _, repeated := t.values[name]; !found || repeated {
+			return TRES{}, fmt.Errorf("%s is not a list like cpu=4,mem=16G", scan.Quote(text))
+		}
+		t.values[name] = value
+	}
+	return t, nil
+}
+
+// Empty reports whether the list had no text at all.
+func (t TRES) Empty() bool { return t.values == nil }
+
+// Get returns an entry's value, or "".
+func (t TRES) Get(name string) string { return t.values[name] }
+
+// GPUs returns the number of GPUs and their models. The number is nil where the
+// list does not tell: it is empty or cut, or asks for a slice of a GPU of unknown size.
+func (t TRES) GPUs() (*int32, []string, error) {
+	var models []string
+	var typed int64
+	var untyped *int32
+	sliced := false
+	for name, value := range t.values {
+		kind, model, _ := strings.Cut(name, ":")
+		sliced = sliced || kind == "gres/shard" || kind == "gres/mps"
+		if kind != "gres/gpu" {
+			continue
+		}
+		n, err := gresCount(value)
+		if err != nil {
+			return nil, nil, err
+		}
+		if model == "" {
+			untyped = &n
+		} else if n > 0 {
+			typed, models = typed+int64(n), append(models, model)
+		}
+	}
+	slices.Sort(models)
+	switch {
+	case untyped != nil:
+		return untyped, models, nil
+	case t.Empty() || t.cut || (sliced && typed == 0):
+		return nil, models, nil
+	}
+	return new(int32(min(typed, 1<<30))), models, nil
+}
+
+// GPUGroup is some GPUs of one model, which may be unnamed.
+type GPUGroup struct {
+	Model string
+	Count int32
+}
+
+var gresDetail = regexp.MustCompile(`\([^)]*\)|:no_consume`)
+
+// ParseGRES returns the GPUs of a list such as "gpu:a100:4(S:0-1),shard:8".
+func ParseGRES(text string) ([]GPUGroup, error) {
+	var groups []GPUGroup
+	for entry := range strings.SplitSeq(gresDetail.ReplaceAllString(text, ""), ",") {
+		entry = strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(entry), "gres:"), "gres/")
+		parts := strings.Split(entry, ":")
+		if parts[0] != "gpu" {
+			continue
+		}
+		group := GPUGroup{Count: 1}
+		if n, err := gresCount(parts[len(parts)-1]); err == nil {
+			group.Count, parts = n, parts[:len(parts)-1]
+		} else if len(parts) > 2 {
+			return nil, err
+		}
+		group.Model = strings.Join(parts[1:], ":")
+		groups = append(groups, group)
+	}
+	return groups, nil
+}
+
+// SumGPUs returns the groups' total and their named models.
+func SumGPUs(groups []GPUGroup) (total int32, models []string) {
+	for _, g := range groups {
+		if total = min(total+g.Count, 1<<30); g.Model != "" {
+			models = append(models, g.Model)
+		}
+	}
+	return total, models
+}
+
+// gresCount reads a count, which Slurm shortens with K where that is exact.
+func gresCount(text string) (int32, error) {
+	digits, shortened := strings.CutSuffix(text, "K")
+	n, err := strconv.ParseUint(digits, 10, 20)
+	if err != nil {
+		return 0, fmt.Errorf("%s is not a number of GPUs", scan.Quote(text))
+	}
+	if shortened {
+		n *= 1024
+	}
+	return int32(n), nil
+}

@@ -1,0 +1,125 @@
+// Package smi reads the CSV logs of `nvidia-smi --query-gpu` and
+// `--query-compute-apps`, and turns them into nodes, samples and jobs.
+package smi
+
+import (
+	"cmp"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpucast/agents/internal/scan"
+	"gpucast/internal/units"
+	"gpucast/schemas"
+)
+
+// A Log is one file's readings.
+type Log struct {
+	// OfProcesses is true for --query-compute-apps.
+	OfProcesses bool
+	// node is the name that the file's own name suggests.
+	node     string
+	readings []reading
+}
+
+// A reading is one row: of a GPU, or of a process on one.
+type reading struct {
+	timeMs int64
+	// host is from a column that the site added, if any.
+	host string
+	// gpu has the device's UUID, or what stands in for it.
+	gpu       *schemas.Gpu
+	index     *int32
+	usedBytes *int64
+	busy      *float64
+	// Of a process; jobID and user are from columns that the site added, if any.
+	pid, program, jobID, user string
+}
+
+// FindTable returns the file as an nvidia-smi log, or nil.
+func FindTable(f *scan.File) *scan.Table {
+	return f.FindTable(func(columns, _ []string) bool {
+		return slices.ContainsFunc(columns, func(c string) bool {
+			return slices.Contains([]string{"utilization.gpu", "memory.used", "memory.total", "used_gpu_memory", "used_memory"}, c)
+		})
+	})
+}
+
+// Read reads a log. Its node is named by path, unless it has a host column.
+func Read(f *scan.File, table *scan.Table, path string) *Log {
+	log := &Log{OfProcesses: slices.Contains(table.Columns, "pid"), node: nodeName(path)}
+	if !slices.Contains(table.Columns, "timestamp") {
+		f.Fail(errors.New("this nvidia-smi log has no times; add timestamp to the fields of its query"))
+	}
+	table.Spill = "process_name"
+	gpus := map[string]*schemas.Gpu{}
+	previousMs := int64(0)
+	for row := range table.Rows() {
+		r, err := readRow(f, row, log.OfProcesses, previousMs)
+		if !f.Count(row.Line, err) {
+			continue
+		}
+		// Rows of one device share one description.
+		if known := gpus[r.gpu.Uuid]; known != nil && known.Model == r.gpu.Model && known.GetCapacityBytes() == r.gpu.GetCapacityBytes() {
+			r.gpu = known
+		}
+		gpus[r.gpu.Uuid], previousMs = r.gpu, r.timeMs
+		log.readings = append(log.readings, r)
+	}
+	return log
+}
+
+func readRow(f *scan.File, row scan.Row, ofProcess bool, previousMs int64) (reading, error) {
+	// nvidia-smi puts what it could not read in brackets: [N/A], [Not Supported].
+	get := func(columns ...string) string {
+		if value := row.Get(columns...); !strings.HasPrefix(value, "[") && !scan.Missing(value) {
+			return strings.Clone(value)
+		}
+		return ""
+	}
+	var fields scan.Fields
+	size := func(columns ...string) *int64 {
+		return scan.Take[*int64](&fields, columns[0])(f.Bytes(get(columns...), units.MiB))
+	}
+	r := reading{
+		timeMs: scan.Take[scan.Stamp](&fields, "timestamp")(f.Time(get("timestamp"))).After(previousMs - schemas.SecondMs),
+		host:   get("hostname", "host", "node"),
+		index:  scan.Take[*int32](&fields, "index")(scan.Whole[int32](f, get("index"))),
+		gpu:    &schemas.Gpu{Uuid: cmp.Or(get("uuid", "gpu_uuid"), get("pci.bus_id", "gpu_bus_id"), get("index"), unnamedGPU)},
+	}
+	if ofProcess {
+		r.gpu.Model, r.usedBytes = get("gpu_name"), size("used_gpu_memory", "used_memory")
+		r.pid, r.program, r.jobID, r.user = get("pid"), get("process_name", "name"), get("job_id"), get("user")
+		if pid, err := scan.Whole[int64](f, r.pid); pid == nil {
+			fields.Check("pid", cmp.Or(err, errors.New("it is missing")))
+		}
+	} else {
+		r.gpu.Model, r.usedBytes = get("name", "gpu_name"), size("memory.used")
+		if r.gpu.CapacityBytes = scan.Positive(size("memory.total")); r.gpu.CapacityBytes != nil {
+			*r.gpu.CapacityBytes -= *cmp.Or(size("memory.reserved"), new(int64))
+		}
+		percent := strings.TrimSpace(strings.TrimSuffix(get("utilization.gpu"), "%"))
+		if r.busy = scan.Take[*float64](&fields, "utilization.gpu")(f.Number(percent)); r.busy != nil {
+			*r.busy /= 100
+		}
+	}
+	if r.timeMs == 0 {
+		fields.Check("timestamp", errors.New("it is missing"))
+	}
+	check := schemas.Sample{Node: cmp.Or(r.host, "node"), IntervalMs: 1, Gpus: []*schemas.GpuSample{{Gpu: r.gpu, UsedBytes: r.usedBytes, Busy: r.busy}}}
+	return r, cmp.Or(fields.Err, check.Validate())
+}
+
+// unnamedGPU stands in for a device's UUID where a log names no device.
+const unnamedGPU = "gpu"
+
+// nodeName returns "gpu01" for "logs/gpu01.apps.csv" or "gpu01-query-gpu.csv".
+func nodeName(path string) string {
+	name, _, _ := strings.Cut(filepath.Base(path), ".")
+	name, _, _ = strings.Cut(name, "-query-")
+	if name == "" || name == "-" {
+		return "node"
+	}
+	return name
+}
