@@ -71,6 +71,15 @@ type Input struct {
 	spans map[string][]span
 }
 
+// LastMs returns the time of the last thing that happened to any job, or 0 with no jobs.
+func (in *Input) LastMs() int64 {
+	var lastMs int64
+	for _, job := range in.Jobs {
+		lastMs = max(lastMs, lastSeenMs(job))
+	}
+	return lastMs
+}
+
 // Series is the content of one demand series file.
 type Series struct {
 	// Cluster is the name under which it is replayed.
@@ -111,6 +120,20 @@ func ReadScript(path string, options Options) (*schemas.Job, error) {
 		return nil
 	})
 	return job, err
+}
+
+// ParseTime reads one time as a file's would be read, and returns it in Unix milliseconds.
+func ParseTime(text string, options Options) (int64, error) {
+	f, err := scan.Open(strings.NewReader(""), scan.Options{Zone: options.Zone, DateOrder: options.DateOrder})
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close() //nolint:errcheck // It was only read.
+	stamp, err := f.Time(text)
+	if err == nil && stamp.Early == 0 {
+		err = fmt.Errorf("%s is not a time", scan.Quote(text))
+	}
+	return stamp.Early, err
 }
 
 // WriteJobs writes jobs as a job file in JSON Lines.

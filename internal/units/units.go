@@ -15,6 +15,9 @@ const (
 	GiB int64 = 1 << 30
 )
 
+// unknown stands for a figure that could not be worked out.
+const unknown = "–"
+
 // Bytes returns n with three significant digits: "1.58 GiB".
 func Bytes(n int64) string {
 	value, unit := float64(n), "B"
@@ -29,6 +32,9 @@ func Bytes(n int64) string {
 
 // Number returns v with three significant digits, or all of its whole ones: "0.25", "12,345".
 func Number(v float64) string {
+	if math.IsNaN(v) {
+		return unknown
+	}
 	size := math.Abs(v)
 	if size >= 100 || size < 0.0005 {
 		return humanize.Comma(int64(math.Round(v)))
@@ -38,7 +44,12 @@ func Number(v float64) string {
 }
 
 // Percent returns a share as a percentage with one decimal.
-func Percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
+func Percent(share float64) string {
+	if math.IsNaN(share) {
+		return unknown
+	}
+	return fmt.Sprintf("%.1f%%", 100*share)
+}
 
 // Duration returns ms in the largest unit that suits it: "45 s", "3.5 h".
 func Duration(ms int64) string {

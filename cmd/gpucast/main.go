@@ -1,0 +1,75 @@
+// Command gpucast forecasts a GPU cluster's demand, sizes its jobs and advises where they should run.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	_ "time/tzdata" // --timezone must work where the system has no zone files.
+
+	"github.com/spf13/cobra"
+)
+
+// The exit statuses.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+func main() {
+	command, err := newRoot().ExecuteC()
+	if err == nil {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "gpucast:", err)
+	if errors.As(err, new(failure)) {
+		os.Exit(exitFailed)
+	}
+	fmt.Fprintf(os.Stderr, "See '%s --help'.\n", command.CommandPath())
+	os.Exit(exitUsage)
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "gpucast",
+		Short: "Forecast a GPU cluster's demand, size its jobs and advise where they should run",
+		Example: `  gpucast demo
+  gpucast run jobs.txt nodes.txt
+  gpucast advise train.sbatch --history jobs.txt`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(newDemo(), newRun(), newConvert(), newAdvise(), newBacktest())
+	return root
+}
+
+// A failure is an error in doing the work. Any other error is one of usage.
+type failure struct{ error }
+
+// A usageError is wrong usage that only the command itself can detect.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// work adapts a command's body, so that its errors count as failures unless it says otherwise.
+func work(body func(s *session, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		s := newSession(command)
+		err := body(s, args)
+		s.close()
+		if err == nil || errors.As(err, new(usageError)) {
+			return err
+		}
+		return failure{err}
+	}
+}
+
+// version returns the module's version, which the Go tool takes from git when it can.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "0.1.0-dev"
+}

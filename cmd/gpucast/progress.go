@@ -1,0 +1,96 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"gpucast/internal/plain"
+	"gpucast/internal/units"
+)
+
+const (
+	// Work that ends sooner than this shows no progress.
+	barDelay = 500 * time.Millisecond
+	// lineInterval is how often a line is written where there is no terminal for a bar.
+	lineInterval = 5 * time.Second
+)
+
+// A progress shows how far long work has come. Its clear method may be called on nil.
+type progress struct {
+	out         io.Writer
+	label       string
+	done, total int64
+	ofBytes     bool
+	next        time.Time
+	terminal    bool
+	bar         *progressbar.ProgressBar
+}
+
+// startProgress begins some work. Its total is -1 if unknown.
+func startProgress(out io.Writer, label string, total int64, ofBytes bool) *progress {
+	p := &progress{out: out, label: plain.Text(label), total: total, ofBytes: ofBytes, next: time.Now().Add(lineInterval)}
+	if file, isFile := out.(*os.File); isFile && term.IsTerminal(int(file.Fd())) {
+		p.terminal, p.next = true, time.Now().Add(barDelay)
+	}
+	return p
+}
+
+func (p *progress) add(n int) {
+	if p.done += int64(n); p.total >= 0 {
+		p.done = min(p.done, p.total)
+	}
+	now := time.Now()
+	if now.Before(p.next) {
+		return
+	}
+	// Failing to show progress is no reason to stop the work.
+	if !p.terminal {
+		amount := units.Bytes(p.done)
+		if p.total > 0 {
+			amount = fmt.Sprintf("%d%%", 100*p.done/p.total)
+		}
+		_, _ = fmt.Fprintf(p.out, "%s: %s\n", p.label, amount)
+		p.next = now.Add(lineInterval)
+		return
+	}
+	if p.bar == nil {
+		p.bar = progressbar.NewOptions64(p.total, progressbar.OptionSetWriter(p.out), progressbar.OptionSetDescription(p.label),
+			progressbar.OptionShowBytes(p.ofBytes), progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))
+	}
+	_ = p.bar.Set64(p.done)
+	p.next = now.Add(100 * time.Millisecond)
+}
+
+// clear makes room for a message. The bar comes back with the next step.
+func (p *progress) clear() {
+	if p != nil && p.bar != nil {
+		_ = p.bar.Clear()
+	}
+}
+
+func (p *progress) finish() {
+	p.clear()
+	p.bar = nil
+}
+
+// A progressReader counts what is read from a file.
+type progressReader struct {
+	io.ReadCloser
+	progress *progress
+}
+
+func (r progressReader) Read(b []byte) (int, error) {
+	n, err := r.ReadCloser.Read(b)
+	r.progress.add(n)
+	return n, err
+}
+
+func (r progressReader) Close() error {
+	r.progress.finish()
+	return r.ReadCloser.Close()
+}

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"gpucast/agents/files"
+	"gpucast/internal/pipeline"
+	"gpucast/internal/results"
+	"gpucast/schemas"
+	sink "gpucast/sinks/files"
+	"gpucast/sinks/web"
+)
+
+// reportFlags are the flags of the commands that write a report.
+type reportFlags struct {
+	out, since, listen string
+	serve              bool
+}
+
+func (f *reportFlags) register(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&f.out, "out", "gpucast-out", "`DIR` to write the report and the CSV files to")
+	flags.StringVar(&f.since, "since", "", "report from this `TIME` on, or on the input's last 4w, 10d or 36h; the models still learn from all of it")
+	flags.BoolVar(&f.serve, "serve", false, "then serve the report until interrupted")
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "loopback `ADDRESS` for --serve")
+	cobra.CheckErr(command.MarkFlagDirname("out"))
+	complete(command, "since", "1w", "4w", "12w")
+	complete(command, "listen")
+}
+
+var lookBack = regexp.MustCompile(`^(\d{1,4})([wdh])$`)
+
+// sinceMs reads --since for an input that ends at untilMs.
+func (f *reportFlags) sinceMs(untilMs int64, options files.Options) (int64, error) {
+	m := lookBack.FindStringSubmatch(f.since)
+	if m == nil {
+		return timeFlag("since", f.since, options)
+	}
+	n, err := strconv.ParseInt(m[1], 10, 64)
+	return untilMs - n*map[string]int64{"w": 7 * schemas.DayMs, "d": schemas.DayMs, "h": schemas.HourMs}[m[2]], err
+}
+
+// A reportJob is what to report on.
+type reportJob struct {
+	// load is called once the flags are known to be good, since it may take long.
+	load    func() (*files.Input, error)
+	options files.Options
+	untilMs int64
+	about   string
+}
+
+// report runs an input through every stage, writes the files, prints a summary, and serves if asked to.
+func (s *session) report(flags reportFlags, job reportJob) error {
+	if _, err := flags.sinceMs(0, job.options); err != nil {
+		return err
+	}
+	var listener net.Listener
+	if flags.serve {
+		var err error
+		if listener, err = web.Listen(s.ctx, flags.listen); err != nil {
+			return fmt.Errorf("--listen: %w", err)
+		}
+		defer listener.Close() //nolint:errcheck // Serving closes it too.
+	}
+	in, err := job.load()
+	if err != nil {
+		return err
+	}
+	replay := in.Replay(job.untilMs)
+	options := reportOptions(in, replay, job)
+	if options.SinceMs, err = flags.sinceMs(replay.UntilMs(), job.options); err != nil {
+		return err
+	}
+	if options.SinceMs >= max(replay.UntilMs(), in.LastMs()) {
+		return fmt.Errorf("--since %s is after the end of the input", flags.since)
+	}
+	set := results.Set{ScoreFromMs: options.SinceMs}
+	if err := s.replay(pipeline.Config{}, replay, set.Add); err != nil {
+		return err
+	}
+	summary, err := sink.Write(flags.out, &set, options)
+	if err != nil {
+		return err
+	}
+	names := sink.Names()
+	if err := s.print(fmt.Sprintf("%s\nWrote %s, and beside it %s.\n", summary, filepath.Join(flags.out, names[0]), strings.Join(names[1:], ", "))); err != nil || !flags.serve {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if err := s.print(fmt.Sprintf("Serving it at http://%s/ until interrupted.\n", listener.Addr())); err != nil {
+		return err
+	}
+	return web.ServeFiles(ctx, listener, flags.out, names)
+}
+
+func reportOptions(in *files.Input, replay *files.Replay, job reportJob) sink.Options {
+	options := sink.Options{
+		About: job.about, Notes: slices.Concat(in.Notes, replay.Notes), Zone: job.options.Zone,
+		UntilMs: replay.UntilMs(), HourZeroMs: map[string]int64{}, Version: version(),
+	}
+	for _, source := range in.Sources {
+		options.Sources = append(options.Sources, sink.Source(source))
+	}
+	for _, series := range in.Series {
+		options.HourZeroMs[series.Cluster] = series.HourZeroMs
+	}
+	return options
+}

@@ -1,0 +1,57 @@
+// Package demo holds the bundled example: ten weeks of GPU jobs, on a made-up
+// cluster whose nodes report samples. docs/methods.md says what in it is measured.
+package demo
+
+import (
+	"bytes"
+	_ "embed"
+	"fmt"
+	"io"
+
+	"gpucast/agents/files"
+	"gpucast/internal/units"
+	"gpucast/schemas"
+)
+
+// About says what the example is.
+const About = "This is the bundled example. Its memory peaks were measured on an NVIDIA H200. " +
+	"Users, scripts, requests, times, nodes and utilisation are generated, so it says nothing about savings at a real site."
+
+//go:embed h200.jsonl.zst
+var jobFile []byte
+
+const (
+	nodeCount   = 5
+	gpusPerNode = 8
+)
+
+// Input returns the example. Its jobs' peaks are taken out of their rows and put
+// into samples, so that they reach the operators as a live cluster's would.
+func Input() (*files.Input, error) {
+	in, err := files.Read([]string{"h200.jsonl.zst"}, files.Options{
+		Strict: true,
+		Open:   func(string) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(jobFile)), nil },
+	})
+	if err != nil {
+		return nil, err
+	}
+	for n := range nodeCount {
+		node := &schemas.Node{Name: fmt.Sprintf("gpu%02d", n+1), Partitions: []string{"gpu"}, Cpus: new(128.0), MemBytes: new(1024 * units.GiB)}
+		for g := range gpusPerNode {
+			node.Gpus = append(node.Gpus, &schemas.Gpu{Uuid: fmt.Sprintf("GPU-%d-%d", n, g), Model: "H200", CapacityBytes: in.Jobs[0].GpuCapacityBytes})
+		}
+		in.Nodes = append(in.Nodes, node)
+	}
+	runs, err := schedule(in.Jobs, in.Nodes)
+	if err != nil {
+		return nil, err
+	}
+	for i, node := range in.Nodes {
+		in.Samples = append(in.Samples, sample(node, runs[i], in.Jobs[0].ArrivalMs(), in.LastMs())...)
+	}
+	for _, job := range in.Jobs {
+		job.PeakMem, job.PeakVram = nil, nil
+	}
+	in.Sources = append(in.Sources, files.Source{Name: "(derived from the jobs)", Kind: "node samples", Rows: len(in.Samples)})
+	return in, nil
+}

@@ -1,0 +1,45 @@
+// Package files writes a finite run's results to a folder.
+package files
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"gpucast/internal/atomicfile"
+	"gpucast/internal/results"
+	"gpucast/sinks/internal/report"
+)
+
+// Options says what the results are of, and how to show them.
+type Options = report.Options
+
+// Source is one input file.
+type Source = report.Source
+
+// Names returns the files that Write writes, the report first.
+func Names() []string {
+	return []string{"report.html", "forecasts.csv", "sizings.csv", "placements.csv"}
+}
+
+// Write writes the report and the three tables into dir, which it creates if need
+// be. It returns a summary for a terminal.
+func Write(dir string, set *results.Set, options Options) (summary string, err error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return "", fmt.Errorf("cannot make the output folder: %w", err)
+	}
+	r := report.New(set, options)
+	writers := []func(io.Writer) error{
+		r.WriteHTML,
+		func(w io.Writer) error { return set.WriteForecasts(w, options.HourZeroMs) },
+		set.WriteSizings,
+		set.WritePlacements,
+	}
+	for i, name := range Names() {
+		if err := atomicfile.Write(filepath.Join(dir, name), writers[i]); err != nil {
+			return "", err
+		}
+	}
+	return r.Text(), nil
+}

@@ -1,0 +1,142 @@
+// Package chart lays out charts for the templates in chart.html, which draw them
+// as inline SVG. They need no script, so they survive mail filters and printing.
+package chart
+
+import (
+	_ "embed"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"gpucast/internal/units"
+)
+
+// Templates defines "forecast-chart" for a [Forecast] and "bars" for [Bars].
+//
+//go:embed chart.html
+var Templates string
+
+// The plot's edges in a drawing of 900 by 230.
+const (
+	left, right = 52.0, 890.0
+	top, bottom = 24.0, 206.0
+)
+
+// Series is what a forecast chart shows. Its steps are of equal length.
+type Series struct {
+	// Past has nil for an unknown step.
+	Past          []*float64
+	P10, P50, P90 []float64
+	Capacity      *float64
+	Unit          string
+	// Label returns the text for the axis at the start of a step, or "" for none.
+	// Step 0 is the first of Past.
+	Label func(step int) string
+}
+
+// A Mark is a line across the plot, with its label.
+type Mark struct {
+	At    float64
+	Label string
+}
+
+// Forecast is a laid-out chart of the past, then a forecast and its band.
+type Forecast struct {
+	Unit               string
+	Past, Median, Band string
+	Origin             float64
+	Levels, Times      []Mark
+	Capacity           *Mark
+}
+
+// NewForecast lays out a series. Each step is drawn flat, since it is a mean.
+func NewForecast(s Series) Forecast {
+	highest := slices.Max(s.P90)
+	for _, value := range s.Past {
+		if value != nil {
+			highest = max(highest, *value)
+		}
+	}
+	// A capacity far above demand would flatten it.
+	showCapacity := s.Capacity != nil && *s.Capacity <= 3*highest
+	if showCapacity {
+		highest = max(highest, *s.Capacity)
+	}
+	interval := roundInterval(highest / 4)
+	levels := max(1, math.Ceil(highest/interval))
+	steps := len(s.Past) + len(s.P50)
+	x := func(step int) float64 { return round(left + (right-left)*float64(step)/float64(steps)) }
+	y := func(value float64) float64 { return round(bottom - (bottom-top)*value/(levels*interval)) }
+
+	c := Forecast{Unit: s.Unit, Origin: x(len(s.Past))}
+	var past, median, band strings.Builder
+	for i, value := range s.Past {
+		if value != nil {
+			flat(&past, i == 0 || s.Past[i-1] == nil, x(i), x(i+1), y(*value))
+		}
+	}
+	for i := range s.P50 {
+		step := len(s.Past) + i
+		flat(&median, i == 0, x(step), x(step+1), y(s.P50[i]))
+		flat(&band, i == 0, x(step), x(step+1), y(s.P90[i]))
+	}
+	for i, low := range slices.Backward(s.P10) {
+		flat(&band, false, 0, x(len(s.Past)+i), y(low))
+	}
+	c.Past, c.Median, c.Band = past.String(), median.String(), band.String()+"Z"
+
+	for level := 0.0; level <= levels; level++ {
+		c.Levels = append(c.Levels, Mark{y(level * interval), units.Number(level * interval)})
+	}
+	const minLabelGap = 62
+	for step := range steps {
+		crowded := len(c.Times) > 0 && x(step)-c.Times[len(c.Times)-1].At < minLabelGap
+		if label := s.Label(step); label != "" && !crowded && x(step) < right-minLabelGap/3 {
+			c.Times = append(c.Times, Mark{x(step), label})
+		}
+	}
+	if showCapacity {
+		c.Capacity = &Mark{y(*s.Capacity), "capacity " + units.Number(*s.Capacity)}
+	}
+	return c
+}
+
+// flat adds a level stretch to a path: a new piece from fromX, or one joined to the last.
+func flat(path *strings.Builder, newPiece bool, fromX, toX, y float64) {
+	if newPiece {
+		fmt.Fprintf(path, "M%v %vH%v", fromX, y, toX)
+	} else {
+		fmt.Fprintf(path, "V%vH%v", y, toX)
+	}
+}
+
+// roundInterval returns the first of 1, 2, 5, 10, ... times a power of ten that reaches least.
+func roundInterval(least float64) float64 {
+	if least < 0.001 {
+		return 1
+	}
+	power := math.Pow(10, math.Floor(math.Log10(least)))
+	for _, multiple := range []float64{1, 2, 5} {
+		if multiple*power >= least {
+			return multiple * power
+		}
+	}
+	return 10 * power
+}
+
+// Bars is a laid-out row of small columns, for a table cell.
+type Bars []struct{ X, Y, Width, Height float64 }
+
+// NewBars lays out values, which are not negative, in a drawing of 100 by 18.
+func NewBars(values []float64) Bars {
+	bars := make(Bars, len(values))
+	pitch := min(10, 100/float64(len(values)))
+	for i, value := range values {
+		height := 18 * value / max(slices.Max(values), math.SmallestNonzeroFloat64)
+		bars[i].X, bars[i].Y, bars[i].Width, bars[i].Height = round(float64(i)*pitch), round(18-height), round(0.8*pitch), round(height)
+	}
+	return bars
+}
+
+func round(v float64) float64 { return math.Round(10*v) / 10 }

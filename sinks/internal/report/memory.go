@@ -1,0 +1,153 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"gpucast/internal/results"
+	"gpucast/internal/score"
+	"gpucast/internal/units"
+	"gpucast/schemas"
+)
+
+const worstShown = 10
+
+// Memory compares one resource's limits with its peaks, over successful attempts.
+type Memory struct {
+	Name string
+	// Cases counts the attempts that have both, and Short those whose bound was under their peak.
+	Cases, Short int
+	// In GiB-hours: the limits, the peaks, and the bounds with a second run after each shortfall.
+	Limit, Used, Sized float64
+	// Spread is the attempts' shares by tenths of the limit used, then over it.
+	Spread []Bin
+	Worst  []OverRequest
+	Score  score.SizingScore
+	// Labels counts all the measured peaks by source; Cached of them may include page cache.
+	Labels []Count
+	Cached int
+}
+
+// A Bin is one column of a histogram.
+type Bin struct {
+	Label  string
+	Jobs   int
+	Height float64
+}
+
+// A Count is how many there are of something.
+type Count struct {
+	Name string
+	N    int
+}
+
+// An OverRequest is one user's attempts of one name.
+type OverRequest struct {
+	User, Name string
+	Jobs       int
+	// Limit is the median, and Peak the highest.
+	Limit, Peak int64
+	// Unused is in GiB-hours.
+	Unused float64
+	limits []int64
+}
+
+// Saved returns the share of the limits that the bounds would have freed. It may be negative.
+func (m Memory) Saved() float64 { return 1 - m.Sized/m.Limit }
+
+func (r *Report) newMemory(set *results.Set, attempts []*results.Attempt, resource results.Resource) Memory {
+	cases := set.Cases(resource)
+	m := Memory{Name: resource.Name, Score: score.Sizing(cases, r.SinceMs)}
+	for _, label := range []string{"0–10", "10–20", "20–30", "30–40", "40–50", "50–60", "60–70", "70–80", "80–90", "90–100", "over"} {
+		m.Spread = append(m.Spread, Bin{Label: label})
+	}
+	groups := map[[2]string]*OverRequest{}
+	for _, c := range cases {
+		if c.Job.ArrivalMs() < r.SinceMs {
+			continue
+		}
+		weight := c.Hours() * resource.Copies(c.Job) / float64(units.GiB)
+		m.Cases++
+		m.Limit, m.Used, m.Sized = m.Limit+c.Limit*weight, m.Used+c.Peak*weight, m.Sized+c.Reserved(c.Bound)*weight
+		if c.Bound < c.Peak {
+			m.Short++
+		}
+		if c.Peak > c.Limit {
+			m.Spread[10].Jobs++
+		} else {
+			m.Spread[min(9, int(10*c.Peak/c.Limit))].Jobs++
+		}
+		key := [2]string{c.Job.User, c.Job.Name}
+		g := cmp.Or(groups[key], &OverRequest{User: c.Job.User, Name: c.Job.Name})
+		g.Jobs, g.Peak, g.limits = g.Jobs+1, max(g.Peak, int64(c.Peak)), append(g.limits, int64(c.Limit))
+		g.Unused += max(0, c.Limit-c.Peak) * weight
+		groups[key] = g
+	}
+	tallest := slices.MaxFunc(m.Spread, func(a, b Bin) int { return cmp.Compare(a.Jobs, b.Jobs) }).Jobs
+	for i := range m.Spread {
+		m.Spread[i].Height = float64(m.Spread[i].Jobs) / float64(max(1, tallest))
+	}
+	m.Worst = worst(groups)
+
+	sources := map[string]int{}
+	for _, a := range attempts {
+		if peak := resource.Peak(a.Job); peak != nil {
+			sources[sourceName(peak.Source)]++
+			if peak.MayIncludeCache {
+				m.Cached++
+			}
+		}
+	}
+	m.Labels = counts(sources)
+	return m
+}
+
+func worst(groups map[[2]string]*OverRequest) []OverRequest {
+	var all []OverRequest
+	for _, g := range groups {
+		if g.Unused > 0 {
+			g.Limit = percentile(g.limits, 50)
+			all = append(all, *g)
+		}
+	}
+	slices.SortFunc(all, func(a, b OverRequest) int {
+		return cmp.Or(cmp.Compare(b.Unused, a.Unused), cmp.Compare(a.User, b.User), cmp.Compare(a.Name, b.Name))
+	})
+	return all[:min(len(all), worstShown)]
+}
+
+func sourceName(source string) string {
+	switch source {
+	case schemas.SourceFile:
+		return "the job file"
+	case schemas.SourceMaxRSS:
+		return "sacct's MaxRSS"
+	case schemas.SourceGPUMem:
+		return "sacct's gres/gpumem"
+	case schemas.SourceSamples:
+		return "node samples"
+	}
+	return source
+}
+
+// counts lists a tally, the largest first.
+func counts(tally map[string]int) []Count {
+	var list []Count
+	for _, name := range slices.Sorted(maps.Keys(tally)) {
+		list = append(list, Count{name, tally[name]})
+	}
+	slices.SortStableFunc(list, func(a, b Count) int { return cmp.Compare(b.N, a.N) })
+	return list
+}
+
+// percentile returns the smallest value that percent of the values do not exceed. It sorts them; there must be some.
+func percentile(values []int64, percent int) int64 {
+	slices.Sort(values)
+	return values[(len(values)*percent+99)/100-1]
+}
+
+// HasMemory reports whether any limit could be compared with a peak.
+func (r *Report) HasMemory() bool {
+	return slices.ContainsFunc(r.Memory, func(m Memory) bool { return m.Cases > 0 })
+}

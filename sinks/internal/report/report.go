@@ -1,0 +1,101 @@
+// Package report works out what a run's results mean, and writes that as one
+// self-contained HTML page or as a short text.
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"gpucast/internal/results"
+	"gpucast/schemas"
+)
+
+// Options says what the results are of, and how to show them.
+type Options struct {
+	// About is a caution or description for the top of the page.
+	About string
+	// Sources and Notes describe the input.
+	Sources []Source
+	Notes   []string
+	// Zone is for times on the page and for the start of weeks. Nil is UTC.
+	Zone *time.Location
+	// SinceMs leaves out what happened before it. UntilMs is the end of the input.
+	SinceMs, UntilMs int64
+	// HourZeroMs has, for each cluster whose input counts hours, the time of hour 0.
+	HourZeroMs map[string]int64
+	Version    string
+}
+
+// A Source is one input file.
+type Source struct {
+	Name, Kind    string
+	Rows, Skipped int
+}
+
+// A Report holds every figure that the page and the text show.
+type Report struct {
+	Options
+	Period      string
+	Jobs, Users int
+	Demand      []Demand
+	Memory      []Memory
+	Usage       *Usage
+	Placements  Placements
+	// Lacks says what the input lacks, and what each would add.
+	Lacks []Lack
+}
+
+// New works out the report.
+func New(set *results.Set, options Options) *Report {
+	options.Zone = cmp.Or(options.Zone, time.UTC)
+	r := &Report{Options: options}
+	var attempts []*results.Attempt
+	users := map[string]bool{}
+	fromMs, toMs := schemas.MaxTimeMs, int64(0)
+	for _, a := range set.Attempts() {
+		if a.Job.EndMs != nil && *a.Job.EndMs < r.SinceMs {
+			continue
+		}
+		attempts = append(attempts, a)
+		fromMs, toMs = min(fromMs, a.Job.ArrivalMs()), max(toMs, a.Job.ArrivalMs(), a.Job.GetStartMs(), a.Job.GetEndMs())
+		if a.Job.User != "" {
+			users[a.Job.User] = true
+		}
+	}
+	r.Jobs, r.Users = len(attempts), len(users)
+	r.Usage = r.newUsage(attempts, max(fromMs, r.SinceMs), toMs)
+
+	series := set.Series()
+	for _, s := range series {
+		r.Demand = append(r.Demand, r.newDemand(s, s.Cluster != series[0].Cluster || s.Cluster != series[len(series)-1].Cluster))
+		if len(attempts) == 0 && r.HourZeroMs[s.Cluster] == 0 {
+			fromMs, toMs = min(fromMs, s.FirstMs), max(toMs, s.OriginMs-1)
+		}
+	}
+	if fromMs = max(fromMs, r.SinceMs); fromMs <= toMs {
+		r.Period = r.day(fromMs)
+		if r.day(toMs) != r.Period {
+			r.Period = fmt.Sprintf("%s to %s", r.Period, r.day(toMs))
+		}
+	}
+	for _, resource := range results.Resources() {
+		r.Memory = append(r.Memory, r.newMemory(set, attempts, resource))
+	}
+	r.Placements = newPlacements(attempts)
+	r.Lacks = lacks(set.Attempts(), r.Placements)
+	return r
+}
+
+func (r *Report) time(ms int64) time.Time { return time.UnixMilli(ms).In(r.Zone) }
+
+func (r *Report) day(ms int64) string { return r.time(ms).Format("2 Jan 2006") }
+
+// Skipped returns the number of input rows that were skipped.
+func (r *Report) Skipped() int {
+	n := 0
+	for _, s := range r.Sources {
+		n += s.Skipped
+	}
+	return n
+}
