@@ -10,7 +10,7 @@ import (
 )
 
 // intervalMs is far longer than a live node's, to keep ten weeks quick.
-const intervalMs = 5 * schemas.MinuteMs
+const intervalMs = 15 * schemas.MinuteMs
 
 // A run is a job on one GPU.
 type run struct {

@@ -21,9 +21,9 @@ func (c Case) Hours() float64 {
 	return float64(max(schemas.SecondMs, c.Job.GetEndMs()-cmp.Or(c.Job.GetStartMs(), c.Job.ArrivalMs()))) / float64(schemas.HourMs)
 }
 
-// Reserved returns the bytes that the attempt would have held had it asked for
+// reserved returns the bytes that the attempt would have held had it asked for
 // bound. If that falls short, it pays for it and then for a second run at its limit.
-func (c Case) Reserved(bound float64) float64 {
+func (c Case) reserved(bound float64) float64 {
 	if bound < c.Peak {
 		return bound + max(c.Limit, c.Peak)
 	}
@@ -72,7 +72,7 @@ func (t *tally) add(c Case, estimate, bound float64) {
 	if bound < c.Peak {
 		t.short++
 	}
-	t.waste += (c.Reserved(bound) - c.Peak) * c.Hours()
+	t.waste += (c.reserved(bound) - c.Peak) * c.Hours()
 	t.wasteAtLimit += max(0, c.Limit-c.Peak) * c.Hours()
 }
 

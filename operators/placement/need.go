@@ -11,9 +11,9 @@ import (
 	"gpucast/schemas"
 )
 
-// bound returns an estimate's bound, or nil if it rests on no evidence.
+// bound returns an estimate's bound, or nil if that only repeats the request or the card's size.
 func bound(e *schemas.Estimate) *int64 {
-	if e == nil || (e.LimitBytes != nil && e.EstimateBytes == *e.LimitBytes && e.BoundBytes == *e.LimitBytes) {
+	if e == nil || (e.LimitBytes != nil && e.BoundBytes == *e.LimitBytes) {
 		return nil
 	}
 	return new(e.BoundBytes)

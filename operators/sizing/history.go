@@ -53,6 +53,7 @@ const (
 	routePeer    = "peer"
 	routeName    = "name"
 	routeUser    = "user"
+	routeCluster = "cluster"
 	routeRequest = "request"
 )
 
@@ -80,7 +81,7 @@ func routesOf(job *schemas.Job, scriptHash string) []route {
 	if job.User != "" {
 		routes = append(routes, route{routeUser, "u" + user, "by this user", false})
 	}
-	return routes
+	return append(routes, route{routeCluster, "c", "on this cluster", false})
 }
 
 // remember sets an attempt's label in a history; a nil label removes it.

@@ -27,6 +27,12 @@ const (
 func (o *operator) predict(res resource, routes []route, submitMs int64) (*schemas.Estimate, *state.SizingBasis) {
 	for _, r := range routes {
 		e := o.recall(res.name+"/"+r.key, submitMs)
+		if r.name == routeCluster {
+			if len(e.peaks) > 0 && res.limitBytes != nil {
+				return fromCluster(e, *res.limitBytes), nil
+			}
+			break
+		}
 		if r.name == routeUser {
 			// Another job's kill says too little about this one.
 			e.killedBytes = 0
@@ -52,8 +58,19 @@ func (o *operator) predict(res resource, routes []route, submitMs int64) (*schem
 	}
 	return &schemas.Estimate{
 		EstimateBytes: *res.limitBytes, BoundBytes: *res.limitBytes, LimitBytes: res.limitBytes, Route: routeRequest,
-		Reasons: []string{"no earlier run like this one has a measured peak, so the request is left alone"},
+		Reasons: []string{noEvidence},
 	}, nil
+}
+
+const noEvidence = "no earlier run like this one has a measured peak, so the request is left alone"
+
+// fromCluster sizes a newcomer's job. Other people's jobs give a better guess
+// than the request does, but no grounds to cut it.
+func fromCluster(e evidence, limitBytes int64) *schemas.Estimate {
+	return &schemas.Estimate{
+		EstimateBytes: min(geometricMedian(e.peaks), limitBytes), BoundBytes: limitBytes, LimitBytes: &limitBytes, Route: routeCluster,
+		Reasons: []string{noEvidence, "the estimate is only the median of the cluster's latest jobs"},
+	}
 }
 
 func (o *operator) fromPeaks(out *schemas.Estimate, res resource, r route, e evidence, submitMs int64) {

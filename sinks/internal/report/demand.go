@@ -70,10 +70,10 @@ func (r *Report) newDemand(s *results.Series, nameCluster bool) Demand {
 
 	const hourLayout = "Mon 2 Jan 15:04"
 	peak := slices.Index(f.P50, slices.Max(f.P50))
-	d.Outlook = fmt.Sprintf("%s in the last hour; within %d h, up to %s (%s to %s) at %s", units.Number(*s.Values[end-1]), len(f.P50),
+	d.Outlook = fmt.Sprintf("%s in the last hour; the next %d h peak at %s (band %s to %s), %s", units.Number(*s.Values[end-1]), len(f.P50),
 		units.Number(f.P50[peak]), units.Number(f.P10[peak]), units.Number(f.P90[peak]), at(s.OriginMs+int64(peak)*f.StepMs, hourLayout))
 	if s.Capacity != nil {
-		d.Outlook += ", of " + units.Number(*s.Capacity)
+		d.Outlook += "; capacity " + units.Number(*s.Capacity)
 	}
 	if f.ObservedSteps < youngHours {
 		d.Caution = fmt.Sprintf("Only %s of history: daily and weekly patterns are not learned yet.", units.Count(f.ObservedSteps, "hour"))

@@ -69,10 +69,15 @@ func (r *Report) newMemory(set *results.Set, attempts []*results.Attempt, resour
 		}
 		weight := c.Hours() * resource.Copies(c.Job) / float64(units.GiB)
 		m.Cases++
-		m.Limit, m.Used, m.Sized = m.Limit+c.Limit*weight, m.Used+c.Peak*weight, m.Sized+c.Reserved(c.Bound)*weight
+		reserved := c.Bound
 		if c.Bound < c.Peak {
 			m.Short++
+			// A job that completed over its own request would do so again with no less.
+			if c.Bound < c.Limit {
+				reserved += c.Limit
+			}
 		}
+		m.Limit, m.Used, m.Sized = m.Limit+c.Limit*weight, m.Used+c.Peak*weight, m.Sized+reserved*weight
 		if c.Peak > c.Limit {
 			m.Spread[10].Jobs++
 		} else {

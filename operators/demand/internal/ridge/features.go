@@ -7,7 +7,9 @@ const (
 	lookBack = 4*week + 1
 
 	featureCount = 10
-	triangle     = featureCount * (featureCount + 1) / 2
+	// dayMean is the place of the last day's mean among the features.
+	dayMean  = 2
+	triangle = featureCount * (featureCount + 1) / 2
 )
 
 type vector [featureCount]float64

@@ -24,6 +24,8 @@ const (
 	bandStart = 1.6
 	// bandTail is the share of hours that should fall beyond each edge.
 	bandTail = 0.1
+	// surpriseShare of the last hour's distance from the day's mean is the least error expected.
+	surpriseShare = 0.25
 	// unmade marks a place in the ring for which no forecast was made.
 	unmade = -1
 )
@@ -84,8 +86,10 @@ func learn(head *state.RidgeHead, x vector, change, value, made float64) {
 		if usual > 0 && math.Abs(miss) > usual {
 			weight = usual / math.Abs(miss)
 		}
-		head.Low = track(head.Low, made-value > head.Low*usual && miss != 0)
-		head.High = track(head.High, value-made > head.High*usual && miss != 0)
+		// An exact hit, as in an idle partition, says nothing about how wide misses are.
+		if miss != 0 {
+			head.Low, head.High = track(head.Low, -miss > head.Low*usual), track(head.High, miss > head.High*usual)
+		}
 		head.ErrorSum = errorForgetting*head.ErrorSum + math.Abs(miss)
 		head.ErrorWeight = errorForgetting*head.ErrorWeight + 1
 	}
@@ -139,8 +143,10 @@ func push(m *state.RidgeModel, value float64) Band {
 		if head.ErrorWeight > 0 {
 			usual = usualError(head)
 		}
+		// After a quiet spell past errors are tiny, and say nothing about a sudden change.
+		spread := max(usual, surpriseShare*math.Abs(x[dayMean]))
 		head.Made[(m.Steps+int64(i))%int64(i+1)] = float32(forecast)
-		band.P10[i], band.P50[i], band.P90[i] = max(0, forecast-head.Low*usual), forecast, forecast+head.High*usual
+		band.P10[i], band.P50[i], band.P90[i] = max(0, forecast-head.Low*spread), forecast, forecast+head.High*spread
 	}
 	return band
 }
