@@ -1,5 +1,5 @@
 version: v2
 plugins:
-  - local: .tools/protoc-gen-go
+  - local: [go, run, google.golang.org/protobuf/cmd/protoc-gen-go]
     out: .
     opt: paths=source_relative

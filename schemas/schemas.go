@@ -20,6 +20,9 @@ const (
 	DayMs          = 24 * HourMs
 )
 
+// NodeWindowMs is the length of a [NodeWindow].
+const NodeWindowMs = 5 * MinuteMs
+
 // Encode stamps r with the current version and returns its wire form. Equal
 // records give equal bytes.
 func Encode(r *Record) ([]byte, error) {

@@ -124,11 +124,13 @@ func mergeAttempts(rows []*schemas.Job) []*schemas.Job {
 			jobs[last] = fillFrom(row, jobs[last])
 		default:
 			stated, row.Attempt = row.Attempt, max(row.Attempt, jobs[last].Attempt+1)
-			// It cannot have waited while the attempt before it ran.
-			if endMs := jobs[last].GetEndMs(); endMs > row.GetEligibleMs() && endMs <= lastSeenMs(row) {
-				row.EligibleMs = &endMs
-			}
 			jobs = append(jobs, row)
+		}
+	}
+	// An attempt cannot have waited while the one before it ran.
+	for i := 1; i < len(jobs); i++ {
+		if endMs := jobs[i-1].GetEndMs(); sameJob(jobs[i-1], jobs[i]) == 0 && endMs > jobs[i].GetEligibleMs() && endMs <= lastSeenMs(jobs[i]) {
+			jobs[i].EligibleMs = &endMs
 		}
 	}
 	return jobs

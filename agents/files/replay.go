@@ -84,7 +84,7 @@ func (r *Replay) UntilMs() int64 {
 	return untilMs
 }
 
-// Len returns about how many records there are, for showing progress.
+// Len returns the number of records other than heartbeats, for showing progress.
 func (r *Replay) Len() int {
 	n := 0
 	for _, t := range r.timelines {
@@ -105,59 +105,69 @@ func (r *Replay) Records() iter.Seq[*schemas.Record] {
 	}
 }
 
-// closingMs is long enough after the last event for every window and label to close.
+// closingMs is long enough after the last event for every label to become final.
 const closingMs = 10 * schemas.MinuteMs
 
-func (t *timeline) play(yield func(*schemas.Record) bool) bool {
-	send := func(timeMs int64, r *schemas.Record) bool {
-		timeMs = min(timeMs, schemas.MaxTimeMs)
-		r.Cluster, r.TimeMs, r.CompleteThroughMs = t.cluster, timeMs, &timeMs
-		return yield(r)
-	}
-	heartbeat := func(timeMs int64, node string) bool {
-		return send(timeMs, &schemas.Record{Body: &schemas.Record_Heartbeat{Heartbeat: &schemas.Heartbeat{Node: node}}})
-	}
-	clockMs := t.moments[0].timeMs
-	for _, node := range t.nodes {
-		if !send(clockMs, &schemas.Record{Body: &schemas.Record_Node{Node: node}}) {
-			return false
-		}
-	}
-	sampled, lastSamples := t.indexSamples()
-	for _, m := range t.moments {
-		if !send(m.timeMs, t.record(m, sampled)) {
-			return false
-		}
-		if m.kind != atSample {
-			clockMs = m.timeMs
-			continue
-		}
-		if node := t.samples[m.index].GetSample().Node; lastSamples[node] == m.index && !heartbeat(m.timeMs+closingMs, node) {
-			return false
-		}
-		// Samples move only their node's clock. The cluster's follows a little behind, once the nodes' windows have closed.
-		if hourMs := schemas.Floor(m.timeMs-1, schemas.HourMs); hourMs > clockMs {
-			if clockMs = hourMs; !heartbeat(clockMs, "") {
-				return false
-			}
-		}
-	}
-	return heartbeat(t.moments[len(t.moments)-1].timeMs+closingMs, "")
+// A player sends one timeline's records.
+type player struct {
+	cluster string
+	yield   func(*schemas.Record) bool
+	stopped bool
+	// sampled has the jobs that samples have named so far.
+	sampled map[string]bool
+	// reporting has the nodes with samples in the window that ends at windowEndMs.
+	reporting   map[string]bool
+	windowEndMs int64
 }
 
-// indexSamples returns the jobs that have samples, and the index of each node's last sample.
-func (t *timeline) indexSamples() (sampled map[string]bool, last map[string]int32) {
-	sampled, last = map[string]bool{}, map[string]int32{}
+func (t *timeline) play(yield func(*schemas.Record) bool) bool {
+	p := &player{cluster: t.cluster, yield: yield, sampled: map[string]bool{}, reporting: map[string]bool{}}
+	p.heartbeat(t.moments[0].timeMs, "")
+	for _, node := range t.nodes {
+		p.send(t.moments[0].timeMs, &schemas.Record{Body: &schemas.Record_Node{Node: node}})
+	}
 	for _, m := range t.moments {
-		if m.kind == atSample {
-			sample := t.samples[m.index].GetSample()
-			last[sample.Node] = m.index
+		if p.stopped {
+			return false
+		}
+		if m.timeMs > p.windowEndMs || (m.timeMs == p.windowEndMs && m.kind != atSample) {
+			p.closeWindow()
+		}
+		r := t.record(m, p.sampled)
+		if sample := r.GetSample(); sample != nil {
+			p.reporting[sample.Node], p.windowEndMs = true, schemas.Ceil(m.timeMs, schemas.NodeWindowMs)
 			for _, job := range sample.Jobs {
-				sampled[job.JobId] = true
+				p.sampled[job.JobId] = true
 			}
 		}
+		p.send(m.timeMs, r)
 	}
-	return sampled, last
+	p.closeWindow()
+	p.heartbeat(t.moments[len(t.moments)-1].timeMs+closingMs, "")
+	return !p.stopped
+}
+
+// closeWindow moves the nodes' clocks past their window before the cluster's
+// gets there, so that an hour closes with all of its samples.
+func (p *player) closeWindow() {
+	if len(p.reporting) == 0 {
+		return
+	}
+	for _, node := range slices.Sorted(maps.Keys(p.reporting)) {
+		p.heartbeat(p.windowEndMs+1, node)
+	}
+	clear(p.reporting)
+	p.heartbeat(p.windowEndMs, "")
+}
+
+func (p *player) heartbeat(timeMs int64, node string) {
+	p.send(timeMs, &schemas.Record{Body: &schemas.Record_Heartbeat{Heartbeat: &schemas.Heartbeat{Node: node}}})
+}
+
+func (p *player) send(timeMs int64, r *schemas.Record) {
+	timeMs = min(timeMs, schemas.MaxTimeMs)
+	r.Cluster, r.TimeMs, r.CompleteThroughMs = p.cluster, timeMs, &timeMs
+	p.stopped = p.stopped || !p.yield(r)
 }
 
 func (t *timeline) record(m moment, sampled map[string]bool) *schemas.Record {

@@ -21,8 +21,8 @@ type span struct{ fromMs, untilMs int64 }
 // The kinds of moment, in the order that they take within one millisecond.
 // Submissions come before ends, so that none can see a job that ends as it arrives.
 const (
-	atGap = iota
-	atSample
+	atSample = iota
+	atGap
 	atSubmit
 	atRelease
 	atEnd

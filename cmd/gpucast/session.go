@@ -62,7 +62,10 @@ func (s *session) replayThen(config pipeline.Config, replay *files.Replay, last 
 	s.progress = startProgress(s.stderr, "replaying", int64(replay.Len()), false)
 	records := func(yield func(*schemas.Record) bool) {
 		for r := range replay.Records() {
-			if s.progress.add(1); !yield(r) {
+			if r.GetHeartbeat() == nil {
+				s.progress.add(1)
+			}
+			if !yield(r) {
 				return
 			}
 		}

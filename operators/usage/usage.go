@@ -13,9 +13,6 @@ import (
 )
 
 const (
-	// WindowMs is the length of a node window.
-	WindowMs = 5 * schemas.MinuteMs
-
 	// A run ends when it misses this many samples, and at least minSilenceMs has passed.
 	missedSamples = 3
 	minSilenceMs  = schemas.MinuteMs
@@ -52,14 +49,14 @@ func (o *operator) Step(r *schemas.Record) {
 		return
 	}
 	// A sample's time is the end of its interval, so one on a boundary belongs to the window before.
-	endMs := schemas.Ceil(r.TimeMs, WindowMs)
+	endMs := schemas.Ceil(r.TimeMs, schemas.NodeWindowMs)
 	window := o.window.Get("")
 	if window != nil && endMs > window.EndMs {
 		o.closeWindow()
 		window = nil
 	}
 	if window == nil {
-		window = &state.UsageWindow{EndMs: max(endMs, schemas.Ceil(o.env.ClockMs(), WindowMs)), Cluster: r.Cluster, Node: sample.Node}
+		window = &state.UsageWindow{EndMs: max(endMs, schemas.Ceil(o.env.ClockMs(), schemas.NodeWindowMs)), Cluster: r.Cluster, Node: sample.Node}
 	}
 	if endMs == window.EndMs {
 		o.addGPUs(window, r.TimeMs, sample)
@@ -149,7 +146,7 @@ func (o *operator) endRun(cluster string, timeMs int64, run *state.UsageRun) {
 func (o *operator) closeWindow() {
 	window := o.window.Get("")
 	o.window.Delete("")
-	out := &schemas.NodeWindow{Node: window.Node, FromMs: window.EndMs - WindowMs, Gpus: window.Gpus}
+	out := &schemas.NodeWindow{Node: window.Node, FromMs: window.EndMs - schemas.NodeWindowMs, Gpus: window.Gpus}
 	for key, run := range o.runs.Scan("") {
 		if run.ExpiresMs < window.EndMs {
 			o.runs.Delete(key)

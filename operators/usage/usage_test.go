@@ -51,7 +51,7 @@ func TestPeaksArePerGPUAndCoverageLeavesOutMissedSamples(t *testing.T) {
 func TestMissingReadingsStayMissing(t *testing.T) {
 	rig := streamtest.New(t, usage.New())
 	send(rig, 10, []*schemas.GpuSample{{Gpu: &schemas.Gpu{Uuid: "A"}}}, &schemas.JobSample{JobId: "7", Ended: true, Gpus: []*schemas.JobGpu{{Uuid: "A"}}})
-	rig.Advance(usage.WindowMs + 1)
+	rig.Advance(schemas.NodeWindowMs + 1)
 	u, w := streamtest.Last(rig, (*schemas.Record).GetJobUsage), streamtest.Last(rig, (*schemas.Record).GetNodeWindow)
 	if u.PeakMemBytes != nil || u.Gpus[0].PeakBytes != nil || w.Gpus[0].PeakBytes != nil || w.Gpus[0].MeasuredMs != 0 {
 		t.Errorf("got %v and %v", u, w)

@@ -62,8 +62,12 @@ func fits(column, text string) bool {
 
 // elastic reports whether the column's values may hold the delimiter.
 func (l *layout) elastic(column string) bool {
-	return slices.Contains(freeText, column) ||
-		(l.delimiter == "," && (strings.Contains(column, "tres") || column == "nodelist" || column == "flags"))
+	return slices.Contains(freeText, column) || l.isList(column)
+}
+
+// isList reports whether the column holds lists that are separated by the delimiter.
+func (l *layout) isList(column string) bool {
+	return l.delimiter == "," && (strings.Contains(column, "tres") || column == "nodelist" || column == "flags")
 }
 
 // assemble returns the cells of the row that starts at first.
@@ -143,7 +147,12 @@ func (l *layout) idOf(line string) string {
 // realign shares out a row's extra parts among its elastic columns. It fails unless
 // the leanest and the greediest ways to do so agree on everything but free text.
 func (l *layout) realign(parts []string) ([]string, error) {
-	lean, greedy := l.share(parts, false), l.share(parts, true)
+	// Lists always hold commas, and free text only now and then.
+	elastic := l.isList
+	if l.share(parts, elastic, false) == nil {
+		elastic = l.elastic
+	}
+	lean, greedy := l.share(parts, elastic, false), l.share(parts, elastic, true)
 	if lean == nil {
 		return nil, fmt.Errorf("the row has %d fields, and the header %d", len(parts), len(l.columns))
 	}
@@ -156,7 +165,7 @@ func (l *layout) realign(parts []string) ([]string, error) {
 }
 
 // share returns the first way to make the columns from the parts in which every cell fits, or nil.
-func (l *layout) share(parts []string, greedy bool) []string {
+func (l *layout) share(parts []string, elastic func(column string) bool, greedy bool) []string {
 	cells := make([]string, len(l.columns))
 	deadEnds := map[[2]int]bool{}
 	var fill func(column, extra int) bool
@@ -165,7 +174,7 @@ func (l *layout) share(parts []string, greedy bool) []string {
 			return column == len(cells) && extra == 0
 		}
 		from, most := len(parts)-(len(cells)-column)-extra, 0
-		if l.elastic(l.columns[column]) {
+		if elastic(l.columns[column]) {
 			most = extra
 		}
 		for i := 0; i <= most; i++ {

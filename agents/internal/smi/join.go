@@ -105,7 +105,7 @@ func (j *Joined) addProcesses(h host, node *schemas.Node, jobs *roster, processe
 				current = &run{}
 				runs[id] = current
 				if processesAreJobs {
-					current.job = processJob(id, r, node, p.timeMs-p.intervalMs)
+					current.job = processJob(id, r, node, max(p.timeMs-p.intervalMs, schemas.MinTimeMs))
 					j.Jobs = append(j.Jobs, current.job)
 				}
 			}

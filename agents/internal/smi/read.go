@@ -108,7 +108,8 @@ func readRow(f *scan.File, row scan.Row, ofProcess bool, previousMs int64) (read
 		fields.Check("timestamp", errors.New("it is missing"))
 	}
 	check := schemas.Sample{Node: cmp.Or(r.host, "node"), IntervalMs: 1, Gpus: []*schemas.GpuSample{{Gpu: r.gpu, UsedBytes: r.usedBytes, Busy: r.busy}}}
-	return r, cmp.Or(fields.Err, check.Validate())
+	job := schemas.Job{JobId: cmp.Or(r.jobID, r.host+":"+r.pid), User: r.user, Name: r.program, StartMs: &r.timeMs}
+	return r, cmp.Or(fields.Err, check.Validate(), job.Validate())
 }
 
 // unnamedGPU stands in for a device's UUID where a log names no device.

@@ -60,7 +60,7 @@ func lacks(attempts []*results.Attempt, placements Placements) []Lack {
 	add(placements.NoInventory > 0, "node inventory", "a node and GPUs for each job, and capacity beside each forecast",
 		"give the output of `scontrol show node` as another file")
 	add(none(func(j *schemas.Job) bool { return j.ScriptHash != "" }), "job scripts", "sizing by exact script, which tells apart jobs that share a name",
-		"give the output of `sacct -B` as another file, or a script field in the job file")
+		"give the output of `sacct -B -j IDS` as another file, or a script field in the job file")
 	add(none(func(j *schemas.Job) bool { return j.PeakMem != nil }), "RAM peaks", "RAM sizings and savings",
 		"export MaxRSS and TRESUsageInTot, without sacct's -X")
 	add(none(func(j *schemas.Job) bool { return j.MemRequestBytes != nil }), "RAM requests", "requested against used RAM", "export ReqMem and AllocTRES")

@@ -1,0 +1,75 @@
+version: "2"
+run:
+  build-tags: [integration]
+linters:
+  default: standard
+  enable: [bodyclose, depguard, errorlint, exhaustive, forbidigo, gocritic, misspell, nilerr, noctx, nolintlint, revive, unconvert, unparam]
+  settings:
+    exhaustive:
+      default-signifies-exhaustive: true
+    nolintlint:
+      require-explanation: true
+    forbidigo:
+      forbid:
+        - {pattern: '^(fmt\.(Print|Scan).*|print|println)$', msg: "write to the session's streams; operators do no I/O at all"}
+    # The import rules of docs/architecture.md. Tests are free of them.
+    depguard:
+      rules:
+        schemas:
+          files: ["**/schemas/*.go", "!$test"]
+          deny:
+            - {pkg: gpucast, desc: schemas import nothing of ours}
+        streams:
+          files: ["**/streams/*.go", "**/streams/**/*.go", "!$test"]
+          deny:
+            - &no-operators {pkg: gpucast/operators, desc: only internal/pipeline joins operators to the rest}
+            - &no-agents {pkg: gpucast/agents, desc: parts meet only through records}
+            - &no-sinks {pkg: gpucast/sinks, desc: parts meet only through records}
+            - &no-pipeline {pkg: gpucast/internal/pipeline, desc: it is not a leaf}
+            - &no-backtest {pkg: gpucast/internal/backtest, desc: it is not a leaf}
+            - &no-demo {pkg: gpucast/internal/demo, desc: it is not a leaf}
+        agents:
+          files: ["**/agents/**/*.go", "!$test"]
+          deny:
+            - &no-streams {pkg: gpucast/streams, desc: parts meet only through records}
+            - *no-operators
+            - *no-sinks
+            - *no-pipeline
+            - *no-backtest
+            - *no-demo
+        sinks:
+          files: ["**/sinks/**/*.go", "!$test"]
+          deny: [*no-streams, *no-operators, *no-agents, *no-pipeline, *no-backtest, *no-demo]
+        leaves:
+          files:
+            - "${config-path}/internal/**/*.go"
+            - "!**/internal/{pipeline,backtest,demo,streamtest}/*.go"
+            - "!$test"
+          deny: [*no-streams, *no-operators, *no-agents, *no-sinks, *no-pipeline, *no-backtest, *no-demo]
+        # Operators and the leaves that they use are pure: no clock, I/O, goroutines or randomness.
+        operators:
+          files: ["**/operators/**/*.go", "**/internal/{conformal,fingerprint,units}/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - cmp$
+            - crypto/sha256$
+            - encoding/binary$
+            - fmt$
+            - math$
+            - slices$
+            - strconv$
+            - strings$
+            - github.com/dustin/go-humanize$
+            - google.golang.org/protobuf/
+            - gpucast/internal/conformal$
+            - gpucast/internal/fingerprint$
+            - gpucast/internal/units$
+            - gpucast/operators/demand/internal/
+            - gpucast/operators/placement/internal/
+            - gpucast/schemas
+            - gpucast/streams$
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

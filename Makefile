@@ -1,0 +1,47 @@
+# Needs only Go. The pinned tools are built into .tools on first use.
+BUF_VERSION := v1.75.0
+GOLANGCI_LINT_VERSION := v2.15.0
+
+BUF := .tools/buf-$(BUF_VERSION)/buf
+GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+.PHONY: build demo test test-integration bench lint vet generate check-generated
+
+build:
+	go build -o bin/gpucast ./cmd/gpucast
+
+demo:
+	go run ./cmd/gpucast demo
+
+test:
+	go test ./...
+
+# Needs Chromium on the PATH, or its path in CHROMIUM.
+test-integration:
+	go test -count=1 -tags integration -run '^TestBrowser' ./tests
+
+bench:
+	go test -run '^$$' -bench . ./tests
+
+lint: $(GOLANGCI_LINT) $(BUF)
+	$(GOLANGCI_LINT) run
+	$(BUF) lint
+
+vet:
+	go vet -tags integration ./...
+
+generate: $(BUF)
+	$(BUF) generate
+
+check-generated: $(BUF)
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && $(BUF) generate --output "$$fresh" && \
+	for file in $$({ find schemas -name '*.pb.go'; cd "$$fresh" && find schemas -type f; } | sort -u); do \
+		cmp -s "$$file" "$$fresh/$$file" || { echo "$$file is out of date: run make generate"; exit 1; }; \
+	done
+	go mod tidy -diff
+
+$(BUF):
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/bufbuild/buf/cmd/buf@$(BUF_VERSION)
+
+$(GOLANGCI_LINT):
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

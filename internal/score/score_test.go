@@ -1,0 +1,51 @@
+package score_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"gpucast/internal/score"
+	"gpucast/schemas"
+)
+
+func TestDemandErrorsAgainstAWorkedExample(t *testing.T) {
+	d := score.NewDemand(2)
+	for hour := range 168 {
+		d.Observe(new(float64(hour % 24)))
+	}
+	// The last value is 23, and yesterday was 0 then 1. Only 30 is a burst.
+	d.Forecast(&schemas.Forecast{P10: []float64{0, 0}, P50: []float64{5, 26}, P90: []float64{9, 29}})
+	d.Observe(new(2.0))
+	if d.Score().Points != 0 {
+		t.Error("scored before its horizon had passed")
+	}
+	d.Observe(new(30.0))
+	want := score.DemandScore{
+		Points: 2, Coverage: 0.5,
+		Model:     score.Errors{MAE: 3.5, RMSE: math.Sqrt(12.5), BurstMAE: 4},
+		LastValue: score.Errors{MAE: 14, RMSE: math.Sqrt(245), BurstMAE: 7},
+		Yesterday: score.Errors{MAE: 15.5, RMSE: math.Sqrt(422.5), BurstMAE: 29},
+	}
+	if got := d.Score(); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	d.Forecast(&schemas.Forecast{P10: []float64{0, 0}, P50: []float64{9, 9}, P90: []float64{9, 9}})
+	d.Observe(nil)
+	d.Observe(nil)
+	if got := score.MeanDemand([]score.DemandScore{d.Score(), score.NewDemand(2).Score()}); got != want {
+		t.Errorf("missing hours or an unscored series changed the score: %+v", got)
+	}
+}
+
+func TestTheSizingBaselineSeesOnlyJobsThatHaveEnded(t *testing.T) {
+	job := func(submitMs, endMs int64, peak float64) score.Case {
+		return score.Case{Job: &schemas.Job{Name: "x", SubmitMs: &submitMs, EndMs: &endMs}, Limit: 100, Peak: peak, Estimate: peak, Bound: peak}
+	}
+	// The second is submitted as the first ends, so the baseline gives it the limit; the third gets 25.
+	got := score.Sizing([]score.Case{job(1, 2, 25), job(2, 9, 25), job(3, 9, 50)}, 2)
+	figures := []float64{got.Baseline.MAE, got.Baseline.Log2, got.Baseline.Shortfall, got.Model.MAE, got.Model.WasteLeft}
+	if got.Jobs != 2 || !slices.Equal(figures, []float64{0.5, 1.5, 0.5, 0, 0}) {
+		t.Errorf("got %+v", got)
+	}
+}

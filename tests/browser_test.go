@@ -1,0 +1,91 @@
+//go:build integration
+
+package tests
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"gpucast/agents/files"
+	"gpucast/internal/demo"
+	sink "gpucast/sinks/files"
+)
+
+// A view is what a browser makes of the report.
+type view struct {
+	Text                     string
+	Fetched, Planted, Charts int
+	Overflows                bool
+}
+
+const lookAtPage = `({
+	Text: document.body.innerText,
+	Fetched: performance.getEntriesByType("resource").length,
+	Planted: document.querySelectorAll("script, img, iframe").length,
+	Charts: [...document.querySelectorAll("svg.chart")].filter(svg => ["past", "median", "band"].every(name => {
+		const box = svg.querySelector("." + name).getBBox();
+		return box.width > 0 && box.y >= 0 && box.x + box.width <= 900 && box.y + box.height <= 230;
+	})).length,
+	Overflows: document.documentElement.scrollWidth > innerWidth,
+})`
+
+// look opens an input's report in Chromium, which must be on the PATH or named by $CHROMIUM.
+func look(t *testing.T, in *files.Input, width int64) view {
+	t.Helper()
+	dir := t.TempDir()
+	must(sink.Write(dir, collect(t, in), sink.Options{UntilMs: in.Replay(0).UntilMs()}))
+
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
+		chromedp.WSURLReadTimeout(time.Minute))
+	if path := os.Getenv("CHROMIUM"); path != "" {
+		options = append(options, chromedp.ExecPath(path))
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	ctx, stop := chromedp.NewExecAllocator(ctx, options...)
+	defer stop()
+	ctx, closeTab := chromedp.NewContext(ctx)
+	defer closeTab()
+	var v view
+	err := chromedp.Run(ctx, chromedp.EmulateViewport(width, 900), chromedp.Navigate("file://"+filepath.Join(dir, "report.html")), chromedp.Evaluate(lookAtPage, &v))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if v.Fetched > 0 || v.Planted > 0 || v.Overflows {
+		t.Errorf("%d resources fetched, %d elements planted, overflows: %t", v.Fetched, v.Planted, v.Overflows)
+	}
+	for _, slip := range []string{"NaN", "Inf%", "ZgotmplZ", "<nil>", "%!"} {
+		if strings.Contains(v.Text, slip) {
+			t.Errorf("the page shows %q", slip)
+		}
+	}
+	return v
+}
+
+func TestBrowserDrawsTheDemosReport(t *testing.T) {
+	v := look(t, must(demo.Input()), 1200)
+	if v.Charts != 2 {
+		t.Errorf("%d charts are drawn", v.Charts)
+	}
+	for _, want := range []string{"13,209", "The worst over-requests", "By GPU model", "Wait p95", "Same hour yesterday"} {
+		if !strings.Contains(v.Text, want) {
+			t.Errorf("the page does not show %q", want)
+		}
+	}
+}
+
+func TestBrowserShowsUsersTextAsTextOnAPhone(t *testing.T) {
+	const markup = `</svg></table><img src=x onerror=alert(1)>`
+	long := strings.Repeat("w", 300)
+	v := look(t, read("job_id,user,name,account,partition,gpu_model,start,end,gpus,mem_request_bytes,peak_mem_bytes\n"+
+		"1,"+long+strings.Repeat(","+markup, 4)+",2026-03-02T00:00:00Z,2026-03-02T05:00:00Z,1,9G,1G\n"), 390)
+	if n := strings.Count(v.Text, markup); n < 4 || v.Charts != 1 {
+		t.Errorf("the text is shown %d times, with %d charts", n, v.Charts)
+	}
+}

@@ -1,0 +1,39 @@
+// Package tests holds the tests that cross packages: the whole pipeline, the command, and the report in a browser.
+package tests
+
+import (
+	"io"
+	"slices"
+	"strings"
+	"testing"
+
+	"gpucast/agents/files"
+	"gpucast/internal/pipeline"
+	"gpucast/schemas"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// read reads each text as a file.
+func read(texts ...string) *files.Input {
+	return must(files.Read(texts, files.Options{Strict: true, Open: func(text string) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(text)), nil }}))
+}
+
+// run returns every result of an input.
+func run(t testing.TB, in *files.Input) []*schemas.Record {
+	t.Helper()
+	var out []*schemas.Record
+	must(pipeline.Run(t.Context(), pipeline.Config{}, in.Replay(0).Records(), func(r *schemas.Record) error {
+		out = append(out, r)
+		return nil
+	}))
+	if i := slices.IndexFunc(out, func(r *schemas.Record) bool { return r.GetRejected() != nil }); i >= 0 {
+		t.Fatalf("rejected: %s", out[i].GetRejected().Reason)
+	}
+	return out
+}
