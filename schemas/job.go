@@ -65,14 +65,17 @@ func (p *Peak) Trusted() bool {
 	return p.GetBytes() > 0 && (p.Coverage == nil || *p.Coverage >= minCoverage)
 }
 
-// HashScript identifies a script's text. Line endings and white space around
-// the whole do not count. A blank script has no hash.
+// HashScript identifies a script's text. White space at the ends of lines and
+// around the whole does not count. A blank script has no hash.
 func HashScript(script string) string {
-	script = strings.TrimSpace(strings.ReplaceAll(script, "\r\n", "\n"))
-	if script == "" {
+	var text []byte
+	for line := range strings.Lines(strings.TrimSpace(script)) {
+		text = append(append(text, strings.TrimRight(line, " \t\r\n")...), '\n')
+	}
+	if len(text) == 0 {
 		return ""
 	}
-	sum := sha256.Sum256([]byte(script))
+	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:12])
 }
 

@@ -13,7 +13,7 @@ const (
 	MinTimeMs      int64 = 946_684_800_000   // 2000-01-01
 	MaxTimeMs      int64 = 7_258_118_400_000 // 2200-01-01
 	MaxScriptBytes       = 64 << 10
-	MaxJobNodes          = 4096
+	MaxJobNodes          = 16_384
 	MaxNodeGPUs          = 256
 
 	maxTextBytes     = 4096

@@ -52,11 +52,10 @@ func look(t *testing.T, in *files.Input, width int64) view {
 	defer stop()
 	ctx, closeTab := chromedp.NewContext(ctx)
 	defer closeTab()
-	var v view
-	err := chromedp.Run(ctx, chromedp.EmulateViewport(width, 900), chromedp.Navigate("file://"+filepath.Join(dir, "report.html")), chromedp.Evaluate(lookAtPage, &v))
-	if err != nil {
+	if err := chromedp.Do(ctx, chromedp.EmulateViewport(width, 900), chromedp.Navigate("file://"+filepath.Join(dir, "report.html"))); err != nil {
 		t.Fatal(err)
 	}
+	v := must(chromedp.Run(ctx, chromedp.Evaluate[view](lookAtPage)))
 	if v.Fetched > 0 || v.Planted > 0 || v.Overflows {
 		t.Errorf("%d resources fetched, %d elements planted, overflows: %t", v.Fetched, v.Planted, v.Overflows)
 	}

@@ -60,10 +60,7 @@ func TestASnapshotAndRestoreAfterEveryRecordChangesNothing(t *testing.T) {
 	var results [2][]*schemas.Record
 	var states [2]map[string][]streams.Change
 	for i, restoring := range []bool{false, true} {
-		sink := func(r *schemas.Record) error {
-			results[i] = append(results[i], r)
-			return nil
-		}
+		sink := appendTo(&results[i])
 		host := local.New(stages, sink)
 		for r := range randomCluster(3, 150).Replay(0).Records() {
 			if err := host.Publish(r); err != nil {

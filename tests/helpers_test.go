@@ -24,14 +24,18 @@ func read(texts ...string) *files.Input {
 	return must(files.Read(texts, files.Options{Strict: true, Open: func(text string) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(text)), nil }}))
 }
 
+func appendTo(list *[]*schemas.Record) func(*schemas.Record) error {
+	return func(r *schemas.Record) error {
+		*list = append(*list, r)
+		return nil
+	}
+}
+
 // run returns every result of an input.
 func run(t testing.TB, in *files.Input) []*schemas.Record {
 	t.Helper()
 	var out []*schemas.Record
-	must(pipeline.Run(t.Context(), pipeline.Config{}, in.Replay(0).Records(), func(r *schemas.Record) error {
-		out = append(out, r)
-		return nil
-	}))
+	must(pipeline.Run(t.Context(), pipeline.Config{}, in.Replay(0).Records(), appendTo(&out)))
 	if i := slices.IndexFunc(out, func(r *schemas.Record) bool { return r.GetRejected() != nil }); i >= 0 {
 		t.Fatalf("rejected: %s", out[i].GetRejected().Reason)
 	}

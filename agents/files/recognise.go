@@ -123,6 +123,7 @@ var nearMisses = []struct {
 	{regexp.MustCompile(`^\d+(_\S+?)?(\.\w+)?[|\x1f]`), "it looks like Slurm output with no header; export with sacct, without -n"},
 	{regexp.MustCompile(`NVIDIA-SMI \d|NVSMI LOG`), "it is nvidia-smi's report for people; log with --query-gpu=... --format=csv"},
 	{regexp.MustCompile(`^\s*sacct: `), "it holds an error from sacct"},
+	{regexp.MustCompile(`(?i)^.*[,;\t]"?(time|hour|timestamp)"?\s*([,;\t]|\n)`), "if it is a demand series, its time must be the first column"},
 	{regexp.MustCompile(`^#!`), "it is a script; `gpucast advise` sizes one"},
 	{regexp.MustCompile(`^\s*[\[{]`), `it is JSON, but neither Slurm's nor a job file, whose objects have a "job_id"`},
 }
@@ -131,7 +132,7 @@ func unknownKind(f *scan.File) error {
 	first, _, _ := strings.Cut(strings.TrimSpace(f.Head), "\n")
 	for _, miss := range nearMisses {
 		if miss.start.MatchString(f.Head) {
-			return fmt.Errorf("%s (it starts with %s)", miss.advice, scan.Quote(first))
+			return fmt.Errorf("it is of no known kind: %s (it starts with %s)", miss.advice, scan.Quote(first))
 		}
 	}
 	return errors.New("it is of no known kind: not a job file, sacct output, an nvidia-smi CSV log, a node inventory or a demand series (it starts with " +

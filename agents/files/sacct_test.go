@@ -200,7 +200,7 @@ func TestARealSlurmsTextAndJSONAgree(t *testing.T) {
 	}
 	text := load("sacct.txt")
 	header, _, _ := strings.Cut(text, "\n")
-	if !strings.HasSuffix(files.SacctCommand, " "+strings.ReplaceAll(header, "|", ",")) {
+	if _, fields, _ := strings.Cut(files.SacctCommand, " -o "); fields != strings.ReplaceAll(header, "|", ",") {
 		t.Error("the recommended command's fields have not been tried on a real Slurm; capture sacct.txt again")
 	}
 	fromText := read(t, text, load("sacct-scripts.txt"), load("nodes.txt"))

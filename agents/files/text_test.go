@@ -49,6 +49,8 @@ func TestFilesAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
 		"Windows-1252":    replaced("é", "\xe9"),
 		"CRLF":            replaced("\n", "\r\n"),
 		"CR":              replaced("\n", "\r"),
+		"CR between rows": replaced("script\n", "script\r", "\n2,", "\r2,"),
+		"Python's NaN":    strings.Replace(want, `"name": "x"`, `"name": "x", "cpus": NaN, "note": "a \" NaN"`, 1),
 		"semicolons":      replaced(",", ";", "1.5", "1,5", "2097152", "2.097.152"),
 		"tabs":            replaced(",", "\t"),
 		"header spelling": replaced("job_id,name,submit", " Job ID ,NAME,Submit"),
@@ -113,6 +115,7 @@ func TestAFileThatCannotBeReadSaysWhy(t *testing.T) {
 		"none of its rows":                    "job_id,submit\n1,soon\n",
 		"two columns named":                   "job_id,submit,submit\n1,2026-03-01,2026-03-02\n",
 		"a row for each hour":                 "date,a\n2026-03-01,1\n2026-03-02,1\n2026-03-03,1\n",
+		"must be the first column":            "a,time\n1.5,2026-03-01T00:00:00Z\n",
 		"no four-digit year":                  "job_id,submit\n1,01/02/26\n",
 	} {
 		_, _, err := tryRead(files.Options{}, text)

@@ -103,7 +103,7 @@ func (s *session) open(path string) (io.ReadCloser, error) {
 	if path == "-" && term.IsTerminal(int(os.Stdin.Fd())) {
 		s.warn("reading from the terminal; end with Ctrl-D")
 	}
-	s.progress = startProgress(s.stderr, "reading "+path, size, true)
+	s.progress = startProgress(s.stderr, "reading "+path, size)
 	return progressReader{source, s.progress}, nil
 }
 

@@ -25,15 +25,14 @@ type progress struct {
 	out         io.Writer
 	label       string
 	done, total int64
-	ofBytes     bool
 	next        time.Time
 	terminal    bool
 	bar         *progressbar.ProgressBar
 }
 
-// startProgress begins some work. Its total is -1 if unknown.
-func startProgress(out io.Writer, label string, total int64, ofBytes bool) *progress {
-	p := &progress{out: out, label: plain.Text(label), total: total, ofBytes: ofBytes, next: time.Now().Add(lineInterval)}
+// startProgress begins some work. Its total is -1 for bytes from a pipe.
+func startProgress(out io.Writer, label string, total int64) *progress {
+	p := &progress{out: out, label: plain.Text(label), total: total, next: time.Now().Add(lineInterval)}
 	if file, isFile := out.(*os.File); isFile && term.IsTerminal(int(file.Fd())) {
 		p.terminal, p.next = true, time.Now().Add(barDelay)
 	}
@@ -60,7 +59,7 @@ func (p *progress) add(n int) {
 	}
 	if p.bar == nil {
 		p.bar = progressbar.NewOptions64(p.total, progressbar.OptionSetWriter(p.out), progressbar.OptionSetDescription(p.label),
-			progressbar.OptionShowBytes(p.ofBytes), progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))
+			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false), progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))
 	}
 	_ = p.bar.Set64(p.done)
 	p.next = now.Add(100 * time.Millisecond)

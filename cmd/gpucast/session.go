@@ -59,7 +59,7 @@ func (s *session) replayThen(config pipeline.Config, replay *files.Replay, last 
 	for _, note := range replay.Notes {
 		s.warn("note: %s", note)
 	}
-	s.progress = startProgress(s.stderr, "replaying", int64(replay.Len()), false)
+	s.progress = startProgress(s.stderr, "replaying", int64(replay.Len()))
 	records := func(yield func(*schemas.Record) bool) {
 		for r := range replay.Records() {
 			if r.GetHeartbeat() == nil {

@@ -16,8 +16,6 @@ const ScoredHorizon = 24
 type Set struct {
 	// ScoreFromMs is the origin from which forecasts count toward accuracy.
 	ScoreFromMs int64
-	// Rejected holds the reason for each record that a stage could not use.
-	Rejected []string
 
 	attempts []*Attempt
 	byID     map[string]*Attempt
@@ -73,8 +71,6 @@ func (s *Set) Add(r *schemas.Record) error {
 				series.Accuracy.Forecast(body.Forecast)
 			}
 		}
-	case *schemas.Record_Rejected:
-		s.Rejected = append(s.Rejected, body.Rejected.Reason)
 	}
 	return nil
 }

@@ -10,8 +10,8 @@ import (
 
 const second = schemas.SecondMs
 
-func gpu(uuid string, busy float64) *schemas.GpuSample {
-	return &schemas.GpuSample{Gpu: &schemas.Gpu{Uuid: uuid, Model: "H200"}, Busy: &busy}
+func gpuA(busy float64) []*schemas.GpuSample {
+	return []*schemas.GpuSample{{Gpu: &schemas.Gpu{Uuid: "A", Model: "H200"}, Busy: &busy}}
 }
 
 func on(id, uuid string, vram int64) *schemas.JobSample {
@@ -60,8 +60,8 @@ func TestMissingReadingsStayMissing(t *testing.T) {
 
 func TestJobsOnOneGPUKeepTheirOwnMemoryAndGetNoneOfItsUtilisation(t *testing.T) {
 	rig := streamtest.New(t, usage.New())
-	send(rig, 10, []*schemas.GpuSample{gpu("A", 0.9)}, on("1", "A", 1), last(on("2", "A", 3)))
-	send(rig, 20, []*schemas.GpuSample{gpu("A", 0.5)}, last(on("1", "A", 1)))
+	send(rig, 10, gpuA(0.9), on("1", "A", 1), last(on("2", "A", 3)))
+	send(rig, 20, gpuA(0.5), last(on("1", "A", 1)))
 	all := streamtest.All(rig, (*schemas.Record).GetJobUsage)
 	shared, alone := all[0].Gpus[0], all[1].Gpus[0]
 	if shared.GetPeakBytes() != 3 || shared.MeasuredMs != 0 {
@@ -74,9 +74,9 @@ func TestJobsOnOneGPUKeepTheirOwnMemoryAndGetNoneOfItsUtilisation(t *testing.T) 
 
 func TestWindowsTakeTheSampleOnTheirEndAndSkipSilence(t *testing.T) {
 	rig := streamtest.New(t, usage.New())
-	send(rig, 290, []*schemas.GpuSample{gpu("A", 1)}, on("7", "A", 4))
-	send(rig, 300, []*schemas.GpuSample{gpu("A", 0)}, on("7", "A", 5))
-	send(rig, 3010, []*schemas.GpuSample{gpu("A", 0.25)})
+	send(rig, 290, gpuA(1), on("7", "A", 4))
+	send(rig, 300, gpuA(0), on("7", "A", 5))
+	send(rig, 3010, gpuA(0.25))
 	rig.Advance(2 * schemas.HourMs)
 	windows := streamtest.All(rig, (*schemas.Record).GetNodeWindow)
 	if len(windows) != 2 || windows[0].Gpus[0].BusyMs != 10_000 || windows[0].Gpus[0].MeasuredMs != 20_000 ||

@@ -19,6 +19,8 @@ var (
 	objectLine = regexp.MustCompile(`(?im)^\s*\{.*"job[_ -]?id"\s*:`)
 	// A list of objects, or objects spread over lines.
 	document = regexp.MustCompile(`(?is)^\s*(\[\s*\{|\{\s*\n).*"job[_ -]?id"\s*:`)
+
+	stringOrNaN = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN`)
 )
 
 // IsJSON reports whether the file is a job file in JSON.
@@ -77,6 +79,15 @@ type reader struct {
 }
 
 func (r *reader) addJSON(raw json.RawMessage, line int) {
+	// Python writes a missing number as NaN, which JSON does not have.
+	if bytes.Contains(raw, []byte("NaN")) {
+		raw = stringOrNaN.ReplaceAllFunc(raw, func(token []byte) []byte {
+			if token[0] == '"' {
+				return token
+			}
+			return []byte("null")
+		})
+	}
 	decoder := json.NewDecoder(bytes.NewReader(raw))
 	decoder.UseNumber()
 	var object map[string]any

@@ -111,7 +111,8 @@ func (b *builder) addStep(line int, id, name string, r row) error {
 		}
 		widen(a.job, job)
 	}
-	if !slices.ContainsFunc(a.steps, func(t step) bool { return t.name == s.name && t.startMs == s.startMs && !strings.HasSuffix(name, "+") }) {
+	// Elsewhere a repeated step comes after a repeated job row.
+	if !a.fromSteps || !slices.ContainsFunc(a.steps, func(t step) bool { return t.name == s.name && t.startMs == s.startMs }) {
 		a.steps = append(a.steps, s)
 	}
 	return nil

@@ -15,8 +15,8 @@ import (
 	"gpucast/schemas"
 )
 
-// maxJobstatsBytes bounds an unpacked summary. One of 4,096 nodes is about 2 MB.
-const maxJobstatsBytes = 8 << 20
+// maxJobstatsBytes bounds an unpacked summary, at a kibibyte for each node of the largest job.
+const maxJobstatsBytes = schemas.MaxJobNodes << 10
 
 // readJobstats adds what jobstats (Princeton University's job monitor) stored in
 // an admin comment: "JS1:", then JSON that is gzipped and in base64.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"unicode/utf8"
 
 	"github.com/klauspost/compress/gzip"
@@ -46,8 +47,11 @@ func decompress(r io.Reader) (io.ReadCloser, error) {
 	return io.NopCloser(buffered), nil
 }
 
+// The NULs are for UTF-16.
+var firstLineEndsInReturn = regexp.MustCompile(`^[^\r\n]*\r[\r\x00]*[^\r\n\x00]`)
+
 // toUTF8 returns r's text as UTF-8 with no byte-order mark, and with bare
-// carriage returns as newlines if it has no others. It calls guessed if it
+// carriage returns as newlines if its first line ends in one. It calls guessed if it
 // had to take a byte as Windows-1252.
 func toUTF8(r io.Reader, guessed func()) (io.Reader, error) {
 	buffered := bufio.NewReaderSize(r, sniffBytes)
@@ -62,7 +66,7 @@ func toUTF8(r io.Reader, guessed func()) (io.Reader, error) {
 	case len(head) >= 4 && head[0] == 0 && head[1] != 0 && head[2] == 0 && head[3] != 0:
 		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
 	}
-	bareReturns := bytes.IndexByte(head, '\r') >= 0 && bytes.IndexByte(head, '\n') < 0
+	bareReturns := firstLineEndsInReturn.Match(head)
 	return transform.NewReader(buffered, transform.Chain(unicode.BOMOverride(fallback), mender{guessed: guessed, bareReturns: bareReturns})), nil
 }
 

@@ -37,7 +37,7 @@ func SetArray(job *schemas.Job) (cut bool, err error) {
 	for i, part := range parts {
 		span, stepText, _ := strings.Cut(part, ":")
 		first, last, err := parseRange(span)
-		if err != nil && !(cut && i == len(parts)-1) {
+		if err != nil && (!cut || i < len(parts)-1) {
 			return false, err
 		}
 		step, _ := strconv.Atoi(stepText)

@@ -56,6 +56,14 @@ type OverRequest struct {
 // Saved returns the share of the limits that the bounds would have freed. It may be negative.
 func (m Memory) Saved() float64 { return 1 - m.Sized/m.Limit }
 
+// Effect puts Saved into words: "freed 12.0%".
+func (m Memory) Effect() string {
+	if m.Saved() < 0 {
+		return "added " + units.Percent(-m.Saved())
+	}
+	return "freed " + units.Percent(m.Saved())
+}
+
 func (r *Report) newMemory(set *results.Set, attempts []*results.Attempt, resource results.Resource) Memory {
 	cases := set.Cases(resource)
 	m := Memory{Name: resource.Name, Score: score.Sizing(cases, r.SinceMs)}

@@ -64,7 +64,7 @@ func New(set *results.Set, options Options) *Report {
 		}
 	}
 	r.Jobs, r.Users = len(attempts), len(users)
-	r.Usage = r.newUsage(attempts, max(fromMs, r.SinceMs), toMs)
+	r.Usage = r.newUsage(attempts, max(fromMs, r.SinceMs), toMs, r.coverage(set))
 
 	series := set.Series()
 	for _, s := range series {

@@ -47,7 +47,8 @@ func describe(t report.Totals) string {
 func TestHoursAndWaitsWeekOnWeek(t *testing.T) {
 	straddling := gpuJob("vision", 2, 0, week-10*hour, week+5*hour)
 	straddling.GpuBusy, straddling.EligibleMs = new(0.25), at(week-13*hour)
-	jobs := []*schemas.Job{straddling, gpuJob("nlp", 4, week, week+60_000, week+5*hour+60_000), gpuJob("", 1, week, week+2*hour, week+2*hour)}
+	// The first job has no GPU, and shows that the input covers the first week.
+	jobs := []*schemas.Job{gpuJob("", 0, 0, 0, 0), straddling, gpuJob("nlp", 4, week, week+60_000, week+5*hour+60_000), gpuJob("", 1, week, week+2*hour, week+2*hour)}
 
 	u := newReport(t, report.Options{}, jobs...).Usage
 	got := []string{describe(u.All.Weeks[0]), describe(u.All.Weeks[1])}
@@ -66,7 +67,7 @@ account nlp: 1 started, 20 = 0 + 0 + 20, , waits 60 s and 60 s
 account (unknown): 1 started, 0 = 0 + 0 + 0, , waits 2 h and 2 h
 GPU model a100: 3 started, 50 = 7.5 + 22.5 + 20, +50%, waits 2 h and 3 h
 9 Mar 2026 (part): 1 started, 24.066666666666666 = 2 + 6 + 16.066666666666666, , waits 2 h and 2 h
-9 Mar 2026: 0 started, 28 = 7 + 21 + 0, , waits  and `
+9 Mar 2026 (part): 0 started, 28 = 7 + 21 + 0, , waits  and `
 	if strings.Join(got, "\n") != want {
 		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), want)
 	}

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sort"
-	"time"
 
 	"gpucast/internal/results"
 	"gpucast/internal/units"
@@ -66,40 +64,8 @@ func (t Totals) Wait(percent int) string {
 	return units.Duration(percentile(t.waitsMs, percent))
 }
 
-// calendar divides a period into weeks that start on Monday.
-type calendar struct {
-	// edges has each week's start, then the last one's end.
-	edges []int64
-	names []string
-	whole []bool
-	// Hours before fromMs do not count, and unfinished jobs count until toMs.
-	fromMs, toMs int64
-}
-
-func (r *Report) newCalendar(fromMs, toMs int64) calendar {
-	c := calendar{fromMs: fromMs, toMs: toMs}
-	first := r.time(fromMs)
-	year, month, day := first.AddDate(0, 0, -(int(first.Weekday())+6)%7).Date()
-	for ; ; day += 7 {
-		startMs := time.Date(year, month, day, 0, 0, 0, 0, r.Zone).UnixMilli()
-		if c.edges = append(c.edges, startMs); startMs > toMs {
-			return c
-		}
-		whole := startMs >= fromMs && time.Date(year, month, day+7, 0, 0, 0, 0, r.Zone).UnixMilli() <= r.UntilMs
-		name := r.day(startMs)
-		if !whole {
-			name += " (part)"
-		}
-		c.names, c.whole = append(c.names, name), append(c.whole, whole)
-	}
-}
-
-func (c calendar) weekOf(ms int64) int {
-	return sort.Search(len(c.edges), func(i int) bool { return c.edges[i] > ms }) - 1
-}
-
 // newUsage returns nil if no job that started has a known size.
-func (r *Report) newUsage(attempts []*results.Attempt, fromMs, toMs int64) *Usage {
+func (r *Report) newUsage(attempts []*results.Attempt, fromMs, toMs int64, covers func(fromMs, toMs int64) bool) *Usage {
 	unit, amount := "GPU", (*schemas.Job).GPUAmount
 	started := func() (jobs []*schemas.Job) {
 		for _, a := range attempts {
@@ -117,7 +83,11 @@ func (r *Report) newUsage(attempts []*results.Attempt, fromMs, toMs int64) *Usag
 	if len(jobs) == 0 || fromMs > toMs {
 		return nil
 	}
-	c := r.newCalendar(fromMs, toMs)
+	lastMs := fromMs
+	for _, job := range jobs {
+		lastMs = max(lastMs, cmp.Or(job.GetEndMs(), toMs))
+	}
+	c := r.newCalendar(fromMs, lastMs, covers)
 	u := &Usage{Unit: unit, All: c.group("All", jobs, amount)}
 	if last := lastWholePair(c.whole); last > 0 {
 		u.Compared = fmt.Sprintf("the week of %s against the week before", c.names[last])
@@ -193,16 +163,6 @@ func (c calendar) group(name string, jobs []*schemas.Job, amount func(*schemas.J
 	first := max(0, len(g.Weeks)-weeksShown)
 	g.Weeks, g.Bars = g.Weeks[first:], chart.NewBars(allocated[first:])
 	return g
-}
-
-// lastWholePair returns the last whole week that follows a whole one, or 0.
-func lastWholePair(whole []bool) int {
-	for i := len(whole) - 1; i > 0; i-- {
-		if whole[i] && whole[i-1] {
-			return i
-		}
-	}
-	return 0
 }
 
 func (t *Totals) addStart(job *schemas.Job) {

@@ -86,8 +86,8 @@ func (r *Report) Text() string {
 		if m.Cases == 0 {
 			continue
 		}
-		line("  %s: %s peaked at %s of what they held; the bounds would have freed %s, and fell short for %s",
-			m.Name, units.Count(m.Cases, "job"), units.Percent(m.Used/m.Limit), units.Percent(m.Saved()), units.Percent(float64(m.Short)/float64(m.Cases)))
+		line("  %s: %s peaked at %s of what they held; the bounds would have %s, and fell short for %s",
+			m.Name, units.Count(m.Cases, "job"), units.Percent(m.Used/m.Limit), m.Effect(), units.Percent(float64(m.Short)/float64(m.Cases)))
 		if m.Cached > 0 {
 			line("    %s may include page cache (MaxRSS does from Slurm 23.11), so real use may be lower", units.Count(m.Cached, "peak"))
 		}
