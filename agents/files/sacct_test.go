@@ -74,8 +74,8 @@ func TestSacctText(t *testing.T) {
 			[]row{{"gpus": 4, "gpu_model": "v100"}, {"gpus": 3, "gpu_model": "a+b"}, {"gpus": 0}, {"gpus": nil}, {"gpus": 2, "gpu_model": "p100"}},
 		},
 		"limits": {
-			export("JobID|@|Timelimit", "1|@|1-02:03:04", "2|@|05:30", "3|@|UNLIMITED", "4|@|Partition_Limit"),
-			[]row{{"time_limit_s": 93784}, {"time_limit_s": 330}, {"time_limit_s": nil}, {"time_limit_s": nil}},
+			export("JobID|@|Timelimit", "1|@|1-02:03:04", "2|@|05:30", "3|@|UNLIMITED", "4|@|Partition_Limit", "5|@|00:00:00"),
+			[]row{{"time_limit_s": 93784}, {"time_limit_s": 330}, {"time_limit_s": nil}, {"time_limit_s": nil}, {"time_limit_s": nil}},
 		},
 		"host lists": {export("JobID|@|NodeList", "1|@|r[0-1]n[09-10],x"), []row{{"node_list": "r0n09,r0n10,r1n09,r1n10,x", "nodes": 5}}},
 		"never started": {

@@ -35,7 +35,7 @@ func readJob(f *scan.File, line int, id string, r row) (*schemas.Job, error) {
 		f.Doubt(line, errors.New("sacct cut the array's range short, so some tasks are not counted; set SLURM_BITSTR_LEN=0"))
 	}
 	job.Priority = scan.Take[*int64](&fields, "Priority")(scan.Whole[int64](f, r.get("priority")))
-	job.TimeLimitS = scan.Take[*int64](&fields, "Timelimit")(slurm.Seconds(r.get("timelimit", "timelimitraw", "timelimitr")))
+	job.TimeLimitS = scan.Positive(scan.Take[*int64](&fields, "Timelimit")(slurm.Seconds(r.get("timelimit", "timelimitraw", "timelimitr"))))
 	job.NodeList = scan.Take[[]string](&fields, "NodeList")(slurm.Hosts(text("nodelist")))
 	readSize(f, job, r, &fields)
 	readTimes(f, job, line, r, &fields)

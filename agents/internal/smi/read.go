@@ -60,6 +60,9 @@ func Read(f *scan.File, table *scan.Table, path string) *Log {
 		if !f.Count(row.Line, err) {
 			continue
 		}
+		if r.gpu.Uuid == unnamedGPU {
+			f.Note("it names no GPU, so every row is taken to be of the same one; add uuid to the fields of its query")
+		}
 		// Rows of one device share one description.
 		if known := gpus[r.gpu.Uuid]; known != nil && known.Model == r.gpu.Model && known.GetCapacityBytes() == r.gpu.GetCapacityBytes() {
 			r.gpu = known
