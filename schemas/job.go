@@ -34,6 +34,10 @@ func (j *Job) SchedulerID() string { return cmp.Or(j.RawId, j.JobId) }
 // ArrivalMs returns the submit time, or the start where that is unknown.
 func (j *Job) ArrivalMs() int64 { return cmp.Or(j.GetSubmitMs(), j.GetStartMs()) }
 
+// LastSeenMs returns the latest of the submit, start and end times. The eligible
+// time is left out, since it may lie in the future.
+func (j *Job) LastSeenMs() int64 { return max(j.ArrivalMs(), j.GetStartMs(), j.GetEndMs()) }
+
 // AttemptID identifies the attempt across clusters, requeues and id wrap.
 func (j *Job) AttemptID(cluster string) string {
 	return cluster + "/" + j.SchedulerID() + "/" + strconv.FormatInt(j.ArrivalMs(), 10) + "/" + strconv.Itoa(int(j.Attempt))

@@ -75,7 +75,7 @@ type Input struct {
 func (in *Input) LastMs() int64 {
 	var lastMs int64
 	for _, job := range in.Jobs {
-		lastMs = max(lastMs, lastSeenMs(job))
+		lastMs = max(lastMs, job.LastSeenMs())
 	}
 	return lastMs
 }

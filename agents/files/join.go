@@ -25,12 +25,14 @@ func (c *collection) join() *Input {
 		}
 	}
 	in.spans = map[string][]span{}
-	for _, history := range c.histories {
-		for cluster, s := range spansOf(history) {
+	spans := make([]map[string]span, len(c.histories))
+	for i, history := range c.histories {
+		spans[i] = spansOf(history)
+		for cluster, s := range spans[i] {
 			in.spans[cluster] = append(in.spans[cluster], s)
 		}
 	}
-	all = c.dropStale()
+	all = c.dropStale(spans)
 	in.Jobs = mergeAttempts(all)
 	if repeats := len(all) - len(in.Jobs); repeats > 0 {
 		in.Notes = append(in.Notes, units.Count(repeats, "row")+" repeated an attempt, which counts once")
@@ -63,26 +65,20 @@ func homeCluster(jobs []*schemas.Job) string {
 
 func clusterOf(job *schemas.Job) string { return cmp.Or(job.Cluster, schemas.DefaultName) }
 
-// lastSeenMs returns the latest time in the job's row that has come to pass.
-func lastSeenMs(job *schemas.Job) int64 {
-	return max(job.ArrivalMs(), job.GetStartMs(), job.GetEndMs())
-}
-
 func spansOf(jobs []*schemas.Job) map[string]span {
 	spans := map[string]span{}
 	for _, job := range jobs {
 		s := spans[clusterOf(job)]
-		spans[clusterOf(job)] = span{min(cmp.Or(s.fromMs, job.ArrivalMs()), job.ArrivalMs()), max(s.untilMs, lastSeenMs(job))}
+		spans[clusterOf(job)] = span{min(cmp.Or(s.fromMs, job.ArrivalMs()), job.ArrivalMs()), max(s.untilMs, job.LastSeenMs())}
 	}
 	return spans
 }
 
 // dropStale returns all the files' jobs, less the waiting ranges of arrays that a later export also lists.
-func (c *collection) dropStale() []*schemas.Job {
+// spans has what each file covers.
+func (c *collection) dropStale(spans []map[string]span) []*schemas.Job {
 	latestMs := map[[2]string]int64{}
-	spans := make([]map[string]span, len(c.histories))
 	for i, history := range c.histories {
-		spans[i] = spansOf(history)
 		for _, job := range history {
 			if key := [2]string{job.Cluster, job.ArrayId}; job.ArrayId != "" {
 				latestMs[key] = max(latestMs[key], spans[i][clusterOf(job)].untilMs)
@@ -129,7 +125,7 @@ func mergeAttempts(rows []*schemas.Job) []*schemas.Job {
 	}
 	// An attempt cannot have waited while the one before it ran.
 	for i := 1; i < len(jobs); i++ {
-		if endMs := jobs[i-1].GetEndMs(); sameJob(jobs[i-1], jobs[i]) == 0 && endMs > jobs[i].GetEligibleMs() && endMs <= lastSeenMs(jobs[i]) {
+		if endMs := jobs[i-1].GetEndMs(); sameJob(jobs[i-1], jobs[i]) == 0 && endMs > jobs[i].GetEligibleMs() && endMs <= jobs[i].LastSeenMs() {
 			jobs[i].EligibleMs = &endMs
 		}
 	}

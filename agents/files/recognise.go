@@ -3,7 +3,6 @@ package files
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -130,11 +129,12 @@ var nearMisses = []struct {
 
 func unknownKind(f *scan.File) error {
 	first, _, _ := strings.Cut(strings.TrimSpace(f.Head), "\n")
+	advice := "not a job file, sacct output, an nvidia-smi CSV log, a node inventory or a demand series"
 	for _, miss := range nearMisses {
 		if miss.start.MatchString(f.Head) {
-			return fmt.Errorf("it is of no known kind: %s (it starts with %s)", miss.advice, scan.Quote(first))
+			advice = miss.advice
+			break
 		}
 	}
-	return errors.New("it is of no known kind: not a job file, sacct output, an nvidia-smi CSV log, a node inventory or a demand series (it starts with " +
-		scan.Quote(first) + ")")
+	return fmt.Errorf("it is of no known kind: %s (it starts with %s)", advice, scan.Quote(first))
 }

@@ -70,7 +70,7 @@ func (t *timeline) order(covered []span, untilMs int64) {
 	unfinished := false
 	for i, job := range t.jobs {
 		index := int32(i)
-		lastSubmitMs, lastEventMs = max(lastSubmitMs, job.ArrivalMs()+1), max(lastEventMs, lastSeenMs(job))
+		lastSubmitMs, lastEventMs = max(lastSubmitMs, job.ArrivalMs()+1), max(lastEventMs, job.LastSeenMs())
 		t.add(job.ArrivalMs(), atSubmit, index)
 		if job.EndMs == nil && !slurm.Active(job.State) && (job.State != "" || !anyEnded) {
 			t.untimed[index] = true
@@ -79,7 +79,7 @@ func (t *timeline) order(covered []span, untilMs int64) {
 		if job.SubmitMs != nil && job.StartMs != nil {
 			t.add(*job.StartMs, atStart, index)
 		}
-		hole := slices.IndexFunc(holes, func(h span) bool { return h.fromMs >= lastSeenMs(job) })
+		hole := slices.IndexFunc(holes, func(h span) bool { return h.fromMs >= job.LastSeenMs() })
 		switch {
 		case job.EndMs != nil && job.GetStartMs() == *job.EndMs:
 			t.add(*job.EndMs, atInstantEnd, index)

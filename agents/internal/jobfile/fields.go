@@ -173,7 +173,7 @@ func readAttempt(p *parsed, text string) error {
 }
 
 func readState(p *parsed, text string) error {
-	p.job.State, p.job.StateFlags = slurm.State(strings.Split(text, ",")...)
+	p.job.State, p.job.StateFlags = slurm.State(text)
 	return nil
 }
 

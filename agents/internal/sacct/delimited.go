@@ -149,13 +149,15 @@ func (l *layout) idOf(line string) string {
 func (l *layout) realign(parts []string) ([]string, error) {
 	// Lists always hold commas, and free text only now and then.
 	elastic := l.isList
-	if l.share(parts, elastic, false) == nil {
+	lean := l.share(parts, elastic, false)
+	if lean == nil {
 		elastic = l.elastic
+		lean = l.share(parts, elastic, false)
 	}
-	lean, greedy := l.share(parts, elastic, false), l.share(parts, elastic, true)
 	if lean == nil {
 		return nil, fmt.Errorf("the row has %d fields, and the header %d", len(parts), len(l.columns))
 	}
+	greedy := l.share(parts, elastic, true)
 	for i, column := range l.columns {
 		if lean[i] != greedy[i] && !slices.Contains(freeText, column) {
 			return nil, errors.New("a field holds the delimiter, and it is unclear which; export with --delimiter=$'\\x1f'")

@@ -26,7 +26,7 @@ func readJob(f *scan.File, line int, id string, r row) (*schemas.Job, error) {
 	if reason := text("reason"); !scan.Missing(reason) {
 		job.PendingReason = reason
 	}
-	job.State, job.StateFlags = slurm.State(strings.Split(text("state"), ",")...)
+	job.State, job.StateFlags = slurm.State(text("state"))
 
 	var fields scan.Fields
 	cut, err := slurm.SetArray(job)

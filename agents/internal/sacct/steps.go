@@ -37,7 +37,7 @@ func readStep(f *scan.File, name string, r row) (step, error) {
 		return 0
 	}
 	allocated, largest, total := tres("AllocTRES"), tres("TRESUsageInMax"), tres("TRESUsageInTot")
-	state, _ := slurm.State(strings.Split(r.get("state"), ",")...)
+	state, _ := slurm.State(r.get("state"))
 	s := step{
 		name:        strings.Clone(name),
 		startMs:     scan.Take[scan.Stamp](&fields, "Start")(f.Time(r.get("start"))).Early,

@@ -18,7 +18,7 @@ func Hosts(list string) ([]string, error) {
 		return nil, nil
 	}
 	var hosts []string
-	for _, pattern := range splitOutside(list, '[', ']') {
+	for _, pattern := range splitPatterns(list) {
 		expanded, err := expand(strings.TrimSpace(pattern), schemas.MaxJobNodes-len(hosts))
 		if err != nil {
 			return nil, fmt.Errorf("host list %s: %w", scan.Quote(list), err)
@@ -97,15 +97,15 @@ func parseRange(text string) (first, last int, err error) {
 	return int(a), int(b), nil
 }
 
-// splitOutside splits text at the commas that are not between open and shut.
-func splitOutside(text string, open, shut byte) []string {
+// splitPatterns splits a host list at the commas that are not in brackets.
+func splitPatterns(text string) []string {
 	var parts []string
 	depth, start := 0, 0
 	for i := range len(text) {
 		switch text[i] {
-		case open:
+		case '[':
 			depth++
-		case shut:
+		case ']':
 			depth--
 		case ',':
 			if depth == 0 {

@@ -80,10 +80,10 @@ var baseStates = []string{
 	"NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE", schemas.StateOutOfMemory,
 }
 
-// State returns the base state and the flags among Slurm's words for a job. It
-// reads "CANCELLED by 1001", mends "OUT_OF_ME+", and keeps unknown words.
-func State(words ...string) (state string, flags []string) {
-	for _, text := range words {
+// State returns the base state and the flags among Slurm's words for a job, which
+// are separated by commas. It reads "CANCELLED by 1001", mends "OUT_OF_ME+", and keeps unknown words.
+func State(words string) (state string, flags []string) {
+	for text := range strings.SplitSeq(words, ",") {
 		word, _, _ := strings.Cut(strings.ToUpper(strings.TrimSpace(text)), " BY ")
 		word = strings.ReplaceAll(word, " ", "_")
 		if start, cut := strings.CutSuffix(word, "+"); cut {

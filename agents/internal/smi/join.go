@@ -24,6 +24,9 @@ type Joined struct {
 // failing that, to the only GPU job of history on its node at the time; and
 // with no history at all, it is a job itself.
 func Join(logs []*Log, history []*schemas.Job) Joined {
+	if len(logs) == 0 {
+		return Joined{}
+	}
 	onNode := map[string][]*schemas.Job{}
 	for _, job := range history {
 		if job.StartMs != nil && (job.Gpus == nil || *job.Gpus > 0) {
@@ -44,7 +47,7 @@ func Join(logs []*Log, history []*schemas.Job) Joined {
 				sample.Gpus = append(sample.Gpus, &schemas.GpuSample{Gpu: r.gpu, UsedBytes: r.usedBytes, Busy: r.busy})
 			}
 		}
-		out.addProcesses(h, node, &roster{waiting: onNode[h.name]}, len(history) == 0)
+		out.addProcesses(h, node, newRoster(onNode[h.name]), len(history) == 0)
 	}
 	return out
 }
@@ -167,15 +170,15 @@ func processJob(id string, r reading, node *schemas.Node, startMs int64) *schema
 // A roster follows which jobs run on one node as time goes forward.
 type roster struct {
 	waiting, running []*schemas.Job
-	sorted           bool
+}
+
+func newRoster(jobs []*schemas.Job) *roster {
+	slices.SortStableFunc(jobs, func(a, b *schemas.Job) int { return cmp.Compare(*a.StartMs, *b.StartMs) })
+	return &roster{waiting: jobs}
 }
 
 // only returns the id of the one job that runs at timeMs, or "" for none or several.
 func (r *roster) only(timeMs int64) string {
-	if !r.sorted {
-		slices.SortStableFunc(r.waiting, func(a, b *schemas.Job) int { return cmp.Compare(*a.StartMs, *b.StartMs) })
-		r.sorted = true
-	}
 	for len(r.waiting) > 0 && *r.waiting[0].StartMs <= timeMs {
 		r.running, r.waiting = append(r.running, r.waiting[0]), r.waiting[1:]
 	}

@@ -58,7 +58,7 @@ func New(set *results.Set, options Options) *Report {
 			continue
 		}
 		attempts = append(attempts, a)
-		fromMs, toMs = min(fromMs, a.Job.ArrivalMs()), max(toMs, a.Job.ArrivalMs(), a.Job.GetStartMs(), a.Job.GetEndMs())
+		fromMs, toMs = min(fromMs, a.Job.ArrivalMs()), max(toMs, a.Job.LastSeenMs())
 		if a.Job.User != "" {
 			users[a.Job.User] = true
 		}

@@ -24,7 +24,7 @@ var (
 // WriteHTML writes the page. It loads nothing and runs nothing.
 func (r *Report) WriteHTML(w io.Writer) error {
 	t, err := template.New("report").Funcs(template.FuncMap{
-		"style":   func() template.CSS { return template.CSS(style) }, //nolint:gosec // Our own file.
+		"style":   func() template.CSS { return template.CSS(style) },
 		"bytes":   units.Bytes,
 		"number":  units.Number,
 		"whole":   func(n int) string { return units.Number(float64(n)) },
@@ -32,7 +32,7 @@ func (r *Report) WriteHTML(w io.Writer) error {
 		"percent": units.Percent,
 		"ratio":   func(part, total float64) float64 { return part / total },
 		"share":   func(part, total int) float64 { return float64(part) / float64(total) },
-		"width":   func(part float64, all ...float64) float64 { return width(part, all) },
+		"width":   width,
 		"code":    func(text string) []string { return strings.Split(text, "`") },
 		"odd":     func(i int) bool { return i%2 == 1 },
 	}).Parse(page + chart.Templates)
@@ -43,7 +43,7 @@ func (r *Report) WriteHTML(w io.Writer) error {
 }
 
 // width returns part as a percentage of the largest of all.
-func width(part float64, all []float64) float64 {
+func width(part float64, all ...float64) float64 {
 	largest := part
 	for _, value := range all {
 		largest = max(largest, value)
