@@ -117,3 +117,15 @@ func TestAScriptsRequest(t *testing.T) {
 		expectJobs(t, &files.Input{Jobs: []*schemas.Job{job}}, want)
 	}
 }
+
+func TestAJobFileHeadedJobIDIsNotTakenForSacct(t *testing.T) {
+	expectJobs(t, read(t, "JobID,submit,gpus,name\n1,2026-03-01T00:00:00Z,4,x\n"), row{"job_id": 1, "gpus": 4, "name": "x"})
+}
+
+func TestANodesPartitionsAreCheckedWithItsRow(t *testing.T) {
+	long := strings.Repeat("p", 20_000)
+	for _, text := range []string{"NodeName=a Partitions=" + long + "\n", `{"nodes": [{"name": "a", "partitions": ["` + long + `"]}]}`} {
+		_, _, err := tryRead(files.Options{Strict: true}, text)
+		expectError(t, err, "line 1: partitions is too long")
+	}
+}

@@ -49,6 +49,7 @@ func TestSacctText(t *testing.T) {
 			export("JobID,JobName,AllocTRES,NodeList,@", "1,x,cpu=2,gres/gpu=4,node=2,n[1,3],@"),
 			[]row{{"name": "x", "gpus": 4, "node_list": "n1,n3"}},
 		},
+		"a job named like a column": {export("User|Account|JobID|JobName|@", "ann|lab|2|jobid|@"), []row{{"name": "jobid"}}},
 		"exports joined with cat": {
 			export("JobID|@", "1|@") + export("@|JobID|User", "@|2|bob"),
 			[]row{{"job_id": 1}, {"job_id": 2, "user": "bob"}},

@@ -32,11 +32,12 @@ func ReadScontrol(f *scan.File) []*schemas.Node {
 		if values == nil {
 			return
 		}
-		node, err := slurmNode(f, values["NodeName"], cmp.Or(values["CPUEfctv"], values["CPUTot"]), values["RealMemory"], values["Gres"], values["State"])
+		var partitions []string
+		if !scan.Missing(values["Partitions"]) {
+			partitions = strings.Split(values["Partitions"], ",")
+		}
+		node, err := slurmNode(f, values["NodeName"], partitions, cmp.Or(values["CPUEfctv"], values["CPUTot"]), values["RealMemory"], values["Gres"], values["State"])
 		if f.Count(firstLine, err) {
-			if !scan.Missing(values["Partitions"]) {
-				node.Partitions = strings.Split(values["Partitions"], ",")
-			}
 			nodes = append(nodes, node)
 		}
 	}
@@ -71,21 +72,21 @@ func ReadJSONNode(f *scan.File, raw json.RawMessage, line int) *schemas.Node {
 	err := json.Unmarshal(raw, &n)
 	if err == nil {
 		state := strings.Join(slices.Concat(n.State, n.StateFlags), "+")
-		node, err = slurmNode(f, n.Name, cmp.Or(n.EffectiveCPUs.String(), n.CPUs.String()), n.RealMemory.String(), n.Gres, state)
+		node, err = slurmNode(f, n.Name, n.Partitions, cmp.Or(n.EffectiveCPUs.String(), n.CPUs.String()), n.RealMemory.String(), n.Gres, state)
 	}
 	if !f.Count(line, err) {
 		return nil
 	}
-	node.Partitions = n.Partitions
 	return node
 }
 
-func slurmNode(f *scan.File, name, cpus, memoryMiB, gres, state string) (*schemas.Node, error) {
+func slurmNode(f *scan.File, name string, partitions []string, cpus, memoryMiB, gres, state string) (*schemas.Node, error) {
 	var fields scan.Fields
 	node := &schemas.Node{
-		Name:     name,
-		Cpus:     scan.Take[*float64](&fields, "CPUs")(f.Number(cpus)),
-		MemBytes: scan.Take[*int64](&fields, "RealMemory")(f.Bytes(memoryMiB, units.MiB)),
+		Name:       name,
+		Partitions: partitions,
+		Cpus:       scan.Take[*float64](&fields, "CPUs")(f.Number(cpus)),
+		MemBytes:   scan.Take[*int64](&fields, "RealMemory")(f.Bytes(memoryMiB, units.MiB)),
 	}
 	for _, group := range scan.Take[[]slurm.GPUGroup](&fields, "Gres")(slurm.ParseGRES(gres)) {
 		fields.Check("Gres", addGPUs(node, group.Count, group.Model, nil))

@@ -79,12 +79,19 @@ func IsText(f *scan.File) bool {
 	lines := append(f.HeadLines(), "")
 	for i, line := range lines[:len(lines)-1] {
 		if l := parseHeader(line, lines[i+1]); l != nil {
-			// squeue's header also has JOBID, and a job file's may.
-			return !l.has("st") && !slices.ContainsFunc(l.columns, func(c string) bool { return strings.Contains(c, "_") })
+			return !slices.ContainsFunc(l.columns, foreign)
 		}
 	}
 	return false
 }
+
+// foreign reports whether a column is one that sacct never prints. squeue's
+// header also has a JobID, and a job file's may.
+func foreign(column string) bool {
+	return strings.Contains(column, "_") || slices.Contains([]string{"st", "name", "nodes", "cpus", "gpus", "script"}, column)
+}
+
+func (l *layout) hasTimes() bool { return l.has("submit") || l.has("start") }
 
 // ReadText reads delimited or fixed-width output. Several exports may follow one another.
 func ReadText(f *scan.File) []*schemas.Job {
@@ -94,8 +101,9 @@ func ReadText(f *scan.File) []*schemas.Job {
 		if strings.Trim(line.Text, " \t\u001a") == "" || ruler.MatchString(line.Text) {
 			continue
 		}
-		if header := parseHeader(strings.TrimPrefix(line.Text, "\ufeff"), peek(f)); header != nil {
-			if l = header; !l.has("submit") && !l.has("start") {
+		// Below the first header, a line with no time column is a row that merely holds the word JobID.
+		if header := parseHeader(strings.TrimPrefix(line.Text, "\ufeff"), peek(f)); header != nil && (l == nil || header.hasTimes()) {
+			if l = header; !l.hasTimes() {
 				f.Fail(fmt.Errorf("this sacct output has neither a Submit nor a Start column, so its jobs have no times; export with:\n  %s", Command))
 			}
 			continue
