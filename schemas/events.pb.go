@@ -177,7 +177,10 @@ type JobEvent struct {
 	// Seen by a node agent, so the scheduler's events override it.
 	FromNode bool `protobuf:"varint,2,opt,name=from_node,json=fromNode,proto3" json:"from_node,omitempty"`
 	// No samples will come, so the labels are final as soon as the attempt ends.
-	Unsampled     bool `protobuf:"varint,3,opt,name=unsampled,proto3" json:"unsampled,omitempty"`
+	Unsampled bool `protobuf:"varint,3,opt,name=unsampled,proto3" json:"unsampled,omitempty"`
+	// Set by an import, which cannot see past this time. Unless another source
+	// knows more, an attempt with no end claims nothing after it.
+	KnownUntilMs  *int64 `protobuf:"varint,4,opt,name=known_until_ms,json=knownUntilMs,proto3,oneof" json:"known_until_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -231,6 +234,13 @@ func (x *JobEvent) GetUnsampled() bool {
 		return x.Unsampled
 	}
 	return false
+}
+
+func (x *JobEvent) GetKnownUntilMs() int64 {
+	if x != nil && x.KnownUntilMs != nil {
+		return *x.KnownUntilMs
+	}
+	return 0
 }
 
 // Node is one machine's inventory. A later one replaces an earlier one.
@@ -1061,6 +1071,81 @@ func (x *Query) GetDeadlineMs() int64 {
 	return 0
 }
 
+// ImportEnd follows an import's last event.
+type ImportEnd struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportEnd) Reset() {
+	*x = ImportEnd{}
+	mi := &file_schemas_events_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportEnd) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportEnd) ProtoMessage() {}
+
+func (x *ImportEnd) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_events_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportEnd.ProtoReflect.Descriptor instead.
+func (*ImportEnd) Descriptor() ([]byte, []int) {
+	return file_schemas_events_proto_rawDescGZIP(), []int{15}
+}
+
+// Resume is what an operator sends to its own stage, to go on with long work
+// after the records that have come in the meantime.
+type Resume struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resume) Reset() {
+	*x = Resume{}
+	mi := &file_schemas_events_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resume) ProtoMessage() {}
+
+func (x *Resume) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_events_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resume.ProtoReflect.Descriptor instead.
+func (*Resume) Descriptor() ([]byte, []int) {
+	return file_schemas_events_proto_rawDescGZIP(), []int{16}
+}
+
 var File_schemas_events_proto protoreflect.FileDescriptor
 
 const file_schemas_events_proto_rawDesc = "" +
@@ -1070,11 +1155,13 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\tHeartbeat\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\" \n" +
 	"\x03Gap\x12\x19\n" +
-	"\buntil_ms\x18\x01 \x01(\x03R\auntilMs\"h\n" +
+	"\buntil_ms\x18\x01 \x01(\x03R\auntilMs\"\xa6\x01\n" +
 	"\bJobEvent\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x12\x1b\n" +
 	"\tfrom_node\x18\x02 \x01(\bR\bfromNode\x12\x1c\n" +
-	"\tunsampled\x18\x03 \x01(\bR\tunsampled\"\xd3\x01\n" +
+	"\tunsampled\x18\x03 \x01(\bR\tunsampled\x12)\n" +
+	"\x0eknown_until_ms\x18\x04 \x01(\x03H\x00R\fknownUntilMs\x88\x01\x01B\x11\n" +
+	"\x0f_known_until_ms\"\xd3\x01\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -1155,7 +1242,9 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\x03job\x18\x02 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x12$\n" +
 	"\vdeadline_ms\x18\x03 \x01(\x03H\x00R\n" +
 	"deadlineMs\x88\x01\x01B\x0e\n" +
-	"\f_deadline_ms*l\n" +
+	"\f_deadline_ms\"\v\n" +
+	"\tImportEnd\"\b\n" +
+	"\x06Resume*l\n" +
 	"\x06Metric\x12\x16\n" +
 	"\x12METRIC_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15METRIC_REQUESTED_GPUS\x10\x01\x12\x19\n" +
@@ -1175,7 +1264,7 @@ func file_schemas_events_proto_rawDescGZIP() []byte {
 }
 
 var file_schemas_events_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schemas_events_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_schemas_events_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_schemas_events_proto_goTypes = []any{
 	(Metric)(0),         // 0: gpucast.v1.Metric
 	(*Heartbeat)(nil),   // 1: gpucast.v1.Heartbeat
@@ -1193,10 +1282,12 @@ var file_schemas_events_proto_goTypes = []any{
 	(*Series)(nil),      // 13: gpucast.v1.Series
 	(*DemandPoint)(nil), // 14: gpucast.v1.DemandPoint
 	(*Query)(nil),       // 15: gpucast.v1.Query
-	(*Job)(nil),         // 16: gpucast.v1.Job
+	(*ImportEnd)(nil),   // 16: gpucast.v1.ImportEnd
+	(*Resume)(nil),      // 17: gpucast.v1.Resume
+	(*Job)(nil),         // 18: gpucast.v1.Job
 }
 var file_schemas_events_proto_depIdxs = []int32{
-	16, // 0: gpucast.v1.JobEvent.job:type_name -> gpucast.v1.Job
+	18, // 0: gpucast.v1.JobEvent.job:type_name -> gpucast.v1.Job
 	5,  // 1: gpucast.v1.Node.gpus:type_name -> gpucast.v1.Gpu
 	7,  // 2: gpucast.v1.Sample.gpus:type_name -> gpucast.v1.GpuSample
 	8,  // 3: gpucast.v1.Sample.jobs:type_name -> gpucast.v1.JobSample
@@ -1208,7 +1299,7 @@ var file_schemas_events_proto_depIdxs = []int32{
 	10, // 9: gpucast.v1.NodeWindow.jobs:type_name -> gpucast.v1.JobUsage
 	0,  // 10: gpucast.v1.Series.metric:type_name -> gpucast.v1.Metric
 	13, // 11: gpucast.v1.DemandPoint.series:type_name -> gpucast.v1.Series
-	16, // 12: gpucast.v1.Query.job:type_name -> gpucast.v1.Job
+	18, // 12: gpucast.v1.Query.job:type_name -> gpucast.v1.Job
 	13, // [13:13] is the sub-list for method output_type
 	13, // [13:13] is the sub-list for method input_type
 	13, // [13:13] is the sub-list for extension type_name
@@ -1222,6 +1313,7 @@ func file_schemas_events_proto_init() {
 		return
 	}
 	file_schemas_job_proto_init()
+	file_schemas_events_proto_msgTypes[2].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[3].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[4].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[6].OneofWrappers = []any{}
@@ -1236,7 +1328,7 @@ func file_schemas_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_events_proto_rawDesc), len(file_schemas_events_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

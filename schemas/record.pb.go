@@ -35,6 +35,8 @@ type Record struct {
 	CompleteThroughMs *int64 `protobuf:"varint,4,opt,name=complete_through_ms,json=completeThroughMs,proto3,oneof" json:"complete_through_ms,omitempty"`
 	// Set by sources that may send a record twice.
 	Sender *Sender `protobuf:"bytes,5,opt,name=sender,proto3" json:"sender,omitempty"`
+	// Set on the past events that an import sends, and on all that follows from them.
+	History *History `protobuf:"bytes,6,opt,name=history,proto3" json:"history,omitempty"`
 	// Types that are valid to be assigned to Body:
 	//
 	//	*Record_Heartbeat
@@ -46,6 +48,8 @@ type Record struct {
 	//	*Record_NodeWindow
 	//	*Record_DemandPoint
 	//	*Record_Query
+	//	*Record_ImportEnd
+	//	*Record_Resume
 	//	*Record_Attempt
 	//	*Record_Sizing
 	//	*Record_DemandWindow
@@ -119,6 +123,13 @@ func (x *Record) GetCompleteThroughMs() int64 {
 func (x *Record) GetSender() *Sender {
 	if x != nil {
 		return x.Sender
+	}
+	return nil
+}
+
+func (x *Record) GetHistory() *History {
+	if x != nil {
+		return x.History
 	}
 	return nil
 }
@@ -206,6 +217,24 @@ func (x *Record) GetQuery() *Query {
 	if x != nil {
 		if x, ok := x.Body.(*Record_Query); ok {
 			return x.Query
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetImportEnd() *ImportEnd {
+	if x != nil {
+		if x, ok := x.Body.(*Record_ImportEnd); ok {
+			return x.ImportEnd
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetResume() *Resume {
+	if x != nil {
+		if x, ok := x.Body.(*Record_Resume); ok {
+			return x.Resume
 		}
 	}
 	return nil
@@ -314,6 +343,14 @@ type Record_Query struct {
 	Query *Query `protobuf:"bytes,24,opt,name=query,proto3,oneof"`
 }
 
+type Record_ImportEnd struct {
+	ImportEnd *ImportEnd `protobuf:"bytes,25,opt,name=import_end,json=importEnd,proto3,oneof"`
+}
+
+type Record_Resume struct {
+	Resume *Resume `protobuf:"bytes,26,opt,name=resume,proto3,oneof"`
+}
+
 type Record_Attempt struct {
 	Attempt *Attempt `protobuf:"bytes,64,opt,name=attempt,proto3,oneof"`
 }
@@ -360,6 +397,10 @@ func (*Record_DemandPoint) isRecord_Body() {}
 
 func (*Record_Query) isRecord_Body() {}
 
+func (*Record_ImportEnd) isRecord_Body() {}
+
+func (*Record_Resume) isRecord_Body() {}
+
 func (*Record_Attempt) isRecord_Body() {}
 
 func (*Record_Sizing) isRecord_Body() {}
@@ -374,6 +415,60 @@ func (*Record_Reply) isRecord_Body() {}
 
 func (*Record_Rejected) isRecord_Body() {}
 
+// History is a period for which an import lists every submission. The record
+// lies in it, or after it and before the next.
+type History struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	FromMs        int64                  `protobuf:"varint,1,opt,name=from_ms,json=fromMs,proto3" json:"from_ms,omitempty"`
+	UntilMs       int64                  `protobuf:"varint,2,opt,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *History) Reset() {
+	*x = History{}
+	mi := &file_schemas_record_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *History) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*History) ProtoMessage() {}
+
+func (x *History) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_record_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use History.ProtoReflect.Descriptor instead.
+func (*History) Descriptor() ([]byte, []int) {
+	return file_schemas_record_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *History) GetFromMs() int64 {
+	if x != nil {
+		return x.FromMs
+	}
+	return 0
+}
+
+func (x *History) GetUntilMs() int64 {
+	if x != nil {
+		return x.UntilMs
+	}
+	return 0
+}
+
 // Sender identifies a record. Within one source and boot, sequences rise.
 type Sender struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -386,7 +481,7 @@ type Sender struct {
 
 func (x *Sender) Reset() {
 	*x = Sender{}
-	mi := &file_schemas_record_proto_msgTypes[1]
+	mi := &file_schemas_record_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -398,7 +493,7 @@ func (x *Sender) String() string {
 func (*Sender) ProtoMessage() {}
 
 func (x *Sender) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_record_proto_msgTypes[1]
+	mi := &file_schemas_record_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -411,7 +506,7 @@ func (x *Sender) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sender.ProtoReflect.Descriptor instead.
 func (*Sender) Descriptor() ([]byte, []int) {
-	return file_schemas_record_proto_rawDescGZIP(), []int{1}
+	return file_schemas_record_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Sender) GetSource() string {
@@ -440,13 +535,14 @@ var File_schemas_record_proto protoreflect.FileDescriptor
 const file_schemas_record_proto_rawDesc = "" +
 	"\n" +
 	"\x14schemas/record.proto\x12\n" +
-	"gpucast.v1\x1a\x14schemas/events.proto\x1a\x15schemas/results.proto\"\x80\b\n" +
+	"gpucast.v1\x1a\x14schemas/events.proto\x1a\x15schemas/results.proto\"\x95\t\n" +
 	"\x06Record\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x17\n" +
 	"\atime_ms\x18\x03 \x01(\x03R\x06timeMs\x123\n" +
 	"\x13complete_through_ms\x18\x04 \x01(\x03H\x01R\x11completeThroughMs\x88\x01\x01\x12*\n" +
-	"\x06sender\x18\x05 \x01(\v2\x12.gpucast.v1.SenderR\x06sender\x125\n" +
+	"\x06sender\x18\x05 \x01(\v2\x12.gpucast.v1.SenderR\x06sender\x12-\n" +
+	"\ahistory\x18\x06 \x01(\v2\x13.gpucast.v1.HistoryR\ahistory\x125\n" +
 	"\theartbeat\x18\x10 \x01(\v2\x15.gpucast.v1.HeartbeatH\x00R\theartbeat\x12#\n" +
 	"\x03gap\x18\x11 \x01(\v2\x0f.gpucast.v1.GapH\x00R\x03gap\x123\n" +
 	"\tjob_event\x18\x12 \x01(\v2\x14.gpucast.v1.JobEventH\x00R\bjobEvent\x12&\n" +
@@ -456,7 +552,10 @@ const file_schemas_record_proto_rawDesc = "" +
 	"\vnode_window\x18\x16 \x01(\v2\x16.gpucast.v1.NodeWindowH\x00R\n" +
 	"nodeWindow\x12<\n" +
 	"\fdemand_point\x18\x17 \x01(\v2\x17.gpucast.v1.DemandPointH\x00R\vdemandPoint\x12)\n" +
-	"\x05query\x18\x18 \x01(\v2\x11.gpucast.v1.QueryH\x00R\x05query\x12/\n" +
+	"\x05query\x18\x18 \x01(\v2\x11.gpucast.v1.QueryH\x00R\x05query\x126\n" +
+	"\n" +
+	"import_end\x18\x19 \x01(\v2\x15.gpucast.v1.ImportEndH\x00R\timportEnd\x12,\n" +
+	"\x06resume\x18\x1a \x01(\v2\x12.gpucast.v1.ResumeH\x00R\x06resume\x12/\n" +
 	"\aattempt\x18@ \x01(\v2\x13.gpucast.v1.AttemptH\x00R\aattempt\x12,\n" +
 	"\x06sizing\x18A \x01(\v2\x12.gpucast.v1.SizingH\x00R\x06sizing\x12?\n" +
 	"\rdemand_window\x18B \x01(\v2\x18.gpucast.v1.DemandWindowH\x00R\fdemandWindow\x122\n" +
@@ -465,7 +564,10 @@ const file_schemas_record_proto_rawDesc = "" +
 	"\x05reply\x18E \x01(\v2\x11.gpucast.v1.ReplyH\x00R\x05reply\x122\n" +
 	"\brejected\x18F \x01(\v2\x14.gpucast.v1.RejectedH\x00R\brejectedB\x06\n" +
 	"\x04bodyB\x16\n" +
-	"\x14_complete_through_ms\"U\n" +
+	"\x14_complete_through_ms\"=\n" +
+	"\aHistory\x12\x17\n" +
+	"\afrom_ms\x18\x01 \x01(\x03R\x06fromMs\x12\x19\n" +
+	"\buntil_ms\x18\x02 \x01(\x03R\auntilMs\"U\n" +
 	"\x06Sender\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x17\n" +
 	"\aboot_id\x18\x02 \x01(\tR\x06bootId\x12\x1a\n" +
@@ -483,50 +585,56 @@ func file_schemas_record_proto_rawDescGZIP() []byte {
 	return file_schemas_record_proto_rawDescData
 }
 
-var file_schemas_record_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_schemas_record_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_schemas_record_proto_goTypes = []any{
 	(*Record)(nil),       // 0: gpucast.v1.Record
-	(*Sender)(nil),       // 1: gpucast.v1.Sender
-	(*Heartbeat)(nil),    // 2: gpucast.v1.Heartbeat
-	(*Gap)(nil),          // 3: gpucast.v1.Gap
-	(*JobEvent)(nil),     // 4: gpucast.v1.JobEvent
-	(*Node)(nil),         // 5: gpucast.v1.Node
-	(*Sample)(nil),       // 6: gpucast.v1.Sample
-	(*JobUsage)(nil),     // 7: gpucast.v1.JobUsage
-	(*NodeWindow)(nil),   // 8: gpucast.v1.NodeWindow
-	(*DemandPoint)(nil),  // 9: gpucast.v1.DemandPoint
-	(*Query)(nil),        // 10: gpucast.v1.Query
-	(*Attempt)(nil),      // 11: gpucast.v1.Attempt
-	(*Sizing)(nil),       // 12: gpucast.v1.Sizing
-	(*DemandWindow)(nil), // 13: gpucast.v1.DemandWindow
-	(*Forecast)(nil),     // 14: gpucast.v1.Forecast
-	(*Placement)(nil),    // 15: gpucast.v1.Placement
-	(*Reply)(nil),        // 16: gpucast.v1.Reply
-	(*Rejected)(nil),     // 17: gpucast.v1.Rejected
+	(*History)(nil),      // 1: gpucast.v1.History
+	(*Sender)(nil),       // 2: gpucast.v1.Sender
+	(*Heartbeat)(nil),    // 3: gpucast.v1.Heartbeat
+	(*Gap)(nil),          // 4: gpucast.v1.Gap
+	(*JobEvent)(nil),     // 5: gpucast.v1.JobEvent
+	(*Node)(nil),         // 6: gpucast.v1.Node
+	(*Sample)(nil),       // 7: gpucast.v1.Sample
+	(*JobUsage)(nil),     // 8: gpucast.v1.JobUsage
+	(*NodeWindow)(nil),   // 9: gpucast.v1.NodeWindow
+	(*DemandPoint)(nil),  // 10: gpucast.v1.DemandPoint
+	(*Query)(nil),        // 11: gpucast.v1.Query
+	(*ImportEnd)(nil),    // 12: gpucast.v1.ImportEnd
+	(*Resume)(nil),       // 13: gpucast.v1.Resume
+	(*Attempt)(nil),      // 14: gpucast.v1.Attempt
+	(*Sizing)(nil),       // 15: gpucast.v1.Sizing
+	(*DemandWindow)(nil), // 16: gpucast.v1.DemandWindow
+	(*Forecast)(nil),     // 17: gpucast.v1.Forecast
+	(*Placement)(nil),    // 18: gpucast.v1.Placement
+	(*Reply)(nil),        // 19: gpucast.v1.Reply
+	(*Rejected)(nil),     // 20: gpucast.v1.Rejected
 }
 var file_schemas_record_proto_depIdxs = []int32{
-	1,  // 0: gpucast.v1.Record.sender:type_name -> gpucast.v1.Sender
-	2,  // 1: gpucast.v1.Record.heartbeat:type_name -> gpucast.v1.Heartbeat
-	3,  // 2: gpucast.v1.Record.gap:type_name -> gpucast.v1.Gap
-	4,  // 3: gpucast.v1.Record.job_event:type_name -> gpucast.v1.JobEvent
-	5,  // 4: gpucast.v1.Record.node:type_name -> gpucast.v1.Node
-	6,  // 5: gpucast.v1.Record.sample:type_name -> gpucast.v1.Sample
-	7,  // 6: gpucast.v1.Record.job_usage:type_name -> gpucast.v1.JobUsage
-	8,  // 7: gpucast.v1.Record.node_window:type_name -> gpucast.v1.NodeWindow
-	9,  // 8: gpucast.v1.Record.demand_point:type_name -> gpucast.v1.DemandPoint
-	10, // 9: gpucast.v1.Record.query:type_name -> gpucast.v1.Query
-	11, // 10: gpucast.v1.Record.attempt:type_name -> gpucast.v1.Attempt
-	12, // 11: gpucast.v1.Record.sizing:type_name -> gpucast.v1.Sizing
-	13, // 12: gpucast.v1.Record.demand_window:type_name -> gpucast.v1.DemandWindow
-	14, // 13: gpucast.v1.Record.forecast:type_name -> gpucast.v1.Forecast
-	15, // 14: gpucast.v1.Record.placement:type_name -> gpucast.v1.Placement
-	16, // 15: gpucast.v1.Record.reply:type_name -> gpucast.v1.Reply
-	17, // 16: gpucast.v1.Record.rejected:type_name -> gpucast.v1.Rejected
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	2,  // 0: gpucast.v1.Record.sender:type_name -> gpucast.v1.Sender
+	1,  // 1: gpucast.v1.Record.history:type_name -> gpucast.v1.History
+	3,  // 2: gpucast.v1.Record.heartbeat:type_name -> gpucast.v1.Heartbeat
+	4,  // 3: gpucast.v1.Record.gap:type_name -> gpucast.v1.Gap
+	5,  // 4: gpucast.v1.Record.job_event:type_name -> gpucast.v1.JobEvent
+	6,  // 5: gpucast.v1.Record.node:type_name -> gpucast.v1.Node
+	7,  // 6: gpucast.v1.Record.sample:type_name -> gpucast.v1.Sample
+	8,  // 7: gpucast.v1.Record.job_usage:type_name -> gpucast.v1.JobUsage
+	9,  // 8: gpucast.v1.Record.node_window:type_name -> gpucast.v1.NodeWindow
+	10, // 9: gpucast.v1.Record.demand_point:type_name -> gpucast.v1.DemandPoint
+	11, // 10: gpucast.v1.Record.query:type_name -> gpucast.v1.Query
+	12, // 11: gpucast.v1.Record.import_end:type_name -> gpucast.v1.ImportEnd
+	13, // 12: gpucast.v1.Record.resume:type_name -> gpucast.v1.Resume
+	14, // 13: gpucast.v1.Record.attempt:type_name -> gpucast.v1.Attempt
+	15, // 14: gpucast.v1.Record.sizing:type_name -> gpucast.v1.Sizing
+	16, // 15: gpucast.v1.Record.demand_window:type_name -> gpucast.v1.DemandWindow
+	17, // 16: gpucast.v1.Record.forecast:type_name -> gpucast.v1.Forecast
+	18, // 17: gpucast.v1.Record.placement:type_name -> gpucast.v1.Placement
+	19, // 18: gpucast.v1.Record.reply:type_name -> gpucast.v1.Reply
+	20, // 19: gpucast.v1.Record.rejected:type_name -> gpucast.v1.Rejected
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_schemas_record_proto_init() }
@@ -546,6 +654,8 @@ func file_schemas_record_proto_init() {
 		(*Record_NodeWindow)(nil),
 		(*Record_DemandPoint)(nil),
 		(*Record_Query)(nil),
+		(*Record_ImportEnd)(nil),
+		(*Record_Resume)(nil),
 		(*Record_Attempt)(nil),
 		(*Record_Sizing)(nil),
 		(*Record_DemandWindow)(nil),
@@ -560,7 +670,7 @@ func file_schemas_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_record_proto_rawDesc), len(file_schemas_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

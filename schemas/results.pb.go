@@ -148,6 +148,8 @@ type Attempt struct {
 	Phase    Phase                  `protobuf:"varint,4,opt,name=phase,proto3,enum=gpucast.v1.Phase" json:"phase,omitempty"`
 	// The previous revision's phase.
 	PreviousPhase Phase `protobuf:"varint,5,opt,name=previous_phase,json=previousPhase,proto3,enum=gpucast.v1.Phase" json:"previous_phase,omitempty"`
+	// Set while the attempt has no end and only imports have seen it.
+	KnownUntilMs  *int64 `protobuf:"varint,6,opt,name=known_until_ms,json=knownUntilMs,proto3,oneof" json:"known_until_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -215,6 +217,13 @@ func (x *Attempt) GetPreviousPhase() Phase {
 		return x.PreviousPhase
 	}
 	return Phase_PHASE_UNSPECIFIED
+}
+
+func (x *Attempt) GetKnownUntilMs() int64 {
+	if x != nil && x.KnownUntilMs != nil {
+		return *x.KnownUntilMs
+	}
+	return 0
 }
 
 // Sizing predicts an attempt's peaks. Its id is the attempt's.
@@ -384,6 +393,7 @@ type DemandWindow struct {
 	Value *float64 `protobuf:"fixed64,3,opt,name=value,proto3,oneof" json:"value,omitempty"`
 	// Unset without an inventory.
 	Capacity      *float64 `protobuf:"fixed64,4,opt,name=capacity,proto3,oneof" json:"capacity,omitempty"`
+	Revision      int32    `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -446,6 +456,13 @@ func (x *DemandWindow) GetCapacity() float64 {
 	return 0
 }
 
+func (x *DemandWindow) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 // Forecast is made at the record's time. Entry i of each list is for the step
 // that starts i steps later.
 type Forecast struct {
@@ -458,6 +475,9 @@ type Forecast struct {
 	P90    []float64              `protobuf:"fixed64,6,rep,packed,name=p90,proto3" json:"p90,omitempty"`
 	// How many observed steps the model has learned from.
 	ObservedSteps int64 `protobuf:"varint,7,opt,name=observed_steps,json=observedSteps,proto3" json:"observed_steps,omitempty"`
+	Revision      int32 `protobuf:"varint,8,opt,name=revision,proto3" json:"revision,omitempty"`
+	// At each step they add up to p50.
+	Components    []*Component `protobuf:"bytes,9,rep,name=components,proto3" json:"components,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -541,6 +561,73 @@ func (x *Forecast) GetObservedSteps() int64 {
 	return 0
 }
 
+func (x *Forecast) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Forecast) GetComponents() []*Component {
+	if x != nil {
+		return x.Components
+	}
+	return nil
+}
+
+// Component is one named part of a forecast, by step.
+type Component struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Values        []float64              `protobuf:"fixed64,2,rep,packed,name=values,proto3" json:"values,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Component) Reset() {
+	*x = Component{}
+	mi := &file_schemas_results_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Component) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Component) ProtoMessage() {}
+
+func (x *Component) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_results_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Component.ProtoReflect.Descriptor instead.
+func (*Component) Descriptor() ([]byte, []int) {
+	return file_schemas_results_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Component) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Component) GetValues() []float64 {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
 // Placement advises where an attempt should run. Its id is the attempt's.
 type Placement struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -554,13 +641,14 @@ type Placement struct {
 	Reasons   []string               `protobuf:"bytes,8,rep,name=reasons,proto3" json:"reasons,omitempty"`
 	// The room is reserved until the job starts or this time comes.
 	ExpiresMs     *int64 `protobuf:"varint,9,opt,name=expires_ms,json=expiresMs,proto3,oneof" json:"expires_ms,omitempty"`
+	SubmitMs      int64  `protobuf:"varint,10,opt,name=submit_ms,json=submitMs,proto3" json:"submit_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_schemas_results_proto_msgTypes[5]
+	mi := &file_schemas_results_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -572,7 +660,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_results_proto_msgTypes[5]
+	mi := &file_schemas_results_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -585,7 +673,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{5}
+	return file_schemas_results_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Placement) GetId() string {
@@ -651,6 +739,13 @@ func (x *Placement) GetExpiresMs() int64 {
 	return 0
 }
 
+func (x *Placement) GetSubmitMs() int64 {
+	if x != nil {
+		return x.SubmitMs
+	}
+	return 0
+}
+
 // Need is what a job takes on each of its nodes. An unknown amount is unset
 // and constrains nothing.
 type Need struct {
@@ -670,7 +765,7 @@ type Need struct {
 
 func (x *Need) Reset() {
 	*x = Need{}
-	mi := &file_schemas_results_proto_msgTypes[6]
+	mi := &file_schemas_results_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +777,7 @@ func (x *Need) String() string {
 func (*Need) ProtoMessage() {}
 
 func (x *Need) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_results_proto_msgTypes[6]
+	mi := &file_schemas_results_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +790,7 @@ func (x *Need) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Need.ProtoReflect.Descriptor instead.
 func (*Need) Descriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{6}
+	return file_schemas_results_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Need) GetNodes() int32 {
@@ -765,7 +860,7 @@ type Slot struct {
 
 func (x *Slot) Reset() {
 	*x = Slot{}
-	mi := &file_schemas_results_proto_msgTypes[7]
+	mi := &file_schemas_results_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +872,7 @@ func (x *Slot) String() string {
 func (*Slot) ProtoMessage() {}
 
 func (x *Slot) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_results_proto_msgTypes[7]
+	mi := &file_schemas_results_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +885,7 @@ func (x *Slot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slot.ProtoReflect.Descriptor instead.
 func (*Slot) Descriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{7}
+	return file_schemas_results_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Slot) GetNode() string {
@@ -818,7 +913,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_schemas_results_proto_msgTypes[8]
+	mi := &file_schemas_results_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -830,7 +925,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_results_proto_msgTypes[8]
+	mi := &file_schemas_results_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -843,7 +938,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{8}
+	return file_schemas_results_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Reply) GetQueryId() string {
@@ -866,14 +961,19 @@ type Rejected struct {
 	Stage  string                 `protobuf:"bytes,1,opt,name=stage,proto3" json:"stage,omitempty"`
 	Reason string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The record's bytes, cut short if it was too large.
-	Payload       []byte `protobuf:"bytes,3,opt,name=payload,proto3" json:"payload,omitempty"`
+	Payload []byte `protobuf:"bytes,3,opt,name=payload,proto3" json:"payload,omitempty"`
+	// Its whole length.
+	SizeBytes int64 `protobuf:"varint,4,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	// Where it lies in the stage's input topic. Unset where there is no broker.
+	Partition     *int32 `protobuf:"varint,5,opt,name=partition,proto3,oneof" json:"partition,omitempty"`
+	Offset        *int64 `protobuf:"varint,6,opt,name=offset,proto3,oneof" json:"offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Rejected) Reset() {
 	*x = Rejected{}
-	mi := &file_schemas_results_proto_msgTypes[9]
+	mi := &file_schemas_results_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -885,7 +985,7 @@ func (x *Rejected) String() string {
 func (*Rejected) ProtoMessage() {}
 
 func (x *Rejected) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_results_proto_msgTypes[9]
+	mi := &file_schemas_results_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -898,7 +998,7 @@ func (x *Rejected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rejected.ProtoReflect.Descriptor instead.
 func (*Rejected) Descriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{9}
+	return file_schemas_results_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Rejected) GetStage() string {
@@ -922,18 +1022,41 @@ func (x *Rejected) GetPayload() []byte {
 	return nil
 }
 
+func (x *Rejected) GetSizeBytes() int64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
+func (x *Rejected) GetPartition() int32 {
+	if x != nil && x.Partition != nil {
+		return *x.Partition
+	}
+	return 0
+}
+
+func (x *Rejected) GetOffset() int64 {
+	if x != nil && x.Offset != nil {
+		return *x.Offset
+	}
+	return 0
+}
+
 var File_schemas_results_proto protoreflect.FileDescriptor
 
 const file_schemas_results_proto_rawDesc = "" +
 	"\n" +
 	"\x15schemas/results.proto\x12\n" +
-	"gpucast.v1\x1a\x14schemas/events.proto\x1a\x11schemas/job.proto\"\xbb\x01\n" +
+	"gpucast.v1\x1a\x14schemas/events.proto\x1a\x11schemas/job.proto\"\xf9\x01\n" +
 	"\aAttempt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12!\n" +
 	"\x03job\x18\x03 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x12'\n" +
 	"\x05phase\x18\x04 \x01(\x0e2\x11.gpucast.v1.PhaseR\x05phase\x128\n" +
-	"\x0eprevious_phase\x18\x05 \x01(\x0e2\x11.gpucast.v1.PhaseR\rpreviousPhase\"\x9d\x01\n" +
+	"\x0eprevious_phase\x18\x05 \x01(\x0e2\x11.gpucast.v1.PhaseR\rpreviousPhase\x12)\n" +
+	"\x0eknown_until_ms\x18\x06 \x01(\x03H\x00R\fknownUntilMs\x88\x01\x01B\x11\n" +
+	"\x0f_known_until_ms\"\x9d\x01\n" +
 	"\x06Sizing\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x15\n" +
@@ -948,14 +1071,15 @@ const file_schemas_results_proto_rawDesc = "" +
 	"limitBytes\x88\x01\x01\x12\x14\n" +
 	"\x05route\x18\x04 \x01(\tR\x05route\x12\x18\n" +
 	"\areasons\x18\x05 \x03(\tR\areasonsB\x0e\n" +
-	"\f_limit_bytes\"\x9d\x01\n" +
+	"\f_limit_bytes\"\xb9\x01\n" +
 	"\fDemandWindow\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x06series\x18\x02 \x01(\v2\x12.gpucast.v1.SeriesR\x06series\x12\x19\n" +
 	"\x05value\x18\x03 \x01(\x01H\x00R\x05value\x88\x01\x01\x12\x1f\n" +
-	"\bcapacity\x18\x04 \x01(\x01H\x01R\bcapacity\x88\x01\x01B\b\n" +
+	"\bcapacity\x18\x04 \x01(\x01H\x01R\bcapacity\x88\x01\x01\x12\x1a\n" +
+	"\brevision\x18\x05 \x01(\x05R\brevisionB\b\n" +
 	"\x06_valueB\v\n" +
-	"\t_capacity\"\xbc\x01\n" +
+	"\t_capacity\"\x8f\x02\n" +
 	"\bForecast\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x06series\x18\x02 \x01(\v2\x12.gpucast.v1.SeriesR\x06series\x12\x17\n" +
@@ -963,7 +1087,14 @@ const file_schemas_results_proto_rawDesc = "" +
 	"\x03p10\x18\x04 \x03(\x01R\x03p10\x12\x10\n" +
 	"\x03p50\x18\x05 \x03(\x01R\x03p50\x12\x10\n" +
 	"\x03p90\x18\x06 \x03(\x01R\x03p90\x12%\n" +
-	"\x0eobserved_steps\x18\a \x01(\x03R\robservedSteps\"\xb6\x02\n" +
+	"\x0eobserved_steps\x18\a \x01(\x03R\robservedSteps\x12\x1a\n" +
+	"\brevision\x18\b \x01(\x05R\brevision\x125\n" +
+	"\n" +
+	"components\x18\t \x03(\v2\x15.gpucast.v1.ComponentR\n" +
+	"components\"7\n" +
+	"\tComponent\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06values\x18\x02 \x03(\x01R\x06values\"\xd3\x02\n" +
 	"\tPlacement\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x15\n" +
@@ -974,7 +1105,9 @@ const file_schemas_results_proto_rawDesc = "" +
 	"\x05slots\x18\a \x03(\v2\x10.gpucast.v1.SlotR\x05slots\x12\x18\n" +
 	"\areasons\x18\b \x03(\tR\areasons\x12\"\n" +
 	"\n" +
-	"expires_ms\x18\t \x01(\x03H\x00R\texpiresMs\x88\x01\x01B\r\n" +
+	"expires_ms\x18\t \x01(\x03H\x00R\texpiresMs\x88\x01\x01\x12\x1b\n" +
+	"\tsubmit_ms\x18\n" +
+	" \x01(\x03R\bsubmitMsB\r\n" +
 	"\v_expires_ms\"\xb3\x02\n" +
 	"\x04Need\x12\x14\n" +
 	"\x05nodes\x18\x01 \x01(\x05R\x05nodes\x12 \n" +
@@ -998,11 +1131,18 @@ const file_schemas_results_proto_rawDesc = "" +
 	"\x04gpus\x18\x02 \x03(\x05R\x04gpus\"N\n" +
 	"\x05Reply\x12\x19\n" +
 	"\bquery_id\x18\x01 \x01(\tR\aqueryId\x12*\n" +
-	"\x06sizing\x18\x02 \x01(\v2\x12.gpucast.v1.SizingR\x06sizing\"R\n" +
+	"\x06sizing\x18\x02 \x01(\v2\x12.gpucast.v1.SizingR\x06sizing\"\xca\x01\n" +
 	"\bRejected\x12\x14\n" +
 	"\x05stage\x18\x01 \x01(\tR\x05stage\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
-	"\apayload\x18\x03 \x01(\fR\apayload*v\n" +
+	"\apayload\x18\x03 \x01(\fR\apayload\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x04 \x01(\x03R\tsizeBytes\x12!\n" +
+	"\tpartition\x18\x05 \x01(\x05H\x00R\tpartition\x88\x01\x01\x12\x1b\n" +
+	"\x06offset\x18\x06 \x01(\x03H\x01R\x06offset\x88\x01\x01B\f\n" +
+	"\n" +
+	"_partitionB\t\n" +
+	"\a_offset*v\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -1031,7 +1171,7 @@ func file_schemas_results_proto_rawDescGZIP() []byte {
 }
 
 var file_schemas_results_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_schemas_results_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_schemas_results_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_schemas_results_proto_goTypes = []any{
 	(Phase)(0),           // 0: gpucast.v1.Phase
 	(Verdict)(0),         // 1: gpucast.v1.Verdict
@@ -1040,31 +1180,33 @@ var file_schemas_results_proto_goTypes = []any{
 	(*Estimate)(nil),     // 4: gpucast.v1.Estimate
 	(*DemandWindow)(nil), // 5: gpucast.v1.DemandWindow
 	(*Forecast)(nil),     // 6: gpucast.v1.Forecast
-	(*Placement)(nil),    // 7: gpucast.v1.Placement
-	(*Need)(nil),         // 8: gpucast.v1.Need
-	(*Slot)(nil),         // 9: gpucast.v1.Slot
-	(*Reply)(nil),        // 10: gpucast.v1.Reply
-	(*Rejected)(nil),     // 11: gpucast.v1.Rejected
-	(*Job)(nil),          // 12: gpucast.v1.Job
-	(*Series)(nil),       // 13: gpucast.v1.Series
+	(*Component)(nil),    // 7: gpucast.v1.Component
+	(*Placement)(nil),    // 8: gpucast.v1.Placement
+	(*Need)(nil),         // 9: gpucast.v1.Need
+	(*Slot)(nil),         // 10: gpucast.v1.Slot
+	(*Reply)(nil),        // 11: gpucast.v1.Reply
+	(*Rejected)(nil),     // 12: gpucast.v1.Rejected
+	(*Job)(nil),          // 13: gpucast.v1.Job
+	(*Series)(nil),       // 14: gpucast.v1.Series
 }
 var file_schemas_results_proto_depIdxs = []int32{
-	12, // 0: gpucast.v1.Attempt.job:type_name -> gpucast.v1.Job
+	13, // 0: gpucast.v1.Attempt.job:type_name -> gpucast.v1.Job
 	0,  // 1: gpucast.v1.Attempt.phase:type_name -> gpucast.v1.Phase
 	0,  // 2: gpucast.v1.Attempt.previous_phase:type_name -> gpucast.v1.Phase
 	4,  // 3: gpucast.v1.Sizing.mem:type_name -> gpucast.v1.Estimate
 	4,  // 4: gpucast.v1.Sizing.vram:type_name -> gpucast.v1.Estimate
-	13, // 5: gpucast.v1.DemandWindow.series:type_name -> gpucast.v1.Series
-	13, // 6: gpucast.v1.Forecast.series:type_name -> gpucast.v1.Series
-	1,  // 7: gpucast.v1.Placement.verdict:type_name -> gpucast.v1.Verdict
-	8,  // 8: gpucast.v1.Placement.need:type_name -> gpucast.v1.Need
-	9,  // 9: gpucast.v1.Placement.slots:type_name -> gpucast.v1.Slot
-	3,  // 10: gpucast.v1.Reply.sizing:type_name -> gpucast.v1.Sizing
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	14, // 5: gpucast.v1.DemandWindow.series:type_name -> gpucast.v1.Series
+	14, // 6: gpucast.v1.Forecast.series:type_name -> gpucast.v1.Series
+	7,  // 7: gpucast.v1.Forecast.components:type_name -> gpucast.v1.Component
+	1,  // 8: gpucast.v1.Placement.verdict:type_name -> gpucast.v1.Verdict
+	9,  // 9: gpucast.v1.Placement.need:type_name -> gpucast.v1.Need
+	10, // 10: gpucast.v1.Placement.slots:type_name -> gpucast.v1.Slot
+	3,  // 11: gpucast.v1.Reply.sizing:type_name -> gpucast.v1.Sizing
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_schemas_results_proto_init() }
@@ -1074,17 +1216,19 @@ func file_schemas_results_proto_init() {
 	}
 	file_schemas_events_proto_init()
 	file_schemas_job_proto_init()
+	file_schemas_results_proto_msgTypes[0].OneofWrappers = []any{}
 	file_schemas_results_proto_msgTypes[2].OneofWrappers = []any{}
 	file_schemas_results_proto_msgTypes[3].OneofWrappers = []any{}
-	file_schemas_results_proto_msgTypes[5].OneofWrappers = []any{}
 	file_schemas_results_proto_msgTypes[6].OneofWrappers = []any{}
+	file_schemas_results_proto_msgTypes[7].OneofWrappers = []any{}
+	file_schemas_results_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_results_proto_rawDesc), len(file_schemas_results_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

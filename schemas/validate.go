@@ -29,7 +29,7 @@ const (
 // Validate checks an event, so that operators need not. Results are not valid input.
 func (r *Record) Validate() error {
 	if err := cmp.Or(checkName("cluster", r.Cluster), checkTime("time", &r.TimeMs), checkTime("complete_through", r.CompleteThroughMs),
-		checkText("sender", r.Sender.GetSource()), checkText("boot id", r.Sender.GetBootId())); err != nil {
+		checkText("sender", r.Sender.GetSource()), checkText("boot id", r.Sender.GetBootId()), r.History.validate()); err != nil {
 		return err
 	}
 	switch body := r.Body.(type) {
@@ -41,7 +41,7 @@ func (r *Record) Validate() error {
 	case *Record_Gap:
 		return checkRange("gap's end", &body.Gap.UntilMs, r.TimeMs, MaxTimeMs)
 	case *Record_JobEvent:
-		return cmp.Or(body.JobEvent.Job.Validate(), checkScript(body.JobEvent.Job))
+		return cmp.Or(body.JobEvent.Job.Validate(), checkScript(body.JobEvent.Job), checkTime("known_until", body.JobEvent.KnownUntilMs))
 	case *Record_Node:
 		return body.Node.Validate()
 	case *Record_Sample:
@@ -54,9 +54,23 @@ func (r *Record) Validate() error {
 		return body.DemandPoint.Validate()
 	case *Record_Query:
 		return cmp.Or(checkName("query id", body.Query.Id), body.Query.Job.Validate(), checkScript(body.Query.Job))
+	case *Record_ImportEnd:
+		if r.History == nil {
+			return errors.New("the end of an import names no period")
+		}
+		return nil
+	case *Record_Resume:
+		return nil
 	default:
 		return errors.New("record holds no event of a known kind")
 	}
+}
+
+func (h *History) validate() error {
+	if h == nil {
+		return nil
+	}
+	return cmp.Or(checkTime("history's start", &h.FromMs), checkRange("history's end", &h.UntilMs, h.FromMs, MaxTimeMs))
 }
 
 // Validate checks that the job can be identified and that its values are

@@ -34,6 +34,23 @@ type Stage struct {
 	// Key returns the key that r belongs to, or false if r is not for this stage.
 	Key       func(r *schemas.Record) (string, bool)
 	Operators []Spec
+	// Owns is set by a host that shares the keys among several tasks. A record
+	// with another task's key is rejected, since its state is not here.
+	Owns func(key string) bool
+}
+
+// Route returns the stage that takes r when stage from has output it, or
+// len(stages) if r is a result. For a record from outside, from is -1.
+func Route(stages []Stage, from int, r *schemas.Record) int {
+	if from >= 0 && r.GetResume() != nil {
+		return from
+	}
+	for i := from + 1; i < len(stages); i++ {
+		if _, ok := stages[i].Key(r); ok {
+			return i
+		}
+	}
+	return len(stages)
 }
 
 // Env is an operator's view of its task.
@@ -50,7 +67,15 @@ func (e *Env) Key() string { return e.scope.key }
 // ClockMs returns the key's event time, or 0 before its source has set it.
 func (e *Env) ClockMs() int64 { return e.scope.clockMs }
 
-// Emit outputs r and passes it to the later operators. The caller may change r afterwards.
+// Input returns the stage's input record that led to this Step or Wake. It must not be changed.
+func (e *Env) Input() *schemas.Record { return e.scope.task.input }
+
+// Superseded reports whether the input is history for a key that has had a live
+// source, whose word on the present must not be replaced by it.
+func (e *Env) Superseded() bool { return e.Input().History != nil && e.scope.live }
+
+// Emit outputs r and passes it to the later operators. The caller may change r
+// afterwards. A Resume record also comes back as input, behind what is waiting.
 func (e *Env) Emit(r *schemas.Record) {
 	e.scope.task.emit(r)
 	e.scope.deliver(e.position+1, r)

@@ -11,6 +11,8 @@ import (
 // maxSenders bounds the sources and boots remembered per key. The longest silent go first.
 const maxSenders = 256
 
+const liveKey = "live"
+
 // A scope is the live form of one key's state: its clock, timers, tables and operators.
 type scope struct {
 	task      *Task
@@ -19,6 +21,9 @@ type scope struct {
 	operators []Operator
 
 	clockMs int64
+	// live is true once a record that is not history has moved the clock.
+	live bool
+	// clock has the time under "", and under liveKey the time at which live became true.
 	clock   *Table[*state.Instant]
 	senders *Table[*state.SenderMark]
 	timers  *timers
@@ -27,7 +32,7 @@ type scope struct {
 func newScope(t *Task, key string) *scope {
 	s := &scope{task: t, key: key, tables: map[string]table{}}
 	s.clock = openTable[*state.Instant](s, "task.clock", 1)
-	s.clockMs = s.clock.Get("").GetMs()
+	s.clockMs, s.live = s.clock.Get("").GetMs(), s.clock.Get(liveKey) != nil
 	s.senders = openTable[*state.SenderMark](s, "task.senders", 1)
 	s.timers = openTimers(s)
 	for i, spec := range t.stage.Operators {
@@ -45,6 +50,10 @@ func (s *scope) process(r *schemas.Record) {
 	if s.repeats(r) {
 		s.task.pendingCounts["task.repeats"]++
 		return
+	}
+	if !s.live && r.History == nil && r.CompleteThroughMs != nil {
+		s.live = true
+		s.clock.Put(liveKey, &state.Instant{Ms: *r.CompleteThroughMs})
 	}
 	s.advance(r.GetCompleteThroughMs())
 	s.deliver(0, r)

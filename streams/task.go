@@ -11,23 +11,20 @@ import (
 	"gpucast/schemas"
 )
 
-const (
-	// MaxRecordBytes bounds an input record, below Kafka's default limit.
-	MaxRecordBytes = 900 << 10
-	// maxAheadMs is how far a record may be ahead of the time at which it was
-	// appended. One wrong clock must not close everyone's windows.
-	maxAheadMs = 5 * schemas.MinuteMs
-	// maxRejectedBytes bounds the copy of a rejected record, so that it can be output.
-	maxRejectedBytes = 512 << 10
-	// separator joins the parts of a state key. Only the last part may hold it.
-	separator = "\x00"
-)
+// MaxRecordBytes bounds a record.
+const MaxRecordBytes = schemas.MaxRecordBytes
+
+// separator joins the parts of a state key. Only the last part may hold it.
+const separator = "\x00"
 
 // Input is one encoded record.
 type Input struct {
 	Value []byte
 	// AppendMs is when the broker stored the record, or 0 where there is no broker.
 	AppendMs int64
+	// Partition and Offset say where the broker stored it.
+	Partition int32
+	Offset    int64
 }
 
 // Change is one state key's new value. A nil Value deletes the key.
@@ -52,8 +49,12 @@ type Task struct {
 	pendingCounts map[string]int64
 	err           error
 
+	// The record in hand, and what it has given so far:
+	encoded Input
+	input   *schemas.Record
 	outputs [][]byte
-	counts  map[string]int64
+
+	counts map[string]int64
 }
 
 // NewTask returns a task with no state.
@@ -90,14 +91,14 @@ func RestoreTask(stage Stage, changes []Change) (*Task, error) {
 func (t *Task) Process(in Input) ([][]byte, error) {
 	t.outputs = nil
 	if r, key, err := t.admit(in); err != nil {
-		t.reject(in, r, err)
+		t.reject(in, err)
 	} else {
 		s := t.scopes[key]
 		if s == nil {
 			s = newScope(t, key)
 			t.scopes[key] = s
 		}
-		t.touched[key] = s
+		t.touched[key], t.encoded, t.input = s, in, r
 		s.process(r)
 	}
 	if t.err != nil {
@@ -106,38 +107,46 @@ func (t *Task) Process(in Input) ([][]byte, error) {
 	return t.outputs, nil
 }
 
-func (t *Task) admit(in Input) (r *schemas.Record, key string, err error) {
-	if len(in.Value) > MaxRecordBytes {
-		return nil, "", fmt.Errorf("record has %d bytes, where the limit is %d", len(in.Value), MaxRecordBytes)
-	}
-	if r, err = schemas.Decode(in.Value); err != nil {
+func (t *Task) admit(in Input) (*schemas.Record, string, error) {
+	r, err := schemas.Admit(in.Value, in.AppendMs)
+	if err != nil {
 		return nil, "", err
-	}
-	if err := r.Validate(); err != nil {
-		return r, "", err
-	}
-	if ahead := max(r.TimeMs, r.GetCompleteThroughMs()) - in.AppendMs; in.AppendMs != 0 && ahead > maxAheadMs {
-		return r, "", fmt.Errorf("record is %d s ahead of the broker's clock; check its source's clock", ahead/schemas.SecondMs)
 	}
 	key, ok := t.stage.Key(r)
 	if !ok || strings.Contains(key, separator) {
-		return r, "", errors.New("record is not for this stage")
+		return nil, "", errors.New("record is not for this stage")
+	}
+	if t.stage.Owns != nil && !t.stage.Owns(key) {
+		return nil, "", fmt.Errorf("record is in the wrong partition; produce it with the key %s and the murmur2 partitioner", key)
 	}
 	return r, key, nil
 }
 
-func (t *Task) reject(in Input, r *schemas.Record, cause error) {
+// Reject returns the output for a record that cannot be processed, and counts it.
+// A host calls it for a record that makes the task fail again and again.
+func (t *Task) Reject(in Input, cause error) ([]byte, error) {
 	t.pendingCounts["task.rejected"]++
-	t.emit(&schemas.Record{Cluster: r.GetCluster(), TimeMs: in.AppendMs, Body: &schemas.Record_Rejected{Rejected: &schemas.Rejected{
-		Stage:   t.stage.Name,
-		Reason:  strings.ToValidUTF8(cause.Error(), "?"),
-		Payload: in.Value[:min(len(in.Value), maxRejectedBytes)],
-	}}})
+	r := schemas.Reject(t.stage.Name, in.Value, in.AppendMs, cause)
+	if in.AppendMs != 0 {
+		r.GetRejected().Partition, r.GetRejected().Offset = &in.Partition, &in.Offset
+	}
+	return schemas.Encode(r)
+}
+
+func (t *Task) reject(in Input, cause error) {
+	data, err := t.Reject(in, cause)
+	t.fail(err)
+	t.outputs = append(t.outputs, data)
 }
 
 func (t *Task) emit(r *schemas.Record) {
+	r.History = t.input.History
 	data, err := schemas.Encode(r)
 	t.fail(err)
+	if len(data) > MaxRecordBytes {
+		t.reject(t.encoded, fmt.Errorf("one of its results has %d bytes, where the limit is %d, and was left out", len(data), MaxRecordBytes))
+		return
+	}
 	t.outputs = append(t.outputs, data)
 }
 

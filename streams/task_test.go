@@ -156,7 +156,7 @@ func TestChangesHoldOnlyWhatChangedAndRestoreTheTask(t *testing.T) {
 		changelog = append(changelog, change)
 	}
 	task.Commit()
-	expect(t, keys, "c|counter.counts|a false", "c|counter.counts|b true", "c|task.clock| true", "c|task.timers|counter|a false")
+	expect(t, keys, "c|counter.counts|a false", "c|counter.counts|b true", "c|task.clock| true", "c|task.clock|live true", "c|task.timers|counter|a false")
 
 	restored := must(streams.RestoreTask(stage(1), changelog))
 	if !reflect.DeepEqual(restored.Snapshot(), task.Snapshot()) {

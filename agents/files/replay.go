@@ -98,7 +98,7 @@ func (r *Replay) Len() int {
 func (r *Replay) Records() iter.Seq[*schemas.Record] {
 	return func(yield func(*schemas.Record) bool) {
 		for _, t := range r.timelines {
-			if !t.play(yield) {
+			if !t.play(t.record, yield) {
 				return
 			}
 		}
@@ -120,7 +120,8 @@ type player struct {
 	windowEndMs int64
 }
 
-func (t *timeline) play(yield func(*schemas.Record) bool) bool {
+// play yields the record that recordOf makes of each moment, unless that is nil, and the heartbeats between them.
+func (t *timeline) play(recordOf func(m moment, sampled map[string]bool) *schemas.Record, yield func(*schemas.Record) bool) bool {
 	p := &player{cluster: t.cluster, yield: yield, sampled: map[string]bool{}, reporting: map[string]bool{}}
 	p.heartbeat(t.moments[0].timeMs, "")
 	for _, node := range t.nodes {
@@ -133,7 +134,10 @@ func (t *timeline) play(yield func(*schemas.Record) bool) bool {
 		if m.timeMs > p.windowEndMs || (m.timeMs == p.windowEndMs && m.kind != atSample) {
 			p.closeWindow()
 		}
-		r := t.record(m, p.sampled)
+		r := recordOf(m, p.sampled)
+		if r == nil {
+			continue
+		}
 		if sample := r.GetSample(); sample != nil {
 			p.reporting[sample.Node], p.windowEndMs = true, schemas.Ceil(m.timeMs, schemas.NodeWindowMs)
 			for _, job := range sample.Jobs {

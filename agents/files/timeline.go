@@ -53,6 +53,8 @@ type timeline struct {
 	untilMs int64
 	// untimed marks the jobs that are over, or may be, but have no end.
 	untimed map[int32]bool
+	// lostMs has, for each job that no later file follows up, when it was last seen.
+	lostMs map[int32]int64
 }
 
 type point struct {
@@ -63,7 +65,7 @@ type point struct {
 
 // order lists the moments. covered is what each file of jobs covers; untilMs may be 0.
 func (t *timeline) order(covered []span, untilMs int64) {
-	t.untimed = map[int32]bool{}
+	t.untimed, t.lostMs = map[int32]bool{}, map[int32]int64{}
 	anyEnded := slices.ContainsFunc(t.jobs, func(job *schemas.Job) bool { return job.EndMs != nil })
 	holes := holesIn(covered)
 	var lastSubmitMs, lastEventMs int64
@@ -86,7 +88,8 @@ func (t *timeline) order(covered []span, untilMs int64) {
 		case job.EndMs != nil:
 			t.add(*job.EndMs, atEnd, index)
 		case hole >= 0:
-			t.add(holes[hole].fromMs+1, atLoss, index)
+			t.lostMs[index] = holes[hole].fromMs + 1
+			t.add(t.lostMs[index], atLoss, index)
 		default:
 			unfinished = true
 		}

@@ -4,7 +4,6 @@ package pipeline
 import (
 	"context"
 	"iter"
-	"strconv"
 
 	"gpucast/operators/demand"
 	"gpucast/operators/jobs"
@@ -34,16 +33,14 @@ func Stages(config Config) []streams.Stage {
 }
 
 func nodeKey(r *schemas.Record) (string, bool) {
-	node := r.GetSample().GetNode() + r.GetHeartbeat().GetNode()
-	if node == "" {
+	if !r.ForNode() {
 		return "", false
 	}
-	return strconv.Quote(r.Cluster) + node, true
+	return r.Key(), true
 }
 
 func clusterKey(r *schemas.Record) (string, bool) {
-	_, forNode := nodeKey(r)
-	return r.Cluster, !forNode && r.GetRejected() == nil
+	return r.Cluster, !r.ForNode() && r.GetRejected() == nil
 }
 
 // Run passes records through every stage in this process, and the results to

@@ -20,7 +20,11 @@ func (o *operator) addAttempt(timeMs int64, a *schemas.Attempt) {
 	if a.PreviousPhase >= schemas.Phase_PHASE_ENDED {
 		return
 	}
+	defer o.applyShifts()
 	old, claim := o.claims.Get(a.Id), claimOf(a.Job)
+	if claim != nil {
+		claim.UntilMs = a.GetKnownUntilMs()
+	}
 	ended := a.Phase >= schemas.Phase_PHASE_ENDED
 	if a.Job.ArrayId != "" {
 		o.throttle(timeMs, a, old != nil, claim, ended)
@@ -107,21 +111,51 @@ func (o *operator) throttle(timeMs int64, a *schemas.Attempt, counted bool, clai
 	o.env.Count("evicted_arrays", len(o.arrays.Trim(maxArrays, (*state.DemandArray).GetChangedMs)))
 }
 
-// count adds some tasks of a claim to its partition and to the whole cluster, from atMs on.
+// A shift is a change in the number of tasks of one size that count.
+type shift struct {
+	partition                string
+	gpuMilli, cpuMilli, atMs int64
+	tasks                    int64
+}
+
+// count adds some tasks of a claim, from atMs until it lapses.
 func (o *operator) count(claim *state.DemandClaim, atMs int64, tasks int32) {
-	for _, partition := range []string{claim.Partition, ""} {
-		metric, milli := schemas.Metric_METRIC_REQUESTED_CPUS, claim.CpuMilli
-		if claim.GpuMilli > 0 {
-			// CPUs stand in only until a partition turns out to have GPUs.
-			o.series.Delete(seriesKey(partition, metric))
-			o.models.Delete(seriesKey(partition, metric))
-			metric, milli = schemas.Metric_METRIC_REQUESTED_GPUS, claim.GpuMilli
-		} else if milli == 0 || o.series.Get(seriesKey(partition, schemas.Metric_METRIC_REQUESTED_GPUS)) != nil {
-			continue
-		}
-		o.edit(partition, metric, func(s *state.DemandSeries) {
-			s.FromJobs = true
-			changeLevel(s, o.hourStartMs(), atMs, milli*int64(tasks))
-		})
+	o.shift(claim, atMs, tasks)
+	if claim.UntilMs != 0 {
+		o.shift(claim, max(atMs, claim.UntilMs), -tasks)
 	}
+}
+
+// shift nets a change against the others of its time, so that a revision which
+// takes a claim back and makes it again does not count as a change to the past.
+func (o *operator) shift(claim *state.DemandClaim, atMs int64, tasks int32) {
+	const searched = 8 // One revision makes no more; an eviction makes many, which need no netting.
+	for i, other := range o.shifts[:min(len(o.shifts), searched)] {
+		if other == (shift{claim.Partition, claim.GpuMilli, claim.CpuMilli, atMs, other.tasks}) {
+			o.shifts[i].tasks += int64(tasks)
+			return
+		}
+	}
+	o.shifts = append(o.shifts, shift{claim.Partition, claim.GpuMilli, claim.CpuMilli, atMs, int64(tasks)})
+}
+
+// applyShifts adds each shift to its partition and to the whole cluster.
+func (o *operator) applyShifts() {
+	for _, shift := range o.shifts {
+		for _, partition := range []string{shift.partition, ""} {
+			metric, milli := schemas.Metric_METRIC_REQUESTED_CPUS, shift.cpuMilli
+			if shift.gpuMilli > 0 {
+				// CPUs stand in only until a partition turns out to have GPUs.
+				o.remove(seriesKey(partition, metric))
+				metric, milli = schemas.Metric_METRIC_REQUESTED_GPUS, shift.gpuMilli
+			} else if milli == 0 || o.series.Get(seriesKey(partition, schemas.Metric_METRIC_REQUESTED_GPUS)) != nil {
+				continue
+			}
+			o.edit(partition, metric, func(key string, s *state.DemandSeries) {
+				s.FromJobs = true
+				o.changeLevel(key, s, shift.atMs, milli*shift.tasks)
+			})
+		}
+	}
+	o.shifts = nil
 }

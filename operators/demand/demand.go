@@ -35,14 +35,18 @@ type Config struct {
 func New(config Config) streams.Spec {
 	return streams.Spec{Name: "demand", Build: func(env *streams.Env) streams.Operator {
 		return &operator{
-			env:     env,
-			horizon: min(cmp.Or(config.Horizon, DefaultHorizon), MaxHorizon),
-			clock:   streams.OpenTable[*state.DemandClock](env, "clock", 1),
-			series:  streams.OpenTable[*state.DemandSeries](env, "series", 1),
-			models:  streams.OpenTable[*state.RidgeModel](env, "models", 1),
-			claims:  streams.OpenTable[*state.DemandClaim](env, "claims", 1),
-			arrays:  streams.OpenTable[*state.DemandArray](env, "arrays", 1),
-			nodes:   streams.OpenTable[*schemas.Node](env, "nodes", 1),
+			env:      env,
+			horizon:  min(cmp.Or(config.Horizon, DefaultHorizon), MaxHorizon),
+			clock:    streams.OpenTable[*state.DemandClock](env, "clock", 1),
+			observed: streams.OpenTable[*state.DemandSpans](env, "observed", 1),
+			rebuild:  streams.OpenTable[*state.DemandRebuild](env, "rebuild", 1),
+			series:   streams.OpenTable[*state.DemandSeries](env, "series", 1),
+			models:   streams.OpenTable[*state.RidgeModel](env, "models", 1),
+			weeks:    streams.OpenTable[*state.DemandWeek](env, "weeks", 1),
+			claims:   streams.OpenTable[*state.DemandClaim](env, "claims", 1),
+			arrays:   streams.OpenTable[*state.DemandArray](env, "arrays", 1),
+			nodes:    streams.OpenTable[*schemas.Node](env, "nodes", 1),
+			windows:  streams.OpenTable[*state.Instant](env, "windows", 1),
 		}
 	}}
 }
@@ -50,19 +54,29 @@ func New(config Config) streams.Spec {
 type operator struct {
 	env     *streams.Env
 	horizon int
-	// clock has one row, under "".
-	clock *streams.Table[*state.DemandClock]
+	// These have at most one row, under "".
+	clock    *streams.Table[*state.DemandClock]
+	observed *streams.Table[*state.DemandSpans]
+	rebuild  *streams.Table[*state.DemandRebuild]
 	// series changes with every job, and models, which is large, once an hour. They share keys.
 	series *streams.Table[*state.DemandSeries]
 	models *streams.Table[*state.RidgeModel]
+	weeks  *streams.Table[*state.DemandWeek]
 	claims *streams.Table[*state.DemandClaim]
 	arrays *streams.Table[*state.DemandArray]
-	nodes  *streams.Table[*schemas.Node]
+	// nodes is the inventory, and windows has the start of each node's latest window.
+	nodes   *streams.Table[*schemas.Node]
+	windows *streams.Table[*state.Instant]
+	// shifts is what the attempt in hand changes. It is empty between records.
+	shifts []shift
 }
 
 func (o *operator) Step(r *schemas.Record) {
 	if o.clock.Len() == 0 {
-		o.openHour(&state.DemandClock{}, schemas.Floor(cmp.Or(o.env.ClockMs(), r.TimeMs), schemas.HourMs))
+		o.openHour(&state.DemandClock{Unwatched: r.History != nil}, schemas.Floor(cmp.Or(o.env.ClockMs(), r.TimeMs), schemas.HourMs))
+	}
+	if o.noteCoverage() {
+		o.env.SetTimer(hourTimer, o.hourStartMs()+schemas.HourMs)
 	}
 	switch body := r.Body.(type) {
 	case *schemas.Record_Attempt:
@@ -74,40 +88,51 @@ func (o *operator) Step(r *schemas.Record) {
 	case *schemas.Record_DemandPoint:
 		o.addPoint(r.TimeMs, body.DemandPoint)
 	case *schemas.Record_Gap:
-		clock := o.clock.Get("")
-		clock.GapFromMs, clock.GapUntilMs = r.TimeMs, body.Gap.UntilMs
-		o.clock.Put("", clock)
+		o.addGap(r.TimeMs, body.Gap)
+	case *schemas.Record_ImportEnd:
+		o.endImport()
+	case *schemas.Record_Resume:
+		o.resume()
 	}
 }
 
-// Wake closes the open hour. A gap's hours are closed together when it is over.
-func (o *operator) Wake(_ string, endMs int64) {
+// Wake closes the open hour. Hours that were not observed are closed together, when one that is begins.
+func (o *operator) Wake(_ string, atMs int64) {
 	clock := o.clock.Get("")
-	if clock.GapFromMs < endMs && clock.GapUntilMs > clock.HourStartMs {
-		if gapEndMs := schemas.Ceil(clock.GapUntilMs, schemas.HourMs); gapEndMs > endMs {
-			o.env.SetTimer(hourTimer, gapEndMs)
-			return
-		}
-		o.closeHours(clock, endMs, false)
+	if o.env.Input().History != nil && !clock.Unwatched {
+		clock.Unwatched = true
+		o.clock.Put("", clock)
+	}
+	o.noteCoverage()
+	nextMs := o.nextObservedMs(clock)
+	endMs := max(nextMs, clock.HourStartMs+schemas.HourMs)
+	if endMs > atMs {
+		o.env.SetTimer(hourTimer, endMs)
 		return
 	}
-	o.closeHours(clock, endMs, endMs-clock.HourStartMs == schemas.HourMs)
+	o.closeHours(clock, endMs, nextMs == clock.HourStartMs)
 }
 
 func (o *operator) closeHours(clock *state.DemandClock, endMs int64, observed bool) {
+	if observed {
+		o.observe(clock.HourStartMs, endMs)
+	}
 	capacities := o.capacities()
 	for key, s := range o.series.Scan("") {
-		value := closeSeries(s, endMs)
-		if !observed {
-			value = nil
-		}
-		o.series.Put(key, s)
-		window := &schemas.DemandWindow{Id: fmt.Sprintf("%s/%s/%d", o.env.Key(), key, endMs), Series: s.Series, Value: value}
+		window := &schemas.DemandWindow{Id: o.windowID(key, endMs), Revision: 1, Series: s.Series}
 		if capacity, known := capacities[key]; known {
 			window.Capacity = &capacity
 		}
+		o.keepChanges(key, s, endMs)
+		if reading, counted := closeSeries(s, endMs); observed {
+			window.Value = cmp.Or(reading, counted)
+			o.keepMeasures(key, s, reading, window.Capacity)
+		}
+		o.series.Put(key, s)
 		o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: endMs, Body: &schemas.Record_DemandWindow{DemandWindow: window}})
-		o.forecast(key, window, endMs, (endMs-clock.HourStartMs)/schemas.HourMs)
+		if model, band := o.learn(o.models.Get(key), window.Value, endMs-clock.HourStartMs); model != nil {
+			o.adopt(key, model, band, window, endMs)
+		}
 	}
 	o.openHour(clock, endMs)
 }
@@ -118,25 +143,36 @@ func (o *operator) openHour(clock *state.DemandClock, startMs int64) {
 	o.env.SetTimer(hourTimer, startMs+schemas.HourMs)
 }
 
-func (o *operator) forecast(key string, window *schemas.DemandWindow, originMs, hours int64) {
-	model := o.models.Get(key)
-	var band ridge.Band
+// learn takes a model past an hour's value, or past a period with none. There is no model before the first value.
+func (o *operator) learn(model *state.RidgeModel, value *float64, lengthMs int64) (*state.RidgeModel, ridge.Band) {
 	switch {
-	case window.Value != nil:
+	case value != nil:
 		if model == nil {
 			model = ridge.New(o.horizon)
 		}
-		band = ridge.Observe(model, *window.Value)
+		return model, ridge.Observe(model, *value)
 	case model != nil:
-		band = ridge.Skip(model, hours)
+		return model, ridge.Skip(model, lengthMs/schemas.HourMs)
 	default:
-		return
+		return nil, ridge.Band{}
 	}
+}
+
+// adopt stores a series' model and emits its forecast, which follows the window that ended at originMs.
+func (o *operator) adopt(key string, model *state.RidgeModel, band ridge.Band, window *schemas.DemandWindow, originMs int64) {
 	o.models.Put(key, model)
-	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: originMs, Body: &schemas.Record_Forecast{Forecast: &schemas.Forecast{
-		Id: window.Id, Series: window.Series, StepMs: schemas.HourMs,
+	forecast := &schemas.Forecast{
+		Id: window.Id, Revision: window.Revision, Series: window.Series, StepMs: schemas.HourMs,
 		P10: band.P10, P50: band.P50, P90: band.P90, ObservedSteps: model.Observed,
-	}}})
+	}
+	for part, name := range ridge.PartNames() {
+		forecast.Components = append(forecast.Components, &schemas.Component{Name: name, Values: band.Parts[part]})
+	}
+	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: originMs, Body: &schemas.Record_Forecast{Forecast: forecast}})
+}
+
+func (o *operator) windowID(key string, endMs int64) string {
+	return fmt.Sprintf("%s/%s/%d", o.env.Key(), key, endMs)
 }
 
 func seriesKey(partition string, metric schemas.Metric) string {
@@ -144,7 +180,7 @@ func seriesKey(partition string, metric schemas.Metric) string {
 }
 
 // edit applies change to a series, which it creates if need be and if there is room.
-func (o *operator) edit(partition string, metric schemas.Metric, change func(s *state.DemandSeries)) {
+func (o *operator) edit(partition string, metric schemas.Metric, change func(key string, s *state.DemandSeries)) {
 	key := seriesKey(partition, metric)
 	s := o.series.Get(key)
 	if s == nil {
@@ -154,8 +190,20 @@ func (o *operator) edit(partition string, metric schemas.Metric, change func(s *
 		}
 		s = &state.DemandSeries{Series: &schemas.Series{Partition: partition, Metric: metric}}
 	}
-	change(s)
+	change(key, s)
 	o.series.Put(key, s)
+}
+
+// remove forgets a series, if there is one.
+func (o *operator) remove(key string) {
+	if o.series.Get(key) == nil {
+		return
+	}
+	o.series.Delete(key)
+	o.models.Delete(key)
+	for weekKey := range o.weeks.Scan(weekPrefix(key)) {
+		o.weeks.Delete(weekKey)
+	}
 }
 
 func (o *operator) hourStartMs() int64 { return o.clock.Get("").HourStartMs }

@@ -11,6 +11,9 @@ import (
 const maxNodes = 200_000
 
 func (o *operator) addNode(node *schemas.Node) {
+	if o.env.Superseded() {
+		return
+	}
 	if o.nodes.Len() >= maxNodes && o.nodes.Get(node.Name) == nil {
 		o.env.Count("over_node_limit", 1)
 		return
@@ -27,27 +30,55 @@ func (o *operator) addNodeWindow(window *schemas.NodeWindow) {
 			busy, measured = busy+g.BusyMs/float64(g.MeasuredMs), true
 		}
 	}
-	if !measured || window.FromMs < o.hourStartMs() {
+	if !measured || o.repeats(window) {
 		return
 	}
 	for _, partition := range slices.Concat(o.nodes.Get(window.Node).GetPartitions(), []string{""}) {
-		o.edit(partition, schemas.Metric_METRIC_BUSY_GPUS, func(s *state.DemandSeries) {
-			if reading := readingAt(s, window.FromMs); reading != nil {
-				reading.Sum += busy
-				reading.Reports++
-			}
+		o.read(partition, schemas.Metric_METRIC_BUSY_GPUS, window.FromMs, func(reading *state.DemandReading) {
+			reading.Sum += busy
+			reading.Reports++
 		})
 	}
 }
 
+// repeats reports whether a window of an open hour was counted before, and notes that it now is.
+func (o *operator) repeats(window *schemas.NodeWindow) bool {
+	latest := o.windows.Get(window.Node)
+	switch {
+	case window.FromMs < o.hourStartMs():
+	case latest != nil && window.FromMs <= latest.Ms:
+		return true
+	default:
+		o.windows.Put(window.Node, &state.Instant{Ms: window.FromMs})
+		o.windows.Trim(maxNodes, (*state.Instant).GetMs)
+	}
+	return false
+}
+
 func (o *operator) addPoint(timeMs int64, point *schemas.DemandPoint) {
-	if timeMs < o.hourStartMs() {
+	if timeMs < o.hourStartMs() && o.env.Input().History == nil {
 		o.env.Count("late_points", 1)
+	}
+	o.read(point.Series.Partition, point.Series.Metric, schemas.Floor(timeMs, schemas.HourMs), func(reading *state.DemandReading) {
+		reading.Sum, reading.Reports = point.Value, 1
+	})
+}
+
+// read applies change to a series' reading for timeMs. Only an import adds to a closed hour.
+func (o *operator) read(partition string, metric schemas.Metric, timeMs int64, change func(*state.DemandReading)) {
+	late := timeMs < o.hourStartMs()
+	if late && o.env.Input().History == nil {
 		return
 	}
-	o.edit(point.Series.Partition, point.Series.Metric, func(s *state.DemandSeries) {
-		if reading := readingAt(s, schemas.Floor(timeMs, schemas.HourMs)); reading != nil {
-			reading.Sum, reading.Reports = point.Value, 1
+	o.edit(partition, metric, func(key string, s *state.DemandSeries) {
+		list := &s.Readings
+		if late {
+			if list = &s.Late; len(s.Late) > 0 && schemas.Floor(s.Late[0].TimeMs, schemas.HourMs) != schemas.Floor(timeMs, schemas.HourMs) {
+				o.keepLate(key, s)
+			}
+		}
+		if reading := readingAt(list, timeMs); reading != nil {
+			change(reading)
 		}
 	})
 }

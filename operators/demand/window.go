@@ -15,16 +15,27 @@ const (
 	minReporting = 0.9
 )
 
-// changeLevel adds deltaMilli to a series' level from atMs on. Closed hours stay as they were.
-func changeLevel(s *state.DemandSeries, hourStartMs, atMs, deltaMilli int64) {
-	atMs = max(atMs, hourStartMs)
+// changeLevel adds deltaMilli to a series' level from atMs on.
+func (o *operator) changeLevel(key string, s *state.DemandSeries, atMs, deltaMilli int64) {
 	startMs := schemas.Floor(atMs, schemas.HourMs)
 	area := float64(deltaMilli) * float64(startMs+schemas.HourMs-atMs)
-	if startMs == hourStartMs {
+	switch openMs := o.hourStartMs(); {
+	case deltaMilli == 0:
+	case startMs < openMs:
 		s.LevelMilli += deltaMilli
+		s.AreaMilliMs += float64(deltaMilli) * float64(schemas.HourMs)
+		o.keepChange(key, s, &state.DemandChange{HourStartMs: startMs, LevelMilli: deltaMilli, AreaMilliMs: area})
+		o.markChanged(s, startMs)
+	case startMs == openMs:
+		s.LevelMilli += deltaMilli
+		s.ChangeMilli += deltaMilli
 		s.AreaMilliMs += area
-		return
+	default:
+		changeAhead(s, startMs, deltaMilli, area)
 	}
+}
+
+func changeAhead(s *state.DemandSeries, startMs, deltaMilli int64, area float64) {
 	i := slices.IndexFunc(s.Ahead, func(c *state.DemandChange) bool { return c.HourStartMs == startMs })
 	if i < 0 {
 		if len(s.Ahead) < maxAhead {
@@ -37,25 +48,31 @@ func changeLevel(s *state.DemandSeries, hourStartMs, atMs, deltaMilli int64) {
 	s.Ahead[i].AreaMilliMs += area
 }
 
-// readingAt returns the series' reading for timeMs, or nil if there is no room for it.
-func readingAt(s *state.DemandSeries, timeMs int64) *state.DemandReading {
-	i := slices.IndexFunc(s.Readings, func(r *state.DemandReading) bool { return r.TimeMs == timeMs })
+// readingAt returns a list's reading for timeMs, or nil if there is no room for it.
+func readingAt(list *[]*state.DemandReading, timeMs int64) *state.DemandReading {
+	i := slices.IndexFunc(*list, func(r *state.DemandReading) bool { return r.TimeMs == timeMs })
 	if i >= 0 {
-		return s.Readings[i]
+		return (*list)[i]
 	}
-	if len(s.Readings) >= maxAhead {
+	if len(*list) >= maxAhead {
 		return nil
 	}
-	s.Readings = append(s.Readings, &state.DemandReading{TimeMs: timeMs})
-	return s.Readings[len(s.Readings)-1]
+	reading := &state.DemandReading{TimeMs: timeMs}
+	*list = append(*list, reading)
+	return reading
 }
 
-// closeSeries returns the open hour's mean, or nil if it is unknown, and opens
-// the hour that starts at nextMs. Readings win over what was counted from jobs.
-func closeSeries(s *state.DemandSeries, nextMs int64) *float64 {
-	value := closeReadings(s, nextMs)
-	if value == nil && s.FromJobs {
-		value = new(max(0, s.AreaMilliMs) / 1000 / float64(schemas.HourMs))
+// meanOf returns an hour's mean level, given its integral.
+func meanOf(areaMilliMs float64) *float64 {
+	return new(max(0, areaMilliMs) / 1000 / float64(schemas.HourMs))
+}
+
+// closeSeries returns the open hour's mean as read and as counted from jobs, each
+// nil if it is unknown, and opens the hour that starts at nextMs.
+func closeSeries(s *state.DemandSeries, nextMs int64) (reading, counted *float64) {
+	reading = closeReadings(&s.Readings, nextMs)
+	if s.FromJobs {
+		counted = meanOf(s.AreaMilliMs)
 	}
 	var opening *state.DemandChange
 	s.Ahead = slices.DeleteFunc(s.Ahead, func(c *state.DemandChange) bool {
@@ -67,14 +84,16 @@ func closeSeries(s *state.DemandSeries, nextMs int64) *float64 {
 		return c.HourStartMs <= nextMs
 	})
 	s.AreaMilliMs = float64(s.LevelMilli)*float64(schemas.HourMs) + opening.GetAreaMilliMs()
-	s.LevelMilli += opening.GetLevelMilli()
-	return value
+	s.ChangeMilli = opening.GetLevelMilli()
+	s.LevelMilli += s.ChangeMilli
+	return reading, counted
 }
 
-func closeReadings(s *state.DemandSeries, nextMs int64) *float64 {
+// closeReadings takes the readings before nextMs off a list, and returns their mean, or nil.
+func closeReadings(list *[]*state.DemandReading, nextMs int64) *float64 {
 	var due []*state.DemandReading
 	var mostReports int32
-	s.Readings = slices.DeleteFunc(s.Readings, func(r *state.DemandReading) bool {
+	*list = slices.DeleteFunc(*list, func(r *state.DemandReading) bool {
 		if r.TimeMs < nextMs {
 			due, mostReports = append(due, r), max(mostReports, r.Reports)
 		}

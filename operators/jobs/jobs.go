@@ -18,7 +18,7 @@ const (
 	// GraceMs is how long an ended attempt waits for its nodes' last samples.
 	GraceMs = schemas.MinuteMs
 
-	// retentionMs is how long an ended attempt is kept, to absorb repeats and corrections.
+	// retentionMs is how long an ended attempt is kept, to take corrections. Then it is archived.
 	retentionMs = 7 * schemas.DayMs
 	// Past these bounds the earliest submitted attempts and the earliest ended runs go.
 	maxAttempts = 2_000_000
@@ -38,6 +38,7 @@ func New() streams.Spec {
 			env:      env,
 			attempts: streams.OpenTable[*state.JobsAttempt](env, "attempts", 1),
 			runs:     streams.OpenTable[*schemas.JobUsage](env, "runs", 1),
+			archive:  openArchive(env),
 		}
 	}}
 }
@@ -47,9 +48,14 @@ type operator struct {
 	env      *streams.Env
 	attempts *streams.Table[*state.JobsAttempt]
 	runs     *streams.Table[*schemas.JobUsage]
+	archive  archive
 }
 
 func jobPrefix(schedulerID string) string { return schedulerID + "\x00" }
+
+func attemptKey(job *schemas.Job) string {
+	return fmt.Sprintf("%s%013d/%08d", jobPrefix(job.SchedulerID()), job.ArrivalMs(), job.Attempt)
+}
 
 func (o *operator) Step(r *schemas.Record) {
 	switch body := r.Body.(type) {
@@ -72,23 +78,38 @@ func (o *operator) Wake(timer string, atMs int64) {
 			o.publish(atMs, key, a)
 		}
 	case forgetTimer:
-		o.attempts.Delete(key)
+		if a := o.attempts.Get(key); a != nil {
+			o.attempts.Delete(key)
+			o.archive.add(a.Job)
+		}
 	case forgetRunTimer:
 		o.forgetRun(atMs, key)
 	}
 }
 
 func (o *operator) addEvent(timeMs int64, event *schemas.JobEvent) {
-	job := event.Job
-	key := fmt.Sprintf("%s%013d/%08d", jobPrefix(job.SchedulerID()), job.ArrivalMs(), job.Attempt)
+	key := attemptKey(event.Job)
 	a := o.attempts.Get(key)
-	if a == nil {
+	switch {
+	case a != nil:
+	case o.archive.has(event.Job):
+		o.env.Count("archived_repeats", 1)
+		return
+	case event.KnownUntilMs != nil && o.archive.mayHaveLost(event.Job):
+		o.env.Count("older_than_archive", 1)
+		return
+	default:
 		a = &state.JobsAttempt{Job: &schemas.Job{}}
 	}
 	merge(a, event, timeMs)
 	o.publish(timeMs, key, a)
 	evicted := o.attempts.Trim(maxAttempts, func(a *state.JobsAttempt) int64 { return a.Job.ArrivalMs() })
 	o.env.Count("evicted_attempts", len(evicted))
+	for _, a := range evicted {
+		if a.Job.EndMs != nil {
+			o.archive.add(a.Job)
+		}
+	}
 }
 
 func (o *operator) addRun(timeMs int64, run *schemas.JobUsage) {
@@ -131,6 +152,9 @@ func (o *operator) forgetRun(nowMs int64, key string) {
 func (o *operator) publish(timeMs int64, key string, a *state.JobsAttempt) {
 	defer o.attempts.Put(key, a)
 	out := &schemas.Attempt{Id: a.Job.AttemptID(o.env.Key()), Job: a.Job, Phase: lifecycle(a.Job)}
+	if out.Phase != schemas.Phase_PHASE_ENDED && !a.Watched {
+		out.KnownUntilMs = new(a.KnownUntilMs)
+	}
 	if out.Phase == schemas.Phase_PHASE_ENDED {
 		runs := o.runsOf(a.Job)
 		if len(runs) > 0 {

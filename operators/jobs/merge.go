@@ -30,6 +30,7 @@ func merge(a *state.JobsAttempt, event *schemas.JobEvent, timeMs int64) {
 		a.Job.Script = ""
 	}
 	a.Unsampled = a.Unsampled || event.Unsampled
+	a.Watched, a.KnownUntilMs = a.Watched || event.KnownUntilMs == nil, max(a.KnownUntilMs, event.GetKnownUntilMs())
 }
 
 // rank orders events: the scheduler's over a node's, then later over earlier,

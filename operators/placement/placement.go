@@ -44,6 +44,9 @@ type operator struct {
 func (o *operator) Step(r *schemas.Record) {
 	switch body := r.Body.(type) {
 	case *schemas.Record_Node:
+		if o.env.Superseded() {
+			return
+		}
 		if o.nodes.Len() >= maxNodes && o.nodes.Get(body.Node.Name) == nil {
 			o.env.Count("over_node_limit", 1)
 			return
@@ -63,7 +66,7 @@ func (o *operator) Step(r *schemas.Record) {
 	}
 }
 
-// Wake ends a reservation whose job has not started.
+// Wake ends a reservation whose job has not started, or whose import can see no further.
 func (o *operator) Wake(id string, _ int64) {
 	if job := o.jobs.Get(id); job != nil {
 		o.hold(id, job, nil, nil)
@@ -75,13 +78,20 @@ func (o *operator) follow(timeMs int64, a *schemas.Attempt) {
 	if job == nil {
 		return
 	}
-	switch a.Phase {
+	phase := a.Phase
+	// History that comes behind the clock gets no advice and holds nothing.
+	if a.KnownUntilMs != nil && timeMs < o.env.ClockMs() {
+		phase = schemas.Phase_PHASE_HELD
+	}
+	switch phase {
 	case schemas.Phase_PHASE_PENDING:
-		if a.PreviousPhase != schemas.Phase_PHASE_PENDING {
+		if a.PreviousPhase != schemas.Phase_PHASE_PENDING || job.Revision == 0 {
 			o.advise(timeMs, a, job)
 		}
 	case schemas.Phase_PHASE_RUNNING:
-		o.env.CancelTimer(a.Id)
+		if o.env.CancelTimer(a.Id); a.KnownUntilMs != nil {
+			o.env.SetTimer(a.Id, *a.KnownUntilMs)
+		}
 		if len(a.Job.NodeList) == 0 && len(job.Slots) > 0 {
 			return // The scheduler does not say where, so the advice stands.
 		}
@@ -96,7 +106,7 @@ func (o *operator) follow(timeMs int64, a *schemas.Attempt) {
 	default:
 		o.env.CancelTimer(a.Id)
 		o.hold(a.Id, job, nil, nil)
-		if a.Phase != schemas.Phase_PHASE_HELD {
+		if phase != schemas.Phase_PHASE_HELD {
 			o.jobs.Delete(a.Id)
 		}
 	}
@@ -105,7 +115,7 @@ func (o *operator) follow(timeMs int64, a *schemas.Attempt) {
 func (o *operator) advise(timeMs int64, a *schemas.Attempt, job *state.PlacementJob) {
 	job.Revision++
 	out := &schemas.Placement{
-		Id: a.Id, Revision: job.Revision, JobId: a.Job.JobId, Partition: a.Job.HomePartition(),
+		Id: a.Id, Revision: job.Revision, JobId: a.Job.JobId, Partition: a.Job.HomePartition(), SubmitMs: a.Job.ArrivalMs(),
 		Need: needOf(a.Job, job.MemBoundBytes, job.VramBoundBytes),
 	}
 	var obstacle ledger.Obstacle

@@ -45,7 +45,8 @@ type operator struct {
 
 func (o *operator) Step(r *schemas.Record) {
 	sample := r.GetSample()
-	if sample == nil {
+	// An import reduces its own samples, to keep their usage in order with its jobs.
+	if sample == nil || r.History != nil {
 		return
 	}
 	// A sample's time is the end of its interval, so one on a boundary belongs to the window before.

@@ -174,6 +174,61 @@ func (x *SenderMark) GetSeenMs() int64 {
 	return 0
 }
 
+// Position is how far a task on Kafka has read. It is stored with the task's state.
+type Position struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The input topic's id, which a topic of the same name made later does not share.
+	TopicId []byte `protobuf:"bytes,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
+	// The next record to read.
+	Offset        int64 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Position) Reset() {
+	*x = Position{}
+	mi := &file_schemas_state_state_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Position) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Position) ProtoMessage() {}
+
+func (x *Position) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_state_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Position.ProtoReflect.Descriptor instead.
+func (*Position) Descriptor() ([]byte, []int) {
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Position) GetTopicId() []byte {
+	if x != nil {
+		return x.TopicId
+	}
+	return nil
+}
+
+func (x *Position) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
 // UsageWindow is a node's open window.
 type UsageWindow struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -187,7 +242,7 @@ type UsageWindow struct {
 
 func (x *UsageWindow) Reset() {
 	*x = UsageWindow{}
-	mi := &file_schemas_state_state_proto_msgTypes[3]
+	mi := &file_schemas_state_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -199,7 +254,7 @@ func (x *UsageWindow) String() string {
 func (*UsageWindow) ProtoMessage() {}
 
 func (x *UsageWindow) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[3]
+	mi := &file_schemas_state_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -212,7 +267,7 @@ func (x *UsageWindow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageWindow.ProtoReflect.Descriptor instead.
 func (*UsageWindow) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{3}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *UsageWindow) GetEndMs() int64 {
@@ -255,7 +310,7 @@ type UsageReading struct {
 
 func (x *UsageReading) Reset() {
 	*x = UsageReading{}
-	mi := &file_schemas_state_state_proto_msgTypes[4]
+	mi := &file_schemas_state_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -267,7 +322,7 @@ func (x *UsageReading) String() string {
 func (*UsageReading) ProtoMessage() {}
 
 func (x *UsageReading) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[4]
+	mi := &file_schemas_state_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -280,7 +335,7 @@ func (x *UsageReading) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageReading.ProtoReflect.Descriptor instead.
 func (*UsageReading) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{4}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *UsageReading) GetSample() *schemas.GpuSample {
@@ -316,7 +371,7 @@ type UsageRun struct {
 
 func (x *UsageRun) Reset() {
 	*x = UsageRun{}
-	mi := &file_schemas_state_state_proto_msgTypes[5]
+	mi := &file_schemas_state_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -328,7 +383,7 @@ func (x *UsageRun) String() string {
 func (*UsageRun) ProtoMessage() {}
 
 func (x *UsageRun) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[5]
+	mi := &file_schemas_state_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -341,7 +396,7 @@ func (x *UsageRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRun.ProtoReflect.Descriptor instead.
 func (*UsageRun) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{5}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *UsageRun) GetUsage() *schemas.JobUsage {
@@ -368,14 +423,18 @@ type JobsAttempt struct {
 	Revision  int32         `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
 	Phase     schemas.Phase `protobuf:"varint,5,opt,name=phase,proto3,enum=gpucast.v1.Phase" json:"phase,omitempty"`
 	// Of the latest revision, so that a repeat makes no new one.
-	Fingerprint   uint64 `protobuf:"fixed64,6,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	Fingerprint uint64 `protobuf:"fixed64,6,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// A live source has reported the attempt.
+	Watched bool `protobuf:"varint,7,opt,name=watched,proto3" json:"watched,omitempty"`
+	// The latest that any import could see.
+	KnownUntilMs  int64 `protobuf:"varint,8,opt,name=known_until_ms,json=knownUntilMs,proto3" json:"known_until_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobsAttempt) Reset() {
 	*x = JobsAttempt{}
-	mi := &file_schemas_state_state_proto_msgTypes[6]
+	mi := &file_schemas_state_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -387,7 +446,7 @@ func (x *JobsAttempt) String() string {
 func (*JobsAttempt) ProtoMessage() {}
 
 func (x *JobsAttempt) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[6]
+	mi := &file_schemas_state_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -400,7 +459,7 @@ func (x *JobsAttempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobsAttempt.ProtoReflect.Descriptor instead.
 func (*JobsAttempt) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{6}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *JobsAttempt) GetJob() *schemas.Job {
@@ -445,6 +504,74 @@ func (x *JobsAttempt) GetFingerprint() uint64 {
 	return 0
 }
 
+func (x *JobsAttempt) GetWatched() bool {
+	if x != nil {
+		return x.Watched
+	}
+	return false
+}
+
+func (x *JobsAttempt) GetKnownUntilMs() int64 {
+	if x != nil {
+		return x.KnownUntilMs
+	}
+	return 0
+}
+
+// JobsArchive lists forgotten attempts that were submitted in one hour.
+type JobsArchive struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	HourStartMs int64                  `protobuf:"varint,1,opt,name=hour_start_ms,json=hourStartMs,proto3" json:"hour_start_ms,omitempty"`
+	// Hashes of their keys.
+	Attempts      []uint64 `protobuf:"fixed64,2,rep,packed,name=attempts,proto3" json:"attempts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobsArchive) Reset() {
+	*x = JobsArchive{}
+	mi := &file_schemas_state_state_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobsArchive) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobsArchive) ProtoMessage() {}
+
+func (x *JobsArchive) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_state_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobsArchive.ProtoReflect.Descriptor instead.
+func (*JobsArchive) Descriptor() ([]byte, []int) {
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *JobsArchive) GetHourStartMs() int64 {
+	if x != nil {
+		return x.HourStartMs
+	}
+	return 0
+}
+
+func (x *JobsArchive) GetAttempts() []uint64 {
+	if x != nil {
+		return x.Attempts
+	}
+	return nil
+}
+
 // SizingHistory is the latest labels of one resource under one key, oldest first.
 type SizingHistory struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -455,7 +582,7 @@ type SizingHistory struct {
 
 func (x *SizingHistory) Reset() {
 	*x = SizingHistory{}
-	mi := &file_schemas_state_state_proto_msgTypes[7]
+	mi := &file_schemas_state_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -467,7 +594,7 @@ func (x *SizingHistory) String() string {
 func (*SizingHistory) ProtoMessage() {}
 
 func (x *SizingHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[7]
+	mi := &file_schemas_state_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -480,7 +607,7 @@ func (x *SizingHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingHistory.ProtoReflect.Descriptor instead.
 func (*SizingHistory) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{7}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SizingHistory) GetLabels() []*SizingLabel {
@@ -506,7 +633,7 @@ type SizingLabel struct {
 
 func (x *SizingLabel) Reset() {
 	*x = SizingLabel{}
-	mi := &file_schemas_state_state_proto_msgTypes[8]
+	mi := &file_schemas_state_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -518,7 +645,7 @@ func (x *SizingLabel) String() string {
 func (*SizingLabel) ProtoMessage() {}
 
 func (x *SizingLabel) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[8]
+	mi := &file_schemas_state_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -531,7 +658,7 @@ func (x *SizingLabel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingLabel.ProtoReflect.Descriptor instead.
 func (*SizingLabel) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{8}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SizingLabel) GetAttempt() uint64 {
@@ -583,7 +710,7 @@ type SizingOpen struct {
 
 func (x *SizingOpen) Reset() {
 	*x = SizingOpen{}
-	mi := &file_schemas_state_state_proto_msgTypes[9]
+	mi := &file_schemas_state_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -595,7 +722,7 @@ func (x *SizingOpen) String() string {
 func (*SizingOpen) ProtoMessage() {}
 
 func (x *SizingOpen) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[9]
+	mi := &file_schemas_state_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -608,7 +735,7 @@ func (x *SizingOpen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingOpen.ProtoReflect.Descriptor instead.
 func (*SizingOpen) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{9}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SizingOpen) GetSubmitMs() int64 {
@@ -651,7 +778,7 @@ type SizingBasis struct {
 
 func (x *SizingBasis) Reset() {
 	*x = SizingBasis{}
-	mi := &file_schemas_state_state_proto_msgTypes[10]
+	mi := &file_schemas_state_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -663,7 +790,7 @@ func (x *SizingBasis) String() string {
 func (*SizingBasis) ProtoMessage() {}
 
 func (x *SizingBasis) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[10]
+	mi := &file_schemas_state_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -676,7 +803,7 @@ func (x *SizingBasis) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingBasis.ProtoReflect.Descriptor instead.
 func (*SizingBasis) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{10}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SizingBasis) GetResource() string {
@@ -712,7 +839,7 @@ type Scores struct {
 
 func (x *Scores) Reset() {
 	*x = Scores{}
-	mi := &file_schemas_state_state_proto_msgTypes[11]
+	mi := &file_schemas_state_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -724,7 +851,7 @@ func (x *Scores) String() string {
 func (*Scores) ProtoMessage() {}
 
 func (x *Scores) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[11]
+	mi := &file_schemas_state_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -737,7 +864,7 @@ func (x *Scores) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scores.ProtoReflect.Descriptor instead.
 func (*Scores) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{11}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Scores) GetValues() []float64 {
@@ -756,17 +883,19 @@ func (x *Scores) GetTimesMs() []int64 {
 
 // DemandClock is a cluster's open hour.
 type DemandClock struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	HourStartMs   int64                  `protobuf:"varint,1,opt,name=hour_start_ms,json=hourStartMs,proto3" json:"hour_start_ms,omitempty"`
-	GapFromMs     int64                  `protobuf:"varint,2,opt,name=gap_from_ms,json=gapFromMs,proto3" json:"gap_from_ms,omitempty"`
-	GapUntilMs    int64                  `protobuf:"varint,3,opt,name=gap_until_ms,json=gapUntilMs,proto3" json:"gap_until_ms,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	HourStartMs int64                  `protobuf:"varint,1,opt,name=hour_start_ms,json=hourStartMs,proto3" json:"hour_start_ms,omitempty"`
+	GapFromMs   int64                  `protobuf:"varint,2,opt,name=gap_from_ms,json=gapFromMs,proto3" json:"gap_from_ms,omitempty"`
+	GapUntilMs  int64                  `protobuf:"varint,3,opt,name=gap_until_ms,json=gapUntilMs,proto3" json:"gap_until_ms,omitempty"`
+	// An import brought the clock here, and no live source has spoken since.
+	Unwatched     bool `protobuf:"varint,4,opt,name=unwatched,proto3" json:"unwatched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DemandClock) Reset() {
 	*x = DemandClock{}
-	mi := &file_schemas_state_state_proto_msgTypes[12]
+	mi := &file_schemas_state_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +907,7 @@ func (x *DemandClock) String() string {
 func (*DemandClock) ProtoMessage() {}
 
 func (x *DemandClock) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[12]
+	mi := &file_schemas_state_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +920,7 @@ func (x *DemandClock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandClock.ProtoReflect.Descriptor instead.
 func (*DemandClock) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{12}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DemandClock) GetHourStartMs() int64 {
@@ -815,6 +944,111 @@ func (x *DemandClock) GetGapUntilMs() int64 {
 	return 0
 }
 
+func (x *DemandClock) GetUnwatched() bool {
+	if x != nil {
+		return x.Unwatched
+	}
+	return false
+}
+
+// DemandSpans is a set of hours: sorted periods that do not touch.
+type DemandSpans struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Spans         []*DemandSpan          `protobuf:"bytes,1,rep,name=spans,proto3" json:"spans,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DemandSpans) Reset() {
+	*x = DemandSpans{}
+	mi := &file_schemas_state_state_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DemandSpans) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DemandSpans) ProtoMessage() {}
+
+func (x *DemandSpans) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_state_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DemandSpans.ProtoReflect.Descriptor instead.
+func (*DemandSpans) Descriptor() ([]byte, []int) {
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *DemandSpans) GetSpans() []*DemandSpan {
+	if x != nil {
+		return x.Spans
+	}
+	return nil
+}
+
+// DemandSpan is a period of whole hours.
+type DemandSpan struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	FromMs        int64                  `protobuf:"varint,1,opt,name=from_ms,json=fromMs,proto3" json:"from_ms,omitempty"`
+	UntilMs       int64                  `protobuf:"varint,2,opt,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DemandSpan) Reset() {
+	*x = DemandSpan{}
+	mi := &file_schemas_state_state_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DemandSpan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DemandSpan) ProtoMessage() {}
+
+func (x *DemandSpan) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_state_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DemandSpan.ProtoReflect.Descriptor instead.
+func (*DemandSpan) Descriptor() ([]byte, []int) {
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *DemandSpan) GetFromMs() int64 {
+	if x != nil {
+		return x.FromMs
+	}
+	return 0
+}
+
+func (x *DemandSpan) GetUntilMs() int64 {
+	if x != nil {
+		return x.UntilMs
+	}
+	return 0
+}
+
 // DemandSeries collects a series' open hour.
 type DemandSeries struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -828,14 +1062,23 @@ type DemandSeries struct {
 	// Changes of level after the open hour.
 	Ahead []*DemandChange `protobuf:"bytes,5,rep,name=ahead,proto3" json:"ahead,omitempty"`
 	// Measured or given values, for series that are not counted from jobs.
-	Readings      []*DemandReading `protobuf:"bytes,6,rep,name=readings,proto3" json:"readings,omitempty"`
+	Readings []*DemandReading `protobuf:"bytes,6,rep,name=readings,proto3" json:"readings,omitempty"`
+	// The level's change within the open hour.
+	ChangeMilli int64 `protobuf:"varint,7,opt,name=change_milli,json=changeMilli,proto3" json:"change_milli,omitempty"`
+	// Imported readings of one closed hour, which may not be complete yet.
+	Late []*DemandReading `protobuf:"bytes,8,rep,name=late,proto3" json:"late,omitempty"`
+	// The start of the earliest hour that the series has.
+	FirstMs int64 `protobuf:"varint,9,opt,name=first_ms,json=firstMs,proto3" json:"first_ms,omitempty"`
+	// The earliest closed hour that an import has changed since the last rebuild, or 0.
+	ChangedMs     int64 `protobuf:"varint,10,opt,name=changed_ms,json=changedMs,proto3" json:"changed_ms,omitempty"`
+	Rebuilds      int32 `protobuf:"varint,11,opt,name=rebuilds,proto3" json:"rebuilds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DemandSeries) Reset() {
 	*x = DemandSeries{}
-	mi := &file_schemas_state_state_proto_msgTypes[13]
+	mi := &file_schemas_state_state_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -847,7 +1090,7 @@ func (x *DemandSeries) String() string {
 func (*DemandSeries) ProtoMessage() {}
 
 func (x *DemandSeries) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[13]
+	mi := &file_schemas_state_state_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -860,7 +1103,7 @@ func (x *DemandSeries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandSeries.ProtoReflect.Descriptor instead.
 func (*DemandSeries) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{13}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DemandSeries) GetSeries() *schemas.Series {
@@ -905,6 +1148,193 @@ func (x *DemandSeries) GetReadings() []*DemandReading {
 	return nil
 }
 
+func (x *DemandSeries) GetChangeMilli() int64 {
+	if x != nil {
+		return x.ChangeMilli
+	}
+	return 0
+}
+
+func (x *DemandSeries) GetLate() []*DemandReading {
+	if x != nil {
+		return x.Late
+	}
+	return nil
+}
+
+func (x *DemandSeries) GetFirstMs() int64 {
+	if x != nil {
+		return x.FirstMs
+	}
+	return 0
+}
+
+func (x *DemandSeries) GetChangedMs() int64 {
+	if x != nil {
+		return x.ChangedMs
+	}
+	return 0
+}
+
+func (x *DemandSeries) GetRebuilds() int32 {
+	if x != nil {
+		return x.Rebuilds
+	}
+	return 0
+}
+
+// DemandWeek holds a series' closed hours of one week. Each list is by hour,
+// and may stop short. Levels are kept as changes, so that a job that is learned
+// of late alters two hours, however long it ran.
+type DemandWeek struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	StartMs     int64                  `protobuf:"varint,1,opt,name=start_ms,json=startMs,proto3" json:"start_ms,omitempty"`
+	ChangeMilli []int64                `protobuf:"zigzag64,2,rep,packed,name=change_milli,json=changeMilli,proto3" json:"change_milli,omitempty"`
+	// What the hour's own changes add to its integral.
+	AreaMilliMs []float64 `protobuf:"fixed64,3,rep,packed,name=area_milli_ms,json=areaMilliMs,proto3" json:"area_milli_ms,omitempty"`
+	// Negative where there was none.
+	Readings []float64 `protobuf:"fixed64,4,rep,packed,name=readings,proto3" json:"readings,omitempty"`
+	// 0 where it is unknown.
+	Capacities    []float64 `protobuf:"fixed64,5,rep,packed,name=capacities,proto3" json:"capacities,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DemandWeek) Reset() {
+	*x = DemandWeek{}
+	mi := &file_schemas_state_state_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DemandWeek) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DemandWeek) ProtoMessage() {}
+
+func (x *DemandWeek) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_state_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DemandWeek.ProtoReflect.Descriptor instead.
+func (*DemandWeek) Descriptor() ([]byte, []int) {
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *DemandWeek) GetStartMs() int64 {
+	if x != nil {
+		return x.StartMs
+	}
+	return 0
+}
+
+func (x *DemandWeek) GetChangeMilli() []int64 {
+	if x != nil {
+		return x.ChangeMilli
+	}
+	return nil
+}
+
+func (x *DemandWeek) GetAreaMilliMs() []float64 {
+	if x != nil {
+		return x.AreaMilliMs
+	}
+	return nil
+}
+
+func (x *DemandWeek) GetReadings() []float64 {
+	if x != nil {
+		return x.Readings
+	}
+	return nil
+}
+
+func (x *DemandWeek) GetCapacities() []float64 {
+	if x != nil {
+		return x.Capacities
+	}
+	return nil
+}
+
+// DemandRebuild is a series that is being played again from its closed hours.
+type DemandRebuild struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Series string                 `protobuf:"bytes,1,opt,name=series,proto3" json:"series,omitempty"`
+	// Hours from here on are published again.
+	ChangedMs     int64       `protobuf:"varint,2,opt,name=changed_ms,json=changedMs,proto3" json:"changed_ms,omitempty"`
+	NextMs        int64       `protobuf:"varint,3,opt,name=next_ms,json=nextMs,proto3" json:"next_ms,omitempty"`
+	Model         *RidgeModel `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DemandRebuild) Reset() {
+	*x = DemandRebuild{}
+	mi := &file_schemas_state_state_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DemandRebuild) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DemandRebuild) ProtoMessage() {}
+
+func (x *DemandRebuild) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_state_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DemandRebuild.ProtoReflect.Descriptor instead.
+func (*DemandRebuild) Descriptor() ([]byte, []int) {
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *DemandRebuild) GetSeries() string {
+	if x != nil {
+		return x.Series
+	}
+	return ""
+}
+
+func (x *DemandRebuild) GetChangedMs() int64 {
+	if x != nil {
+		return x.ChangedMs
+	}
+	return 0
+}
+
+func (x *DemandRebuild) GetNextMs() int64 {
+	if x != nil {
+		return x.NextMs
+	}
+	return 0
+}
+
+func (x *DemandRebuild) GetModel() *RidgeModel {
+	if x != nil {
+		return x.Model
+	}
+	return nil
+}
+
 // DemandChange is the sum of the changes within one hour.
 type DemandChange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -917,7 +1347,7 @@ type DemandChange struct {
 
 func (x *DemandChange) Reset() {
 	*x = DemandChange{}
-	mi := &file_schemas_state_state_proto_msgTypes[14]
+	mi := &file_schemas_state_state_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -929,7 +1359,7 @@ func (x *DemandChange) String() string {
 func (*DemandChange) ProtoMessage() {}
 
 func (x *DemandChange) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[14]
+	mi := &file_schemas_state_state_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -942,7 +1372,7 @@ func (x *DemandChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandChange.ProtoReflect.Descriptor instead.
 func (*DemandChange) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{14}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DemandChange) GetHourStartMs() int64 {
@@ -978,7 +1408,7 @@ type DemandReading struct {
 
 func (x *DemandReading) Reset() {
 	*x = DemandReading{}
-	mi := &file_schemas_state_state_proto_msgTypes[15]
+	mi := &file_schemas_state_state_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -990,7 +1420,7 @@ func (x *DemandReading) String() string {
 func (*DemandReading) ProtoMessage() {}
 
 func (x *DemandReading) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[15]
+	mi := &file_schemas_state_state_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1003,7 +1433,7 @@ func (x *DemandReading) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandReading.ProtoReflect.Descriptor instead.
 func (*DemandReading) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{15}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DemandReading) GetTimeMs() int64 {
@@ -1036,14 +1466,16 @@ type DemandClaim struct {
 	GpuMilli int64 `protobuf:"varint,3,opt,name=gpu_milli,json=gpuMilli,proto3" json:"gpu_milli,omitempty"`
 	CpuMilli int64 `protobuf:"varint,4,opt,name=cpu_milli,json=cpuMilli,proto3" json:"cpu_milli,omitempty"`
 	// How many tasks count.
-	Tasks         int32 `protobuf:"varint,5,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	Tasks int32 `protobuf:"varint,5,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	// When it lapses, or 0 if only its end stops it.
+	UntilMs       int64 `protobuf:"varint,6,opt,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DemandClaim) Reset() {
 	*x = DemandClaim{}
-	mi := &file_schemas_state_state_proto_msgTypes[16]
+	mi := &file_schemas_state_state_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1487,7 @@ func (x *DemandClaim) String() string {
 func (*DemandClaim) ProtoMessage() {}
 
 func (x *DemandClaim) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[16]
+	mi := &file_schemas_state_state_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1500,7 @@ func (x *DemandClaim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandClaim.ProtoReflect.Descriptor instead.
 func (*DemandClaim) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{16}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DemandClaim) GetPartition() string {
@@ -1106,6 +1538,13 @@ func (x *DemandClaim) GetTasks() int32 {
 	return 0
 }
 
+func (x *DemandClaim) GetUntilMs() int64 {
+	if x != nil {
+		return x.UntilMs
+	}
+	return 0
+}
+
 // DemandArray applies a job array's throttle to its range of waiting tasks.
 type DemandArray struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1121,7 +1560,7 @@ type DemandArray struct {
 
 func (x *DemandArray) Reset() {
 	*x = DemandArray{}
-	mi := &file_schemas_state_state_proto_msgTypes[17]
+	mi := &file_schemas_state_state_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1133,7 +1572,7 @@ func (x *DemandArray) String() string {
 func (*DemandArray) ProtoMessage() {}
 
 func (x *DemandArray) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[17]
+	mi := &file_schemas_state_state_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1146,7 +1585,7 @@ func (x *DemandArray) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandArray.ProtoReflect.Descriptor instead.
 func (*DemandArray) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{17}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DemandArray) GetActive() int32 {
@@ -1199,7 +1638,7 @@ type RidgeModel struct {
 
 func (x *RidgeModel) Reset() {
 	*x = RidgeModel{}
-	mi := &file_schemas_state_state_proto_msgTypes[18]
+	mi := &file_schemas_state_state_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1211,7 +1650,7 @@ func (x *RidgeModel) String() string {
 func (*RidgeModel) ProtoMessage() {}
 
 func (x *RidgeModel) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[18]
+	mi := &file_schemas_state_state_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1224,7 +1663,7 @@ func (x *RidgeModel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RidgeModel.ProtoReflect.Descriptor instead.
 func (*RidgeModel) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{18}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RidgeModel) GetHistory() []float64 {
@@ -1274,7 +1713,7 @@ type RidgeHead struct {
 
 func (x *RidgeHead) Reset() {
 	*x = RidgeHead{}
-	mi := &file_schemas_state_state_proto_msgTypes[19]
+	mi := &file_schemas_state_state_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1286,7 +1725,7 @@ func (x *RidgeHead) String() string {
 func (*RidgeHead) ProtoMessage() {}
 
 func (x *RidgeHead) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[19]
+	mi := &file_schemas_state_state_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1299,7 +1738,7 @@ func (x *RidgeHead) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RidgeHead.ProtoReflect.Descriptor instead.
 func (*RidgeHead) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{19}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RidgeHead) GetGram() []float64 {
@@ -1367,7 +1806,7 @@ type PlacementJob struct {
 
 func (x *PlacementJob) Reset() {
 	*x = PlacementJob{}
-	mi := &file_schemas_state_state_proto_msgTypes[20]
+	mi := &file_schemas_state_state_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1379,7 +1818,7 @@ func (x *PlacementJob) String() string {
 func (*PlacementJob) ProtoMessage() {}
 
 func (x *PlacementJob) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[20]
+	mi := &file_schemas_state_state_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1392,7 +1831,7 @@ func (x *PlacementJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlacementJob.ProtoReflect.Descriptor instead.
 func (*PlacementJob) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{20}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PlacementJob) GetSubmitMs() int64 {
@@ -1450,7 +1889,10 @@ const file_schemas_state_state_proto_rawDesc = "" +
 	"\n" +
 	"SenderMark\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x17\n" +
-	"\aseen_ms\x18\x02 \x01(\x03R\x06seenMs\"|\n" +
+	"\aseen_ms\x18\x02 \x01(\x03R\x06seenMs\"=\n" +
+	"\bPosition\x12\x19\n" +
+	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\"|\n" +
 	"\vUsageWindow\x12\x15\n" +
 	"\x06end_ms\x18\x01 \x01(\x03R\x05endMs\x12(\n" +
 	"\x04gpus\x18\x02 \x03(\v2\x14.gpucast.v1.GpuUsageR\x04gpus\x12\x18\n" +
@@ -1464,14 +1906,19 @@ const file_schemas_state_state_proto_rawDesc = "" +
 	"\bUsageRun\x12*\n" +
 	"\x05usage\x18\x01 \x01(\v2\x14.gpucast.v1.JobUsageR\x05usage\x12\x1d\n" +
 	"\n" +
-	"expires_ms\x18\x02 \x01(\x03R\texpiresMs\"\xcb\x01\n" +
+	"expires_ms\x18\x02 \x01(\x03R\texpiresMs\"\x8b\x02\n" +
 	"\vJobsAttempt\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x12\x14\n" +
 	"\x05ranks\x18\x02 \x03(\x03R\x05ranks\x12\x1c\n" +
 	"\tunsampled\x18\x03 \x01(\bR\tunsampled\x12\x1a\n" +
 	"\brevision\x18\x04 \x01(\x05R\brevision\x12'\n" +
 	"\x05phase\x18\x05 \x01(\x0e2\x11.gpucast.v1.PhaseR\x05phase\x12 \n" +
-	"\vfingerprint\x18\x06 \x01(\x06R\vfingerprint\"F\n" +
+	"\vfingerprint\x18\x06 \x01(\x06R\vfingerprint\x12\x18\n" +
+	"\awatched\x18\a \x01(\bR\awatched\x12$\n" +
+	"\x0eknown_until_ms\x18\b \x01(\x03R\fknownUntilMs\"M\n" +
+	"\vJobsArchive\x12\"\n" +
+	"\rhour_start_ms\x18\x01 \x01(\x03R\vhourStartMs\x12\x1a\n" +
+	"\battempts\x18\x02 \x03(\x06R\battempts\"F\n" +
 	"\rSizingHistory\x125\n" +
 	"\x06labels\x18\x01 \x03(\v2\x1d.gpucast.state.v1.SizingLabelR\x06labels\"\xa1\x01\n" +
 	"\vSizingLabel\x12\x18\n" +
@@ -1493,12 +1940,19 @@ const file_schemas_state_state_proto_rawDesc = "" +
 	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\";\n" +
 	"\x06Scores\x12\x16\n" +
 	"\x06values\x18\x01 \x03(\x01R\x06values\x12\x19\n" +
-	"\btimes_ms\x18\x02 \x03(\x03R\atimesMs\"s\n" +
+	"\btimes_ms\x18\x02 \x03(\x03R\atimesMs\"\x91\x01\n" +
 	"\vDemandClock\x12\"\n" +
 	"\rhour_start_ms\x18\x01 \x01(\x03R\vhourStartMs\x12\x1e\n" +
 	"\vgap_from_ms\x18\x02 \x01(\x03R\tgapFromMs\x12 \n" +
 	"\fgap_until_ms\x18\x03 \x01(\x03R\n" +
-	"gapUntilMs\"\x8f\x02\n" +
+	"gapUntilMs\x12\x1c\n" +
+	"\tunwatched\x18\x04 \x01(\bR\tunwatched\"A\n" +
+	"\vDemandSpans\x122\n" +
+	"\x05spans\x18\x01 \x03(\v2\x1c.gpucast.state.v1.DemandSpanR\x05spans\"@\n" +
+	"\n" +
+	"DemandSpan\x12\x17\n" +
+	"\afrom_ms\x18\x01 \x01(\x03R\x06fromMs\x12\x19\n" +
+	"\buntil_ms\x18\x02 \x01(\x03R\auntilMs\"\xbd\x03\n" +
 	"\fDemandSeries\x12*\n" +
 	"\x06series\x18\x01 \x01(\v2\x12.gpucast.v1.SeriesR\x06series\x12\x1b\n" +
 	"\tfrom_jobs\x18\x02 \x01(\bR\bfromJobs\x12\x1f\n" +
@@ -1506,7 +1960,29 @@ const file_schemas_state_state_proto_rawDesc = "" +
 	"levelMilli\x12\"\n" +
 	"\rarea_milli_ms\x18\x04 \x01(\x01R\vareaMilliMs\x124\n" +
 	"\x05ahead\x18\x05 \x03(\v2\x1e.gpucast.state.v1.DemandChangeR\x05ahead\x12;\n" +
-	"\breadings\x18\x06 \x03(\v2\x1f.gpucast.state.v1.DemandReadingR\breadings\"w\n" +
+	"\breadings\x18\x06 \x03(\v2\x1f.gpucast.state.v1.DemandReadingR\breadings\x12!\n" +
+	"\fchange_milli\x18\a \x01(\x03R\vchangeMilli\x123\n" +
+	"\x04late\x18\b \x03(\v2\x1f.gpucast.state.v1.DemandReadingR\x04late\x12\x19\n" +
+	"\bfirst_ms\x18\t \x01(\x03R\afirstMs\x12\x1d\n" +
+	"\n" +
+	"changed_ms\x18\n" +
+	" \x01(\x03R\tchangedMs\x12\x1a\n" +
+	"\brebuilds\x18\v \x01(\x05R\brebuilds\"\xaa\x01\n" +
+	"\n" +
+	"DemandWeek\x12\x19\n" +
+	"\bstart_ms\x18\x01 \x01(\x03R\astartMs\x12!\n" +
+	"\fchange_milli\x18\x02 \x03(\x12R\vchangeMilli\x12\"\n" +
+	"\rarea_milli_ms\x18\x03 \x03(\x01R\vareaMilliMs\x12\x1a\n" +
+	"\breadings\x18\x04 \x03(\x01R\breadings\x12\x1e\n" +
+	"\n" +
+	"capacities\x18\x05 \x03(\x01R\n" +
+	"capacities\"\x93\x01\n" +
+	"\rDemandRebuild\x12\x16\n" +
+	"\x06series\x18\x01 \x01(\tR\x06series\x12\x1d\n" +
+	"\n" +
+	"changed_ms\x18\x02 \x01(\x03R\tchangedMs\x12\x17\n" +
+	"\anext_ms\x18\x03 \x01(\x03R\x06nextMs\x122\n" +
+	"\x05model\x18\x04 \x01(\v2\x1c.gpucast.state.v1.RidgeModelR\x05model\"w\n" +
 	"\fDemandChange\x12\"\n" +
 	"\rhour_start_ms\x18\x01 \x01(\x03R\vhourStartMs\x12\x1f\n" +
 	"\vlevel_milli\x18\x02 \x01(\x03R\n" +
@@ -1515,13 +1991,14 @@ const file_schemas_state_state_proto_rawDesc = "" +
 	"\rDemandReading\x12\x17\n" +
 	"\atime_ms\x18\x01 \x01(\x03R\x06timeMs\x12\x10\n" +
 	"\x03sum\x18\x02 \x01(\x01R\x03sum\x12\x18\n" +
-	"\areports\x18\x03 \x01(\x05R\areports\"\x94\x01\n" +
+	"\areports\x18\x03 \x01(\x05R\areports\"\xaf\x01\n" +
 	"\vDemandClaim\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\tR\tpartition\x12\x17\n" +
 	"\afrom_ms\x18\x02 \x01(\x03R\x06fromMs\x12\x1b\n" +
 	"\tgpu_milli\x18\x03 \x01(\x03R\bgpuMilli\x12\x1b\n" +
 	"\tcpu_milli\x18\x04 \x01(\x03R\bcpuMilli\x12\x14\n" +
-	"\x05tasks\x18\x05 \x01(\x05R\x05tasks\"\x8f\x01\n" +
+	"\x05tasks\x18\x05 \x01(\x05R\x05tasks\x12\x19\n" +
+	"\buntil_ms\x18\x06 \x01(\x03R\auntilMs\"\x8f\x01\n" +
 	"\vDemandArray\x12\x16\n" +
 	"\x06active\x18\x01 \x01(\x05R\x06active\x12\x19\n" +
 	"\brange_id\x18\x02 \x01(\tR\arangeId\x12\x18\n" +
@@ -1565,57 +2042,66 @@ func file_schemas_state_state_proto_rawDescGZIP() []byte {
 	return file_schemas_state_state_proto_rawDescData
 }
 
-var file_schemas_state_state_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_schemas_state_state_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_schemas_state_state_proto_goTypes = []any{
 	(*Entry)(nil),             // 0: gpucast.state.v1.Entry
 	(*Instant)(nil),           // 1: gpucast.state.v1.Instant
 	(*SenderMark)(nil),        // 2: gpucast.state.v1.SenderMark
-	(*UsageWindow)(nil),       // 3: gpucast.state.v1.UsageWindow
-	(*UsageReading)(nil),      // 4: gpucast.state.v1.UsageReading
-	(*UsageRun)(nil),          // 5: gpucast.state.v1.UsageRun
-	(*JobsAttempt)(nil),       // 6: gpucast.state.v1.JobsAttempt
-	(*SizingHistory)(nil),     // 7: gpucast.state.v1.SizingHistory
-	(*SizingLabel)(nil),       // 8: gpucast.state.v1.SizingLabel
-	(*SizingOpen)(nil),        // 9: gpucast.state.v1.SizingOpen
-	(*SizingBasis)(nil),       // 10: gpucast.state.v1.SizingBasis
-	(*Scores)(nil),            // 11: gpucast.state.v1.Scores
-	(*DemandClock)(nil),       // 12: gpucast.state.v1.DemandClock
-	(*DemandSeries)(nil),      // 13: gpucast.state.v1.DemandSeries
-	(*DemandChange)(nil),      // 14: gpucast.state.v1.DemandChange
-	(*DemandReading)(nil),     // 15: gpucast.state.v1.DemandReading
-	(*DemandClaim)(nil),       // 16: gpucast.state.v1.DemandClaim
-	(*DemandArray)(nil),       // 17: gpucast.state.v1.DemandArray
-	(*RidgeModel)(nil),        // 18: gpucast.state.v1.RidgeModel
-	(*RidgeHead)(nil),         // 19: gpucast.state.v1.RidgeHead
-	(*PlacementJob)(nil),      // 20: gpucast.state.v1.PlacementJob
-	(*schemas.GpuUsage)(nil),  // 21: gpucast.v1.GpuUsage
-	(*schemas.GpuSample)(nil), // 22: gpucast.v1.GpuSample
-	(*schemas.JobUsage)(nil),  // 23: gpucast.v1.JobUsage
-	(*schemas.Job)(nil),       // 24: gpucast.v1.Job
-	(schemas.Phase)(0),        // 25: gpucast.v1.Phase
-	(*schemas.Series)(nil),    // 26: gpucast.v1.Series
-	(*schemas.Need)(nil),      // 27: gpucast.v1.Need
-	(*schemas.Slot)(nil),      // 28: gpucast.v1.Slot
+	(*Position)(nil),          // 3: gpucast.state.v1.Position
+	(*UsageWindow)(nil),       // 4: gpucast.state.v1.UsageWindow
+	(*UsageReading)(nil),      // 5: gpucast.state.v1.UsageReading
+	(*UsageRun)(nil),          // 6: gpucast.state.v1.UsageRun
+	(*JobsAttempt)(nil),       // 7: gpucast.state.v1.JobsAttempt
+	(*JobsArchive)(nil),       // 8: gpucast.state.v1.JobsArchive
+	(*SizingHistory)(nil),     // 9: gpucast.state.v1.SizingHistory
+	(*SizingLabel)(nil),       // 10: gpucast.state.v1.SizingLabel
+	(*SizingOpen)(nil),        // 11: gpucast.state.v1.SizingOpen
+	(*SizingBasis)(nil),       // 12: gpucast.state.v1.SizingBasis
+	(*Scores)(nil),            // 13: gpucast.state.v1.Scores
+	(*DemandClock)(nil),       // 14: gpucast.state.v1.DemandClock
+	(*DemandSpans)(nil),       // 15: gpucast.state.v1.DemandSpans
+	(*DemandSpan)(nil),        // 16: gpucast.state.v1.DemandSpan
+	(*DemandSeries)(nil),      // 17: gpucast.state.v1.DemandSeries
+	(*DemandWeek)(nil),        // 18: gpucast.state.v1.DemandWeek
+	(*DemandRebuild)(nil),     // 19: gpucast.state.v1.DemandRebuild
+	(*DemandChange)(nil),      // 20: gpucast.state.v1.DemandChange
+	(*DemandReading)(nil),     // 21: gpucast.state.v1.DemandReading
+	(*DemandClaim)(nil),       // 22: gpucast.state.v1.DemandClaim
+	(*DemandArray)(nil),       // 23: gpucast.state.v1.DemandArray
+	(*RidgeModel)(nil),        // 24: gpucast.state.v1.RidgeModel
+	(*RidgeHead)(nil),         // 25: gpucast.state.v1.RidgeHead
+	(*PlacementJob)(nil),      // 26: gpucast.state.v1.PlacementJob
+	(*schemas.GpuUsage)(nil),  // 27: gpucast.v1.GpuUsage
+	(*schemas.GpuSample)(nil), // 28: gpucast.v1.GpuSample
+	(*schemas.JobUsage)(nil),  // 29: gpucast.v1.JobUsage
+	(*schemas.Job)(nil),       // 30: gpucast.v1.Job
+	(schemas.Phase)(0),        // 31: gpucast.v1.Phase
+	(*schemas.Series)(nil),    // 32: gpucast.v1.Series
+	(*schemas.Need)(nil),      // 33: gpucast.v1.Need
+	(*schemas.Slot)(nil),      // 34: gpucast.v1.Slot
 }
 var file_schemas_state_state_proto_depIdxs = []int32{
-	21, // 0: gpucast.state.v1.UsageWindow.gpus:type_name -> gpucast.v1.GpuUsage
-	22, // 1: gpucast.state.v1.UsageReading.sample:type_name -> gpucast.v1.GpuSample
-	23, // 2: gpucast.state.v1.UsageRun.usage:type_name -> gpucast.v1.JobUsage
-	24, // 3: gpucast.state.v1.JobsAttempt.job:type_name -> gpucast.v1.Job
-	25, // 4: gpucast.state.v1.JobsAttempt.phase:type_name -> gpucast.v1.Phase
-	8,  // 5: gpucast.state.v1.SizingHistory.labels:type_name -> gpucast.state.v1.SizingLabel
-	10, // 6: gpucast.state.v1.SizingOpen.bases:type_name -> gpucast.state.v1.SizingBasis
-	26, // 7: gpucast.state.v1.DemandSeries.series:type_name -> gpucast.v1.Series
-	14, // 8: gpucast.state.v1.DemandSeries.ahead:type_name -> gpucast.state.v1.DemandChange
-	15, // 9: gpucast.state.v1.DemandSeries.readings:type_name -> gpucast.state.v1.DemandReading
-	19, // 10: gpucast.state.v1.RidgeModel.heads:type_name -> gpucast.state.v1.RidgeHead
-	27, // 11: gpucast.state.v1.PlacementJob.need:type_name -> gpucast.v1.Need
-	28, // 12: gpucast.state.v1.PlacementJob.slots:type_name -> gpucast.v1.Slot
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	27, // 0: gpucast.state.v1.UsageWindow.gpus:type_name -> gpucast.v1.GpuUsage
+	28, // 1: gpucast.state.v1.UsageReading.sample:type_name -> gpucast.v1.GpuSample
+	29, // 2: gpucast.state.v1.UsageRun.usage:type_name -> gpucast.v1.JobUsage
+	30, // 3: gpucast.state.v1.JobsAttempt.job:type_name -> gpucast.v1.Job
+	31, // 4: gpucast.state.v1.JobsAttempt.phase:type_name -> gpucast.v1.Phase
+	10, // 5: gpucast.state.v1.SizingHistory.labels:type_name -> gpucast.state.v1.SizingLabel
+	12, // 6: gpucast.state.v1.SizingOpen.bases:type_name -> gpucast.state.v1.SizingBasis
+	16, // 7: gpucast.state.v1.DemandSpans.spans:type_name -> gpucast.state.v1.DemandSpan
+	32, // 8: gpucast.state.v1.DemandSeries.series:type_name -> gpucast.v1.Series
+	20, // 9: gpucast.state.v1.DemandSeries.ahead:type_name -> gpucast.state.v1.DemandChange
+	21, // 10: gpucast.state.v1.DemandSeries.readings:type_name -> gpucast.state.v1.DemandReading
+	21, // 11: gpucast.state.v1.DemandSeries.late:type_name -> gpucast.state.v1.DemandReading
+	24, // 12: gpucast.state.v1.DemandRebuild.model:type_name -> gpucast.state.v1.RidgeModel
+	25, // 13: gpucast.state.v1.RidgeModel.heads:type_name -> gpucast.state.v1.RidgeHead
+	33, // 14: gpucast.state.v1.PlacementJob.need:type_name -> gpucast.v1.Need
+	34, // 15: gpucast.state.v1.PlacementJob.slots:type_name -> gpucast.v1.Slot
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_schemas_state_state_proto_init() }
@@ -1623,14 +2109,14 @@ func file_schemas_state_state_proto_init() {
 	if File_schemas_state_state_proto != nil {
 		return
 	}
-	file_schemas_state_state_proto_msgTypes[20].OneofWrappers = []any{}
+	file_schemas_state_state_proto_msgTypes[26].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_state_state_proto_rawDesc), len(file_schemas_state_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -51,7 +51,7 @@ func (h *Host) Publish(r *schemas.Record) error {
 		return err
 	}
 	// The last stage rejects what no stage takes.
-	if err := h.process(min(h.stageFor(r, 0), len(h.stages)-1), data); err != nil {
+	if err := h.process(min(streams.Route(h.stages, -1, r), len(h.stages)-1), data); err != nil {
 		return err
 	}
 	if h.uncommitted++; h.uncommitted >= recordsPerCommit {
@@ -60,35 +60,51 @@ func (h *Host) Publish(r *schemas.Record) error {
 	return nil
 }
 
-func (h *Host) stageFor(r *schemas.Record, from int) int {
-	for i := from; i < len(h.stages); i++ {
-		if _, ok := h.stages[i].Key(r); ok {
-			return i
-		}
-	}
-	return len(h.stages)
-}
-
+// process handles a record, and then those that its stage sends to itself.
 func (h *Host) process(stage int, data []byte) error {
-	outputs, err := h.tasks[stage].Process(streams.Input{Value: data})
-	if err != nil {
-		return err
-	}
-	for _, output := range outputs {
-		r, err := schemas.Decode(output)
-		if err != nil {
-			return fmt.Errorf("output of stage %s: %w", h.stages[stage].Name, err)
-		}
-		if next := h.stageFor(r, stage+1); next < len(h.stages) {
-			err = h.process(next, output)
-		} else {
-			err = h.sink(r)
-		}
+	for queue := [][]byte{data}; len(queue) > 0; queue = queue[1:] {
+		outputs, err := h.tasks[stage].Process(streams.Input{Value: queue[0]})
 		if err != nil {
 			return err
 		}
+		for _, output := range outputs {
+			r, err := schemas.Decode(output)
+			if err != nil {
+				return fmt.Errorf("output of stage %s: %w", h.stages[stage].Name, err)
+			}
+			switch next := streams.Route(h.stages, stage, r); next {
+			case stage:
+				queue = append(queue, output)
+			case len(h.stages):
+				err = h.sink(r)
+			default:
+				err = h.process(next, output)
+			}
+			if err != nil {
+				return err
+			}
+		}
 	}
 	return nil
+}
+
+// Replay runs one task's whole input, as another host logged it, from no state.
+// It returns the outputs and the state that this input must have given there.
+func Replay(stage streams.Stage, inputs []streams.Input) ([][]byte, []streams.Change, error) {
+	task := streams.NewTask(stage)
+	var all [][]byte
+	for _, in := range inputs {
+		outputs, err := task.Process(in)
+		if err != nil {
+			return nil, nil, err
+		}
+		all = append(all, outputs...)
+	}
+	if _, err := task.Prepare(); err != nil {
+		return nil, nil, err
+	}
+	task.Commit()
+	return all, task.Snapshot(), nil
 }
 
 // Commit commits every stage. Publish also does so from time to time.

@@ -12,6 +12,25 @@ const (
 	triangle = featureCount * (featureCount + 1) / 2
 )
 
+// The parts of a forecast: where it starts, three groups of features, and what keeping it in range changed.
+const (
+	lastValuePart = iota
+	recentPart
+	dailyPart
+	weeklyPart
+	limitsPart
+	partCount
+)
+
+// PartNames returns the names of a [Band]'s parts.
+func PartNames() [partCount]string {
+	return [partCount]string{"last_value", "recent_level", "daily_pattern", "weekly_pattern", "limits"}
+}
+
+func partOf(feature int) int {
+	return [featureCount]int{recentPart, recentPart, recentPart, recentPart, dailyPart, dailyPart, dailyPart, dailyPart, weeklyPart, weeklyPart}[feature]
+}
+
 type vector [featureCount]float64
 
 // past answers questions about a history.

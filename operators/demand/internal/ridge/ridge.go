@@ -33,6 +33,8 @@ const (
 // Band is a forecast with its 10th and 90th percentiles, by hours ahead less one.
 type Band struct {
 	P10, P50, P90 []float64
+	// Parts add up to P50. [PartNames] names them.
+	Parts [partCount][]float64
 }
 
 // New returns a model that has seen nothing.
@@ -126,7 +128,10 @@ func push(m *state.RidgeModel, value float64) Band {
 	m.Steps++
 
 	n := len(m.Heads)
-	band := Band{make([]float64, n), make([]float64, n), make([]float64, n)}
+	band := Band{P10: make([]float64, n), P50: make([]float64, n), P90: make([]float64, n)}
+	for part := range band.Parts {
+		band.Parts[part] = make([]float64, n)
+	}
 	past := newPast(m.History)
 	evidenceHours := (1 - math.Pow(forgetting, float64(m.Observed))) / (1 - forgetting)
 	// Until a horizon has been scored, its errors are taken to be those of the one
@@ -137,9 +142,12 @@ func push(m *state.RidgeModel, value float64) Band {
 		forecast := value
 		for j := range featureCount {
 			forecast += weights[j] * x[j]
+			band.Parts[partOf(j)][i] += weights[j] * x[j]
 		}
+		unlimited := forecast
 		// No linear guess is believed beyond twice the highest hour in memory.
 		forecast = min(max(0, forecast), 2*past.highest)
+		band.Parts[lastValuePart][i], band.Parts[limitsPart][i] = value, forecast-unlimited
 		if head.ErrorWeight > 0 {
 			usual = usualError(head)
 		}

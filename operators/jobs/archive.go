@@ -1,0 +1,71 @@
+package jobs
+
+import (
+	"fmt"
+	"slices"
+
+	"gpucast/internal/fingerprint"
+	"gpucast/schemas"
+	"gpucast/schemas/state"
+	"gpucast/streams"
+)
+
+// The archive holds up to eight million attempts, or seven years of a quiet cluster's.
+// Small pages keep the cost of adding one attempt low.
+const (
+	pageAttempts = 128
+	maxPages     = 1 << 16
+)
+
+// An archive remembers, in eight bytes each, the ended attempts that have left
+// the table, so that one which is sent again does not count again.
+type archive struct {
+	env *streams.Env
+	// pages is keyed by hour of submission and a number.
+	pages *streams.Table[*state.JobsArchive]
+	// horizon has, under "", the time before which pages have been evicted.
+	horizon *streams.Table[*state.Instant]
+}
+
+func openArchive(env *streams.Env) archive {
+	return archive{env, streams.OpenTable[*state.JobsArchive](env, "archive", 1), streams.OpenTable[*state.Instant](env, "horizon", 1)}
+}
+
+func hourOf(job *schemas.Job) (startMs int64, prefix string) {
+	startMs = schemas.Floor(job.ArrivalMs(), schemas.HourMs)
+	return startMs, fmt.Sprintf("%013d/", startMs)
+}
+
+func (a archive) add(job *schemas.Job) {
+	startMs, prefix := hourOf(job)
+	hash := fingerprint.Text(attemptKey(job))
+	// A page is named after its first attempt.
+	key, page := fmt.Sprintf("%s%016x", prefix, hash), &state.JobsArchive{HourStartMs: startMs}
+	for otherKey, other := range a.pages.Scan(prefix) {
+		if len(other.Attempts) < pageAttempts {
+			key, page = otherKey, other
+		}
+	}
+	page.Attempts = append(page.Attempts, hash)
+	a.pages.Put(key, page)
+	for _, evicted := range a.pages.Trim(maxPages, (*state.JobsArchive).GetHourStartMs) {
+		a.env.Count("evicted_from_archive", len(evicted.Attempts))
+		a.horizon.Put("", &state.Instant{Ms: max(a.horizon.Get("").GetMs(), evicted.HourStartMs+schemas.HourMs)})
+	}
+}
+
+func (a archive) has(job *schemas.Job) bool {
+	_, prefix := hourOf(job)
+	hash := fingerprint.Text(attemptKey(job))
+	for _, page := range a.pages.Scan(prefix) {
+		if slices.Contains(page.Attempts, hash) {
+			return true
+		}
+	}
+	return false
+}
+
+// mayHaveLost reports whether the attempt is so old that has can no longer tell.
+func (a archive) mayHaveLost(job *schemas.Job) bool {
+	return job.ArrivalMs() < a.horizon.Get("").GetMs()
+}

@@ -1,0 +1,67 @@
+package schemas
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+const (
+	// MaxRecordBytes bounds a record, below Kafka's default limit.
+	MaxRecordBytes = 900 << 10
+	// MaxAheadMs is how far a record may be ahead of the time at which it was
+	// appended. One wrong clock must not close everyone's windows.
+	MaxAheadMs = 5 * MinuteMs
+	// maxRejectedBytes bounds the copy of a rejected record, so that it can be output.
+	maxRejectedBytes = 512 << 10
+)
+
+// Admit decodes an event and checks all that can be checked without state.
+// appendMs is when a broker stored it, or 0 where there is none.
+func Admit(data []byte, appendMs int64) (*Record, error) {
+	if len(data) > MaxRecordBytes {
+		return nil, fmt.Errorf("record has %d bytes, where the limit is %d", len(data), MaxRecordBytes)
+	}
+	r, err := Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.Validate(); err != nil {
+		return nil, err
+	}
+	if ahead := max(r.TimeMs, r.GetCompleteThroughMs()) - appendMs; appendMs != 0 && ahead > MaxAheadMs {
+		return nil, fmt.Errorf("record is %d s ahead of the broker's clock; check its source's clock", ahead/SecondMs)
+	}
+	return r, nil
+}
+
+// Reject returns the result that stands for data that a stage could not use.
+func Reject(stage string, data []byte, appendMs int64, cause error) *Record {
+	out := &Record{TimeMs: appendMs, Body: &Record_Rejected{Rejected: &Rejected{
+		Stage: stage, Reason: reasonOf(cause), Payload: data[:min(len(data), maxRejectedBytes)], SizeBytes: int64(len(data)),
+	}}}
+	if r, err := Decode(data); err == nil && checkName("cluster", r.Cluster) == nil {
+		out.Cluster = r.Cluster
+	}
+	return out
+}
+
+// reasonOf returns the same text in every build. The Protobuf library varies
+// the spaces in its errors on purpose, by a hash of the binary.
+func reasonOf(cause error) string {
+	text := strings.ReplaceAll(cause.Error(), "\u00a0", " ")
+	return strings.ToValidUTF8(text[:min(len(text), maxTextBytes)], "?")
+}
+
+// ForNode reports whether r belongs to one node's stream of samples, and not to its cluster's.
+func (r *Record) ForNode() bool { return r.node() != "" }
+
+func (r *Record) node() string { return r.GetSample().GetNode() + r.GetHeartbeat().GetNode() }
+
+// Key returns what r is partitioned by: its cluster, and its node if it is for one.
+func (r *Record) Key() string {
+	if r.ForNode() {
+		return strconv.Quote(r.Cluster) + r.node()
+	}
+	return r.Cluster
+}
