@@ -40,7 +40,7 @@ func Reject(stage string, data []byte, appendMs int64, cause error) *Record {
 	out := &Record{TimeMs: appendMs, Body: &Record_Rejected{Rejected: &Rejected{
 		Stage: stage, Reason: reasonOf(cause), Payload: data[:min(len(data), maxRejectedBytes)], SizeBytes: int64(len(data)),
 	}}}
-	if r, err := Decode(data); err == nil && checkName("cluster", r.Cluster) == nil {
+	if r, err := Decode(data); err == nil && CheckCluster(r.Cluster) == nil {
 		out.Cluster = r.Cluster
 	}
 	return out

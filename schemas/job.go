@@ -88,3 +88,22 @@ func (m Metric) Word() string { return strings.ToLower(strings.TrimPrefix(m.Stri
 
 // Word returns the verdict's name as files spell it: "never_fits".
 func (v Verdict) Word() string { return strings.ToLower(strings.TrimPrefix(v.String(), "VERDICT_")) }
+
+// Word returns the phase's name as tables spell it: "pending".
+func (p Phase) Word() string { return strings.ToLower(strings.TrimPrefix(p.String(), "PHASE_")) }
+
+// CPUs returns the CPUs that are needed on each node, or nil if that is unknown.
+func (n *Need) CPUs() *float64 {
+	if n.CpuMilli == nil {
+		return nil
+	}
+	return new(float64(*n.CpuMilli) / 1000)
+}
+
+// GPUShare returns the part of each GPU that is needed, or nil if no GPU is.
+func (n *Need) GPUShare() *float64 {
+	if n.GpuMilli == 0 {
+		return nil
+	}
+	return new(float64(n.GpuMilli) / 1000)
+}

@@ -28,7 +28,7 @@ const (
 
 // Validate checks an event, so that operators need not. Results are not valid input.
 func (r *Record) Validate() error {
-	if err := cmp.Or(checkName("cluster", r.Cluster), checkTime("time", &r.TimeMs), checkTime("complete_through", r.CompleteThroughMs),
+	if err := cmp.Or(CheckCluster(r.Cluster), checkTime("time", &r.TimeMs), checkTime("complete_through", r.CompleteThroughMs),
 		checkText("sender", r.Sender.GetSource()), checkText("boot id", r.Sender.GetBootId()), r.History.validate()); err != nil {
 		return err
 	}
@@ -65,6 +65,9 @@ func (r *Record) Validate() error {
 		return errors.New("record holds no event of a known kind")
 	}
 }
+
+// CheckCluster checks that a cluster can have the name.
+func CheckCluster(name string) error { return checkName("cluster", name) }
 
 func (h *History) validate() error {
 	if h == nil {

@@ -1,0 +1,131 @@
+// Package publish sends events to Kafka, at least once and in order. It numbers
+// them, so that the stages count each once however often it is sent.
+package publish
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"gpucast/internal/health"
+	"gpucast/internal/kafkaconn"
+	"gpucast/internal/topics"
+	"gpucast/schemas"
+)
+
+// What is sent at once must make one batch per partition. Were it two, the second
+// might arrive while the first had failed, whose retry would then pass for a repeat.
+const (
+	flushBytes   = schemas.MaxRecordBytes
+	batchBytes   = 1_000_000
+	batchRecords = batchBytes
+	// overheadBytes is more than Kafka's framing adds to a record.
+	overheadBytes = 64
+)
+
+// Config holds a publisher's settings.
+type Config struct {
+	Conn kafkaconn.Config
+	// Source names the sender.
+	Source string
+	// BootID tells this run of the source from others. It defaults to a random one.
+	BootID string
+	// Patience is how long one flush may retry. With none it retries until its context ends.
+	Patience time.Duration
+	Check    *health.Check
+}
+
+// A Publisher gathers events and sends them. It is not safe for concurrent use.
+type Publisher struct {
+	config   Config
+	writer   *kafka.Writer
+	sequence uint64
+	waiting  []kafka.Message
+	size     int
+	// flushed is when AddAt last found the queue empty.
+	flushed time.Time
+}
+
+// New returns a publisher that has not connected yet. The topics must exist by its first flush.
+func New(config Config) (*Publisher, error) {
+	mechanism, err := config.Conn.SASL()
+	if err != nil {
+		return nil, err
+	}
+	if config.BootID == "" {
+		config.BootID = rand.Text()[:13]
+	}
+	return &Publisher{config: config, writer: &kafka.Writer{
+		Addr: kafka.TCP(config.Conn.Brokers...), Balancer: &kafka.Murmur2Balancer{}, RequiredAcks: kafka.RequireAll, MaxAttempts: 1,
+		BatchSize: batchRecords, BatchBytes: batchBytes, BatchTimeout: time.Millisecond, WriteBackoffMax: time.Millisecond, Compression: kafka.Snappy,
+		Transport: &kafka.Transport{
+			ClientID: config.Conn.Prefix, DialTimeout: kafkaconn.DialTimeout, MetadataTTL: 3 * time.Second, TLS: config.Conn.TLS, SASL: mechanism,
+			MetadataTopics: []string{config.Conn.Name(topics.Samples), config.Conn.Name(topics.Jobs)},
+		},
+	}}, nil
+}
+
+// Add numbers an event and queues it, after a flush if the queue is full. It sets r's sender and keeps no part of r.
+func (p *Publisher) Add(ctx context.Context, r *schemas.Record) error {
+	r.Sender = &schemas.Sender{Source: p.config.Source, BootId: p.config.BootID, Sequence: p.sequence + 1}
+	data, err := schemas.Encode(r)
+	if err != nil {
+		return err
+	}
+	if len(data) > schemas.MaxRecordBytes {
+		return fmt.Errorf("an event has %d bytes, where the limit is %d", len(data), schemas.MaxRecordBytes)
+	}
+	message := kafka.Message{Topic: p.config.Conn.Name(topics.Jobs), Key: []byte(r.Key()), Value: data}
+	if r.ForNode() {
+		message.Topic = p.config.Conn.Name(topics.Samples)
+	}
+	size := len(message.Key) + len(data) + overheadBytes
+	if p.size+size > flushBytes {
+		if err := p.Flush(ctx); err != nil {
+			return err
+		}
+	}
+	p.waiting, p.size, p.sequence = append(p.waiting, message), p.size+size, p.sequence+1
+	return nil
+}
+
+// Flush returns once Kafka has stored every queued event. After an error they stay queued.
+func (p *Publisher) Flush(ctx context.Context) error {
+	if len(p.waiting) == 0 {
+		return nil
+	}
+	if p.config.Patience > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, p.config.Patience)
+		defer cancel()
+	}
+	err := p.config.Check.Retry(ctx, func() error {
+		err := p.writer.WriteMessages(ctx, p.waiting...)
+		if each := (kafka.WriteErrors)(nil); errors.As(err, &each) {
+			var failed []kafka.Message
+			for i, cause := range each {
+				if cause != nil {
+					failed, err = append(failed, p.waiting[i]), cause
+				}
+			}
+			p.waiting = failed
+		}
+		return p.config.Conn.Explain(err)
+	})
+	if err == nil {
+		p.waiting, p.size = nil, 0
+	}
+	return err
+}
+
+// Close lets go of the connections. It does not flush.
+func (p *Publisher) Close() {
+	_ = p.writer.Close() // It always returns nil.
+	if transport, ok := p.writer.Transport.(*kafka.Transport); ok {
+		transport.CloseIdleConnections()
+	}
+}

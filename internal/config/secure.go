@@ -1,0 +1,85 @@
+package config
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// readText reads a small file however an editor saved it. Errors name the flag
+// and not the path, since a secret may have been given in the path's place.
+func readText(flag, path string) (string, error) {
+	data, err := readSmall(path)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	if err != nil {
+		return "", fmt.Errorf("--%s: cannot read the file: %w", flag, err)
+	}
+	return string(data), nil
+}
+
+// ReadSecret returns the one line of the file that a flag names.
+func ReadSecret(flag, path string) (string, error) {
+	text, err := readText(flag, path)
+	if text = strings.TrimRight(text, "\r\n"); err == nil && (text == "" || strings.ContainsAny(text, "\r\n")) {
+		err = fmt.Errorf("--%s: the file must hold the secret on one line", flag)
+	}
+	return text, err
+}
+
+// TLS is a client's flags for reaching one service over TLS.
+type TLS struct {
+	on                                bool
+	prefix, ca, cert, key, serverName string
+}
+
+// Register adds the flags, whose names start with the service's.
+func (t *TLS) Register(flags *pflag.FlagSet, service string) {
+	t.prefix = service + "-tls"
+	flags.BoolVar(&t.on, t.prefix, false, "use TLS; any other --"+t.prefix+" flag implies it")
+	flags.StringVar(&t.ca, t.prefix+"-ca", "", "PEM `FILE` of the authorities to trust (default: the system's)")
+	flags.StringVar(&t.cert, t.prefix+"-cert", "", "PEM `FILE` of the client certificate, for mutual TLS")
+	flags.StringVar(&t.key, t.prefix+"-key", "", "PEM `FILE` of that certificate's key")
+	flags.StringVar(&t.serverName, t.prefix+"-server-name", "", "`NAME` to expect in the server's certificate (default: its host)")
+}
+
+// Load reads the files. It returns nil if TLS is off.
+func (t *TLS) Load() (*tls.Config, error) {
+	if !t.on && t.ca+t.cert+t.key+t.serverName == "" {
+		return nil, nil
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.serverName}
+	if t.ca != "" {
+		text, err := readText(t.prefix+"-ca", t.ca)
+		if err != nil {
+			return nil, err
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(text)) {
+			return nil, fmt.Errorf("--%s-ca: the file holds no PEM certificate", t.prefix)
+		}
+	}
+	if t.cert+t.key == "" {
+		return config, nil
+	}
+	if t.cert == "" || t.key == "" {
+		return nil, fmt.Errorf("--%[1]s-cert and --%[1]s-key go together", t.prefix)
+	}
+	cert, certErr := readText(t.prefix+"-cert", t.cert)
+	key, keyErr := readText(t.prefix+"-key", t.key)
+	if err := errors.Join(certErr, keyErr); err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
+	if err != nil {
+		return nil, fmt.Errorf("--%[1]s-cert and --%[1]s-key: %[2]w", t.prefix, err)
+	}
+	config.Certificates = []tls.Certificate{pair}
+	return config, nil
+}

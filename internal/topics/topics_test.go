@@ -1,0 +1,64 @@
+package topics_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/segmentio/kafka-go"
+
+	"gpucast/internal/kafkatest"
+	"gpucast/internal/topics"
+)
+
+func TestBothClientsPutAKeyInTheSamePartition(t *testing.T) {
+	partitions, topic := []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}, topics.Topic{Partitions: 12}
+	used := map[int32]bool{}
+	for i := range 10_000 {
+		key := fmt.Appendf(nil, "%q%d", "é", i)
+		got, want := topic.Partition(key), kafka.Murmur2Balancer{}.Balance(kafka.Message{Key: key}, partitions...)
+		if used[got] = true; int(got) != want {
+			t.Fatalf("%s goes to %d and to %d", key, got, want)
+		}
+	}
+	if len(used) != len(partitions) {
+		t.Errorf("only %d partitions are used", len(used))
+	}
+}
+
+func TestTopicsThatDoNotSuitTheirStateAreRefused(t *testing.T) {
+	grow := func(names ...string) func(*testing.T, *kafkatest.Broker) error {
+		return func(t *testing.T, b *kafkatest.Broker) error {
+			b.Ensure(topics.Options{})
+			_, err := b.Admin.CreatePartitions(t.Context(), 1, names...)
+			return err
+		}
+	}
+	for want, harm := range map[string]func(*testing.T, *kafkatest.Broker) error{
+		"gpucast.samples has 9 partitions, but the state in gpucast.usage.changelog was made for 8": grow("gpucast.samples"),
+		"gpucast.jobs has 5 partitions, but the state in gpucast.cluster.changelog was made for 4":  grow("gpucast.jobs", "gpucast.cluster.changelog"),
+		"gpucast.usage.changelog must have cleanup.policy=compact": func(t *testing.T, b *kafkatest.Broker) error {
+			_, err := b.Admin.CreateTopic(t.Context(), 8, 1, map[string]*string{"cleanup.policy": new("delete")}, "gpucast.usage.changelog")
+			return err
+		},
+	} {
+		b, _ := kafkatest.Fake(t)
+		if err := harm(t, b); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := topics.Ensure(t.Context(), b.Conn, topics.Options{}, kafkatest.Board(t).Add("kafka")); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestAStageThatIsDeletedWholeMayTakeANewCount(t *testing.T) {
+	b, _ := kafkatest.Fake(t)
+	b.Ensure(topics.Options{})
+	if _, err := b.Admin.DeleteTopics(t.Context(), "gpucast.samples", "gpucast.usage.changelog"); err != nil {
+		t.Fatal(err)
+	}
+	if layout := b.Ensure(topics.Options{SamplePartitions: 16, JobPartitions: 16}); layout[topics.UsageChangelog].Partitions != 16 || layout[topics.Jobs].Partitions != 4 {
+		t.Errorf("got %v", layout)
+	}
+}

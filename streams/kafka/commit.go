@@ -1,0 +1,176 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/protobuf/proto"
+
+	"gpucast/schemas"
+	"gpucast/schemas/state"
+	"gpucast/streams"
+)
+
+// A transaction takes no more input once its outputs are this large, or have taken this long.
+const (
+	maxOutputBytes = 4 << 20
+	maxWorkTime    = 250 * time.Millisecond
+)
+
+// work is what some input records gave.
+type work struct {
+	// taken counts the records, markers included.
+	taken   int
+	outputs [][]byte
+	changes []streams.Change
+}
+
+// commitSome processes the start of a batch in one transaction, and returns the
+// rest. The transaction opens only when the work is done, so it is short. After
+// an error the task's memory is as it was before.
+func (s *session) commitSome(batch []*kgo.Record) ([]*kgo.Record, error) {
+	// Markers alone need no transaction: reading them again would change nothing.
+	first := slices.IndexFunc(batch, func(r *kgo.Record) bool { return !r.Attrs.IsControl() })
+	if first < 0 {
+		s.position.Store(batch[len(batch)-1].Offset + 1)
+		return nil, nil
+	}
+	batch = batch[first:]
+	done, err := s.processSafely(batch)
+	if err != nil {
+		return nil, err
+	}
+	next := batch[done.taken-1].Offset + 1
+	records, err := s.recordsOf(done, next)
+	if err == nil {
+		err = s.transact(records)
+	}
+	m, stage := s.host.metrics, s.stageName()
+	if err != nil {
+		s.task.Rollback()
+		m.transactions.WithLabelValues(stage, "failed").Inc()
+		return nil, err
+	}
+	s.task.Commit()
+	s.position.Store(next)
+	s.changelogOffset = records[len(records)-1].Offset + 1
+	m.transactions.WithLabelValues(stage, "committed").Inc()
+	m.outputs.WithLabelValues(stage).Add(float64(len(done.outputs)))
+	for _, r := range batch[:done.taken] {
+		if !r.Attrs.IsControl() {
+			m.inputs.WithLabelValues(stage).Inc()
+		}
+	}
+	counts := s.task.Counts()
+	for reason, n := range counts {
+		m.dropped.WithLabelValues(stage, reason).Add(float64(n - s.counted[reason]))
+	}
+	s.counted = counts
+	return batch[done.taken:], nil
+}
+
+// processSafely finds a record that makes the task fail by halving the batch, and
+// rejects it. Otherwise every owner of the task would fail on it in turn.
+func (s *session) processSafely(batch []*kgo.Record) (work, error) {
+	for {
+		done, fault := s.process(batch)
+		if fault == nil {
+			return done, nil
+		}
+		s.task.Rollback()
+		if done.taken > 1 {
+			batch = batch[:done.taken/2]
+			continue
+		}
+		s.log.Error("a record made the stage fail, and was rejected; this is a fault of gpucast", "offset", batch[0].Offset, "error", fault)
+		output, err := s.task.Reject(InputOf(batch[0]), fault)
+		return work{taken: 1, outputs: [][]byte{output}}, err
+	}
+}
+
+func (s *session) process(batch []*kgo.Record) (done work, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("stage %s: panic: %v\n%s", s.stageName(), cause, debug.Stack())
+		}
+	}()
+	began, size := time.Now(), 0
+	for _, r := range batch {
+		if done.taken++; r.Attrs.IsControl() {
+			continue
+		}
+		outputs, err := s.task.Process(InputOf(r))
+		if err != nil {
+			return done, err
+		}
+		for _, output := range outputs {
+			done.outputs, size = append(done.outputs, output), size+len(output)
+		}
+		if size >= maxOutputBytes || time.Since(began) >= maxWorkTime {
+			break
+		}
+	}
+	done.changes, err = s.task.Prepare()
+	return done, err
+}
+
+// InputOf returns a Kafka record as a task takes it.
+func InputOf(r *kgo.Record) streams.Input {
+	return streams.Input{Value: r.Value, AppendMs: max(0, r.Timestamp.UnixMilli()), Partition: r.Partition, Offset: r.Offset}
+}
+
+// recordsOf returns the outputs, the changes and last the position.
+func (s *session) recordsOf(done work, next int64) ([]*kgo.Record, error) {
+	records := make([]*kgo.Record, 0, len(done.outputs)+len(done.changes)+1)
+	headers := []kgo.RecordHeader{{Key: TaskHeader, Value: []byte(s.name)}}
+	for _, output := range done.outputs {
+		r, err := schemas.Decode(output)
+		if err != nil {
+			return nil, err
+		}
+		topic, key := s.host.Results, []byte(r.Key())
+		if stage := streams.Route(s.host.Stages, s.stage, r); stage < len(s.host.Stages) {
+			topic = s.host.Wirings[stage].Input
+		}
+		records = append(records, &kgo.Record{Topic: topic.Name, Partition: topic.Partition(key), Key: key, Value: output, Headers: headers})
+	}
+	for _, change := range done.changes {
+		records = append(records, s.changelogRecord(change.Key, change.Value))
+	}
+	position, err := proto.Marshal(&state.Position{TopicId: s.wiring.Input.ID[:], Offset: next})
+	return append(records, s.changelogRecord(positionKey, position)), err
+}
+
+func (s *session) changelogRecord(key string, value []byte) *kgo.Record {
+	return &kgo.Record{Topic: s.wiring.Changelog.Name, Partition: s.partition, Key: []byte(key), Value: value}
+}
+
+// transact commits records, and sets their offsets. After an error it is unknown
+// whether they were committed; the next restore finds out.
+func (s *session) transact(records []*kgo.Record) error {
+	ctx, cancel := context.WithTimeout(s.writeCtx, 2*s.limit)
+	defer cancel()
+	// A record that may be in flight does not heed its context.
+	defer context.AfterFunc(ctx, s.client.Close)()
+	s.failedBytes = 0
+	for _, r := range records {
+		s.failedBytes += len(r.Value)
+	}
+	if err := s.client.BeginTransaction(); err != nil {
+		return err
+	}
+	if err := s.client.ProduceSync(ctx, records...).FirstErr(); err != nil {
+		_ = s.client.EndTransaction(ctx, kgo.TryAbort) // If this fails too, the next session's fence aborts it.
+		return cmp.Or(ctx.Err(), err)
+	}
+	if err := s.client.EndTransaction(ctx, kgo.TryCommit); err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	s.failedBytes = 0
+	return nil
+}

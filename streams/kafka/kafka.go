@@ -1,0 +1,60 @@
+// Package kafka runs stages on Kafka, exactly once.
+//
+// A consumer group per stage decides which process runs which task. It decides
+// nothing else. Each task has a transactional id of its own, and whoever takes the
+// task over first fences that id, which ends whatever the last owner was doing.
+// It then reads state and input position from the changelog, where they were
+// committed together with the outputs. So a process that is wrong about owning a
+// task can delay it, but never repeat or lose its work.
+package kafka
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"gpucast/internal/health"
+	"gpucast/internal/kafkaconn"
+	"gpucast/internal/topics"
+	"gpucast/streams"
+)
+
+// TaskHeader is the header that names the task which made a record, such as "usage/3".
+const TaskHeader = "task"
+
+// Wiring gives a stage its topics.
+type Wiring struct {
+	Input, Changelog topics.Topic
+	// Linger is how long input is gathered for one transaction. With none, each fetch has its own.
+	Linger time.Duration
+}
+
+// Config describes a whole pipeline, of which a process may run any stages.
+type Config struct {
+	Conn   kafkaconn.Config
+	Stages []streams.Stage
+	// Wirings has an entry for each stage.
+	Wirings []Wiring
+	// Results takes the outputs that no stage does.
+	Results topics.Topic
+	Board   *health.Board
+}
+
+// A Host runs this process's share of the tasks.
+type Host struct {
+	Config
+	metrics *metrics
+}
+
+// New returns a host and registers its metrics. It starts nothing.
+func New(config Config, registry prometheus.Registerer) *Host {
+	return &Host{config, newMetrics(registry)}
+}
+
+// Run takes part in one stage's group until ctx ends, and then hands its tasks
+// over. It retries through outages, and fails only if going on would harm the state.
+func (h *Host) Run(ctx context.Context, stage int) error {
+	m := &member{host: h, stage: stage, running: map[int32]*running{}}
+	return m.run(ctx)
+}

@@ -1,0 +1,228 @@
+package kafka_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"google.golang.org/protobuf/proto"
+
+	"gpucast/internal/kafkatest"
+	"gpucast/internal/streamtest"
+	"gpucast/internal/topics"
+	"gpucast/schemas"
+	"gpucast/schemas/state"
+	"gpucast/streams"
+	"gpucast/streams/kafka"
+)
+
+// A tally numbers the nodes that it is sent. Some names make it fail, after it has changed its state.
+type tally struct {
+	env    *streams.Env
+	counts *streams.Table[*state.Instant]
+	big    *streams.Table[*schemas.Node]
+}
+
+func (o tally) Wake(string, int64) {}
+
+func (o tally) Step(r *schemas.Record) {
+	n, name := o.counts.Get("").GetMs()+1, r.GetNode().Name
+	o.counts.Put("", &state.Instant{Ms: n})
+	switch name {
+	case "panic":
+		panic("a bug")
+	case "big state":
+		o.big.Put("", &schemas.Node{Name: strings.Repeat("x", streams.MaxValueBytes)})
+	case "big output":
+		name = strings.Repeat("x", schemas.MaxRecordBytes)
+	}
+	o.env.Emit(&schemas.Record{Cluster: "c", Body: &schemas.Record_Reply{Reply: &schemas.Reply{QueryId: fmt.Sprint(name, n)}}})
+}
+
+type rig struct {
+	*kafkatest.Broker
+	t    *testing.T
+	fake *kfake.Cluster
+}
+
+func newRig(t *testing.T) rig {
+	b, fake := kafkatest.Fake(t)
+	b.Ensure(topics.Options{SamplePartitions: 1, JobPartitions: 1})
+	return rig{b, t, fake}
+}
+
+// start runs a host, and returns a function that stops it and returns its error. ended closes when it ends by itself.
+func (r rig) start() (stop func() error, ended <-chan struct{}) {
+	layout := r.Ensure(topics.Options{})
+	stage := streams.Stage{Name: "cluster", Key: func(r *schemas.Record) (string, bool) { return r.Cluster, r.GetNode() != nil }, Operators: []streams.Spec{{
+		Name: "tally", Build: func(env *streams.Env) streams.Operator {
+			return tally{env, streams.OpenTable[*state.Instant](env, "counts", 1), streams.OpenTable[*schemas.Node](env, "big", 1)}
+		},
+	}}}
+	host := kafka.New(kafka.Config{
+		Conn: r.Conn, Stages: []streams.Stage{stage}, Wirings: []kafka.Wiring{{Input: layout[topics.Jobs], Changelog: layout[topics.ClusterChangelog]}},
+		Results: layout[topics.Results], Board: kafkatest.Board(r.t),
+	}, prometheus.NewRegistry())
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	var err error
+	go func() {
+		defer close(done)
+		err = host.Run(ctx, 0)
+	}()
+	stop = sync.OnceValue(func() error {
+		cancel()
+		<-done
+		return err
+	})
+	r.t.Cleanup(func() { _ = stop() })
+	return stop, done
+}
+
+func (r rig) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r rig) send(names ...string) {
+	for _, name := range names {
+		data, err := schemas.Encode(&schemas.Record{Cluster: "c", TimeMs: streamtest.T0, Body: &schemas.Record_Node{Node: &schemas.Node{Name: name}}})
+		r.must(err)
+		r.Produce(topics.Jobs, "c", data)
+	}
+}
+
+// expect waits for as many committed outputs as want has words. A rejection is spelled as its offset.
+func (r rig) expect(want string) {
+	r.t.Helper()
+	var got []string
+	kafkatest.Eventually(r.t, func() error {
+		got = nil
+		for _, record := range r.Read(topics.Results) {
+			output, err := schemas.Decode(record.Value)
+			if r.must(err); output.GetRejected() != nil {
+				got = append(got, fmt.Sprint("!", output.GetRejected().GetOffset()))
+			} else {
+				got = append(got, output.GetReply().QueryId)
+			}
+		}
+		if len(got) < len(strings.Fields(want)) {
+			return fmt.Errorf("got %v, want %s", got, want)
+		}
+		return nil
+	})
+	if !slices.Equal(got, strings.Fields(want)) {
+		r.t.Fatalf("got %v, want %s", got, want)
+	}
+}
+
+func TestAFailedCommitIsRolledBackAndDoneAgain(t *testing.T) {
+	for _, code := range []*kerr.Error{kerr.TransactionAbortable, kerr.ProducerFenced, kerr.UnknownServerError} {
+		t.Run(code.Message, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			r.start()
+			r.send("a")
+			r.expect("a1")
+			var failed atomic.Bool
+			r.fake.ControlKey(kmsg.EndTxn.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+				failed.Store(true)
+				response := request.ResponseKind().(*kmsg.EndTxnResponse)
+				response.ErrorCode = code.Code
+				return response, nil, true
+			})
+			r.send("b", "c")
+			if r.expect("a1 b2 c3"); !failed.Load() {
+				t.Error("no commit failed")
+			}
+		})
+	}
+}
+
+// Another owner takes the task over and commits, and this one learns of it only when it tries to.
+func TestAFencedOwnerGoesOnFromWhatTheOtherCommitted(t *testing.T) {
+	r := newRig(t)
+	r.start()
+	r.send("a")
+	r.expect("a1")
+	other, err := r.Conn.Franz(t.Context(), kgo.TransactionalID(r.Conn.Name("cluster.0")))
+	r.must(err)
+	defer other.Close()
+	r.must(other.BeginTransaction())
+	r.must(other.ProduceSync(t.Context(), &kgo.Record{Topic: r.Conn.Name(topics.ClusterChangelog), Key: []byte("c\x00tally.counts\x00"), Value: entry(1, 40)}).FirstErr())
+	r.must(other.EndTransaction(t.Context(), kgo.TryCommit))
+	// What it leaves open must not count.
+	r.must(other.BeginTransaction())
+	r.must(other.ProduceSync(t.Context(), &kgo.Record{Topic: r.Conn.Name(topics.ClusterChangelog), Key: []byte("c\x00tally.counts\x00"), Value: entry(1, 90)}).FirstErr())
+	r.send("b")
+	r.expect("a1 b41")
+}
+
+func entry(version uint32, count int64) []byte {
+	value, _ := proto.Marshal(&state.Instant{Ms: count})
+	data, _ := proto.Marshal(&state.Entry{Version: version, Value: value})
+	return data
+}
+
+func TestARecordThatBreaksTheStageIsRejectedAlone(t *testing.T) {
+	r := newRig(t)
+	r.send("a", "b", "panic", "c", "big state", "d", "big output", "e")
+	r.start()
+	r.expect("a1 b2 !2 c3 !4 d4 !6 e6")
+}
+
+func TestStateFromANewerBuildIsRefused(t *testing.T) {
+	r := newRig(t)
+	r.Produce(topics.ClusterChangelog, "c\x00tally.counts\x00", entry(2, 1))
+	r.send("a")
+	stop, ended := r.start()
+	if <-ended; stop() == nil || !strings.Contains(stop().Error(), "written by a newer gpucast") || len(r.Read(topics.Results)) > 0 {
+		t.Errorf("got %v", stop())
+	}
+}
+
+func TestInputThatHasGoneIsPassedOverAndStateIsKept(t *testing.T) {
+	r := newRig(t)
+	stop, _ := r.start()
+	r.send("a")
+	r.expect("a1")
+	r.must(stop())
+	r.send("expired", "b")
+	var before kadm.Offsets
+	before.AddOffset(r.Conn.Name(topics.Jobs), 0, 2, -1)
+	_, err := r.Admin.DeleteRecords(t.Context(), before)
+	r.must(err)
+	stop, _ = r.start()
+	r.expect("a1 b2")
+
+	// A topic that is made anew counts its offsets from zero again.
+	r.must(stop())
+	_, err = r.Admin.DeleteTopic(t.Context(), r.Conn.Name(topics.Jobs))
+	r.must(err)
+	r.Ensure(topics.Options{JobPartitions: 1})
+	r.Broker = kafkatest.Use(t, r.Conn)
+	r.send("c", "d", "e", "f")
+	r.start()
+	r.expect("a1 b2 c3 d4 e5 f6")
+}
+
+func TestAStopNeedsNoBroker(t *testing.T) {
+	r := newRig(t)
+	stop, _ := r.start()
+	r.send("a")
+	r.expect("a1")
+	r.fake.Close()
+	r.must(stop())
+}

@@ -1,0 +1,130 @@
+package kafka
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/protobuf/proto"
+
+	"gpucast/internal/health"
+	"gpucast/internal/topics"
+	"gpucast/schemas/state"
+	"gpucast/streams"
+)
+
+// The changelog's keys that are not state. A state key always holds a NUL.
+const (
+	// positionKey is in every transaction that takes input.
+	positionKey = "position"
+	// fenceKey is a session's first transaction. Everything before it is decided.
+	fenceKey = "fence"
+)
+
+// IsState reports whether a changelog record holds a task's state, and not the host's own notes.
+func IsState(r *kgo.Record) bool {
+	return !r.Attrs.IsControl() && string(r.Key) != positionKey && string(r.Key) != fenceKey
+}
+
+// restore fences every earlier session of the task, brings its state up to what
+// they committed, and starts reading the input where they stopped.
+func (s *session) restore(ctx context.Context) error {
+	began := time.Now()
+	fence := s.changelogRecord(fenceKey, []byte(s.name))
+	failedBytes := s.failedBytes
+	err := s.transact([]*kgo.Record{fence})
+	if s.failedBytes = failedBytes; err != nil {
+		return err
+	}
+	if fence.Offset < 0 {
+		return errors.New("the broker did not say where it stored a record")
+	}
+	// Memory that was rolled back is still right, unless something was committed since.
+	if s.task != nil && fence.Offset >= s.changelogOffset {
+		if newer, err := s.readChangelog(ctx, kgo.NewOffset().At(s.changelogOffset), fence.Offset); err == nil && len(newer) == 0 {
+			return s.seek(ctx, fence.Offset)
+		}
+	}
+	s.task = nil
+	rows, err := s.readChangelog(ctx, kgo.NewOffset().AtStart(), fence.Offset)
+	if err != nil {
+		return err
+	}
+	if err := s.load(rows); err != nil {
+		return health.Permanent(fmt.Errorf("partition %d of %s: %w", s.partition, s.wiring.Changelog.Name, err))
+	}
+	s.host.metrics.restores.WithLabelValues(s.stageName()).Observe(time.Since(began).Seconds())
+	s.log.Info("task restored", "offset", s.position.Load(), "keys", len(rows), "took", time.Since(began).Round(time.Millisecond))
+	return s.seek(ctx, fence.Offset)
+}
+
+// readChangelog returns each key's last committed value before the fence, which is nil if it was deleted.
+func (s *session) readChangelog(ctx context.Context, from kgo.Offset, fence int64) (map[string][]byte, error) {
+	topic := s.wiring.Changelog.Name
+	s.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{topic: {s.partition: from}})
+	defer s.client.RemoveConsumePartitions(map[string][]int32{topic: {s.partition}})
+	rows := map[string][]byte{}
+	for {
+		fetches := s.client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return nil, err
+		}
+		for r := range fetches.RecordsAll() {
+			if r.Offset >= fence {
+				return rows, nil
+			}
+			if IsState(r) || string(r.Key) == positionKey {
+				rows[string(r.Key)] = bytes.Clone(r.Value) // Or one small value would keep its whole batch.
+			}
+		}
+	}
+}
+
+func (s *session) load(rows map[string][]byte) error {
+	var position state.Position
+	if err := proto.Unmarshal(rows[positionKey], &position); err != nil {
+		return fmt.Errorf("the position is damaged: %w", err)
+	}
+	if position.Offset > 0 && !bytes.Equal(position.TopicId, s.wiring.Input.ID[:]) {
+		s.log.Warn("the input topic has been made anew, so it is read from its start")
+		position.Offset = 0
+	}
+	delete(rows, positionKey)
+	changes := make([]streams.Change, 0, len(rows))
+	for key, value := range rows {
+		changes = append(changes, streams.Change{Key: key, Value: value})
+	}
+	task, err := streams.RestoreTask(TaskStage(s.host.Stages[s.stage], s.wiring.Input, s.partition), changes)
+	s.task, s.counted = task, nil
+	s.position.Store(position.Offset)
+	return err
+}
+
+// TaskStage returns a stage as one partition of its input runs it.
+func TaskStage(stage streams.Stage, input topics.Topic, partition int32) streams.Stage {
+	stage.Owns = func(key string) bool { return input.Partition([]byte(key)) == partition }
+	return stage
+}
+
+// seek starts reading the input at the position, or as near to it as the topic still reaches.
+func (s *session) seek(ctx context.Context, fence int64) error {
+	s.changelogOffset = fence + 1
+	start, end, err := s.wiring.Input.Bounds(ctx, s.client, s.partition)
+	if err != nil {
+		return err
+	}
+	switch position := s.position.Load(); {
+	case position < start && position > 0:
+		s.log.Error("Kafka deleted input before it was read; its retention is shorter than this task was stopped", "offsets", start-position)
+		s.host.metrics.dropped.WithLabelValues(s.stageName(), "host.expired_input").Add(float64(start - position))
+	case position > end:
+		s.log.Error("Kafka has lost input that was already processed", "offsets", position-end)
+	}
+	s.position.Store(min(max(s.position.Load(), start), end))
+	s.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{s.wiring.Input.Name: {s.partition: kgo.NewOffset().At(s.position.Load())}})
+	s.observeLag(nil, end)
+	return nil
+}

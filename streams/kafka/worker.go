@@ -1,0 +1,160 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"gpucast/internal/health"
+	"gpucast/internal/kafkaconn"
+	"gpucast/streams"
+)
+
+const (
+	// maxBatchRecords bounds the input that is gathered for one transaction.
+	maxBatchRecords = 10_000
+	// An open transaction hides later records from every reader, so an abandoned one must end soon.
+	transactionTimeout = 6 * time.Second
+	// After a large transaction has failed, the next may take a second longer for each this many bytes.
+	slowBytesPerSecond = 1 << 20
+)
+
+// A worker runs one task.
+type worker struct {
+	host      *Host
+	stage     int
+	partition int32
+	wiring    Wiring
+	// name is such as "usage/3".
+	name string
+	log  *slog.Logger
+
+	// task is nil until it has been restored. It matches the changelog up to changelogOffset.
+	task            *streams.Task
+	changelogOffset int64
+	// position is the next input record that is not yet committed.
+	position atomic.Int64
+	// counted holds the task's counts that the metrics have.
+	counted map[string]int64
+	// failedBytes is the size of the last transaction, if it failed.
+	failedBytes int
+}
+
+func newWorker(h *Host, stage int, partition int32) *worker {
+	name := fmt.Sprintf("%s/%d", h.Stages[stage].Name, partition)
+	return &worker{host: h, stage: stage, partition: partition, wiring: h.Wirings[stage], name: name, log: h.Board.Log.With("task", name)}
+}
+
+func (w *worker) stageName() string { return w.host.Stages[w.stage].Name }
+
+func (w *worker) labels() []string { return []string{w.stageName(), strconv.Itoa(int(w.partition))} }
+
+// run works until ctx ends. confirm says whether the task is still this process's.
+func (w *worker) run(ctx context.Context, confirm func() error) error {
+	check := w.host.Board.Add("task " + w.name)
+	defer check.Remove()
+	defer w.host.metrics.forget(w.labels())
+	defer w.log.Info("task given up")
+	return check.Retry(ctx, func() error {
+		err := confirm()
+		if err == nil {
+			err = w.session(ctx, check)
+		}
+		if health.IsPermanent(err) {
+			return err
+		}
+		return w.host.Conn.Explain(err)
+	})
+}
+
+func (w *worker) timeout() time.Duration {
+	return min(transactionTimeout+time.Duration(w.failedBytes/slowBytesPerSecond)*time.Second, 10*time.Minute)
+}
+
+// session takes the task over and works until something fails. A client is never
+// used after an error, since it might quietly take back an id that it has lost.
+func (w *worker) session(ctx context.Context, check *health.Check) error {
+	graceCtx, cancel := kafkaconn.WithGrace(ctx)
+	defer cancel()
+	options := []kgo.Opt{
+		kgo.TransactionalID(w.host.Conn.Name(w.stageName() + "." + strconv.Itoa(int(w.partition)))), kgo.TransactionTimeout(w.timeout()),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ConcurrentTransactionsBackoff(5 * time.Millisecond),
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.FetchMaxPartitionBytes(4 << 20), kgo.FetchMaxWait(time.Second),
+	}
+	if w.wiring.Linger > 0 {
+		options = append(options, kgo.FetchMinBytes(256<<10), kgo.FetchMaxWait(w.wiring.Linger/2))
+	}
+	client, err := w.host.Conn.Franz(graceCtx, options...)
+	if err != nil {
+		return health.Permanent(err)
+	}
+	defer client.Close()
+	s := &session{worker: w, client: client, writeCtx: graceCtx, limit: w.timeout()}
+	if err := s.restore(ctx); err != nil {
+		return err
+	}
+	check.Set(nil)
+	for ctx.Err() == nil {
+		batch, end, err := s.gather(ctx)
+		for err == nil && len(batch) > 0 {
+			s.observeLag(batch, end)
+			batch, err = s.commitSome(batch)
+			err = cmp.Or(err, ctx.Err())
+		}
+		if err != nil {
+			return err
+		}
+		s.observeLag(nil, end)
+	}
+	return nil
+}
+
+// A session is a worker for as long as one client holds the transactional id.
+type session struct {
+	*worker
+	client *kgo.Client
+	// writeCtx outlasts the order to stop, so that a transaction in hand can end.
+	writeCtx context.Context
+	// limit is the transaction timeout.
+	limit time.Duration
+}
+
+// gather waits for input, and returns it with the offset at which the partition's committed records end.
+func (s *session) gather(ctx context.Context) (batch []*kgo.Record, end int64, err error) {
+	pollCtx := ctx
+	for len(batch) < maxBatchRecords {
+		fetches := s.client.PollRecords(pollCtx, maxBatchRecords-len(batch))
+		for _, failure := range fetches.Errors() {
+			if failure.Topic != "" || pollCtx.Err() == nil || ctx.Err() != nil {
+				return nil, 0, failure.Err
+			}
+		}
+		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+			batch, end = append(batch, p.Records...), max(end, p.LastStableOffset)
+		})
+		if s.wiring.Linger == 0 || pollCtx.Err() != nil {
+			break
+		}
+		if pollCtx == ctx {
+			var cancel context.CancelFunc
+			pollCtx, cancel = context.WithTimeout(ctx, s.wiring.Linger)
+			defer cancel() //nolint:gocritic // This happens once.
+		}
+	}
+	return batch, end, nil
+}
+
+func (s *session) observeLag(waiting []*kgo.Record, end int64) {
+	var age time.Duration
+	if len(waiting) > 0 {
+		age = time.Since(waiting[0].Timestamp)
+	}
+	s.host.metrics.lagRecords.WithLabelValues(s.labels()...).Set(float64(max(0, end-s.position.Load())))
+	s.host.metrics.lagSeconds.WithLabelValues(s.labels()...).Set(max(0, age.Seconds()))
+}
