@@ -1,0 +1,152 @@
+package clickhouse
+
+import (
+	"slices"
+	"time"
+
+	"gpucast/schemas"
+	"gpucast/sinks/internal/feed"
+)
+
+// Each function here fills one table of schemas/migrations.
+
+func samples() table {
+	type gpu = *schemas.GpuSample
+	return tableOf("sample_rows", func(r *schemas.Record) []gpu { return r.GetSample().GetGpus() },
+		timeField[gpu]("time"), importedField[gpu](),
+		ofRow("node", func(r row[gpu]) string { return r.GetSample().Node }),
+		ofRow("interval_ms", func(r row[gpu]) int64 { return r.GetSample().IntervalMs }),
+		of("gpu_uuid", func(g gpu) string { return g.Gpu.Uuid }),
+		of("model", func(g gpu) string { return g.Gpu.Model }),
+		of("capacity_bytes", func(g gpu) *int64 { return g.Gpu.CapacityBytes }),
+		of("used_bytes", func(g gpu) *int64 { return g.UsedBytes }),
+		of("busy", func(g gpu) *float64 { return g.Busy }),
+		ofRow("job_ids", func(r row[gpu]) (ids []string) {
+			for _, job := range r.GetSample().Jobs {
+				if slices.ContainsFunc(job.Gpus, func(used *schemas.JobGpu) bool { return used.Uuid == r.body.Gpu.Uuid }) {
+					ids = append(ids, job.JobId)
+				}
+			}
+			return ids
+		}))
+}
+
+func ofJob[V any](name string, get func(*schemas.Job) V) field[*schemas.Attempt] {
+	return of(name, func(a *schemas.Attempt) V { return get(a.Job) })
+}
+
+func peakFields(prefix string, peak func(*schemas.Job) *schemas.Peak) []field[*schemas.Attempt] {
+	return []field[*schemas.Attempt]{
+		ofJob(prefix+"_bytes", func(j *schemas.Job) *int64 { return within(peak(j), func(p *schemas.Peak) *int64 { return &p.Bytes }) }),
+		ofJob(prefix+"_coverage", func(j *schemas.Job) *float64 {
+			return within(peak(j), func(p *schemas.Peak) *float64 { return p.Coverage })
+		}),
+		ofJob(prefix+"_source", func(j *schemas.Job) string { return peak(j).GetSource() }),
+	}
+}
+
+// within returns a part of something that may be missing.
+func within[T, V any](whole *T, get func(*T) *V) *V {
+	if whole == nil {
+		return nil
+	}
+	return get(whole)
+}
+
+func jobs() table {
+	type job = *schemas.Job
+	return resultTable("job_rows", one((*schemas.Record).GetAttempt), slices.Concat([]field[*schemas.Attempt]{
+		of("phase", func(a *schemas.Attempt) string { return a.Phase.Word() }),
+		of("known_until", func(a *schemas.Attempt) *time.Time { return timeOrNull(a.KnownUntilMs) }),
+		ofJob("job_id", job.GetJobId), ofJob("raw_id", job.SchedulerID), ofJob("attempt", job.GetAttempt), ofJob("array_id", job.GetArrayId),
+		ofJob("state", job.GetState), ofJob("pending_reason", job.GetPendingReason), ofJob("user", job.GetUser), ofJob("account", job.GetAccount),
+		ofJob("qos", job.GetQos), ofJob("name", job.GetName), ofJob("partition", job.HomePartition), ofJob("node_list", job.GetNodeList),
+		ofJob("gpu_model", job.GetGpuModel), ofJob("mem_whole_node", job.GetMemWholeNode), ofJob("script_hash", job.GetScriptHash),
+		ofJob("step_out_of_memory", job.GetStepOutOfMemory),
+		ofJob("array_tasks", func(j job) *int32 { return j.ArrayTasks }),
+		ofJob("priority", func(j job) *int64 { return j.Priority }),
+		ofJob("submit", func(j job) time.Time { return time.UnixMilli(j.ArrivalMs()) }),
+		ofJob("eligible", func(j job) *time.Time { return timeOrNull(j.EligibleMs) }),
+		ofJob("start", func(j job) *time.Time { return timeOrNull(j.StartMs) }),
+		ofJob("end", func(j job) *time.Time { return timeOrNull(j.EndMs) }),
+		ofJob("nodes", func(j job) *int32 { return j.Nodes }),
+		ofJob("cpus", func(j job) *float64 { return j.Cpus }),
+		ofJob("gpus", func(j job) *int32 { return j.Gpus }),
+		ofJob("gpu_share", func(j job) *float64 { return j.GpuShare }),
+		ofJob("time_limit_s", func(j job) *int64 { return j.TimeLimitS }),
+		ofJob("mem_request_bytes", func(j job) *int64 { return j.MemRequestBytes }),
+		ofJob("gpu_capacity_bytes", func(j job) *int64 { return j.GpuCapacityBytes }),
+		ofJob("gpu_busy", func(j job) *float64 { return j.GpuBusy }),
+		ofJob("peak_mem_may_include_cache", func(j job) bool { return j.PeakMem.GetMayIncludeCache() }),
+	}, peakFields("peak_mem", job.GetPeakMem), peakFields("peak_vram", job.GetPeakVram))...)
+}
+
+func seriesFields[B interface{ GetSeries() *schemas.Series }]() []field[B] {
+	return []field[B]{
+		of("partition", func(b B) string { return b.GetSeries().GetPartition() }),
+		of("metric", func(b B) string { return b.GetSeries().GetMetric().Word() }),
+	}
+}
+
+func demand() table {
+	type window = *schemas.DemandWindow
+	return resultTable("demand_rows", one((*schemas.Record).GetDemandWindow), append(seriesFields[window](),
+		ofRow("time", func(r row[window]) time.Time { return time.UnixMilli(r.TimeMs - schemas.HourMs) }),
+		of("value", func(w window) *float64 { return w.Value }),
+		of("capacity", func(w window) *float64 { return w.Capacity }))...)
+}
+
+func forecasts() table {
+	type forecast = *schemas.Forecast
+	return resultTable("forecast_rows", one((*schemas.Record).GetForecast), append(seriesFields[forecast](),
+		timeField[forecast]("origin"), of("step_ms", forecast.GetStepMs), of("observed_steps", forecast.GetObservedSteps),
+		of("p10", forecast.GetP10), of("p50", forecast.GetP50), of("p90", forecast.GetP90),
+		of("component_names", func(f forecast) []string { return each(f.Components, (*schemas.Component).GetName) }),
+		of("component_values", func(f forecast) [][]float64 { return each(f.Components, (*schemas.Component).GetValues) }))...)
+}
+
+func estimateFields(prefix string, estimate func(*schemas.Sizing) *schemas.Estimate) []field[*schemas.Sizing] {
+	bytes := func(name string, get func(*schemas.Estimate) *int64) field[*schemas.Sizing] {
+		return of(prefix+name, func(s *schemas.Sizing) *int64 { return within(estimate(s), get) })
+	}
+	return []field[*schemas.Sizing]{
+		bytes("_estimate_bytes", func(e *schemas.Estimate) *int64 { return &e.EstimateBytes }),
+		bytes("_bound_bytes", func(e *schemas.Estimate) *int64 { return &e.BoundBytes }),
+		bytes("_limit_bytes", func(e *schemas.Estimate) *int64 { return e.LimitBytes }),
+		of(prefix+"_route", func(s *schemas.Sizing) string { return estimate(s).GetRoute() }),
+		of(prefix+"_reasons", func(s *schemas.Sizing) []string { return estimate(s).GetReasons() }),
+	}
+}
+
+func sizings() table {
+	type sizing = *schemas.Sizing
+	return resultTable("sizing_rows", one((*schemas.Record).GetSizing), slices.Concat(
+		[]field[sizing]{timeField[sizing]("submit"), of("job_id", sizing.GetJobId)},
+		estimateFields("mem", sizing.GetMem), estimateFields("vram", sizing.GetVram))...)
+}
+
+func placements() table {
+	type placement = *schemas.Placement
+	return resultTable("placement_rows", one((*schemas.Record).GetPlacement),
+		timeField[placement]("time"), of("job_id", placement.GetJobId), of("partition", placement.GetPartition), of("reasons", placement.GetReasons),
+		of("submit", func(p placement) time.Time { return time.UnixMilli(p.SubmitMs) }),
+		of("expires", func(p placement) *time.Time { return timeOrNull(p.ExpiresMs) }),
+		of("verdict", func(p placement) string { return p.Verdict.Word() }),
+		of("need_nodes", func(p placement) int32 { return p.Need.Nodes }),
+		of("need_cpus", func(p placement) *float64 { return p.Need.CPUs() }),
+		of("need_mem_bytes", func(p placement) *int64 { return p.Need.MemBytes }),
+		of("need_gpus", func(p placement) *int32 { return p.Need.Gpus }),
+		of("need_gpu_share", func(p placement) *float64 { return p.Need.GPUShare() }),
+		of("need_vram_bytes", func(p placement) *int64 { return p.Need.VramBytes }),
+		of("slot_nodes", func(p placement) []string { return each(p.Slots, (*schemas.Slot).GetNode) }),
+		of("slot_gpus", func(p placement) [][]int32 { return each(p.Slots, (*schemas.Slot).GetGpus) }))
+}
+
+func rejected() table {
+	type rejection = *schemas.Rejected
+	return tableOf("rejected_rows", one((*schemas.Record).GetRejected),
+		timeField[rejection]("time"), ofRow("id", func(r row[rejection]) string { return feed.RejectedID(r.Record) }),
+		of("stage", rejection.GetStage), of("reason", rejection.GetReason), of("partition", rejection.GetPartition),
+		of("offset", rejection.GetOffset), of("size_bytes", rejection.GetSizeBytes),
+		of("payload", func(r rejection) string { return string(r.Payload) }))
+}

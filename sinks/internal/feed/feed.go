@@ -1,0 +1,99 @@
+// Package feed gives a sink a topic's committed records at least once: a batch's
+// offsets are committed only after the sink has stored it.
+package feed
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"gpucast/internal/health"
+	"gpucast/internal/kafkaconn"
+)
+
+const (
+	// maxBatchBytes is the size at which a batch is stored without waiting for more.
+	maxBatchBytes = 16 << 20
+	commitEvery   = 500 * time.Millisecond
+)
+
+// A Feed is one sink's reading of one topic.
+type Feed struct {
+	Conn kafkaconn.Config
+	// Name names the group, the check and the metrics.
+	Name  string
+	Topic string
+	// Linger is how long records are gathered for one batch. With none, each fetch is one.
+	Linger   time.Duration
+	Board    *health.Board
+	Registry prometheus.Registerer
+}
+
+// Store stores a batch, which may be empty, however often it is given the same
+// records. client is for producing. ctx outlasts the order to stop by a little.
+type Store func(ctx context.Context, client *kgo.Client, batch []*kgo.Record) error
+
+// Run feeds store until ctx ends, and retries whatever fails. The first batch is empty.
+func (f Feed) Run(ctx context.Context, store Store, options ...kgo.Opt) error {
+	check, with, labels := f.Board.Add("sink "+f.Name), promauto.With(f.Registry), prometheus.Labels{"sink": f.Name}
+	stored := with.NewCounter(prometheus.CounterOpts{Name: "gpucast_sink_records_total", Help: "Records that a sink has handled.", ConstLabels: labels})
+	failures := with.NewCounter(prometheus.CounterOpts{Name: "gpucast_sink_failures_total", Help: "Batches that had to be tried again.", ConstLabels: labels})
+	lag := with.NewGauge(prometheus.GaugeOpts{Name: "gpucast_sink_lag_seconds", Help: "Age of the batch that a sink is storing; 0 when it is idle.", ConstLabels: labels})
+
+	graceCtx, cancel := kafkaconn.WithGrace(ctx)
+	defer cancel()
+	options = append(options, kgo.AutoCommitMarks(), kgo.AutoCommitInterval(commitEvery), kgo.FetchMaxBytes(maxBatchBytes/2), kgo.FetchMaxWait(time.Second))
+	if f.Linger > 0 {
+		options = append(options, kgo.FetchMinBytes(256<<10), kgo.FetchMaxWait(f.Linger/2))
+	}
+	client, err := f.Conn.Franz(graceCtx, append(options, f.Conn.Group(f.Name, f.Topic)...)...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	// A record that may be in flight does not heed its context.
+	defer context.AfterFunc(graceCtx, client.Close)()
+
+	var batch, data []*kgo.Record
+	for ctx.Err() == nil {
+		if check.Retry(ctx, func() error {
+			if len(data) > 0 {
+				lag.Set(max(0, time.Since(data[0].Timestamp).Seconds()))
+			}
+			err := store(graceCtx, client, data)
+			if err != nil {
+				failures.Inc()
+			}
+			return err
+		}) != nil {
+			break
+		}
+		client.MarkCommitRecords(batch...)
+		stored.Add(float64(len(data)))
+		lag.Set(0)
+		batch, data = f.gather(ctx, client, check)
+	}
+	return nil
+}
+
+// gather waits for records. It returns them all, and those that are not transaction markers.
+func (f Feed) gather(ctx context.Context, client *kgo.Client, check *health.Check) (batch, data []*kgo.Record) {
+	// Coming back now and then lets an idle sink notice that its store is down, or up again.
+	ctx, cancel := context.WithTimeout(ctx, max(f.Linger, time.Second))
+	defer cancel()
+	for size := 0; size < maxBatchBytes && ctx.Err() == nil && (f.Linger > 0 || len(batch) == 0); {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil && ctx.Err() == nil {
+			check.Set(f.Conn.Explain(err))
+		}
+		for r := range fetches.RecordsAll() {
+			if batch = append(batch, r); !r.Attrs.IsControl() {
+				data, size = append(data, r), size+len(r.Value)
+			}
+		}
+	}
+	return batch, data
+}

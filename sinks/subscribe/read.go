@@ -1,0 +1,141 @@
+package subscribe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	retryEvery = time.Second
+	// probeEvery is how long a silence may last before the brokers are asked whether they are there.
+	probeEvery = 10 * time.Second
+)
+
+type subscription struct {
+	Options
+	topic  string
+	dialer *kafka.Dialer
+	// mu lets one partition at a time call the user's functions.
+	mu     sync.Mutex
+	handle func([]byte) error
+}
+
+func (s *subscription) run(ctx context.Context) error {
+	bounds, err := s.probe(ctx)
+	// Whatever a topic has that did not exist at the start is new.
+	for ; err != nil; bounds, err = s.probe(ctx) {
+		s.FromStart = s.FromStart || errors.Is(err, kafka.UnknownTopicOrPartition)
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(retryEvery):
+		}
+	}
+	config := kafka.ReaderConfig{Brokers: s.Brokers, Topic: s.topic, Dialer: s.dialer, MaxBytes: 4 << 20, MaxWait: time.Second, ReadLagInterval: -1, StartOffset: kafka.LastOffset}
+	if s.Group != "" {
+		if config.GroupID = s.Group; s.FromStart {
+			config.StartOffset = kafka.FirstOffset
+		}
+		return s.read(ctx, kafka.NewReader(config), -1)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, b := range bounds {
+		from, end := b.LastOffset, int64(-1)
+		if s.FromStart {
+			from = b.FirstOffset
+		}
+		if s.ToEnd {
+			end = b.LastOffset
+		}
+		if config.Partition = b.Partition; from != end {
+			reader := kafka.NewReader(config)
+			group.Go(func() error {
+				if err := reader.SetOffset(from); err != nil {
+					return errors.Join(err, reader.Close())
+				}
+				return s.read(ctx, reader, end)
+			})
+		}
+	}
+	return group.Wait()
+}
+
+// probe returns each partition's offsets, and reports the outcome. It never makes a broker create the topic.
+func (s *subscription) probe(ctx context.Context) ([]kafka.PartitionOffsets, error) {
+	transport := &kafka.Transport{ClientID: s.dialer.ClientID, DialTimeout: s.dialer.Timeout, TLS: s.TLS, SASL: s.SASL, MetadataTopics: []string{s.topic}}
+	defer transport.CloseIdleConnections()
+	bounds, err := offsets(ctx, &kafka.Client{Addr: kafka.TCP(s.Brokers...), Transport: transport, Timeout: 2 * s.dialer.Timeout}, s.topic)
+	if err != nil {
+		err = fmt.Errorf("topic %s: %w", s.topic, err)
+	}
+	s.report(ctx, err)
+	return bounds, err
+}
+
+func (s *subscription) report(ctx context.Context, err error) {
+	if s.Trouble != nil && ctx.Err() == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.Trouble(err)
+	}
+}
+
+func offsets(ctx context.Context, client *kafka.Client, topic string) ([]kafka.PartitionOffsets, error) {
+	metadata, err := client.Metadata(ctx, &kafka.MetadataRequest{Topics: []string{topic}})
+	if err != nil {
+		return nil, err
+	}
+	var requests []kafka.OffsetRequest
+	for _, t := range metadata.Topics {
+		if t.Error != nil {
+			return nil, t.Error
+		}
+		for _, p := range t.Partitions {
+			requests = append(requests, kafka.FirstOffsetOf(p.ID), kafka.LastOffsetOf(p.ID))
+		}
+	}
+	listed, err := client.ListOffsets(ctx, &kafka.ListOffsetsRequest{Topics: map[string][]kafka.OffsetRequest{topic: requests}})
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range listed.Topics[topic] {
+		if p.Error != nil {
+			return nil, p.Error
+		}
+	}
+	return listed.Topics[topic], nil
+}
+
+// read handles a reader's messages before the offset end, or all of them if that is negative.
+func (s *subscription) read(ctx context.Context, reader *kafka.Reader, end int64) error {
+	defer reader.Close() //nolint:errcheck // Every commit has been waited for.
+	for ctx.Err() == nil {
+		fetchCtx, cancel := context.WithTimeout(ctx, probeEvery)
+		message, err := reader.FetchMessage(fetchCtx)
+		cancel()
+		if err != nil {
+			// The reader reconnects by itself, and says nothing of why it must.
+			_, _ = s.probe(ctx)
+			continue
+		}
+		s.mu.Lock()
+		err = s.handle(message.Value)
+		s.mu.Unlock()
+		if err != nil || (end >= 0 && message.Offset+1 >= end) {
+			return err
+		}
+		if s.Group != "" {
+			// A commit that fails only makes the message come again.
+			commitCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.dialer.Timeout)
+			s.report(ctx, reader.CommitMessages(commitCtx, message))
+			cancel()
+		}
+	}
+	return ctx.Err()
+}

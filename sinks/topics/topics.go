@@ -1,0 +1,62 @@
+// Package topics republishes committed forecasts, placements and rejections as
+// JSON, outside any transaction, so that every Kafka client can read them.
+package topics
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"gpucast/internal/health"
+	"gpucast/internal/kafkaconn"
+	"gpucast/internal/topics"
+	"gpucast/schemas"
+	"gpucast/sinks/internal/feed"
+)
+
+// Run republishes until ctx ends.
+func Run(ctx context.Context, conn kafkaconn.Config, board *health.Board, registry prometheus.Registerer) error {
+	f := feed.Feed{Conn: conn, Name: "topics", Topic: conn.Name(topics.Results), Board: board, Registry: registry}
+	// Some clients need a library for each kind of compression.
+	return f.Run(ctx, func(ctx context.Context, client *kgo.Client, batch []*kgo.Record) error {
+		var messages []*kgo.Record
+		for _, record := range batch {
+			message, err := messageOf(feed.Result(record))
+			if err != nil {
+				if message, err = messageOf(feed.Reject(record, err)); err != nil {
+					return err
+				}
+			}
+			if message != nil {
+				message.Topic = conn.Name(message.Topic)
+				messages = append(messages, message)
+			}
+		}
+		return conn.Explain(client.ProduceSync(ctx, messages...).FirstErr())
+	}, kgo.ProducerBatchCompression(kgo.NoCompression()))
+}
+
+// messageOf returns a result's message, with its topic's short name, or nil if it is not public.
+func messageOf(r *schemas.Record) (*kgo.Record, error) {
+	var topic, key string
+	var value any
+	switch body := r.Body.(type) {
+	case *schemas.Record_Forecast:
+		series := body.Forecast.Series
+		topic, key, value = topics.Forecasts, r.Cluster+"/"+series.GetMetric().Word()+"/"+series.GetPartition(), forecastOf(r, body.Forecast)
+	case *schemas.Record_Placement:
+		topic, key, value = topics.Placements, body.Placement.Id, placementOf(r, body.Placement)
+	case *schemas.Record_Rejected:
+		topic, key, value = topics.Rejected, feed.RejectedID(r), rejectedOf(r, body.Rejected)
+	default:
+		return nil, nil
+	}
+	data, err := json.Marshal(value)
+	if size := len(key) + len(data); err == nil && size > schemas.MaxRecordBytes {
+		err = fmt.Errorf("its message has %d bytes, where the limit is %d", size, schemas.MaxRecordBytes)
+	}
+	return &kgo.Record{Topic: topic, Key: []byte(key), Value: data}, err
+}
