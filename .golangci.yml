@@ -16,7 +16,7 @@ linters:
     depguard:
       rules:
         schemas:
-          files: ["**/schemas/*.go", "!$test"]
+          files: ["**/schemas/*.go", "**/schemas/{public,migrations}/*.go", "!$test"]
           deny:
             - {pkg: gpucast, desc: schemas import nothing of ours}
         streams:
@@ -28,6 +28,7 @@ linters:
             - &no-pipeline {pkg: gpucast/internal/pipeline, desc: it is not a leaf}
             - &no-backtest {pkg: gpucast/internal/backtest, desc: it is not a leaf}
             - &no-demo {pkg: gpucast/internal/demo, desc: it is not a leaf}
+            - &no-server {pkg: gpucast/internal/server, desc: it is not a leaf}
         agents:
           files: ["**/agents/**/*.go", "!$test"]
           deny:
@@ -37,15 +38,16 @@ linters:
             - *no-pipeline
             - *no-backtest
             - *no-demo
+            - *no-server
         sinks:
           files: ["**/sinks/**/*.go", "!$test"]
-          deny: [*no-streams, *no-operators, *no-agents, *no-pipeline, *no-backtest, *no-demo]
+          deny: [*no-streams, *no-operators, *no-agents, *no-pipeline, *no-backtest, *no-demo, *no-server]
         leaves:
           files:
             - "${config-path}/internal/**/*.go"
-            - "!**/internal/{pipeline,backtest,demo,streamtest}/*.go"
+            - "!**/internal/{pipeline,backtest,demo,server,streamtest}/*.go"
             - "!$test"
-          deny: [*no-streams, *no-operators, *no-agents, *no-sinks, *no-pipeline, *no-backtest, *no-demo]
+          deny: [*no-streams, *no-operators, *no-agents, *no-sinks, *no-pipeline, *no-backtest, *no-demo, *no-server]
         # Operators and the leaves that they use are pure: no clock, I/O, goroutines or randomness.
         operators:
           files: ["**/operators/**/*.go", "**/internal/{conformal,fingerprint,units}/*.go", "!$test"]

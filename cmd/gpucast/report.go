@@ -3,14 +3,11 @@ package main
 import (
 	"fmt"
 	"net"
-	"os"
-	"os/signal"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -97,7 +94,7 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 	if err := s.print(fmt.Sprintf("%s\nWrote %s, and beside it %s.\n", summary, filepath.Join(flags.out, names[0]), strings.Join(names[1:], ", "))); err != nil || !flags.serve {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := s.untilStopped()
 	defer stop()
 	if err := s.print(fmt.Sprintf("Serving it at http://%s/ until interrupted.\n", listener.Addr())); err != nil {
 		return err

@@ -42,20 +42,27 @@ and - is standard input.`,
 					return err
 				}
 			}
-			return s.report(output, reportJob{options: options, untilMs: untilMs, load: func() (*files.Input, error) {
-				in, err := s.read(paths, options)
-				if err != nil {
-					return nil, err
-				}
-				return in, checkRunnable(in)
-			}})
+			return s.report(output, reportJob{options: options, untilMs: untilMs, load: func() (*files.Input, error) { return s.readRunnable(paths, options) }})
 		}),
 	}
 	input.register(command)
 	output.register(command)
-	command.Flags().StringVar(&until, "until", "", "`TIME` up to which the input lists every submission; forecasts start there (default: worked out from the jobs)")
-	complete(command, "until")
+	registerUntil(command, &until)
 	return command
+}
+
+func registerUntil(command *cobra.Command, until *string) {
+	command.Flags().StringVar(until, "until", "", "`TIME` up to which the input lists every submission; forecasts start there (default: worked out from the jobs)")
+	complete(command, "until")
+}
+
+// readRunnable reads files that must hold something to replay.
+func (s *session) readRunnable(paths []string, options files.Options) (*files.Input, error) {
+	in, err := s.read(paths, options)
+	if err != nil {
+		return nil, err
+	}
+	return in, checkRunnable(in)
 }
 
 func checkRunnable(in *files.Input) error {

@@ -54,12 +54,17 @@ func (s *session) replay(config pipeline.Config, replay *files.Replay, sink func
 	return s.replayThen(config, replay, nil, sink)
 }
 
-// replayThen sends one more record, unless it is nil, after the replay.
-func (s *session) replayThen(config pipeline.Config, replay *files.Replay, last *schemas.Record, sink func(*schemas.Record) error) error {
+// startReplay prints a replay's notes, and begins to show its progress.
+func (s *session) startReplay(label string, replay *files.Replay) {
 	for _, note := range replay.Notes {
 		s.warn("note: %s", note)
 	}
-	s.progress = startProgress(s.stderr, "replaying", int64(replay.Len()))
+	s.progress = startProgress(s.stderr, label, int64(replay.Len()))
+}
+
+// replayThen sends one more record, unless it is nil, after the replay.
+func (s *session) replayThen(config pipeline.Config, replay *files.Replay, last *schemas.Record, sink func(*schemas.Record) error) error {
+	s.startReplay("replaying", replay)
 	records := func(yield func(*schemas.Record) bool) {
 		for r := range replay.Records() {
 			if r.GetHeartbeat() == nil {

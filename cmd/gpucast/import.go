@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gpucast/agents/files"
+	"gpucast/agents/publish"
+	"gpucast/internal/config"
+	"gpucast/internal/pipeline"
+	"gpucast/internal/units"
+	"gpucast/schemas"
+)
+
+type importFlags struct {
+	serviceFlags
+	input          inputFlags
+	cluster, until string
+	rate           uint
+	timeout        config.Duration
+}
+
+func newImport() *cobra.Command {
+	f := &importFlags{timeout: config.Duration(time.Minute)}
+	command := &cobra.Command{
+		Use:   "import FILE...",
+		Short: "Publish past jobs to Kafka",
+		Long: `Publish the files that 'run' reads as history, before or after going live. Files may overlap
+each other and earlier imports, and running it twice changes nothing.
+
+Behind a live clock, history teaches the models and reserves nothing.`,
+		Example: `  gpucast import jobs.txt.gz --brokers 127.0.0.1:9092
+  gpucast import 2026-*.jsonl --config /etc/gpucast.yaml --cluster hpc --rate 2000`,
+		Args: someFiles("FILE", true),
+		RunE: work(func(s *session, paths []string) error { return s.importFiles(f, paths) }),
+	}
+	f.register(command)
+	f.registerTopics()
+	f.input.register(command)
+	registerUntil(command, &f.until)
+	flags := command.Flags()
+	flags.StringVar(&f.cluster, "cluster", "", "`NAME` of the cluster, as its live source has it (default: as the files say, or \"default\")")
+	flags.UintVar(&f.rate, "rate", 0, "most `EVENTS` to send a second, so that live submissions do not queue behind them (default: no limit)")
+	flags.Var(&f.timeout, "timeout", "how long to retry while Kafka cannot be reached; 0 is for ever")
+	return command
+}
+
+func (s *session) importFiles(f *importFlags, paths []string) error {
+	conn, err := f.load()
+	if err == nil && f.cluster != "" {
+		err = checkCluster(f.cluster)
+	}
+	if err != nil {
+		return err
+	}
+	options, err := f.input.options()
+	if err != nil {
+		return err
+	}
+	untilMs, err := timeFlag("until", f.until, options)
+	if err != nil {
+		return err
+	}
+	in, err := s.readRunnable(paths, options)
+	if err != nil {
+		return err
+	}
+	replay := in.Replay(untilMs)
+	records, err := replay.History(f.cluster, time.Now().UnixMilli())
+	if err != nil {
+		return err
+	}
+	ctx, stop := s.untilStopped()
+	defer stop()
+	publisher, err := s.publisher(ctx, conn, f.topics, "import", time.Duration(f.timeout))
+	if err != nil {
+		return err
+	}
+	defer publisher.Close()
+	events, err := s.publishHistory(ctx, publisher, replay, records, f.rate)
+	if err != nil {
+		return fmt.Errorf("the import is incomplete, and can safely be run again: %w", err)
+	}
+	return s.print(fmt.Sprintf("Published %s as %s. 'gpucast serve' works through them.\n", units.Count(len(in.Jobs), "attempt"), units.Count(events, "event")))
+}
+
+func (s *session) publishHistory(ctx context.Context, publisher *publish.Publisher, replay *files.Replay, records iter.Seq[*schemas.Record], rate uint) (events int, err error) {
+	s.startReplay("publishing", replay)
+	defer s.progress.finish()
+	began := time.Now()
+	err = pipeline.Import(records, func(r *schemas.Record) error {
+		if events++; r.GetHeartbeat() == nil {
+			s.progress.add(1)
+		}
+		if rate == 0 {
+			return publisher.Add(ctx, r)
+		}
+		// Ten bursts a second.
+		return publisher.AddAt(ctx, r, began.Add((time.Duration(events) * time.Second / time.Duration(rate)).Truncate(100*time.Millisecond)))
+	})
+	if err != nil {
+		return events, err
+	}
+	return events, publisher.Flush(ctx)
+}

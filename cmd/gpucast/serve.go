@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gpucast/internal/config"
+	"gpucast/internal/kafkaconn"
+	"gpucast/internal/pipeline"
+	"gpucast/internal/server"
+	"gpucast/sinks/clickhouse"
+)
+
+type serveFlags struct {
+	serviceFlags
+	clickhouse     clickhouse.Flags
+	roles          []string
+	probes         string
+	sessionTimeout config.Duration
+}
+
+func newServe() *cobra.Command {
+	f := &serveFlags{sessionTimeout: config.Duration(kafkaconn.DefaultSessionTimeout)}
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the stages and the sinks on Kafka",
+		Long: `Run the stages on Kafka, publish forecasts and placements as JSON, and store everything in
+ClickHouse if one is given. It creates its topics and tables, and waits out outages of both.
+
+Start more processes with the same settings to share the work. SIGTERM hands it over.`,
+		Example: `  gpucast serve --brokers 127.0.0.1:9092 --clickhouse 127.0.0.1:9000
+  gpucast serve --config /etc/gpucast.yaml --roles stages`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              work(func(s *session, _ []string) error { return s.serve(f) }),
+	}
+	f.register(command)
+	f.registerTopics()
+	flags := command.Flags()
+	f.clickhouse.Register(flags)
+	flags.StringSliceVar(&f.roles, "roles", []string{"all"}, "`ROLES` of this process: usage and cluster (the stages), topics and clickhouse (the sinks), or all")
+	flags.StringVar(&f.probes, "metrics-listen", "127.0.0.1:9464", "`ADDRESS` for /metrics, /healthz and /readyz, or off")
+	flags.Var(&f.sessionTimeout, "session-timeout", "how long a silent process keeps its tasks")
+	complete(command, "roles", "all", "stages", "sinks", server.RoleUsage, server.RoleCluster, server.RoleTopics, server.RoleClickHouse)
+	return command
+}
+
+func (f *serveFlags) config() (c server.Config, err error) {
+	if c.Conn, err = f.load(); err != nil {
+		return c, err
+	}
+	c.Conn.SessionTimeout, c.Topics, c.Stages = time.Duration(f.sessionTimeout), f.topics, pipeline.Stages(pipeline.Config{})
+	if c.Conn.SessionTimeout < time.Second || c.Conn.SessionTimeout > 5*time.Minute {
+		return c, usagef("--session-timeout must be from 1s to 5m")
+	}
+	if c.ClickHouse, err = f.clickhouse.Load(); err != nil {
+		return c, usageError{err}
+	}
+	if c.Roles, err = server.Roles(f.roles); err != nil {
+		return c, usagef("--roles: %w", err)
+	}
+	if c.ClickHouse == nil {
+		if slices.Contains(f.roles, server.RoleClickHouse) {
+			return c, usagef("the clickhouse role needs --clickhouse")
+		}
+		c.Roles = slices.DeleteFunc(c.Roles, func(role string) bool { return role == server.RoleClickHouse })
+	}
+	if len(c.Roles) == 0 {
+		return c, usagef("--roles names no role")
+	}
+	return c, nil
+}
+
+func (s *session) serve(f *serveFlags) error {
+	c, err := f.config()
+	if err != nil {
+		return err
+	}
+	ctx, stop := s.untilStopped()
+	defer stop()
+	c.Board = s.board()
+	attributes := []any{"version", version(), "brokers", strings.Join(c.Conn.Brokers, ","), "roles", strings.Join(c.Roles, ",")}
+	if f.probes != "off" {
+		if c.Probes, err = f.listen(ctx); err != nil {
+			return fmt.Errorf("--metrics-listen: %w", err)
+		}
+		attributes = append(attributes, "metrics", fmt.Sprintf("http://%s/metrics", c.Probes.Addr()))
+	}
+	c.Board.Log.Info("starting", attributes...)
+	if err := server.Run(ctx, c); err != nil {
+		return err
+	}
+	c.Board.Log.Info("stopped")
+	return nil
+}
+
+// listen takes any free port if the default is taken, so that a second process needs no flags.
+func (f *serveFlags) listen(ctx context.Context) (net.Listener, error) {
+	var listening net.ListenConfig
+	listener, err := listening.Listen(ctx, "tcp", f.probes)
+	if errors.Is(err, syscall.EADDRINUSE) && !f.command.Flags().Changed("metrics-listen") {
+		return listening.Listen(ctx, "tcp", "127.0.0.1:0")
+	}
+	return listener, err
+}

@@ -1,0 +1,159 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"gpucast/internal/plain"
+	"gpucast/internal/topics"
+	"gpucast/internal/units"
+	"gpucast/schemas/public"
+	"gpucast/sinks/subscribe"
+)
+
+type tailFlags struct {
+	serviceFlags
+	fromStart, toEnd, json bool
+	count                  uint
+	group                  string
+}
+
+func newTail() *cobra.Command {
+	f := &tailFlags{}
+	command := &cobra.Command{
+		Use:   "tail [forecasts|placements|rejected]...",
+		Short: "Print the public topics as messages arrive",
+		Long:  "Print a line for each new message of the public topics: by default forecasts and placements.",
+		Example: `  gpucast tail --brokers 127.0.0.1:9092
+  gpucast tail rejected --brokers 127.0.0.1:9092 --to-end
+  gpucast tail placements --brokers 127.0.0.1:9092 --json --count 10`,
+		ValidArgs: []string{topics.Forecasts, topics.Placements, topics.Rejected},
+		RunE:      work(func(s *session, names []string) error { return s.tail(f, names) }),
+	}
+	f.register(command)
+	flags := command.Flags()
+	flags.BoolVar(&f.fromStart, "from-start", false, "begin with the oldest message that Kafka has kept")
+	flags.BoolVar(&f.toEnd, "to-end", false, "print the messages that are there now, and exit")
+	flags.BoolVar(&f.json, "json", false, "print each message as it is")
+	flags.UintVar(&f.count, "count", 0, "exit after this `NUMBER` of messages")
+	flags.StringVar(&f.group, "group", "", "consumer group `NAME`, to go on where it last stopped")
+	return command
+}
+
+var errEnough = errors.New("enough messages")
+
+func (s *session) tail(f *tailFlags, names []string) error {
+	conn, err := f.load()
+	if err != nil {
+		return err
+	}
+	if names, err = f.topicNames(names, conn.Name("")); err != nil {
+		return err
+	}
+	options := subscribe.Options{Brokers: conn.Brokers, Prefix: conn.Prefix, TLS: conn.TLS, Group: f.group, FromStart: f.fromStart || f.toEnd, ToEnd: f.toEnd}
+	if options.SASL, err = conn.SASL(); err != nil {
+		return err
+	}
+	stopped, stop := s.untilStopped()
+	defer stop()
+	board, out := s.board(), &linePrinter{session: s, limit: f.count}
+	group, ctx := errgroup.WithContext(stopped)
+	for _, name := range names {
+		check, options := board.Add(name), options
+		options.Trouble = func(err error) { check.Set(conn.Explain(err)) }
+		options.Skipped = func(err error) { board.Log.Warn(err.Error()) }
+		group.Go(func() error {
+			switch {
+			case f.json:
+				return subscribe.Raw(ctx, options, name, func(data []byte) error { return out.print(plain.JSON(string(data))) })
+			case name == topics.Forecasts:
+				return subscribe.Forecasts(ctx, options, func(m public.Forecast) error { return out.print(forecastLine(m)) })
+			case name == topics.Placements:
+				return subscribe.Placements(ctx, options, func(m public.Placement) error { return out.print(placementLine(m)) })
+			default:
+				return subscribe.Rejected(ctx, options, func(m public.Rejected) error { return out.print(rejectedLine(m)) })
+			}
+		})
+	}
+	if err := group.Wait(); !errors.Is(err, errEnough) && stopped.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// topicNames checks the arguments, which may have the topics' prefix.
+func (f *tailFlags) topicNames(args []string, prefix string) ([]string, error) {
+	if f.toEnd && f.group != "" {
+		return nil, usagef("--to-end and --group do not go together")
+	}
+	if len(args) == 0 {
+		return []string{topics.Forecasts, topics.Placements}, nil
+	}
+	var names []string
+	for _, arg := range args {
+		name := strings.TrimPrefix(arg, prefix)
+		if !slices.Contains(f.command.ValidArgs, name) {
+			return nil, usagef("%q is not a public topic; there are %s", arg, strings.Join(f.command.ValidArgs, ", "))
+		}
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
+
+// A linePrinter prints whole lines from several goroutines, up to a limit unless that is 0.
+type linePrinter struct {
+	session        *session
+	mu             sync.Mutex
+	limit, printed uint
+}
+
+func (p *linePrinter) print(line string) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.limit > 0 && p.printed == p.limit {
+		return errEnough
+	}
+	err := p.session.print(plain.Text(line) + "\n")
+	if p.printed++; err == nil && p.printed == p.limit {
+		return errEnough
+	}
+	return err
+}
+
+func lineStart(at time.Time, kind string, header public.Header) string {
+	return fmt.Sprintf("%s %-9s %s", at.Format(time.RFC3339), kind, header.Cluster)
+}
+
+func forecastLine(f public.Forecast) string {
+	line := lineStart(f.Origin, "forecast", f.Header) + "/" + *cmp.Or(f.Partition, new("*")) + " " + f.Metric
+	if len(f.Steps) == 0 {
+		return line
+	}
+	next, peak := f.Steps[0], slices.MaxFunc(f.Steps, func(a, b public.Step) int { return cmp.Compare(a.P50, b.P50) })
+	return fmt.Sprintf("%s: next %s (%s to %s), peak %s on %s", line,
+		units.Number(next.P50), units.Number(next.P10), units.Number(next.P90), units.Number(peak.P50), peak.Time.Format("Mon 15:04 MST"))
+}
+
+func placementLine(p public.Placement) string {
+	var details []string
+	for _, slot := range p.Slots {
+		details = append(details, fmt.Sprintf("%s GPUs %v", slot.Node, slot.GPUs))
+	}
+	if len(details) == 0 {
+		details = p.Reasons
+	}
+	return fmt.Sprintf("%s/%s job %s %s: %s", lineStart(p.Time, "placement", p.Header), p.Partition, p.JobID, p.Verdict, strings.Join(details, "; "))
+}
+
+func rejectedLine(r public.Rejected) string {
+	return fmt.Sprintf("%s stage %s, partition %d, offset %d: %s", strings.TrimSpace(lineStart(r.Time, "rejected", r.Header)), r.Stage, r.Partition, r.Offset, r.Reason)
+}

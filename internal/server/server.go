@@ -1,0 +1,137 @@
+// Package server joins stages and sinks into one process on Kafka.
+package server
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"gpucast/internal/health"
+	"gpucast/internal/kafkaconn"
+	"gpucast/internal/topics"
+	"gpucast/sinks/clickhouse"
+	topicsink "gpucast/sinks/topics"
+	"gpucast/streams"
+	"gpucast/streams/kafka"
+)
+
+// The roles. The first two are the stages' names.
+const (
+	RoleUsage      = "usage"
+	RoleCluster    = "cluster"
+	RoleTopics     = "topics"
+	RoleClickHouse = "clickhouse"
+)
+
+const (
+	// usageLinger trades how soon a job's peaks are known against the number of transactions.
+	usageLinger = 500 * time.Millisecond
+	pingEvery   = 2 * time.Second
+)
+
+// Roles returns the roles that some words stand for, each once.
+func Roles(words []string) ([]string, error) {
+	all := []string{RoleUsage, RoleCluster, RoleTopics, RoleClickHouse}
+	groups := map[string][]string{"all": all, "stages": all[:2], "sinks": all[2:]}
+	var roles []string
+	for _, word := range words {
+		switch word = strings.TrimSpace(word); {
+		case groups[word] != nil:
+			roles = append(roles, groups[word]...)
+		case slices.Contains(all, word):
+			roles = append(roles, word)
+		default:
+			return nil, fmt.Errorf("%q is not a role; there are %s, or stages, sinks and all", word, strings.Join(all, ", "))
+		}
+	}
+	slices.Sort(roles)
+	return slices.Compact(roles), nil
+}
+
+// Config describes one process.
+type Config struct {
+	Conn   kafkaconn.Config
+	Topics topics.Options
+	// Stages are those of pipeline.Stages.
+	Stages []streams.Stage
+	Roles  []string
+	// ClickHouse may be nil, and then that role does nothing.
+	ClickHouse *clickhouse.Target
+	// Probes, if not nil, is where metrics and health are served.
+	Probes net.Listener
+	Board  *health.Board
+}
+
+// Run works until ctx ends. It retries through outages, and fails only if going on would harm the state.
+func Run(ctx context.Context, c Config) error {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	broker := c.Board.Add("kafka")
+	group, ctx := errgroup.WithContext(ctx)
+	if c.Probes != nil {
+		group.Go(func() error { return c.Board.Serve(ctx, c.Probes, registry) })
+	}
+	group.Go(func() error {
+		// The process is not ready between this check and those of its roles.
+		starting := c.Board.Add("roles")
+		layout, err := topics.Ensure(ctx, c.Conn, c.Topics, broker)
+		if err != nil {
+			if health.IsPermanent(err) {
+				return err
+			}
+			return nil
+		}
+		c.start(ctx, group, layout, registry)
+		return c.watch(ctx, broker, starting)
+	})
+	return group.Wait()
+}
+
+// Wirings gives the stages their topics.
+func Wirings(layout topics.Layout) []kafka.Wiring {
+	return []kafka.Wiring{
+		{Input: layout[topics.Samples], Changelog: layout[topics.UsageChangelog], Linger: usageLinger},
+		{Input: layout[topics.Jobs], Changelog: layout[topics.ClusterChangelog]},
+	}
+}
+
+func (c Config) start(ctx context.Context, group *errgroup.Group, layout topics.Layout, registry prometheus.Registerer) {
+	host := kafka.New(kafka.Config{Conn: c.Conn, Stages: c.Stages, Wirings: Wirings(layout), Results: layout[topics.Results], Board: c.Board}, registry)
+	for i, stage := range c.Stages {
+		if slices.Contains(c.Roles, stage.Name) {
+			group.Go(func() error { return host.Run(ctx, i) })
+		}
+	}
+	if slices.Contains(c.Roles, RoleTopics) {
+		group.Go(func() error { return topicsink.Run(ctx, c.Conn, c.Board, registry) })
+	}
+	if slices.Contains(c.Roles, RoleClickHouse) && c.ClickHouse != nil {
+		group.Go(func() error { return clickhouse.Run(ctx, c.Conn, c.ClickHouse, c.Board, registry) })
+	}
+}
+
+// watch reports when no broker answers. The roles' own clients retry in silence.
+func (c Config) watch(ctx context.Context, broker, starting *health.Check) error {
+	client, err := c.Conn.Franz(ctx, kgo.RequestRetries(1))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for wait := 100 * time.Millisecond; health.Sleep(ctx, wait); wait = pingEvery {
+		starting.Remove()
+		pingCtx, cancel := context.WithTimeout(ctx, 2*kafkaconn.DialTimeout)
+		if err := client.Ping(pingCtx); ctx.Err() == nil {
+			broker.Set(c.Conn.Explain(err))
+		}
+		cancel()
+	}
+	return nil
+}
