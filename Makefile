@@ -1,11 +1,11 @@
-# Needs only Go. The pinned tools are built into .tools on first use.
+# Needs only Go. The pinned tools and services are put into .tools on first use.
 BUF_VERSION := v1.75.0
 GOLANGCI_LINT_VERSION := v2.15.0
 
 BUF := .tools/buf-$(BUF_VERSION)/buf
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build demo test test-integration bench lint vet generate check-generated
+.PHONY: build demo test test-integration test-faults stack stack-down bench bench-stack lint vet generate check-generated
 
 build:
 	go build -o bin/gpucast ./cmd/gpucast
@@ -16,9 +16,26 @@ demo:
 test:
 	go test ./...
 
-# Needs Chromium on the PATH, or its path in CHROMIUM.
+# These start a Kafka and a ClickHouse of their own, on free ports.
+INTEGRATION := go test -count=1 -tags integration ./tests
+FAULTS := 210
+SEED := 1
+
 test-integration:
-	go test -count=1 -tags integration -run '^TestBrowser' ./tests
+	deploy/stack/install.sh
+	$(INTEGRATION) -timeout 20m
+
+test-faults:
+	$(INTEGRATION) -timeout 0 -v -run '^TestFaults$$' -faults $(FAULTS) -seed $(SEED)
+
+bench-stack:
+	$(INTEGRATION) -timeout 0 -run '^$$' -bench 'Submission|Death|Compose' -benchtime 1x
+
+stack:
+	@deploy/stack/stack.sh up
+
+stack-down:
+	@deploy/stack/stack.sh down
 
 bench:
 	go test -run '^$$' -bench . ./tests

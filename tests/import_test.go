@@ -14,7 +14,6 @@ import (
 	"gpucast/internal/pipeline"
 	"gpucast/internal/streamtest"
 	"gpucast/schemas"
-	"gpucast/streams/local"
 )
 
 const (
@@ -31,26 +30,18 @@ func imported(in *files.Input, untilMs int64) []*schemas.Record {
 }
 
 // A site is an in-process pipeline that lives through several imports.
-type site struct {
-	t    *testing.T
-	host *local.Host
-	all  []*schemas.Record
-}
+type site struct{ *localHost }
 
-func newSite(t *testing.T) *site {
-	s := &site{t: t}
-	s.host = local.New(pipeline.Stages(pipeline.Config{}), appendTo(&s.all))
-	return s
-}
+func newSite(t *testing.T) site { return site{newLocalHost(t).(*localHost)} }
 
-// send returns the results that the records gave. The host is then restored from its snapshot.
-func (s *site) send(records ...*schemas.Record) []*schemas.Record {
+// send returns the results that the records gave. The host is then restarted.
+func (s site) send(records ...*schemas.Record) []*schemas.Record {
 	s.t.Helper()
 	before := len(s.all)
 	for _, r := range records {
-		check(s.host.Publish(r))
+		s.localHost.send(r)
 	}
-	s.host = must(local.Restore(pipeline.Stages(pipeline.Config{}), appendTo(&s.all), snapshot(s.t, s.host)))
+	s.restart()
 	if rejected := only(s.all, (*schemas.Record).GetRejected); len(rejected) > 0 {
 		s.t.Fatalf("rejected: %s", rejected[0].Reason)
 	}

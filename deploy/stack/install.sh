@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs Apache Kafka and ClickHouse's engine under .tools, unless they are there, and sets
-# kafka_jars and chdb_library. stack.sh sources it; run alone, it only installs.
+# Installs what the integration tests need, unless it is there: Apache Kafka and ClickHouse's engine
+# under .tools, and kcat and Chromium from the system's packages. stack.sh sources it for the first two.
 set -euo pipefail
 
 stack_source=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -14,7 +14,7 @@ fail() {
   exit 1
 }
 
-# need COMMAND PACKAGE installs a Debian package if the command is missing.
+# need COMMAND PACKAGE... installs Debian packages if the command is missing.
 need() {
   command -v "$1" >/dev/null && return
   command -v apt-get >/dev/null || fail "$1 is missing; install it and try again"
@@ -22,32 +22,40 @@ need() {
   local as_root=env
   [ "$(id -u)" -eq 0 ] || as_root=sudo
   $as_root apt-get update -qq
-  $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2" >/dev/null
+  $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${@:2}" >/dev/null
 }
 
-need java default-jre-headless
-need python3 python3
-mkdir -p "$tools"
+install_services() {
+  need java default-jre-headless
+  need python3 python3
+  mkdir -p "$tools"
 
-if [ ! -d "$kafka_jars" ]; then
-  need mvn maven
-  echo "Fetching Apache Kafka" >&2
-  partial=$(mktemp -d "$tools/partial.XXXXXX")
-  mvn --quiet --batch-mode --strict-checksums --file "$stack_source/pom.xml" \
-    org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies -DoutputDirectory="$partial" >&2
-  mv "$partial" "$kafka_jars"
-fi
+  if [ ! -d "$kafka_jars" ]; then
+    need mvn maven
+    echo "Fetching Apache Kafka" >&2
+    partial=$(mktemp -d "$tools/partial.XXXXXX")
+    mvn --quiet --batch-mode --strict-checksums --file "$stack_source/pom.xml" \
+      org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies -DoutputDirectory="$partial" >&2
+    mv "$partial" "$kafka_jars"
+  fi
 
-if [ ! -f "$chdb_library" ]; then
-  case "$(uname -sm)" in
-  "Linux x86_64") platform=linux-x64-gnu ;;
-  "Linux aarch64") platform=linux-arm64-gnu ;;
-  *) fail "it runs only on Linux; elsewhere use docker-compose.yml" ;;
-  esac
-  need npm npm
-  echo "Fetching ClickHouse (chDB)" >&2
-  partial=$(mktemp -d "$tools/partial.XXXXXX")
-  (cd "$partial" && npm pack --loglevel=error "@chdb/lib-$platform@$chdb_version" >/dev/null && tar xzf ./*.tgz package/libchdb.so)
-  mv "$partial/package" "$(dirname "$chdb_library")"
-  rm -r "$partial"
+  if [ ! -f "$chdb_library" ]; then
+    case "$(uname -sm)" in
+    "Linux x86_64") platform=linux-x64-gnu ;;
+    "Linux aarch64") platform=linux-arm64-gnu ;;
+    *) fail "it runs only on Linux; elsewhere use docker-compose.yml" ;;
+    esac
+    need npm npm
+    echo "Fetching ClickHouse (chDB)" >&2
+    partial=$(mktemp -d "$tools/partial.XXXXXX")
+    (cd "$partial" && npm pack --loglevel=error "@chdb/lib-$platform@$chdb_version" >/dev/null && tar xzf ./*.tgz package/libchdb.so)
+    mv "$partial/package" "$(dirname "$chdb_library")"
+    rm -r "$partial"
+  fi
+}
+
+if [ "${BASH_SOURCE[0]}" = "$0" ]; then
+  need kcat kcat
+  need "${CHROMIUM:-chromium}" chromium fonts-dejavu-core
+  install_services
 fi
