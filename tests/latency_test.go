@@ -93,7 +93,7 @@ func BenchmarkSubmissionToPlacement(b *testing.B) {
 // One of two workers is killed: the one with the cluster's task. Work has resumed when a job
 // submitted after that has its placement, and every usage task has committed a sample from after it.
 func BenchmarkWorkersDeath(b *testing.B) {
-	const deaths, tasks = 5, topics.DefaultSamplePartitions + topics.DefaultJobPartitions
+	const deaths = 5
 	d := newDeployment(b)
 	workers := []*process{d.serve().awaitReady(), d.serve()}
 	arrivals := tenThousandGPUs(d)
@@ -101,7 +101,7 @@ func BenchmarkWorkersDeath(b *testing.B) {
 	task := fmt.Sprint("cluster/", layout[topics.Jobs].Partition([]byte("fleet")))
 	var seconds []float64
 	for range deaths {
-		d.awaitShares(tasks, workers...)
+		d.awaitShares(workers...)
 		time.Sleep(20 * time.Second)
 		i := slices.IndexFunc(workers, func(p *process) bool { return slices.Contains(p.tasks(), task) })
 		died := time.Now()

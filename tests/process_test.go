@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"gpucast/internal/kafkatest"
+	"gpucast/internal/topics"
 )
 
 // A process is a gpucast that a test has started.
@@ -144,8 +145,9 @@ func (p *process) tasks() []string {
 	return tasks
 }
 
-// awaitShares waits until the processes run the tasks once between them, and each has its share.
-func (d *deployment) awaitShares(tasks int, processes ...*process) {
+// awaitShares waits until the processes run the default tasks once between them, and each has its share.
+func (d *deployment) awaitShares(processes ...*process) {
+	const tasks = topics.DefaultSamplePartitions + topics.DefaultJobPartitions
 	d.t.Helper()
 	kafkatest.Eventually(d.t, func() error {
 		var all []string

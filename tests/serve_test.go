@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/csv"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"os/exec"
@@ -15,6 +16,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"gpucast/internal/demo"
 	"gpucast/internal/kafkatest"
@@ -93,17 +96,16 @@ func TestImportingTheDemoWithItsSamplesGivesItsSizings(t *testing.T) {
 
 func TestTasksSpreadAndMove(t *testing.T) {
 	d := newDeployment(t)
-	const tasks = topics.DefaultSamplePartitions + topics.DefaultJobPartitions
 	first := d.serve().awaitReady()
-	d.awaitShares(tasks, first)
+	d.awaitShares(first)
 	second := d.serve()
-	d.awaitShares(tasks, first, second)
+	d.awaitShares(first, second)
 	first.kill()
-	d.awaitShares(tasks, second)
+	d.awaitShares(second)
 	third := d.serve()
-	d.awaitShares(tasks, second, third)
+	d.awaitShares(second, third)
 	second.stop()
-	d.awaitShares(tasks, third)
+	d.awaitShares(third)
 }
 
 func TestBadRecordsAreRejectedAndStopNothing(t *testing.T) {
@@ -225,6 +227,29 @@ func TestStateSurvivesCompaction(t *testing.T) {
 	if err := readLedger(d.Broker).audit(); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestInputWaitsForALongRestore(t *testing.T) {
+	d := newDeployment(t)
+	d.Ensure(topics.Options{SamplePartitions: 1, JobPartitions: 1})
+	p := d.serve("--roles", "cluster")
+	send(t, d.Broker, liveJob("before", today))
+	d.Settle("cluster")
+	p.stop()
+	// A million deletions of keys that were never there.
+	for range 100 {
+		records := make([]*kgo.Record, 10_000)
+		for i := range records {
+			records[i] = &kgo.Record{Topic: d.Conn.Name(topics.ClusterChangelog), Key: fmt.Append(nil, "default\x00jobs.attempts\x00", rand.Int64())}
+		}
+		check(d.Client.ProduceSync(t.Context(), records...).FirstErr())
+	}
+	send(t, d.Broker, liveJob("before", today), liveJob("during", today))
+	p = d.serve("--roles", "cluster", "--session-timeout", "1s")
+	if placements := only(committedResults(d.Broker), (*schemas.Record).GetPlacement); len(placements) != 2 || placements[1].JobId != "during" {
+		t.Errorf("got %v", placements)
+	}
+	p.await(`task restored.* keys=100\d{4} `)
 }
 
 func TestTheSubscribersExamplePrintsLiveAdvice(t *testing.T) {

@@ -23,6 +23,9 @@ func (r *Replay) History(cluster string, nowMs int64) (iter.Seq[*schemas.Record]
 			return nil, fmt.Errorf("the input runs until %s, which is in the future; its times may be of another zone",
 				time.UnixMilli(lastMs).UTC().Format(time.RFC3339))
 		}
+		if t.untilMs > schemas.Ceil(nowMs+schemas.MaxAheadMs, schemas.HourMs) {
+			return nil, errors.New("the input cannot list every submission up to a time in the future")
+		}
 	}
 	return func(yield func(*schemas.Record) bool) {
 		for _, t := range r.timelines {

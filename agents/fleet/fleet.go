@@ -72,8 +72,8 @@ func (c Config) play(fromMs, untilMs int64, live bool, send func(*schemas.Record
 	}
 	heap.Init(&nodes)
 	for beatMs := fromMs + c.IntervalMs; ; {
-		next, ok := nodes[0], true
-		switch {
+		var ok bool
+		switch next := nodes[0]; {
 		case live && beatMs <= next.dueMs && beatMs < untilMs:
 			ok = send(heartbeat(beatMs))
 			beatMs += c.IntervalMs

@@ -20,9 +20,10 @@ import (
 // What is sent at once must make one batch per partition. Were it two, the second
 // might arrive while the first had failed, whose retry would then pass for a repeat.
 const (
-	flushBytes   = schemas.MaxRecordBytes
-	batchBytes   = 1_000_000
-	batchRecords = batchBytes
+	flushBytes = schemas.MaxRecordBytes
+	batchBytes = 1_000_000
+	// kafka-go allocates room for this many with every batch.
+	batchRecords = 256
 	// overheadBytes is more than Kafka's framing adds to a record.
 	overheadBytes = 64
 )
@@ -84,7 +85,7 @@ func (p *Publisher) Add(ctx context.Context, r *schemas.Record) error {
 		message.Topic = p.config.Conn.Name(topics.Samples)
 	}
 	size := len(message.Key) + len(data) + overheadBytes
-	if p.size+size > flushBytes {
+	if p.size+size > flushBytes || len(p.waiting) == batchRecords {
 		if err := p.Flush(ctx); err != nil {
 			return err
 		}

@@ -84,7 +84,7 @@ type bounded struct {
 
 func firstOutside(flags ...bounded) error {
 	for _, f := range flags {
-		if !(f.value >= f.low && f.value <= f.high) { //nolint:staticcheck // NaN must fail too.
+		if f.value < f.low || f.value > f.high || math.IsNaN(f.value) {
 			return usagef("--%s must be from %.0f to %.0f", f.flag, f.low, f.high)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -64,7 +65,7 @@ func (s *session) tail(f *tailFlags, names []string) error {
 	}
 	stopped, stop := s.untilStopped()
 	defer stop()
-	board, out := s.board(), &linePrinter{session: s, limit: f.count}
+	board, out := s.board(), &linePrinter{out: s.stdout, limit: f.count}
 	group, ctx := errgroup.WithContext(stopped)
 	for _, name := range names {
 		check, options := board.Add(name), options
@@ -73,13 +74,13 @@ func (s *session) tail(f *tailFlags, names []string) error {
 		group.Go(func() error {
 			switch {
 			case f.json:
-				return subscribe.Raw(ctx, options, name, func(data []byte) error { return out.print(plain.JSON(string(data))) })
+				return subscribe.Raw(ctx, options, name, func(data []byte) error { return out.line(plain.JSON(string(data))) })
 			case name == topics.Forecasts:
-				return subscribe.Forecasts(ctx, options, func(m public.Forecast) error { return out.print(forecastLine(m)) })
+				return subscribe.Forecasts(ctx, options, func(m public.Forecast) error { return out.line(forecastLine(m)) })
 			case name == topics.Placements:
-				return subscribe.Placements(ctx, options, func(m public.Placement) error { return out.print(placementLine(m)) })
+				return subscribe.Placements(ctx, options, func(m public.Placement) error { return out.line(placementLine(m)) })
 			default:
-				return subscribe.Rejected(ctx, options, func(m public.Rejected) error { return out.print(rejectedLine(m)) })
+				return subscribe.Rejected(ctx, options, func(m public.Rejected) error { return out.line(rejectedLine(m)) })
 			}
 		})
 	}
@@ -111,18 +112,18 @@ func (f *tailFlags) topicNames(args []string, prefix string) ([]string, error) {
 
 // A linePrinter prints whole lines from several goroutines, up to a limit unless that is 0.
 type linePrinter struct {
-	session        *session
+	out            io.Writer
 	mu             sync.Mutex
 	limit, printed uint
 }
 
-func (p *linePrinter) print(line string) error {
+func (p *linePrinter) line(text string) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.limit > 0 && p.printed == p.limit {
 		return errEnough
 	}
-	err := p.session.print(plain.Text(line) + "\n")
+	_, err := fmt.Fprintln(p.out, plain.Text(text))
 	if p.printed++; err == nil && p.printed == p.limit {
 		return errEnough
 	}

@@ -55,12 +55,15 @@ type Topic struct {
 // A Layout holds each topic by its short name.
 type Layout map[string]Topic
 
+// byKey is costly to make, and keeps no state for records that have a key.
+var byKey = kgo.StickyKeyPartitioner(nil).ForTopic("")
+
 // Partition returns where a key belongs, by the murmur2 rule that most Kafka clients share.
 func (t Topic) Partition(key []byte) int32 {
 	if key == nil {
 		key = []byte{}
 	}
-	return int32(kgo.StickyKeyPartitioner(nil).ForTopic("").Partition(&kgo.Record{Key: key}, int(t.Partitions)))
+	return int32(byKey.Partition(&kgo.Record{Key: key}, int(t.Partitions)))
 }
 
 // Bounds returns the offset of a partition's first record, and the one that its next will get.

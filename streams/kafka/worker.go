@@ -144,7 +144,7 @@ func (s *session) gather(ctx context.Context) (batch []*kgo.Record, end int64, e
 		if pollCtx == ctx {
 			var cancel context.CancelFunc
 			pollCtx, cancel = context.WithTimeout(ctx, s.wiring.Linger)
-			defer cancel() //nolint:gocritic // This happens once.
+			defer cancel()
 		}
 	}
 	return batch, end, nil

@@ -38,14 +38,16 @@ type Store func(ctx context.Context, client *kgo.Client, batch []*kgo.Record) er
 
 // Run feeds store until ctx ends, and retries whatever fails. The first batch is empty.
 func (f Feed) Run(ctx context.Context, store Store, options ...kgo.Opt) error {
-	check, with, labels := f.Board.Add("sink "+f.Name), promauto.With(f.Registry), prometheus.Labels{"sink": f.Name}
+	reading, storing := f.Board.Add("sink "+f.Name+", reading"), f.Board.Add("sink "+f.Name)
+	with, labels := promauto.With(f.Registry), prometheus.Labels{"sink": f.Name}
 	stored := with.NewCounter(prometheus.CounterOpts{Name: "gpucast_sink_records_total", Help: "Records that a sink has handled.", ConstLabels: labels})
 	failures := with.NewCounter(prometheus.CounterOpts{Name: "gpucast_sink_failures_total", Help: "Batches that had to be tried again.", ConstLabels: labels})
 	lag := with.NewGauge(prometheus.GaugeOpts{Name: "gpucast_sink_lag_seconds", Help: "Age of the batch that a sink is storing; 0 when it is idle.", ConstLabels: labels})
 
 	graceCtx, cancel := kafkaconn.WithGrace(ctx)
 	defer cancel()
-	options = append(options, kgo.AutoCommitMarks(), kgo.AutoCommitInterval(commitEvery), kgo.FetchMaxBytes(maxBatchBytes/2), kgo.FetchMaxWait(time.Second))
+	options = append(options, kgo.AutoCommitMarks(), kgo.AutoCommitInterval(commitEvery), kgo.FetchMaxBytes(maxBatchBytes/2), kgo.FetchMaxWait(time.Second),
+		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { reading.Set(nil) }))
 	if f.Linger > 0 {
 		options = append(options, kgo.FetchMinBytes(256<<10), kgo.FetchMaxWait(f.Linger/2))
 	}
@@ -59,7 +61,7 @@ func (f Feed) Run(ctx context.Context, store Store, options ...kgo.Opt) error {
 
 	var batch, data []*kgo.Record
 	for ctx.Err() == nil {
-		if check.Retry(ctx, func() error {
+		if storing.Retry(ctx, func() error {
 			if len(data) > 0 {
 				lag.Set(max(0, time.Since(data[0].Timestamp).Seconds()))
 			}
@@ -74,7 +76,7 @@ func (f Feed) Run(ctx context.Context, store Store, options ...kgo.Opt) error {
 		client.MarkCommitRecords(batch...)
 		stored.Add(float64(len(data)))
 		lag.Set(0)
-		batch, data = f.gather(ctx, client, check)
+		batch, data = f.gather(ctx, client, reading)
 	}
 	return nil
 }
@@ -88,6 +90,8 @@ func (f Feed) gather(ctx context.Context, client *kgo.Client, check *health.Chec
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil && ctx.Err() == nil {
 			check.Set(f.Conn.Explain(err))
+		} else if !fetches.Empty() {
+			check.Set(nil)
 		}
 		for r := range fetches.RecordsAll() {
 			if batch = append(batch, r); !r.Attrs.IsControl() {
