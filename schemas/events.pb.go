@@ -180,9 +180,11 @@ type JobEvent struct {
 	Unsampled bool `protobuf:"varint,3,opt,name=unsampled,proto3" json:"unsampled,omitempty"`
 	// Set by an import, which cannot see past this time. Unless another source
 	// knows more, an attempt with no end claims nothing after it.
-	KnownUntilMs  *int64 `protobuf:"varint,4,opt,name=known_until_ms,json=knownUntilMs,proto3,oneof" json:"known_until_ms,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	KnownUntilMs *int64 `protobuf:"varint,4,opt,name=known_until_ms,json=knownUntilMs,proto3,oneof" json:"known_until_ms,omitempty"`
+	// Of the key that made the user's pseudonym. Empty with a real name.
+	KeyFingerprint string `protobuf:"bytes,5,opt,name=key_fingerprint,json=keyFingerprint,proto3" json:"key_fingerprint,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *JobEvent) Reset() {
@@ -241,6 +243,13 @@ func (x *JobEvent) GetKnownUntilMs() int64 {
 		return *x.KnownUntilMs
 	}
 	return 0
+}
+
+func (x *JobEvent) GetKeyFingerprint() string {
+	if x != nil {
+		return x.KeyFingerprint
+	}
+	return ""
 }
 
 // Node is one machine's inventory. A later one replaces an earlier one.
@@ -1155,12 +1164,13 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\tHeartbeat\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\" \n" +
 	"\x03Gap\x12\x19\n" +
-	"\buntil_ms\x18\x01 \x01(\x03R\auntilMs\"\xa6\x01\n" +
+	"\buntil_ms\x18\x01 \x01(\x03R\auntilMs\"\xcf\x01\n" +
 	"\bJobEvent\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x12\x1b\n" +
 	"\tfrom_node\x18\x02 \x01(\bR\bfromNode\x12\x1c\n" +
 	"\tunsampled\x18\x03 \x01(\bR\tunsampled\x12)\n" +
-	"\x0eknown_until_ms\x18\x04 \x01(\x03H\x00R\fknownUntilMs\x88\x01\x01B\x11\n" +
+	"\x0eknown_until_ms\x18\x04 \x01(\x03H\x00R\fknownUntilMs\x88\x01\x01\x12'\n" +
+	"\x0fkey_fingerprint\x18\x05 \x01(\tR\x0ekeyFingerprintB\x11\n" +
 	"\x0f_known_until_ms\"\xd3\x01\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +

@@ -83,6 +83,11 @@ func HashScript(script string) string {
 	return hex.EncodeToString(sum[:12])
 }
 
+// CutScript cuts a script to what an event may hold.
+func CutScript(script string) string {
+	return strings.ToValidUTF8(script[:min(len(script), MaxScriptBytes)], "")
+}
+
 // Word returns the metric's name as files and ids spell it: "requested_gpus".
 func (m Metric) Word() string { return strings.ToLower(strings.TrimPrefix(m.String(), "METRIC_")) }
 

@@ -41,7 +41,8 @@ func (r *Record) Validate() error {
 	case *Record_Gap:
 		return checkRange("gap's end", &body.Gap.UntilMs, r.TimeMs, MaxTimeMs)
 	case *Record_JobEvent:
-		return cmp.Or(body.JobEvent.Job.Validate(), checkScript(body.JobEvent.Job), checkTime("known_until", body.JobEvent.KnownUntilMs))
+		return cmp.Or(body.JobEvent.Job.Validate(), checkScript(body.JobEvent.Job), checkTime("known_until", body.JobEvent.KnownUntilMs),
+			checkText("key fingerprint", body.JobEvent.KeyFingerprint))
 	case *Record_Node:
 		return body.Node.Validate()
 	case *Record_Sample:

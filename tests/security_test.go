@@ -5,6 +5,7 @@ package tests
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -14,6 +15,8 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+
+	"gpucast/internal/topics"
 )
 
 func secretFile(t *testing.T, secret string) string {
@@ -33,6 +36,17 @@ func expectNoSecret(t *testing.T, secret string, processes ...*process) {
 	}
 }
 
+// allowAnn gives the SASL user the rights that docs/kafka.md lists, and no others.
+func (d *deployment) allowAnn() {
+	for _, acls := range []*kadm.ACLBuilder{
+		kadm.NewACLs().Topics(d.Conn.Name("")).Operations(kadm.OpCreate, kadm.OpRead, kadm.OpWrite, kadm.OpDescribeConfigs),
+		kadm.NewACLs().Groups(d.Conn.Name("")).Operations(kadm.OpRead),
+		kadm.NewACLs().TransactionalIDs(d.Conn.Name("")).Operations(kadm.OpWrite),
+	} {
+		must(d.Admin.CreateACLs(d.t.Context(), acls.Allow("User:ann").AllowHosts().ResourcePatternType(kadm.ACLPatternPrefixed)))
+	}
+}
+
 // serve uses franz-go, and fleet and tail use kafka-go.
 func TestBothKafkaClientsSignIn(t *testing.T) {
 	admin := newDeployment(t).Admin
@@ -48,6 +62,7 @@ func TestBothKafkaClientsSignIn(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := newDeployment(t)
+			d.allowAnn()
 			with := func(args ...string) *process { return d.start(slices.Concat(args, flags)...) }
 			tail := with("tail", "placements", "--count", "1")
 			tail.await("the topic does not exist")
@@ -66,13 +81,17 @@ func TestAFailedSignInToKafkaNamesItsCause(t *testing.T) {
 	d := newDeployment(t)
 	const wrong = "not the password"
 	trusted := []string{"--kafka-tls-ca", certificate("ca")}
+	signIn := func(password string) []string {
+		return append([]string{theStack.sasl, "--kafka-sasl", "plain", "--kafka-user", "ann", "--kafka-password-file", secretFile(t, password)}, trusted...)
+	}
 	for cause, flags := range map[string][]string{
 		"unknown authority; give that with --kafka-tls-ca": {theStack.sasl, "--kafka-tls"},
 		"is for another name":                              append([]string{theStack.sasl, "--kafka-tls-server-name", "other.invalid"}, trusted...),
 		"wants a client certificate|other TLS or sign-in":  append([]string{theStack.mutualTLS}, trusted...),
 		"speaks TLS on that port|other TLS or sign-in":     {theStack.sasl},
 		"other TLS or sign-in":                             append([]string{theStack.kafka}, trusted...),
-		"refused the user or password":                     append([]string{theStack.sasl, "--kafka-sasl", "plain", "--kafka-user", "ann", "--kafka-password-file", secretFile(t, wrong)}, trusted...),
+		"refused the user or password":                     signIn(wrong),
+		"its ACLs do not let this user":                    signIn(testPassword),
 	} {
 		for _, command := range []string{"serve", "tail"} {
 			p := d.start(slices.Concat([]string{command, "--brokers"}, flags)...)
@@ -130,5 +149,29 @@ func TestClickHouseOverTLSWithAPassword(t *testing.T) {
 		d.expectSQL("SELECT count() FROM sizings", i+1)
 		p.stop()
 		expectNoSecret(t, testPassword, p)
+	}
+}
+
+func TestAnImportPublishesNoSecretAndNoName(t *testing.T) {
+	d, path := newDeployment(t), filepath.Join(t.TempDir(), "jobs.jsonl")
+	const row = `{"job_id": "%[1]d", "user": "annabel", "submit": "2026-03-0%[1]dT00:00:00Z", "start": "2026-03-0%[1]dT00:00:00Z", "end": "2026-03-0%[1]dT01:00:00Z",
+		"peak_mem_bytes": 5, "script": "DB_PASSWORD=hunter%[1]d /home/annabel/train"}`
+	check(os.WriteFile(path, []byte(strings.ReplaceAll(fmt.Sprintf(row, 1), "\n", "")+"\n"+strings.ReplaceAll(fmt.Sprintf(row, 2), "\n", "")), 0o600))
+	p := d.serve()
+	d.run("import", path)
+	d.Settle(allGroups...)
+	for _, topic := range []string{topics.Jobs, topics.ClusterChangelog, topics.Results} {
+		for _, r := range d.Read(topic) {
+			if text := string(r.Key) + string(r.Value); strings.Contains(text, "hunter") || strings.Contains(text, "annabel") {
+				t.Fatalf("%s has %q", topic, text)
+			}
+		}
+	}
+	// Scripts that differ only in a secret are the same work.
+	d.expectSQL("SELECT user, 'annabel', mem_route FROM jobs JOIN sizings USING id WHERE jobs.job_id = '2'", strings.TrimSpace(d.run("pseudonym", "annabel")), "script")
+	d.run("import", path, "--pseudonym-key-file", secretFile(t, "another key, long enough"))
+	d.Settle("cluster")
+	if _, metrics := p.probe("/metrics"); !strings.Contains(metrics, `reason="jobs.pseudonym_key_changes",stage="cluster"} 1`) {
+		t.Error("a second key went unnoticed")
 	}
 }

@@ -86,6 +86,8 @@ func (s *stack) up() error {
 		"STACK_CLICKHOUSE_USERS=<ann><password>" + testPassword + "</password><networks><ip>127.0.0.1</ip></networks><profile>default</profile></ann>",
 		fmt.Sprintf(`STACK_KAFKA_SETTINGS=group.min.session.timeout.ms=1000
 log.cleaner.backoff.ms=2000
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS;User:CN=client
 listeners=PLAINTEXT://%s,CONTROLLER://%s,SSL://%s,SASL_SSL://%s
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
 ssl.keystore.type=PEM

@@ -37,8 +37,8 @@ func submitted(job *schemas.Job, held bool) *schemas.Job {
 		Nodes: job.Nodes, Cpus: job.Cpus, Gpus: job.Gpus, GpuShare: job.GpuShare, GpuModelsWanted: job.GpuModelsWanted,
 		TimeLimitS: job.TimeLimitS, MemRequestBytes: job.MemRequestBytes, MemWholeNode: job.MemWholeNode, GpuCapacityBytes: job.GpuCapacityBytes,
 		ArrayId: job.ArrayId, ArrayTasks: job.ArrayTasks, ArrayLimit: job.ArrayLimit,
-		Script: cutScript(job.Script), ScriptHash: schemas.HashScript(job.Script),
 	}
+	known.Script, known.ScriptHash = eventScript(job.Script)
 	if held {
 		known.Held, known.PendingReason = &held, job.PendingReason
 	}

@@ -17,6 +17,7 @@ import (
 	"gpucast/agents/internal/sacct"
 	"gpucast/agents/internal/scan"
 	"gpucast/agents/internal/slurm"
+	"gpucast/internal/redact"
 	"gpucast/schemas"
 )
 
@@ -116,7 +117,7 @@ func ReadScript(path string, options Options) (*schemas.Job, error) {
 		if job.Name == "" {
 			job.Name = filepath.Base(strings.Replace(displayName(path), stdinName, "sbatch", 1))
 		}
-		job.ScriptHash, job.Script = schemas.HashScript(job.Script), cutScript(job.Script)
+		job.Script, job.ScriptHash = eventScript(job.Script)
 		return nil
 	})
 	return job, err
@@ -195,7 +196,9 @@ func displayName(path string) string {
 	return path
 }
 
-// cutScript cuts a script to what an event may hold.
-func cutScript(script string) string {
-	return strings.ToValidUTF8(script[:min(len(script), schemas.MaxScriptBytes)], "")
+// eventScript returns a script as an event holds it, and its hash. Both leave out
+// its secrets, so a file gives the same hashes whether it is run or imported.
+func eventScript(script string) (text, hash string) {
+	script = redact.Secrets(script)
+	return schemas.CutScript(script), schemas.HashScript(script)
 }

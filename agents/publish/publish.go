@@ -1,5 +1,6 @@
 // Package publish sends events to Kafka, at least once and in order. It numbers
-// them, so that the stages count each once however often it is sent.
+// them, so that the stages count each once however often it is sent, and it is
+// the one place where secrets and users' names are taken out.
 package publish
 
 import (
@@ -10,9 +11,11 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"google.golang.org/protobuf/proto"
 
 	"gpucast/internal/health"
 	"gpucast/internal/kafkaconn"
+	"gpucast/internal/redact"
 	"gpucast/internal/topics"
 	"gpucast/schemas"
 )
@@ -35,6 +38,8 @@ type Config struct {
 	Source string
 	// BootID tells this run of the source from others. It defaults to a random one.
 	BootID string
+	// Key makes users' pseudonyms. Secrets are taken out of scripts with or without one.
+	Key redact.Key
 	// Patience is how long one flush may retry. With none it retries until its context ends.
 	Patience time.Duration
 	Check    *health.Check
@@ -70,10 +75,9 @@ func New(config Config) (*Publisher, error) {
 	}}, nil
 }
 
-// Add numbers an event and queues it, after a flush if the queue is full. It sets r's sender and keeps no part of r.
+// Add numbers an event and queues it, after a flush if the queue is full. It neither changes nor keeps r.
 func (p *Publisher) Add(ctx context.Context, r *schemas.Record) error {
-	r.Sender = &schemas.Sender{Source: p.config.Source, BootId: p.config.BootID, Sequence: p.sequence + 1}
-	data, err := schemas.Encode(r)
+	data, err := schemas.Encode(p.outgoing(r))
 	if err != nil {
 		return err
 	}
@@ -92,6 +96,27 @@ func (p *Publisher) Add(ctx context.Context, r *schemas.Record) error {
 	}
 	p.waiting, p.size, p.sequence = append(p.waiting, message), p.size+size, p.sequence+1
 	return nil
+}
+
+// outgoing returns the form of r that leaves this machine.
+func (p *Publisher) outgoing(r *schemas.Record) *schemas.Record {
+	out := &schemas.Record{
+		Cluster: r.Cluster, TimeMs: r.TimeMs, CompleteThroughMs: r.CompleteThroughMs, History: r.History, Body: r.Body,
+		Sender: &schemas.Sender{Source: p.config.Source, BootId: p.config.BootID, Sequence: p.sequence + 1},
+	}
+	switch body := r.Body.(type) {
+	case *schemas.Record_JobEvent:
+		event := proto.CloneOf(body.JobEvent)
+		if event.Job = p.config.Key.Job(event.Job); event.Job.GetUser() != "" {
+			event.KeyFingerprint = p.config.Key.Fingerprint()
+		}
+		out.Body = &schemas.Record_JobEvent{JobEvent: event}
+	case *schemas.Record_Query:
+		query := proto.CloneOf(body.Query)
+		query.Job = p.config.Key.Job(query.Job)
+		out.Body = &schemas.Record_Query{Query: query}
+	}
+	return out
 }
 
 // Flush returns once Kafka has stored every queued event. After an error they stay queued.

@@ -84,7 +84,7 @@ func (s *session) fleet(f *fleetFlags) error {
 	}
 	ctx, stop := s.untilStopped()
 	defer stop()
-	publisher, err := s.publisher(ctx, conn, f.topics, "fleet", 0)
+	publisher, err := s.publisher(ctx, f.topics, publish.Config{Conn: conn, Source: "fleet"})
 	if err == nil {
 		defer publisher.Close()
 		s.warn("simulating %s on %s", units.Count(f.fleet.Nodes*f.fleet.GPUsPerNode, "GPU"), units.Count(f.fleet.Nodes, "node"))

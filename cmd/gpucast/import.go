@@ -12,6 +12,7 @@ import (
 	"gpucast/agents/publish"
 	"gpucast/internal/config"
 	"gpucast/internal/pipeline"
+	"gpucast/internal/redact"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )
@@ -19,6 +20,7 @@ import (
 type importFlags struct {
 	serviceFlags
 	input          inputFlags
+	privacy        redact.Flags
 	cluster, until string
 	rate           uint
 	timeout        config.Duration
@@ -32,7 +34,8 @@ func newImport() *cobra.Command {
 		Long: `Publish the files that 'run' reads as history, before or after going live. Files may overlap
 each other and earlier imports, and running it twice changes nothing.
 
-Behind a live clock, history teaches the models and reserves nothing.`,
+Behind a live clock, history teaches the models and reserves nothing. Secrets are taken out of
+scripts, and users' names are replaced by pseudonyms.`,
 		Example: `  gpucast import jobs.txt.gz --brokers 127.0.0.1:9092
   gpucast import 2026-*.jsonl --config /etc/gpucast.yaml --cluster hpc --rate 2000`,
 		Args: someFiles("FILE", true),
@@ -43,6 +46,7 @@ Behind a live clock, history teaches the models and reserves nothing.`,
 	f.input.register(command)
 	registerUntil(command, &f.until)
 	flags := command.Flags()
+	f.privacy.Register(flags)
 	flags.StringVar(&f.cluster, "cluster", "", "`NAME` of the cluster, as its live source has it (default: as the files say, or \"default\")")
 	flags.UintVar(&f.rate, "rate", 0, "most `EVENTS` to send a second, so that live submissions do not queue behind them (default: no limit)")
 	flags.Var(&f.timeout, "timeout", "how long to retry while Kafka cannot be reached; 0 is for ever")
@@ -74,9 +78,15 @@ func (s *session) importFiles(f *importFlags, paths []string) error {
 	if err != nil {
 		return err
 	}
+	key, err := f.privacy.Load(func(path string) {
+		s.warn("note: users are published under pseudonyms, made with a new key in %s; keep it, and give it to every source of this site", path)
+	})
+	if err != nil {
+		return usageError{err}
+	}
 	ctx, stop := s.untilStopped()
 	defer stop()
-	publisher, err := s.publisher(ctx, conn, f.topics, "import", time.Duration(f.timeout))
+	publisher, err := s.publisher(ctx, f.topics, publish.Config{Conn: conn, Source: "import", Key: key, Patience: time.Duration(f.timeout)})
 	if err != nil {
 		return err
 	}

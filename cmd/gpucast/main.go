@@ -41,7 +41,7 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newDemo(), newRun(), newConvert(), newAdvise(), newBacktest(), newServe(), newImport(), newFleet(), newTail())
+	root.AddCommand(newDemo(), newRun(), newConvert(), newAdvise(), newBacktest(), newServe(), newImport(), newFleet(), newTail(), newPseudonym())
 	return root
 }
 

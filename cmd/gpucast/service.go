@@ -2,27 +2,17 @@ package main
 
 import (
 	"context"
-	"log/slog"
 	"math"
-	"os"
-	"os/signal"
-	"slices"
-	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"gpucast/agents/publish"
-	"gpucast/internal/config"
-	"gpucast/internal/health"
 	"gpucast/internal/kafkaconn"
 	"gpucast/internal/topics"
 	"gpucast/schemas"
 )
 
-// serviceFlags are the flags of every command that uses Kafka. All the flags of
-// such a command may also come from the environment or a file.
+// serviceFlags are the flags of every command that uses Kafka.
 type serviceFlags struct {
 	command *cobra.Command
 	kafka   kafkaconn.Flags
@@ -31,7 +21,7 @@ type serviceFlags struct {
 
 func (f *serviceFlags) register(command *cobra.Command) {
 	f.command = command
-	command.Flags().String(config.FileFlag, "", "YAML `FILE` of flags' names and values; GPUCAST_* variables win over it, and flags over them")
+	registerSettings(command)
 	f.kafka.Register(command.Flags())
 	complete(command, "kafka-sasl", kafkaconn.Plain, kafkaconn.ScramSHA256, kafkaconn.ScramSHA512)
 	complete(command, "brokers")
@@ -47,8 +37,8 @@ func (f *serviceFlags) registerTopics() {
 
 // load completes the flags from the other sources, and checks those of Kafka.
 func (f *serviceFlags) load() (kafkaconn.Config, error) {
-	if err := config.Apply(f.command.Flags(), settingNames(f.command.Root()), os.Environ()); err != nil {
-		return kafkaconn.Config{}, usageError{err}
+	if err := applySettings(f.command); err != nil {
+		return kafkaconn.Config{}, err
 	}
 	conn, err := f.kafka.Load()
 	if err != nil {
@@ -64,56 +54,17 @@ func (f *serviceFlags) load() (kafkaconn.Config, error) {
 		bounded{"replicas", float64(f.topics.Replicas), 0, math.MaxInt16})
 }
 
-// settingNames lists the flags of the commands that read a file of settings.
-func settingNames(root *cobra.Command) []string {
-	var names []string
-	for _, command := range root.Commands() {
-		if command.Flags().Lookup(config.FileFlag) != nil {
-			command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-		}
-	}
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "help" })
-}
-
-// bounded is a flag's value and the range that it must be in.
-type bounded struct {
-	flag             string
-	value, low, high float64
-}
-
-func firstOutside(flags ...bounded) error {
-	for _, f := range flags {
-		if f.value < f.low || f.value > f.high || math.IsNaN(f.value) {
-			return usagef("--%s must be from %.0f to %.0f", f.flag, f.low, f.high)
-		}
-	}
-	return nil
-}
-
-// untilStopped returns a context that ends at the first SIGINT or SIGTERM. The second ends the process.
-func (s *session) untilStopped() (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
-	return ctx, stop
-}
-
-func (s *session) board() *health.Board {
-	return health.NewBoard(slog.New(slog.NewTextHandler(s.stderr, nil)))
-}
-
 // publisher makes sure of the topics, and returns a publisher for them. With no patience it waits for Kafka for ever.
-func (s *session) publisher(ctx context.Context, conn kafkaconn.Config, options topics.Options, source string, patience time.Duration) (*publish.Publisher, error) {
-	check := s.board().Add("kafka")
-	if patience > 0 {
+func (s *session) publisher(ctx context.Context, options topics.Options, c publish.Config) (*publish.Publisher, error) {
+	if c.Check = s.board().Add("kafka"); c.Patience > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, patience)
+		ctx, cancel = context.WithTimeout(ctx, c.Patience)
 		defer cancel()
 	}
-	if _, err := topics.Ensure(ctx, conn, options, check); err != nil {
+	if _, err := topics.Ensure(ctx, c.Conn, options, c.Check); err != nil {
 		return nil, err
 	}
-	return publish.New(publish.Config{Conn: conn, Source: source, Patience: patience, Check: check})
+	return publish.New(c)
 }
 
 // checkCluster checks a cluster's name as the stages will.

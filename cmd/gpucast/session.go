@@ -4,12 +4,17 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
+	"os"
+	"os/signal"
 	"slices"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"gpucast/agents/files"
+	"gpucast/internal/health"
 	"gpucast/internal/pipeline"
 	"gpucast/internal/plain"
 	"gpucast/internal/units"
@@ -38,6 +43,17 @@ func (s *session) warn(format string, args ...any) {
 func (s *session) print(text string) error {
 	_, err := io.WriteString(s.stdout, text)
 	return err
+}
+
+// untilStopped returns a context that ends at the first SIGINT or SIGTERM. The second ends the process.
+func (s *session) untilStopped() (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
+
+func (s *session) board() *health.Board {
+	return health.NewBoard(slog.New(slog.NewTextHandler(s.stderr, nil)))
 }
 
 func (s *session) close() {

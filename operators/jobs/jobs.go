@@ -39,16 +39,19 @@ func New() streams.Spec {
 			attempts: streams.OpenTable[*state.JobsAttempt](env, "attempts", 1),
 			runs:     streams.OpenTable[*schemas.JobUsage](env, "runs", 1),
 			archive:  openArchive(env),
+			key:      streams.OpenTable[*state.JobsKey](env, "key", 1),
 		}
 	}}
 }
 
-// The keys of both tables start with jobPrefix, so one scan finds a job's rows.
+// The keys of attempts and runs start with jobPrefix, so one scan finds a job's rows.
 type operator struct {
 	env      *streams.Env
 	attempts *streams.Table[*state.JobsAttempt]
 	runs     *streams.Table[*schemas.JobUsage]
 	archive  archive
+	// key has at most one row, under "".
+	key *streams.Table[*state.JobsKey]
 }
 
 func jobPrefix(schedulerID string) string { return schedulerID + "\x00" }
@@ -60,6 +63,7 @@ func attemptKey(job *schemas.Job) string {
 func (o *operator) Step(r *schemas.Record) {
 	switch body := r.Body.(type) {
 	case *schemas.Record_JobEvent:
+		o.watchKey(body.JobEvent)
 		o.addEvent(r.TimeMs, body.JobEvent)
 	case *schemas.Record_JobUsage:
 		o.addRun(r.TimeMs, body.JobUsage)
@@ -84,6 +88,17 @@ func (o *operator) Wake(timer string, atMs int64) {
 		}
 	case forgetRunTimer:
 		o.forgetRun(atMs, key)
+	}
+}
+
+// watchKey counts changes of the key for pseudonyms. Sources that disagree on it split every user in two.
+func (o *operator) watchKey(event *schemas.JobEvent) {
+	known := o.key.Get("")
+	if event.Job.User == "" || (known != nil && known.Fingerprint == event.KeyFingerprint) {
+		return
+	}
+	if o.key.Put("", &state.JobsKey{Fingerprint: event.KeyFingerprint}); known != nil {
+		o.env.Count("pseudonym_key_changes", 1)
 	}
 }
 

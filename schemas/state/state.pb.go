@@ -518,6 +518,51 @@ func (x *JobsAttempt) GetKnownUntilMs() int64 {
 	return 0
 }
 
+// JobsKey is the key of the latest event that named a user.
+type JobsKey struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Fingerprint   string                 `protobuf:"bytes,1,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobsKey) Reset() {
+	*x = JobsKey{}
+	mi := &file_schemas_state_state_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobsKey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobsKey) ProtoMessage() {}
+
+func (x *JobsKey) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_state_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobsKey.ProtoReflect.Descriptor instead.
+func (*JobsKey) Descriptor() ([]byte, []int) {
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *JobsKey) GetFingerprint() string {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return ""
+}
+
 // JobsArchive lists forgotten attempts that were submitted in one hour.
 type JobsArchive struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -530,7 +575,7 @@ type JobsArchive struct {
 
 func (x *JobsArchive) Reset() {
 	*x = JobsArchive{}
-	mi := &file_schemas_state_state_proto_msgTypes[8]
+	mi := &file_schemas_state_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -542,7 +587,7 @@ func (x *JobsArchive) String() string {
 func (*JobsArchive) ProtoMessage() {}
 
 func (x *JobsArchive) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[8]
+	mi := &file_schemas_state_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -555,7 +600,7 @@ func (x *JobsArchive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobsArchive.ProtoReflect.Descriptor instead.
 func (*JobsArchive) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{8}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *JobsArchive) GetHourStartMs() int64 {
@@ -582,7 +627,7 @@ type SizingHistory struct {
 
 func (x *SizingHistory) Reset() {
 	*x = SizingHistory{}
-	mi := &file_schemas_state_state_proto_msgTypes[9]
+	mi := &file_schemas_state_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -594,7 +639,7 @@ func (x *SizingHistory) String() string {
 func (*SizingHistory) ProtoMessage() {}
 
 func (x *SizingHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[9]
+	mi := &file_schemas_state_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -607,7 +652,7 @@ func (x *SizingHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingHistory.ProtoReflect.Descriptor instead.
 func (*SizingHistory) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{9}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SizingHistory) GetLabels() []*SizingLabel {
@@ -633,7 +678,7 @@ type SizingLabel struct {
 
 func (x *SizingLabel) Reset() {
 	*x = SizingLabel{}
-	mi := &file_schemas_state_state_proto_msgTypes[10]
+	mi := &file_schemas_state_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -645,7 +690,7 @@ func (x *SizingLabel) String() string {
 func (*SizingLabel) ProtoMessage() {}
 
 func (x *SizingLabel) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[10]
+	mi := &file_schemas_state_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -658,7 +703,7 @@ func (x *SizingLabel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingLabel.ProtoReflect.Descriptor instead.
 func (*SizingLabel) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{10}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SizingLabel) GetAttempt() uint64 {
@@ -710,7 +755,7 @@ type SizingOpen struct {
 
 func (x *SizingOpen) Reset() {
 	*x = SizingOpen{}
-	mi := &file_schemas_state_state_proto_msgTypes[11]
+	mi := &file_schemas_state_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -722,7 +767,7 @@ func (x *SizingOpen) String() string {
 func (*SizingOpen) ProtoMessage() {}
 
 func (x *SizingOpen) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[11]
+	mi := &file_schemas_state_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -735,7 +780,7 @@ func (x *SizingOpen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingOpen.ProtoReflect.Descriptor instead.
 func (*SizingOpen) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{11}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SizingOpen) GetSubmitMs() int64 {
@@ -778,7 +823,7 @@ type SizingBasis struct {
 
 func (x *SizingBasis) Reset() {
 	*x = SizingBasis{}
-	mi := &file_schemas_state_state_proto_msgTypes[12]
+	mi := &file_schemas_state_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -790,7 +835,7 @@ func (x *SizingBasis) String() string {
 func (*SizingBasis) ProtoMessage() {}
 
 func (x *SizingBasis) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[12]
+	mi := &file_schemas_state_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -803,7 +848,7 @@ func (x *SizingBasis) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingBasis.ProtoReflect.Descriptor instead.
 func (*SizingBasis) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{12}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SizingBasis) GetResource() string {
@@ -839,7 +884,7 @@ type Scores struct {
 
 func (x *Scores) Reset() {
 	*x = Scores{}
-	mi := &file_schemas_state_state_proto_msgTypes[13]
+	mi := &file_schemas_state_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -851,7 +896,7 @@ func (x *Scores) String() string {
 func (*Scores) ProtoMessage() {}
 
 func (x *Scores) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[13]
+	mi := &file_schemas_state_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -864,7 +909,7 @@ func (x *Scores) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scores.ProtoReflect.Descriptor instead.
 func (*Scores) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{13}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Scores) GetValues() []float64 {
@@ -895,7 +940,7 @@ type DemandClock struct {
 
 func (x *DemandClock) Reset() {
 	*x = DemandClock{}
-	mi := &file_schemas_state_state_proto_msgTypes[14]
+	mi := &file_schemas_state_state_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -907,7 +952,7 @@ func (x *DemandClock) String() string {
 func (*DemandClock) ProtoMessage() {}
 
 func (x *DemandClock) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[14]
+	mi := &file_schemas_state_state_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -920,7 +965,7 @@ func (x *DemandClock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandClock.ProtoReflect.Descriptor instead.
 func (*DemandClock) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{14}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DemandClock) GetHourStartMs() int64 {
@@ -961,7 +1006,7 @@ type DemandSpans struct {
 
 func (x *DemandSpans) Reset() {
 	*x = DemandSpans{}
-	mi := &file_schemas_state_state_proto_msgTypes[15]
+	mi := &file_schemas_state_state_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +1018,7 @@ func (x *DemandSpans) String() string {
 func (*DemandSpans) ProtoMessage() {}
 
 func (x *DemandSpans) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[15]
+	mi := &file_schemas_state_state_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +1031,7 @@ func (x *DemandSpans) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandSpans.ProtoReflect.Descriptor instead.
 func (*DemandSpans) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{15}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DemandSpans) GetSpans() []*DemandSpan {
@@ -1007,7 +1052,7 @@ type DemandSpan struct {
 
 func (x *DemandSpan) Reset() {
 	*x = DemandSpan{}
-	mi := &file_schemas_state_state_proto_msgTypes[16]
+	mi := &file_schemas_state_state_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1019,7 +1064,7 @@ func (x *DemandSpan) String() string {
 func (*DemandSpan) ProtoMessage() {}
 
 func (x *DemandSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[16]
+	mi := &file_schemas_state_state_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1032,7 +1077,7 @@ func (x *DemandSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandSpan.ProtoReflect.Descriptor instead.
 func (*DemandSpan) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{16}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DemandSpan) GetFromMs() int64 {
@@ -1078,7 +1123,7 @@ type DemandSeries struct {
 
 func (x *DemandSeries) Reset() {
 	*x = DemandSeries{}
-	mi := &file_schemas_state_state_proto_msgTypes[17]
+	mi := &file_schemas_state_state_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1090,7 +1135,7 @@ func (x *DemandSeries) String() string {
 func (*DemandSeries) ProtoMessage() {}
 
 func (x *DemandSeries) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[17]
+	mi := &file_schemas_state_state_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1103,7 +1148,7 @@ func (x *DemandSeries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandSeries.ProtoReflect.Descriptor instead.
 func (*DemandSeries) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{17}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DemandSeries) GetSeries() *schemas.Series {
@@ -1202,7 +1247,7 @@ type DemandWeek struct {
 
 func (x *DemandWeek) Reset() {
 	*x = DemandWeek{}
-	mi := &file_schemas_state_state_proto_msgTypes[18]
+	mi := &file_schemas_state_state_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1214,7 +1259,7 @@ func (x *DemandWeek) String() string {
 func (*DemandWeek) ProtoMessage() {}
 
 func (x *DemandWeek) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[18]
+	mi := &file_schemas_state_state_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1227,7 +1272,7 @@ func (x *DemandWeek) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandWeek.ProtoReflect.Descriptor instead.
 func (*DemandWeek) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{18}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DemandWeek) GetStartMs() int64 {
@@ -1279,7 +1324,7 @@ type DemandRebuild struct {
 
 func (x *DemandRebuild) Reset() {
 	*x = DemandRebuild{}
-	mi := &file_schemas_state_state_proto_msgTypes[19]
+	mi := &file_schemas_state_state_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1291,7 +1336,7 @@ func (x *DemandRebuild) String() string {
 func (*DemandRebuild) ProtoMessage() {}
 
 func (x *DemandRebuild) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[19]
+	mi := &file_schemas_state_state_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1304,7 +1349,7 @@ func (x *DemandRebuild) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandRebuild.ProtoReflect.Descriptor instead.
 func (*DemandRebuild) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{19}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DemandRebuild) GetSeries() string {
@@ -1347,7 +1392,7 @@ type DemandChange struct {
 
 func (x *DemandChange) Reset() {
 	*x = DemandChange{}
-	mi := &file_schemas_state_state_proto_msgTypes[20]
+	mi := &file_schemas_state_state_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1359,7 +1404,7 @@ func (x *DemandChange) String() string {
 func (*DemandChange) ProtoMessage() {}
 
 func (x *DemandChange) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[20]
+	mi := &file_schemas_state_state_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1372,7 +1417,7 @@ func (x *DemandChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandChange.ProtoReflect.Descriptor instead.
 func (*DemandChange) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{20}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DemandChange) GetHourStartMs() int64 {
@@ -1408,7 +1453,7 @@ type DemandReading struct {
 
 func (x *DemandReading) Reset() {
 	*x = DemandReading{}
-	mi := &file_schemas_state_state_proto_msgTypes[21]
+	mi := &file_schemas_state_state_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1420,7 +1465,7 @@ func (x *DemandReading) String() string {
 func (*DemandReading) ProtoMessage() {}
 
 func (x *DemandReading) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[21]
+	mi := &file_schemas_state_state_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1433,7 +1478,7 @@ func (x *DemandReading) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandReading.ProtoReflect.Descriptor instead.
 func (*DemandReading) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{21}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DemandReading) GetTimeMs() int64 {
@@ -1475,7 +1520,7 @@ type DemandClaim struct {
 
 func (x *DemandClaim) Reset() {
 	*x = DemandClaim{}
-	mi := &file_schemas_state_state_proto_msgTypes[22]
+	mi := &file_schemas_state_state_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1487,7 +1532,7 @@ func (x *DemandClaim) String() string {
 func (*DemandClaim) ProtoMessage() {}
 
 func (x *DemandClaim) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[22]
+	mi := &file_schemas_state_state_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1500,7 +1545,7 @@ func (x *DemandClaim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandClaim.ProtoReflect.Descriptor instead.
 func (*DemandClaim) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{22}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DemandClaim) GetPartition() string {
@@ -1560,7 +1605,7 @@ type DemandArray struct {
 
 func (x *DemandArray) Reset() {
 	*x = DemandArray{}
-	mi := &file_schemas_state_state_proto_msgTypes[23]
+	mi := &file_schemas_state_state_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1572,7 +1617,7 @@ func (x *DemandArray) String() string {
 func (*DemandArray) ProtoMessage() {}
 
 func (x *DemandArray) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[23]
+	mi := &file_schemas_state_state_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1585,7 +1630,7 @@ func (x *DemandArray) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandArray.ProtoReflect.Descriptor instead.
 func (*DemandArray) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{23}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DemandArray) GetActive() int32 {
@@ -1638,7 +1683,7 @@ type RidgeModel struct {
 
 func (x *RidgeModel) Reset() {
 	*x = RidgeModel{}
-	mi := &file_schemas_state_state_proto_msgTypes[24]
+	mi := &file_schemas_state_state_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1650,7 +1695,7 @@ func (x *RidgeModel) String() string {
 func (*RidgeModel) ProtoMessage() {}
 
 func (x *RidgeModel) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[24]
+	mi := &file_schemas_state_state_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1663,7 +1708,7 @@ func (x *RidgeModel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RidgeModel.ProtoReflect.Descriptor instead.
 func (*RidgeModel) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{24}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RidgeModel) GetHistory() []float64 {
@@ -1713,7 +1758,7 @@ type RidgeHead struct {
 
 func (x *RidgeHead) Reset() {
 	*x = RidgeHead{}
-	mi := &file_schemas_state_state_proto_msgTypes[25]
+	mi := &file_schemas_state_state_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1725,7 +1770,7 @@ func (x *RidgeHead) String() string {
 func (*RidgeHead) ProtoMessage() {}
 
 func (x *RidgeHead) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[25]
+	mi := &file_schemas_state_state_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1738,7 +1783,7 @@ func (x *RidgeHead) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RidgeHead.ProtoReflect.Descriptor instead.
 func (*RidgeHead) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{25}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RidgeHead) GetGram() []float64 {
@@ -1806,7 +1851,7 @@ type PlacementJob struct {
 
 func (x *PlacementJob) Reset() {
 	*x = PlacementJob{}
-	mi := &file_schemas_state_state_proto_msgTypes[26]
+	mi := &file_schemas_state_state_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1818,7 +1863,7 @@ func (x *PlacementJob) String() string {
 func (*PlacementJob) ProtoMessage() {}
 
 func (x *PlacementJob) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[26]
+	mi := &file_schemas_state_state_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1831,7 +1876,7 @@ func (x *PlacementJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlacementJob.ProtoReflect.Descriptor instead.
 func (*PlacementJob) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{26}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PlacementJob) GetSubmitMs() int64 {
@@ -1915,7 +1960,9 @@ const file_schemas_state_state_proto_rawDesc = "" +
 	"\x05phase\x18\x05 \x01(\x0e2\x11.gpucast.v1.PhaseR\x05phase\x12 \n" +
 	"\vfingerprint\x18\x06 \x01(\x06R\vfingerprint\x12\x18\n" +
 	"\awatched\x18\a \x01(\bR\awatched\x12$\n" +
-	"\x0eknown_until_ms\x18\b \x01(\x03R\fknownUntilMs\"M\n" +
+	"\x0eknown_until_ms\x18\b \x01(\x03R\fknownUntilMs\"+\n" +
+	"\aJobsKey\x12 \n" +
+	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\"M\n" +
 	"\vJobsArchive\x12\"\n" +
 	"\rhour_start_ms\x18\x01 \x01(\x03R\vhourStartMs\x12\x1a\n" +
 	"\battempts\x18\x02 \x03(\x06R\battempts\"F\n" +
@@ -2042,7 +2089,7 @@ func file_schemas_state_state_proto_rawDescGZIP() []byte {
 	return file_schemas_state_state_proto_rawDescData
 }
 
-var file_schemas_state_state_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_schemas_state_state_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_schemas_state_state_proto_goTypes = []any{
 	(*Entry)(nil),             // 0: gpucast.state.v1.Entry
 	(*Instant)(nil),           // 1: gpucast.state.v1.Instant
@@ -2052,51 +2099,52 @@ var file_schemas_state_state_proto_goTypes = []any{
 	(*UsageReading)(nil),      // 5: gpucast.state.v1.UsageReading
 	(*UsageRun)(nil),          // 6: gpucast.state.v1.UsageRun
 	(*JobsAttempt)(nil),       // 7: gpucast.state.v1.JobsAttempt
-	(*JobsArchive)(nil),       // 8: gpucast.state.v1.JobsArchive
-	(*SizingHistory)(nil),     // 9: gpucast.state.v1.SizingHistory
-	(*SizingLabel)(nil),       // 10: gpucast.state.v1.SizingLabel
-	(*SizingOpen)(nil),        // 11: gpucast.state.v1.SizingOpen
-	(*SizingBasis)(nil),       // 12: gpucast.state.v1.SizingBasis
-	(*Scores)(nil),            // 13: gpucast.state.v1.Scores
-	(*DemandClock)(nil),       // 14: gpucast.state.v1.DemandClock
-	(*DemandSpans)(nil),       // 15: gpucast.state.v1.DemandSpans
-	(*DemandSpan)(nil),        // 16: gpucast.state.v1.DemandSpan
-	(*DemandSeries)(nil),      // 17: gpucast.state.v1.DemandSeries
-	(*DemandWeek)(nil),        // 18: gpucast.state.v1.DemandWeek
-	(*DemandRebuild)(nil),     // 19: gpucast.state.v1.DemandRebuild
-	(*DemandChange)(nil),      // 20: gpucast.state.v1.DemandChange
-	(*DemandReading)(nil),     // 21: gpucast.state.v1.DemandReading
-	(*DemandClaim)(nil),       // 22: gpucast.state.v1.DemandClaim
-	(*DemandArray)(nil),       // 23: gpucast.state.v1.DemandArray
-	(*RidgeModel)(nil),        // 24: gpucast.state.v1.RidgeModel
-	(*RidgeHead)(nil),         // 25: gpucast.state.v1.RidgeHead
-	(*PlacementJob)(nil),      // 26: gpucast.state.v1.PlacementJob
-	(*schemas.GpuUsage)(nil),  // 27: gpucast.v1.GpuUsage
-	(*schemas.GpuSample)(nil), // 28: gpucast.v1.GpuSample
-	(*schemas.JobUsage)(nil),  // 29: gpucast.v1.JobUsage
-	(*schemas.Job)(nil),       // 30: gpucast.v1.Job
-	(schemas.Phase)(0),        // 31: gpucast.v1.Phase
-	(*schemas.Series)(nil),    // 32: gpucast.v1.Series
-	(*schemas.Need)(nil),      // 33: gpucast.v1.Need
-	(*schemas.Slot)(nil),      // 34: gpucast.v1.Slot
+	(*JobsKey)(nil),           // 8: gpucast.state.v1.JobsKey
+	(*JobsArchive)(nil),       // 9: gpucast.state.v1.JobsArchive
+	(*SizingHistory)(nil),     // 10: gpucast.state.v1.SizingHistory
+	(*SizingLabel)(nil),       // 11: gpucast.state.v1.SizingLabel
+	(*SizingOpen)(nil),        // 12: gpucast.state.v1.SizingOpen
+	(*SizingBasis)(nil),       // 13: gpucast.state.v1.SizingBasis
+	(*Scores)(nil),            // 14: gpucast.state.v1.Scores
+	(*DemandClock)(nil),       // 15: gpucast.state.v1.DemandClock
+	(*DemandSpans)(nil),       // 16: gpucast.state.v1.DemandSpans
+	(*DemandSpan)(nil),        // 17: gpucast.state.v1.DemandSpan
+	(*DemandSeries)(nil),      // 18: gpucast.state.v1.DemandSeries
+	(*DemandWeek)(nil),        // 19: gpucast.state.v1.DemandWeek
+	(*DemandRebuild)(nil),     // 20: gpucast.state.v1.DemandRebuild
+	(*DemandChange)(nil),      // 21: gpucast.state.v1.DemandChange
+	(*DemandReading)(nil),     // 22: gpucast.state.v1.DemandReading
+	(*DemandClaim)(nil),       // 23: gpucast.state.v1.DemandClaim
+	(*DemandArray)(nil),       // 24: gpucast.state.v1.DemandArray
+	(*RidgeModel)(nil),        // 25: gpucast.state.v1.RidgeModel
+	(*RidgeHead)(nil),         // 26: gpucast.state.v1.RidgeHead
+	(*PlacementJob)(nil),      // 27: gpucast.state.v1.PlacementJob
+	(*schemas.GpuUsage)(nil),  // 28: gpucast.v1.GpuUsage
+	(*schemas.GpuSample)(nil), // 29: gpucast.v1.GpuSample
+	(*schemas.JobUsage)(nil),  // 30: gpucast.v1.JobUsage
+	(*schemas.Job)(nil),       // 31: gpucast.v1.Job
+	(schemas.Phase)(0),        // 32: gpucast.v1.Phase
+	(*schemas.Series)(nil),    // 33: gpucast.v1.Series
+	(*schemas.Need)(nil),      // 34: gpucast.v1.Need
+	(*schemas.Slot)(nil),      // 35: gpucast.v1.Slot
 }
 var file_schemas_state_state_proto_depIdxs = []int32{
-	27, // 0: gpucast.state.v1.UsageWindow.gpus:type_name -> gpucast.v1.GpuUsage
-	28, // 1: gpucast.state.v1.UsageReading.sample:type_name -> gpucast.v1.GpuSample
-	29, // 2: gpucast.state.v1.UsageRun.usage:type_name -> gpucast.v1.JobUsage
-	30, // 3: gpucast.state.v1.JobsAttempt.job:type_name -> gpucast.v1.Job
-	31, // 4: gpucast.state.v1.JobsAttempt.phase:type_name -> gpucast.v1.Phase
-	10, // 5: gpucast.state.v1.SizingHistory.labels:type_name -> gpucast.state.v1.SizingLabel
-	12, // 6: gpucast.state.v1.SizingOpen.bases:type_name -> gpucast.state.v1.SizingBasis
-	16, // 7: gpucast.state.v1.DemandSpans.spans:type_name -> gpucast.state.v1.DemandSpan
-	32, // 8: gpucast.state.v1.DemandSeries.series:type_name -> gpucast.v1.Series
-	20, // 9: gpucast.state.v1.DemandSeries.ahead:type_name -> gpucast.state.v1.DemandChange
-	21, // 10: gpucast.state.v1.DemandSeries.readings:type_name -> gpucast.state.v1.DemandReading
-	21, // 11: gpucast.state.v1.DemandSeries.late:type_name -> gpucast.state.v1.DemandReading
-	24, // 12: gpucast.state.v1.DemandRebuild.model:type_name -> gpucast.state.v1.RidgeModel
-	25, // 13: gpucast.state.v1.RidgeModel.heads:type_name -> gpucast.state.v1.RidgeHead
-	33, // 14: gpucast.state.v1.PlacementJob.need:type_name -> gpucast.v1.Need
-	34, // 15: gpucast.state.v1.PlacementJob.slots:type_name -> gpucast.v1.Slot
+	28, // 0: gpucast.state.v1.UsageWindow.gpus:type_name -> gpucast.v1.GpuUsage
+	29, // 1: gpucast.state.v1.UsageReading.sample:type_name -> gpucast.v1.GpuSample
+	30, // 2: gpucast.state.v1.UsageRun.usage:type_name -> gpucast.v1.JobUsage
+	31, // 3: gpucast.state.v1.JobsAttempt.job:type_name -> gpucast.v1.Job
+	32, // 4: gpucast.state.v1.JobsAttempt.phase:type_name -> gpucast.v1.Phase
+	11, // 5: gpucast.state.v1.SizingHistory.labels:type_name -> gpucast.state.v1.SizingLabel
+	13, // 6: gpucast.state.v1.SizingOpen.bases:type_name -> gpucast.state.v1.SizingBasis
+	17, // 7: gpucast.state.v1.DemandSpans.spans:type_name -> gpucast.state.v1.DemandSpan
+	33, // 8: gpucast.state.v1.DemandSeries.series:type_name -> gpucast.v1.Series
+	21, // 9: gpucast.state.v1.DemandSeries.ahead:type_name -> gpucast.state.v1.DemandChange
+	22, // 10: gpucast.state.v1.DemandSeries.readings:type_name -> gpucast.state.v1.DemandReading
+	22, // 11: gpucast.state.v1.DemandSeries.late:type_name -> gpucast.state.v1.DemandReading
+	25, // 12: gpucast.state.v1.DemandRebuild.model:type_name -> gpucast.state.v1.RidgeModel
+	26, // 13: gpucast.state.v1.RidgeModel.heads:type_name -> gpucast.state.v1.RidgeHead
+	34, // 14: gpucast.state.v1.PlacementJob.need:type_name -> gpucast.v1.Need
+	35, // 15: gpucast.state.v1.PlacementJob.slots:type_name -> gpucast.v1.Slot
 	16, // [16:16] is the sub-list for method output_type
 	16, // [16:16] is the sub-list for method input_type
 	16, // [16:16] is the sub-list for extension type_name
@@ -2109,14 +2157,14 @@ func file_schemas_state_state_proto_init() {
 	if File_schemas_state_state_proto != nil {
 		return
 	}
-	file_schemas_state_state_proto_msgTypes[26].OneofWrappers = []any{}
+	file_schemas_state_state_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_state_state_proto_rawDesc), len(file_schemas_state_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

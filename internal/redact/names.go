@@ -1,0 +1,77 @@
+package redact
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base32"
+	"strings"
+	"unicode"
+
+	"google.golang.org/protobuf/proto"
+
+	"gpucast/schemas"
+)
+
+// A Key makes pseudonyms. Without it they cannot be traced to names, even by guessing. With none, names are kept.
+type Key []byte
+
+func (k Key) digest(purpose, text string) string {
+	mac := hmac.New(sha256.New, k)
+	mac.Write([]byte(purpose + "\x00" + text))
+	return strings.ToLower(base32.StdEncoding.EncodeToString(mac.Sum(nil)))
+}
+
+// User returns a name's pseudonym.
+func (k Key) User(name string) string {
+	if len(k) == 0 || name == "" {
+		return name
+	}
+	return "u" + k.digest("user", name)[:12]
+}
+
+// Fingerprint tells keys apart without giving one away. It is empty for none.
+func (k Key) Fingerprint() string {
+	if len(k) == 0 {
+		return ""
+	}
+	return k.digest("fingerprint", "")[:8]
+}
+
+// Job returns a copy of a job that may be published. Its script's hash does not
+// depend on the key, and is the same whatever secrets the script had.
+func (k Key) Job(job *schemas.Job) *schemas.Job {
+	if job.GetUser()+job.GetName()+job.GetScript() == "" {
+		return job
+	}
+	job = proto.CloneOf(job)
+	job.Name, job.Script = Secrets(job.Name), Secrets(job.Script)
+	job.ScriptHash = cmp.Or(job.ScriptHash, schemas.HashScript(job.Script))
+	name := job.User
+	if job.User = k.User(name); job.User != name {
+		for _, text := range []*string{&job.Script, &job.Name, &job.Account} {
+			*text = replaceWord(*text, name, job.User)
+		}
+	}
+	job.Script = schemas.CutScript(job.Script)
+	return job
+}
+
+// replaceWord replaces word where no letter or digit adjoins it, as in /home/ann or ann_lab.
+func replaceWord(text, word, with string) string {
+	inWord := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+	parts := strings.Split(text, word)
+	var out strings.Builder
+	for i, part := range parts {
+		if i > 0 {
+			before := parts[i-1]
+			if strings.TrimRightFunc(before, inWord) == before && strings.TrimLeftFunc(part, inWord) == part {
+				out.WriteString(with)
+			} else {
+				out.WriteString(word)
+			}
+		}
+		out.WriteString(part)
+	}
+	return out.String()
+}

@@ -1,0 +1,81 @@
+// Package redact takes secrets out of scripts and replaces users' names, before either is published.
+package redact
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Mark stands where a secret was.
+const Mark = "REDACTED"
+
+// A rule finds secrets in a text that has one of its hints, in lower case. The pattern's last group is the secret.
+type rule struct {
+	hints   []string
+	pattern *regexp.Regexp
+}
+
+func newRule(hints, pattern string) rule {
+	return rule{strings.Fields(hints), regexp.MustCompile(pattern)}
+}
+
+const (
+	// value is a quoted string or a word. One that starts with $ only refers to a secret, and one with - is the next flag.
+	value = `("[^"$\n][^"\n]*"|'[^'\n]+'|[^\s"'$\-=\\(][^\s"';&|)]*)`
+	// longValue leaves alone what models call tokens and keys: numbers, </s>, a column's name.
+	longValue = `("[^"$\s][^"\s]{11,}"|'[^'\s]{12,}'|[^\s"'$\-=\\(][^\s"';&|(),]{11,})`
+	// gives joins a name to its value in a shell, a URL, Python, JSON or YAML; takes does so for a flag.
+	gives = `["']?\]?[ \t]*[=:][ \t]*`
+	takes = `[ \t]+(?:\\\r?\n[ \t]*)?`
+
+	passwordWords = `(?:password|passwd|passphrase|[_-]pass|_pwd|secret|(?:api|access|secret|private|account|license)[_-]?key)`
+	passwordHints = "pass _pwd secret key"
+	tokenWords    = `(?:token|[_-]key|[_-]pat|credentials?|signature|\bsig)`
+	tokenHints    = "token key pat credential sig"
+)
+
+var rules = []rule{
+	newRule("private", `(?s)(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z))`),
+	newRule("://", `://[^\s/:@]*:([^\s/$][^\s/]*)@`),
+	newRule("hooks", `(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]+)`),
+	newRule("authorization", `(?i)authorization["']?: *["']?\w+ +([\w.~+/=-]+)`),
+	newRule(passwordHints, `(?i)`+passwordWords+gives+value),
+	newRule(passwordHints, `(?i)(?:^|\s)-[\w-]*`+passwordWords+takes+value),
+	newRule(tokenHints, `(?i)`+tokenWords+gives+longValue),
+	newRule(tokenHints, `(?i)(?:^|\s)-[\w-]*`+tokenWords+takes+longValue),
+	newRule("wandb", `wandb login(?: +--\w+)* +`+longValue),
+	newRule("wandb", `wandb\.login\(\s*(?:key\s*=\s*)?`+longValue),
+	newRule("sshpass login", `(?:sshpass|(?:docker|podman|apptainer|singularity) [^\n]*\blogin\b[^\n]*?) -p *`+value),
+	newRule("mysql", `mysql\w* (?:[^\n]*? )?-p`+value),
+	newRule("curl", `curl (?:[^\n]*? )?(?:-u|--user)[ =]*["']?[^\s:]+:([^\s"'$]+)`),
+	newRule("mail-user", `--mail-user[ =]+`+value),
+	// Tokens that their issuers mark: Hugging Face, GitHub, GitLab, OpenAI and Anthropic, Slack, NGC, AWS, Google; and JWTs.
+	newRule("hf_ ghp_ gho_ ghs_ ghu_ github_pat_ glpat- sk- xox nvapi- akia asia aiza eyj",
+		`\b(hf_[A-Za-z0-9]{30,}|gh[posu]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|sk-[\w-]{30,}|xox[abprs]-[\w-]{10,}|nvapi-[\w-]{30,}|`+
+			`A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)`),
+}
+
+// Secrets replaces what looks like a password, token or private key in a script
+// or a command line. Applied again it changes nothing. It goes by names and known
+// formats, so a bare secret with no such sign is not found.
+func Secrets(text string) string {
+	lower := strings.ToLower(text)
+	for _, r := range rules {
+		if !slices.ContainsFunc(r.hints, func(hint string) bool { return strings.Contains(lower, hint) }) {
+			continue
+		}
+		var out strings.Builder
+		kept := 0
+		for _, match := range r.pattern.FindAllStringSubmatchIndex(text, -1) {
+			from, until := match[len(match)-2], match[len(match)-1]
+			if quote := text[from]; quote == '"' || quote == '\'' {
+				from, until = from+1, until-1
+			}
+			out.WriteString(text[kept:from] + Mark)
+			kept = until
+		}
+		text = out.String() + text[kept:]
+	}
+	return text
+}
