@@ -38,16 +38,22 @@ type Store func(ctx context.Context, client *kgo.Client, batch []*kgo.Record) er
 
 // Run feeds store until ctx ends, and retries whatever fails. The first batch is empty.
 func (f Feed) Run(ctx context.Context, store Store, options ...kgo.Opt) error {
-	reading, storing := f.Board.Add("sink "+f.Name+", reading"), f.Board.Add("sink "+f.Name)
 	with, labels := promauto.With(f.Registry), prometheus.Labels{"sink": f.Name}
-	stored := with.NewCounter(prometheus.CounterOpts{Name: "gpucast_sink_records_total", Help: "Records that a sink has handled.", ConstLabels: labels})
-	failures := with.NewCounter(prometheus.CounterOpts{Name: "gpucast_sink_failures_total", Help: "Batches that had to be tried again.", ConstLabels: labels})
+	counter := func(name, help string) prometheus.Counter {
+		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help, ConstLabels: labels})
+	}
+	storing, in := f.Board.Add("sink "+f.Name), reader{
+		Feed: f, check: f.Board.Add("sink " + f.Name + ", reading"), next: map[int32]int64{},
+		expired: counter("gpucast_sink_expired_total", "Offsets that Kafka deleted before the sink had read them."),
+	}
+	stored := counter("gpucast_sink_records_total", "Records that a sink has handled.")
+	failures := counter("gpucast_sink_failures_total", "Batches that had to be tried again.")
 	lag := with.NewGauge(prometheus.GaugeOpts{Name: "gpucast_sink_lag_seconds", Help: "Age of the batch that a sink is storing; 0 when it is idle.", ConstLabels: labels})
 
 	graceCtx, cancel := kafkaconn.WithGrace(ctx)
 	defer cancel()
 	options = append(options, kgo.AutoCommitMarks(), kgo.AutoCommitInterval(commitEvery), kgo.FetchMaxBytes(maxBatchBytes/2), kgo.FetchMaxWait(time.Second),
-		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { reading.Set(nil) }))
+		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { in.check.Set(nil) }))
 	if f.Linger > 0 {
 		options = append(options, kgo.FetchMinBytes(256<<10), kgo.FetchMaxWait(f.Linger/2))
 	}
@@ -76,28 +82,7 @@ func (f Feed) Run(ctx context.Context, store Store, options ...kgo.Opt) error {
 		client.MarkCommitRecords(batch...)
 		stored.Add(float64(len(data)))
 		lag.Set(0)
-		batch, data = f.gather(ctx, client, reading)
+		batch, data = in.gather(ctx, client)
 	}
 	return nil
-}
-
-// gather waits for records. It returns them all, and those that are not transaction markers.
-func (f Feed) gather(ctx context.Context, client *kgo.Client, check *health.Check) (batch, data []*kgo.Record) {
-	// Coming back now and then lets an idle sink notice that its store is down, or up again.
-	ctx, cancel := context.WithTimeout(ctx, max(f.Linger, time.Second))
-	defer cancel()
-	for size := 0; size < maxBatchBytes && ctx.Err() == nil && (f.Linger > 0 || len(batch) == 0); {
-		fetches := client.PollFetches(ctx)
-		if err := fetches.Err(); err != nil && ctx.Err() == nil {
-			check.Set(f.Conn.Explain(err))
-		} else if !fetches.Empty() {
-			check.Set(nil)
-		}
-		for r := range fetches.RecordsAll() {
-			if batch = append(batch, r); !r.Attrs.IsControl() {
-				data, size = append(data, r), size+len(r.Value)
-			}
-		}
-	}
-	return batch, data
 }
