@@ -7,8 +7,10 @@ GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
 .PHONY: build demo test test-integration test-faults stack stack-down bench bench-stack lint vet generate check-generated
 
+# With the immediate binding that hardened toolchains default to, the agent would not start without NVIDIA's driver.
 build:
-	go build -o bin/gpucast ./cmd/gpucast
+	go build -o bin/ ./cmd/gpucast
+	go build -o bin/ -ldflags=-extldflags=-Wl,-z,lazy ./cmd/gpucast-agent
 
 demo:
 	go run ./cmd/gpucast demo
@@ -20,16 +22,19 @@ test:
 INTEGRATION := go test -count=1 -tags integration ./tests
 FAULTS := 210
 SEED := 1
+BROKERS := 1
 
 test-integration:
 	deploy/stack/install.sh
 	$(INTEGRATION) -timeout 20m
 
 test-faults:
-	$(INTEGRATION) -timeout 0 -v -run '^TestFaults$$' -faults $(FAULTS) -seed $(SEED)
+	deploy/stack/install.sh
+	$(INTEGRATION) -timeout 0 -v -run '^TestFaults$$' -faults $(FAULTS) -seed $(SEED) -brokers $(BROKERS)
 
 bench-stack:
-	$(INTEGRATION) -timeout 0 -run '^$$' -bench 'Submission|Death|Compose' -benchtime 1x
+	deploy/stack/install.sh
+	$(INTEGRATION) -timeout 0 -run '^$$' -bench 'Submission|Death|Compose|Agent' -benchtime 1x
 
 stack:
 	@deploy/stack/stack.sh up

@@ -178,8 +178,8 @@ type JobEvent struct {
 	FromNode bool `protobuf:"varint,2,opt,name=from_node,json=fromNode,proto3" json:"from_node,omitempty"`
 	// No samples will come, so the labels are final as soon as the attempt ends.
 	Unsampled bool `protobuf:"varint,3,opt,name=unsampled,proto3" json:"unsampled,omitempty"`
-	// Set by an import, which cannot see past this time. Unless another source
-	// knows more, an attempt with no end claims nothing after it.
+	// Set by a source that may never see the end: an import, or a node's agent.
+	// Unless another source knows more, an attempt with no end claims nothing after it.
 	KnownUntilMs *int64 `protobuf:"varint,4,opt,name=known_until_ms,json=knownUntilMs,proto3,oneof" json:"known_until_ms,omitempty"`
 	// Of the key that made the user's pseudonym. Empty with a real name.
 	KeyFingerprint string `protobuf:"bytes,5,opt,name=key_fingerprint,json=keyFingerprint,proto3" json:"key_fingerprint,omitempty"`
@@ -252,7 +252,8 @@ func (x *JobEvent) GetKeyFingerprint() string {
 	return ""
 }
 
-// Node is one machine's inventory. A later one replaces an earlier one.
+// Node is one machine's inventory. A later one replaces an earlier one, except
+// that the scheduler's and the node's own complete each other.
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -263,7 +264,9 @@ type Node struct {
 	// A GPU's position here is its index in placements.
 	Gpus []*Gpu `protobuf:"bytes,5,rep,name=gpus,proto3" json:"gpus,omitempty"`
 	// Down or draining.
-	Unavailable   bool `protobuf:"varint,6,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
+	Unavailable bool `protobuf:"varint,6,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
+	// Made by the node's agent, which knows the GPUs but not what the scheduler offers.
+	FromNode      bool `protobuf:"varint,7,opt,name=from_node,json=fromNode,proto3" json:"from_node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -340,6 +343,13 @@ func (x *Node) GetUnavailable() bool {
 	return false
 }
 
+func (x *Node) GetFromNode() bool {
+	if x != nil {
+		return x.FromNode
+	}
+	return false
+}
+
 // Gpu is one device.
 type Gpu struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -347,6 +357,12 @@ type Gpu struct {
 	Model string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
 	// Total memory less the driver's reservation.
 	CapacityBytes *int64 `protobuf:"varint,3,opt,name=capacity_bytes,json=capacityBytes,proto3,oneof" json:"capacity_bytes,omitempty"`
+	// Set for a MIG slice.
+	ParentUuid string `protobuf:"bytes,4,opt,name=parent_uuid,json=parentUuid,proto3" json:"parent_uuid,omitempty"`
+	// A card in MIG mode. Its memory and processes are reported with its slices.
+	Sliced bool `protobuf:"varint,5,opt,name=sliced,proto3" json:"sliced,omitempty"`
+	// Only in an inventory.
+	Wiring        *Wiring `protobuf:"bytes,6,opt,name=wiring,proto3" json:"wiring,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -402,6 +418,107 @@ func (x *Gpu) GetCapacityBytes() int64 {
 	return 0
 }
 
+func (x *Gpu) GetParentUuid() string {
+	if x != nil {
+		return x.ParentUuid
+	}
+	return ""
+}
+
+func (x *Gpu) GetSliced() bool {
+	if x != nil {
+		return x.Sliced
+	}
+	return false
+}
+
+func (x *Gpu) GetWiring() *Wiring {
+	if x != nil {
+		return x.Wiring
+	}
+	return nil
+}
+
+// Wiring is how a card is attached. Two that share more bridges are closer.
+type Wiring struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The number of its device file.
+	Minor      *int32 `protobuf:"varint,1,opt,name=minor,proto3,oneof" json:"minor,omitempty"`
+	PciAddress string `protobuf:"bytes,2,opt,name=pci_address,json=pciAddress,proto3" json:"pci_address,omitempty"`
+	// From the root complex down.
+	PciBridges []string `protobuf:"bytes,3,rep,name=pci_bridges,json=pciBridges,proto3" json:"pci_bridges,omitempty"`
+	NumaNode   *int32   `protobuf:"varint,4,opt,name=numa_node,json=numaNode,proto3,oneof" json:"numa_node,omitempty"`
+	// For each active NVLink, the PCI address of the GPU or switch at its far end, or "".
+	NvlinkPeers   []string `protobuf:"bytes,5,rep,name=nvlink_peers,json=nvlinkPeers,proto3" json:"nvlink_peers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Wiring) Reset() {
+	*x = Wiring{}
+	mi := &file_schemas_events_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Wiring) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Wiring) ProtoMessage() {}
+
+func (x *Wiring) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_events_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Wiring.ProtoReflect.Descriptor instead.
+func (*Wiring) Descriptor() ([]byte, []int) {
+	return file_schemas_events_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Wiring) GetMinor() int32 {
+	if x != nil && x.Minor != nil {
+		return *x.Minor
+	}
+	return 0
+}
+
+func (x *Wiring) GetPciAddress() string {
+	if x != nil {
+		return x.PciAddress
+	}
+	return ""
+}
+
+func (x *Wiring) GetPciBridges() []string {
+	if x != nil {
+		return x.PciBridges
+	}
+	return nil
+}
+
+func (x *Wiring) GetNumaNode() int32 {
+	if x != nil && x.NumaNode != nil {
+		return *x.NumaNode
+	}
+	return 0
+}
+
+func (x *Wiring) GetNvlinkPeers() []string {
+	if x != nil {
+		return x.NvlinkPeers
+	}
+	return nil
+}
+
 // Sample is what a node measured in the interval that ends at the record's time.
 type Sample struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -415,7 +532,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_schemas_events_proto_msgTypes[5]
+	mi := &file_schemas_events_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -427,7 +544,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[5]
+	mi := &file_schemas_events_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -440,7 +557,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{5}
+	return file_schemas_events_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Sample) GetNode() string {
@@ -477,14 +594,27 @@ type GpuSample struct {
 	Gpu       *Gpu                   `protobuf:"bytes,1,opt,name=gpu,proto3" json:"gpu,omitempty"`
 	UsedBytes *int64                 `protobuf:"varint,2,opt,name=used_bytes,json=usedBytes,proto3,oneof" json:"used_bytes,omitempty"`
 	// Utilisation, 0 to 1.
-	Busy          *float64 `protobuf:"fixed64,3,opt,name=busy,proto3,oneof" json:"busy,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Busy *float64 `protobuf:"fixed64,3,opt,name=busy,proto3,oneof" json:"busy,omitempty"`
+	// The peak of what no job accounts for.
+	UnattributedBytes *int64 `protobuf:"varint,4,opt,name=unattributed_bytes,json=unattributedBytes,proto3,oneof" json:"unattributed_bytes,omitempty"`
+	// Empty, or why its last poll gave nothing: "unresponsive", "lost" or "failed".
+	Status string `protobuf:"bytes,5,opt,name=status,proto3" json:"status,omitempty"`
+	Xids   []*Xid `protobuf:"bytes,6,rep,name=xids,proto3" json:"xids,omitempty"`
+	// The rest are read at the interval's end.
+	PowerWatts         *float64 `protobuf:"fixed64,7,opt,name=power_watts,json=powerWatts,proto3,oneof" json:"power_watts,omitempty"`
+	TemperatureCelsius *float64 `protobuf:"fixed64,8,opt,name=temperature_celsius,json=temperatureCelsius,proto3,oneof" json:"temperature_celsius,omitempty"`
+	// NVML's mask of reasons for a lowered clock.
+	ClockReasons *uint64 `protobuf:"varint,9,opt,name=clock_reasons,json=clockReasons,proto3,oneof" json:"clock_reasons,omitempty"`
+	// Errors since the driver was loaded.
+	EccCorrected   *int64 `protobuf:"varint,10,opt,name=ecc_corrected,json=eccCorrected,proto3,oneof" json:"ecc_corrected,omitempty"`
+	EccUncorrected *int64 `protobuf:"varint,11,opt,name=ecc_uncorrected,json=eccUncorrected,proto3,oneof" json:"ecc_uncorrected,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *GpuSample) Reset() {
 	*x = GpuSample{}
-	mi := &file_schemas_events_proto_msgTypes[6]
+	mi := &file_schemas_events_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -496,7 +626,7 @@ func (x *GpuSample) String() string {
 func (*GpuSample) ProtoMessage() {}
 
 func (x *GpuSample) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[6]
+	mi := &file_schemas_events_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -509,7 +639,7 @@ func (x *GpuSample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GpuSample.ProtoReflect.Descriptor instead.
 func (*GpuSample) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{6}
+	return file_schemas_events_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GpuSample) GetGpu() *Gpu {
@@ -533,6 +663,115 @@ func (x *GpuSample) GetBusy() float64 {
 	return 0
 }
 
+func (x *GpuSample) GetUnattributedBytes() int64 {
+	if x != nil && x.UnattributedBytes != nil {
+		return *x.UnattributedBytes
+	}
+	return 0
+}
+
+func (x *GpuSample) GetStatus() string {
+	if x != nil {
+		return x.Status
+	}
+	return ""
+}
+
+func (x *GpuSample) GetXids() []*Xid {
+	if x != nil {
+		return x.Xids
+	}
+	return nil
+}
+
+func (x *GpuSample) GetPowerWatts() float64 {
+	if x != nil && x.PowerWatts != nil {
+		return *x.PowerWatts
+	}
+	return 0
+}
+
+func (x *GpuSample) GetTemperatureCelsius() float64 {
+	if x != nil && x.TemperatureCelsius != nil {
+		return *x.TemperatureCelsius
+	}
+	return 0
+}
+
+func (x *GpuSample) GetClockReasons() uint64 {
+	if x != nil && x.ClockReasons != nil {
+		return *x.ClockReasons
+	}
+	return 0
+}
+
+func (x *GpuSample) GetEccCorrected() int64 {
+	if x != nil && x.EccCorrected != nil {
+		return *x.EccCorrected
+	}
+	return 0
+}
+
+func (x *GpuSample) GetEccUncorrected() int64 {
+	if x != nil && x.EccUncorrected != nil {
+		return *x.EccUncorrected
+	}
+	return 0
+}
+
+// Xid is one error report of the driver's.
+type Xid struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TimeMs        int64                  `protobuf:"varint,1,opt,name=time_ms,json=timeMs,proto3" json:"time_ms,omitempty"`
+	Code          int32                  `protobuf:"varint,2,opt,name=code,proto3" json:"code,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Xid) Reset() {
+	*x = Xid{}
+	mi := &file_schemas_events_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Xid) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Xid) ProtoMessage() {}
+
+func (x *Xid) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_events_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Xid.ProtoReflect.Descriptor instead.
+func (*Xid) Descriptor() ([]byte, []int) {
+	return file_schemas_events_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Xid) GetTimeMs() int64 {
+	if x != nil {
+		return x.TimeMs
+	}
+	return 0
+}
+
+func (x *Xid) GetCode() int32 {
+	if x != nil {
+		return x.Code
+	}
+	return 0
+}
+
 // JobSample is one job's use of a node.
 type JobSample struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -551,7 +790,7 @@ type JobSample struct {
 
 func (x *JobSample) Reset() {
 	*x = JobSample{}
-	mi := &file_schemas_events_proto_msgTypes[7]
+	mi := &file_schemas_events_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -563,7 +802,7 @@ func (x *JobSample) String() string {
 func (*JobSample) ProtoMessage() {}
 
 func (x *JobSample) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[7]
+	mi := &file_schemas_events_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -576,7 +815,7 @@ func (x *JobSample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobSample.ProtoReflect.Descriptor instead.
 func (*JobSample) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{7}
+	return file_schemas_events_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *JobSample) GetJobId() string {
@@ -616,16 +855,18 @@ func (x *JobSample) GetEnded() bool {
 
 // JobGpu is one job's memory on one GPU.
 type JobGpu struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Uuid          string                 `protobuf:"bytes,1,opt,name=uuid,proto3" json:"uuid,omitempty"`
-	VramBytes     *int64                 `protobuf:"varint,2,opt,name=vram_bytes,json=vramBytes,proto3,oneof" json:"vram_bytes,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Uuid      string                 `protobuf:"bytes,1,opt,name=uuid,proto3" json:"uuid,omitempty"`
+	VramBytes *int64                 `protobuf:"varint,2,opt,name=vram_bytes,json=vramBytes,proto3,oneof" json:"vram_bytes,omitempty"`
+	// The job seems to have taken a fixed share of the card, whatever it needs.
+	Preallocated  bool `protobuf:"varint,3,opt,name=preallocated,proto3" json:"preallocated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobGpu) Reset() {
 	*x = JobGpu{}
-	mi := &file_schemas_events_proto_msgTypes[8]
+	mi := &file_schemas_events_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +878,7 @@ func (x *JobGpu) String() string {
 func (*JobGpu) ProtoMessage() {}
 
 func (x *JobGpu) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[8]
+	mi := &file_schemas_events_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +891,7 @@ func (x *JobGpu) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobGpu.ProtoReflect.Descriptor instead.
 func (*JobGpu) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{8}
+	return file_schemas_events_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *JobGpu) GetUuid() string {
@@ -665,6 +906,13 @@ func (x *JobGpu) GetVramBytes() int64 {
 		return *x.VramBytes
 	}
 	return 0
+}
+
+func (x *JobGpu) GetPreallocated() bool {
+	if x != nil {
+		return x.Preallocated
+	}
+	return false
 }
 
 // JobUsage is one run of a job on one node so far. It is cumulative, so a
@@ -686,7 +934,7 @@ type JobUsage struct {
 
 func (x *JobUsage) Reset() {
 	*x = JobUsage{}
-	mi := &file_schemas_events_proto_msgTypes[9]
+	mi := &file_schemas_events_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -698,7 +946,7 @@ func (x *JobUsage) String() string {
 func (*JobUsage) ProtoMessage() {}
 
 func (x *JobUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[9]
+	mi := &file_schemas_events_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -711,7 +959,7 @@ func (x *JobUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobUsage.ProtoReflect.Descriptor instead.
 func (*JobUsage) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{9}
+	return file_schemas_events_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *JobUsage) GetJobId() string {
@@ -779,13 +1027,14 @@ type GpuUsage struct {
 	// shares with another is not measured for either.
 	BusyMs        float64 `protobuf:"fixed64,3,opt,name=busy_ms,json=busyMs,proto3" json:"busy_ms,omitempty"`
 	MeasuredMs    int64   `protobuf:"varint,4,opt,name=measured_ms,json=measuredMs,proto3" json:"measured_ms,omitempty"`
+	Preallocated  bool    `protobuf:"varint,5,opt,name=preallocated,proto3" json:"preallocated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GpuUsage) Reset() {
 	*x = GpuUsage{}
-	mi := &file_schemas_events_proto_msgTypes[10]
+	mi := &file_schemas_events_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -797,7 +1046,7 @@ func (x *GpuUsage) String() string {
 func (*GpuUsage) ProtoMessage() {}
 
 func (x *GpuUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[10]
+	mi := &file_schemas_events_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -810,7 +1059,7 @@ func (x *GpuUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GpuUsage.ProtoReflect.Descriptor instead.
 func (*GpuUsage) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{10}
+	return file_schemas_events_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GpuUsage) GetGpu() *Gpu {
@@ -841,6 +1090,13 @@ func (x *GpuUsage) GetMeasuredMs() int64 {
 	return 0
 }
 
+func (x *GpuUsage) GetPreallocated() bool {
+	if x != nil {
+		return x.Preallocated
+	}
+	return false
+}
+
 // NodeWindow sums up a node over a fixed window that ends at the record's time.
 type NodeWindow struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -855,7 +1111,7 @@ type NodeWindow struct {
 
 func (x *NodeWindow) Reset() {
 	*x = NodeWindow{}
-	mi := &file_schemas_events_proto_msgTypes[11]
+	mi := &file_schemas_events_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +1123,7 @@ func (x *NodeWindow) String() string {
 func (*NodeWindow) ProtoMessage() {}
 
 func (x *NodeWindow) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[11]
+	mi := &file_schemas_events_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +1136,7 @@ func (x *NodeWindow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeWindow.ProtoReflect.Descriptor instead.
 func (*NodeWindow) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{11}
+	return file_schemas_events_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NodeWindow) GetNode() string {
@@ -923,7 +1179,7 @@ type Series struct {
 
 func (x *Series) Reset() {
 	*x = Series{}
-	mi := &file_schemas_events_proto_msgTypes[12]
+	mi := &file_schemas_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -935,7 +1191,7 @@ func (x *Series) String() string {
 func (*Series) ProtoMessage() {}
 
 func (x *Series) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[12]
+	mi := &file_schemas_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -948,7 +1204,7 @@ func (x *Series) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Series.ProtoReflect.Descriptor instead.
 func (*Series) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{12}
+	return file_schemas_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Series) GetPartition() string {
@@ -976,7 +1232,7 @@ type DemandPoint struct {
 
 func (x *DemandPoint) Reset() {
 	*x = DemandPoint{}
-	mi := &file_schemas_events_proto_msgTypes[13]
+	mi := &file_schemas_events_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -988,7 +1244,7 @@ func (x *DemandPoint) String() string {
 func (*DemandPoint) ProtoMessage() {}
 
 func (x *DemandPoint) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[13]
+	mi := &file_schemas_events_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1001,7 +1257,7 @@ func (x *DemandPoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandPoint.ProtoReflect.Descriptor instead.
 func (*DemandPoint) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{13}
+	return file_schemas_events_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DemandPoint) GetSeries() *Series {
@@ -1031,7 +1287,7 @@ type Query struct {
 
 func (x *Query) Reset() {
 	*x = Query{}
-	mi := &file_schemas_events_proto_msgTypes[14]
+	mi := &file_schemas_events_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1043,7 +1299,7 @@ func (x *Query) String() string {
 func (*Query) ProtoMessage() {}
 
 func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[14]
+	mi := &file_schemas_events_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1056,7 +1312,7 @@ func (x *Query) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query.ProtoReflect.Descriptor instead.
 func (*Query) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{14}
+	return file_schemas_events_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Query) GetId() string {
@@ -1089,7 +1345,7 @@ type ImportEnd struct {
 
 func (x *ImportEnd) Reset() {
 	*x = ImportEnd{}
-	mi := &file_schemas_events_proto_msgTypes[15]
+	mi := &file_schemas_events_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1357,7 @@ func (x *ImportEnd) String() string {
 func (*ImportEnd) ProtoMessage() {}
 
 func (x *ImportEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[15]
+	mi := &file_schemas_events_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1370,7 @@ func (x *ImportEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportEnd.ProtoReflect.Descriptor instead.
 func (*ImportEnd) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{15}
+	return file_schemas_events_proto_rawDescGZIP(), []int{17}
 }
 
 // Resume is what an operator sends to its own stage, to go on with long work
@@ -1127,7 +1383,7 @@ type Resume struct {
 
 func (x *Resume) Reset() {
 	*x = Resume{}
-	mi := &file_schemas_events_proto_msgTypes[16]
+	mi := &file_schemas_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1395,7 @@ func (x *Resume) String() string {
 func (*Resume) ProtoMessage() {}
 
 func (x *Resume) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[16]
+	mi := &file_schemas_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1408,7 @@ func (x *Resume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resume.ProtoReflect.Descriptor instead.
 func (*Resume) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{16}
+	return file_schemas_events_proto_rawDescGZIP(), []int{18}
 }
 
 var File_schemas_events_proto protoreflect.FileDescriptor
@@ -1171,7 +1427,7 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\tunsampled\x18\x03 \x01(\bR\tunsampled\x12)\n" +
 	"\x0eknown_until_ms\x18\x04 \x01(\x03H\x00R\fknownUntilMs\x88\x01\x01\x12'\n" +
 	"\x0fkey_fingerprint\x18\x05 \x01(\tR\x0ekeyFingerprintB\x11\n" +
-	"\x0f_known_until_ms\"\xd3\x01\n" +
+	"\x0f_known_until_ms\"\xf0\x01\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -1180,28 +1436,63 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\x04cpus\x18\x03 \x01(\x01H\x00R\x04cpus\x88\x01\x01\x12 \n" +
 	"\tmem_bytes\x18\x04 \x01(\x03H\x01R\bmemBytes\x88\x01\x01\x12#\n" +
 	"\x04gpus\x18\x05 \x03(\v2\x0f.gpucast.v1.GpuR\x04gpus\x12 \n" +
-	"\vunavailable\x18\x06 \x01(\bR\vunavailableB\a\n" +
+	"\vunavailable\x18\x06 \x01(\bR\vunavailable\x12\x1b\n" +
+	"\tfrom_node\x18\a \x01(\bR\bfromNodeB\a\n" +
 	"\x05_cpusB\f\n" +
 	"\n" +
-	"_mem_bytes\"n\n" +
+	"_mem_bytes\"\xd3\x01\n" +
 	"\x03Gpu\x12\x12\n" +
 	"\x04uuid\x18\x01 \x01(\tR\x04uuid\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12*\n" +
-	"\x0ecapacity_bytes\x18\x03 \x01(\x03H\x00R\rcapacityBytes\x88\x01\x01B\x11\n" +
-	"\x0f_capacity_bytes\"\x93\x01\n" +
+	"\x0ecapacity_bytes\x18\x03 \x01(\x03H\x00R\rcapacityBytes\x88\x01\x01\x12\x1f\n" +
+	"\vparent_uuid\x18\x04 \x01(\tR\n" +
+	"parentUuid\x12\x16\n" +
+	"\x06sliced\x18\x05 \x01(\bR\x06sliced\x12*\n" +
+	"\x06wiring\x18\x06 \x01(\v2\x12.gpucast.v1.WiringR\x06wiringB\x11\n" +
+	"\x0f_capacity_bytes\"\xc2\x01\n" +
+	"\x06Wiring\x12\x19\n" +
+	"\x05minor\x18\x01 \x01(\x05H\x00R\x05minor\x88\x01\x01\x12\x1f\n" +
+	"\vpci_address\x18\x02 \x01(\tR\n" +
+	"pciAddress\x12\x1f\n" +
+	"\vpci_bridges\x18\x03 \x03(\tR\n" +
+	"pciBridges\x12 \n" +
+	"\tnuma_node\x18\x04 \x01(\x05H\x01R\bnumaNode\x88\x01\x01\x12!\n" +
+	"\fnvlink_peers\x18\x05 \x03(\tR\vnvlinkPeersB\b\n" +
+	"\x06_minorB\f\n" +
+	"\n" +
+	"_numa_node\"\x93\x01\n" +
 	"\x06Sample\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1f\n" +
 	"\vinterval_ms\x18\x02 \x01(\x03R\n" +
 	"intervalMs\x12)\n" +
 	"\x04gpus\x18\x03 \x03(\v2\x15.gpucast.v1.GpuSampleR\x04gpus\x12)\n" +
-	"\x04jobs\x18\x04 \x03(\v2\x15.gpucast.v1.JobSampleR\x04jobs\"\x83\x01\n" +
+	"\x04jobs\x18\x04 \x03(\v2\x15.gpucast.v1.JobSampleR\x04jobs\"\xc9\x04\n" +
 	"\tGpuSample\x12!\n" +
 	"\x03gpu\x18\x01 \x01(\v2\x0f.gpucast.v1.GpuR\x03gpu\x12\"\n" +
 	"\n" +
 	"used_bytes\x18\x02 \x01(\x03H\x00R\tusedBytes\x88\x01\x01\x12\x17\n" +
-	"\x04busy\x18\x03 \x01(\x01H\x01R\x04busy\x88\x01\x01B\r\n" +
+	"\x04busy\x18\x03 \x01(\x01H\x01R\x04busy\x88\x01\x01\x122\n" +
+	"\x12unattributed_bytes\x18\x04 \x01(\x03H\x02R\x11unattributedBytes\x88\x01\x01\x12\x16\n" +
+	"\x06status\x18\x05 \x01(\tR\x06status\x12#\n" +
+	"\x04xids\x18\x06 \x03(\v2\x0f.gpucast.v1.XidR\x04xids\x12$\n" +
+	"\vpower_watts\x18\a \x01(\x01H\x03R\n" +
+	"powerWatts\x88\x01\x01\x124\n" +
+	"\x13temperature_celsius\x18\b \x01(\x01H\x04R\x12temperatureCelsius\x88\x01\x01\x12(\n" +
+	"\rclock_reasons\x18\t \x01(\x04H\x05R\fclockReasons\x88\x01\x01\x12(\n" +
+	"\recc_corrected\x18\n" +
+	" \x01(\x03H\x06R\feccCorrected\x88\x01\x01\x12,\n" +
+	"\x0fecc_uncorrected\x18\v \x01(\x03H\aR\x0eeccUncorrected\x88\x01\x01B\r\n" +
 	"\v_used_bytesB\a\n" +
-	"\x05_busy\"\xbd\x01\n" +
+	"\x05_busyB\x15\n" +
+	"\x13_unattributed_bytesB\x0e\n" +
+	"\f_power_wattsB\x16\n" +
+	"\x14_temperature_celsiusB\x10\n" +
+	"\x0e_clock_reasonsB\x10\n" +
+	"\x0e_ecc_correctedB\x12\n" +
+	"\x10_ecc_uncorrected\"2\n" +
+	"\x03Xid\x12\x17\n" +
+	"\atime_ms\x18\x01 \x01(\x03R\x06timeMs\x12\x12\n" +
+	"\x04code\x18\x02 \x01(\x05R\x04code\"\xbd\x01\n" +
 	"\tJobSample\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x1e\n" +
 	"\bstart_ms\x18\x02 \x01(\x03H\x00R\astartMs\x88\x01\x01\x12 \n" +
@@ -1210,11 +1501,12 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\x05ended\x18\x05 \x01(\bR\x05endedB\v\n" +
 	"\t_start_msB\f\n" +
 	"\n" +
-	"_mem_bytes\"O\n" +
+	"_mem_bytes\"s\n" +
 	"\x06JobGpu\x12\x12\n" +
 	"\x04uuid\x18\x01 \x01(\tR\x04uuid\x12\"\n" +
 	"\n" +
-	"vram_bytes\x18\x02 \x01(\x03H\x00R\tvramBytes\x88\x01\x01B\r\n" +
+	"vram_bytes\x18\x02 \x01(\x03H\x00R\tvramBytes\x88\x01\x01\x12\"\n" +
+	"\fpreallocated\x18\x03 \x01(\bR\fpreallocatedB\r\n" +
 	"\v_vram_bytes\"\x80\x02\n" +
 	"\bJobUsage\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x12\n" +
@@ -1226,14 +1518,15 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\x0epeak_mem_bytes\x18\x06 \x01(\x03H\x00R\fpeakMemBytes\x88\x01\x01\x12(\n" +
 	"\x04gpus\x18\a \x03(\v2\x14.gpucast.v1.GpuUsageR\x04gpus\x12\x14\n" +
 	"\x05ended\x18\b \x01(\bR\x05endedB\x11\n" +
-	"\x0f_peak_mem_bytes\"\x9a\x01\n" +
+	"\x0f_peak_mem_bytes\"\xbe\x01\n" +
 	"\bGpuUsage\x12!\n" +
 	"\x03gpu\x18\x01 \x01(\v2\x0f.gpucast.v1.GpuR\x03gpu\x12\"\n" +
 	"\n" +
 	"peak_bytes\x18\x02 \x01(\x03H\x00R\tpeakBytes\x88\x01\x01\x12\x17\n" +
 	"\abusy_ms\x18\x03 \x01(\x01R\x06busyMs\x12\x1f\n" +
 	"\vmeasured_ms\x18\x04 \x01(\x03R\n" +
-	"measuredMsB\r\n" +
+	"measuredMs\x12\"\n" +
+	"\fpreallocated\x18\x05 \x01(\bR\fpreallocatedB\r\n" +
 	"\v_peak_bytes\"\x8d\x01\n" +
 	"\n" +
 	"NodeWindow\x12\x12\n" +
@@ -1274,7 +1567,7 @@ func file_schemas_events_proto_rawDescGZIP() []byte {
 }
 
 var file_schemas_events_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schemas_events_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_schemas_events_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_schemas_events_proto_goTypes = []any{
 	(Metric)(0),         // 0: gpucast.v1.Metric
 	(*Heartbeat)(nil),   // 1: gpucast.v1.Heartbeat
@@ -1282,39 +1575,43 @@ var file_schemas_events_proto_goTypes = []any{
 	(*JobEvent)(nil),    // 3: gpucast.v1.JobEvent
 	(*Node)(nil),        // 4: gpucast.v1.Node
 	(*Gpu)(nil),         // 5: gpucast.v1.Gpu
-	(*Sample)(nil),      // 6: gpucast.v1.Sample
-	(*GpuSample)(nil),   // 7: gpucast.v1.GpuSample
-	(*JobSample)(nil),   // 8: gpucast.v1.JobSample
-	(*JobGpu)(nil),      // 9: gpucast.v1.JobGpu
-	(*JobUsage)(nil),    // 10: gpucast.v1.JobUsage
-	(*GpuUsage)(nil),    // 11: gpucast.v1.GpuUsage
-	(*NodeWindow)(nil),  // 12: gpucast.v1.NodeWindow
-	(*Series)(nil),      // 13: gpucast.v1.Series
-	(*DemandPoint)(nil), // 14: gpucast.v1.DemandPoint
-	(*Query)(nil),       // 15: gpucast.v1.Query
-	(*ImportEnd)(nil),   // 16: gpucast.v1.ImportEnd
-	(*Resume)(nil),      // 17: gpucast.v1.Resume
-	(*Job)(nil),         // 18: gpucast.v1.Job
+	(*Wiring)(nil),      // 6: gpucast.v1.Wiring
+	(*Sample)(nil),      // 7: gpucast.v1.Sample
+	(*GpuSample)(nil),   // 8: gpucast.v1.GpuSample
+	(*Xid)(nil),         // 9: gpucast.v1.Xid
+	(*JobSample)(nil),   // 10: gpucast.v1.JobSample
+	(*JobGpu)(nil),      // 11: gpucast.v1.JobGpu
+	(*JobUsage)(nil),    // 12: gpucast.v1.JobUsage
+	(*GpuUsage)(nil),    // 13: gpucast.v1.GpuUsage
+	(*NodeWindow)(nil),  // 14: gpucast.v1.NodeWindow
+	(*Series)(nil),      // 15: gpucast.v1.Series
+	(*DemandPoint)(nil), // 16: gpucast.v1.DemandPoint
+	(*Query)(nil),       // 17: gpucast.v1.Query
+	(*ImportEnd)(nil),   // 18: gpucast.v1.ImportEnd
+	(*Resume)(nil),      // 19: gpucast.v1.Resume
+	(*Job)(nil),         // 20: gpucast.v1.Job
 }
 var file_schemas_events_proto_depIdxs = []int32{
-	18, // 0: gpucast.v1.JobEvent.job:type_name -> gpucast.v1.Job
+	20, // 0: gpucast.v1.JobEvent.job:type_name -> gpucast.v1.Job
 	5,  // 1: gpucast.v1.Node.gpus:type_name -> gpucast.v1.Gpu
-	7,  // 2: gpucast.v1.Sample.gpus:type_name -> gpucast.v1.GpuSample
-	8,  // 3: gpucast.v1.Sample.jobs:type_name -> gpucast.v1.JobSample
-	5,  // 4: gpucast.v1.GpuSample.gpu:type_name -> gpucast.v1.Gpu
-	9,  // 5: gpucast.v1.JobSample.gpus:type_name -> gpucast.v1.JobGpu
-	11, // 6: gpucast.v1.JobUsage.gpus:type_name -> gpucast.v1.GpuUsage
-	5,  // 7: gpucast.v1.GpuUsage.gpu:type_name -> gpucast.v1.Gpu
-	11, // 8: gpucast.v1.NodeWindow.gpus:type_name -> gpucast.v1.GpuUsage
-	10, // 9: gpucast.v1.NodeWindow.jobs:type_name -> gpucast.v1.JobUsage
-	0,  // 10: gpucast.v1.Series.metric:type_name -> gpucast.v1.Metric
-	13, // 11: gpucast.v1.DemandPoint.series:type_name -> gpucast.v1.Series
-	18, // 12: gpucast.v1.Query.job:type_name -> gpucast.v1.Job
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	6,  // 2: gpucast.v1.Gpu.wiring:type_name -> gpucast.v1.Wiring
+	8,  // 3: gpucast.v1.Sample.gpus:type_name -> gpucast.v1.GpuSample
+	10, // 4: gpucast.v1.Sample.jobs:type_name -> gpucast.v1.JobSample
+	5,  // 5: gpucast.v1.GpuSample.gpu:type_name -> gpucast.v1.Gpu
+	9,  // 6: gpucast.v1.GpuSample.xids:type_name -> gpucast.v1.Xid
+	11, // 7: gpucast.v1.JobSample.gpus:type_name -> gpucast.v1.JobGpu
+	13, // 8: gpucast.v1.JobUsage.gpus:type_name -> gpucast.v1.GpuUsage
+	5,  // 9: gpucast.v1.GpuUsage.gpu:type_name -> gpucast.v1.Gpu
+	13, // 10: gpucast.v1.NodeWindow.gpus:type_name -> gpucast.v1.GpuUsage
+	12, // 11: gpucast.v1.NodeWindow.jobs:type_name -> gpucast.v1.JobUsage
+	0,  // 12: gpucast.v1.Series.metric:type_name -> gpucast.v1.Metric
+	15, // 13: gpucast.v1.DemandPoint.series:type_name -> gpucast.v1.Series
+	20, // 14: gpucast.v1.Query.job:type_name -> gpucast.v1.Job
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_schemas_events_proto_init() }
@@ -1326,19 +1623,20 @@ func file_schemas_events_proto_init() {
 	file_schemas_events_proto_msgTypes[2].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[3].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[4].OneofWrappers = []any{}
-	file_schemas_events_proto_msgTypes[6].OneofWrappers = []any{}
+	file_schemas_events_proto_msgTypes[5].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[7].OneofWrappers = []any{}
-	file_schemas_events_proto_msgTypes[8].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[9].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[10].OneofWrappers = []any{}
-	file_schemas_events_proto_msgTypes[14].OneofWrappers = []any{}
+	file_schemas_events_proto_msgTypes[11].OneofWrappers = []any{}
+	file_schemas_events_proto_msgTypes[12].OneofWrappers = []any{}
+	file_schemas_events_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_events_proto_rawDesc), len(file_schemas_events_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -392,7 +392,9 @@ type Peak struct {
 	Source          string `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
 	MayIncludeCache bool   `protobuf:"varint,3,opt,name=may_include_cache,json=mayIncludeCache,proto3" json:"may_include_cache,omitempty"`
 	// The share of the attempt that was sampled, 0 to 1. Unset for accounting figures.
-	Coverage      *float64 `protobuf:"fixed64,4,opt,name=coverage,proto3,oneof" json:"coverage,omitempty"`
+	Coverage *float64 `protobuf:"fixed64,4,opt,name=coverage,proto3,oneof" json:"coverage,omitempty"`
+	// A framework took a fixed share of the card, so this is only an upper bound.
+	Preallocated  bool `protobuf:"varint,5,opt,name=preallocated,proto3" json:"preallocated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -453,6 +455,13 @@ func (x *Peak) GetCoverage() float64 {
 		return *x.Coverage
 	}
 	return 0
+}
+
+func (x *Peak) GetPreallocated() bool {
+	if x != nil {
+		return x.Preallocated
+	}
+	return false
 }
 
 var File_schemas_job_proto protoreflect.FileDescriptor
@@ -525,12 +534,13 @@ const file_schemas_job_proto_rawDesc = "" +
 	"\x13_gpu_capacity_bytesB\x0e\n" +
 	"\f_array_tasksB\x0e\n" +
 	"\f_array_limitB\v\n" +
-	"\t_gpu_busy\"\x8e\x01\n" +
+	"\t_gpu_busy\"\xb2\x01\n" +
 	"\x04Peak\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x03R\x05bytes\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12*\n" +
 	"\x11may_include_cache\x18\x03 \x01(\bR\x0fmayIncludeCache\x12\x1f\n" +
-	"\bcoverage\x18\x04 \x01(\x01H\x00R\bcoverage\x88\x01\x01B\v\n" +
+	"\bcoverage\x18\x04 \x01(\x01H\x00R\bcoverage\x88\x01\x01\x12\"\n" +
+	"\fpreallocated\x18\x05 \x01(\bR\fpreallocatedB\v\n" +
 	"\t_coverageB\x11Z\x0fgpucast/schemasb\x06proto3"
 
 var (

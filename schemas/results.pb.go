@@ -148,7 +148,7 @@ type Attempt struct {
 	Phase    Phase                  `protobuf:"varint,4,opt,name=phase,proto3,enum=gpucast.v1.Phase" json:"phase,omitempty"`
 	// The previous revision's phase.
 	PreviousPhase Phase `protobuf:"varint,5,opt,name=previous_phase,json=previousPhase,proto3,enum=gpucast.v1.Phase" json:"previous_phase,omitempty"`
-	// Set while the attempt has no end and only imports have seen it.
+	// Set while the attempt has no end and no scheduler is watching it.
 	KnownUntilMs  *int64 `protobuf:"varint,6,opt,name=known_until_ms,json=knownUntilMs,proto3,oneof" json:"known_until_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

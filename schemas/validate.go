@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
+
+	"google.golang.org/protobuf/proto"
 )
 
 // Limits on what a record may hold. They keep every state value under its size
@@ -15,10 +18,12 @@ const (
 	MaxScriptBytes       = 64 << 10
 	MaxJobNodes          = 16_384
 	MaxNodeGPUs          = 256
+	MaxXids              = 64
 
 	maxTextBytes     = 4096
 	maxNameBytes     = 255
 	maxNodeListBytes = 128 << 10
+	maxWiringBytes   = 1024
 	maxListLength    = 256
 	maxNodeJobs      = 4096
 	maxCount         = 10_000_000
@@ -141,7 +146,19 @@ func (g *Gpu) validate() error {
 		return errors.New("a reading names no GPU")
 	}
 	return cmp.Or(checkLength("GPU uuid", len(g.Uuid), maxNameBytes), checkLength("GPU model", len(g.Model), maxNameBytes),
-		checkRange("GPU capacity", g.CapacityBytes, 1, maxBytes))
+		checkRange("GPU capacity", g.CapacityBytes, 1, maxBytes), checkLength("GPU's parent", len(g.ParentUuid), maxNameBytes),
+		checkLength("GPU's wiring", proto.Size(g.Wiring), maxWiringBytes))
+}
+
+func (g *GpuSample) validate() error {
+	err := cmp.Or(g.Gpu.validate(), checkName("GPU uuid", g.Gpu.GetUuid()), checkLength("GPU status", len(g.Status), maxNameBytes),
+		checkRange("used memory", g.UsedBytes, 0, maxBytes), checkRange("unattributed memory", g.UnattributedBytes, 0, maxBytes),
+		checkRange("utilisation", g.Busy, 0, 1), checkRange("power", g.PowerWatts, 0, math.MaxUint32),
+		checkRange("temperature", g.TemperatureCelsius, 0, math.MaxUint32), checkLength("the list of Xids", len(g.Xids), MaxXids))
+	for _, xid := range g.Xids {
+		err = cmp.Or(err, checkTime("an Xid's time", &xid.TimeMs))
+	}
+	return err
 }
 
 // Validate checks that the sample's readings are possible.
@@ -149,8 +166,7 @@ func (s *Sample) Validate() error {
 	err := cmp.Or(checkName("node", s.Node), checkRange("interval_ms", &s.IntervalMs, 1, DayMs),
 		checkLength("the list of GPUs", len(s.Gpus), MaxNodeGPUs), checkLength("the list of jobs", len(s.Jobs), maxNodeJobs))
 	for _, g := range s.Gpus {
-		err = cmp.Or(err, g.Gpu.validate(), checkName("GPU uuid", g.Gpu.GetUuid()),
-			checkRange("used memory", g.UsedBytes, 0, maxBytes), checkRange("utilisation", g.Busy, 0, 1))
+		err = cmp.Or(err, g.validate())
 	}
 	for _, j := range s.Jobs {
 		err = cmp.Or(err, checkName("job id", j.JobId), checkTime("job start", j.StartMs), checkRange("job memory", j.MemBytes, 0, maxBytes),

@@ -315,7 +315,7 @@ func TestFaultsCatchAPlantedOne(t *testing.T) {
 		t.Fatalf("%s no longer has the line to plant the fault in", path)
 	}
 	d := newDeployment(t)
-	d.binary = build("faulty", map[string]string{path: strings.Replace(source, line, `if !bytes.Contains([]byte(key), []byte("jobs.attempts")) {`+line+"}", 1)})
+	d.binary = build("faulty", "gpucast", map[string]string{path: strings.Replace(source, line, `if !bytes.Contains([]byte(key), []byte("jobs.attempts")) {`+line+"}", 1)})
 	tr := newTrial(d, 1, 1)
 	for len(tr.workers) > 0 {
 		tr.take().kill()

@@ -5,6 +5,7 @@ package tests
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -19,6 +20,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"gpucast/internal/kafkaconn"
 	"gpucast/internal/kafkatest"
 )
@@ -29,13 +32,15 @@ var (
 	theStack   stack
 	startStack = sync.OnceValue(theStack.up)
 	sites      atomic.Int32
+
+	brokerCount = flag.Int("brokers", 1, "how many brokers the stack has; more than one is only for TestFaults")
 )
 
 func TestMain(m *testing.M) {
 	workDir = must(os.MkdirTemp("", "gpucast-test-"))
 	cleanUp := func() {
-		if theStack.env != nil {
-			check(theStack.do("down"))
+		for broker := range theStack.envs {
+			check(theStack.do(broker, "down"))
 		}
 		check(os.RemoveAll(workDir))
 	}
@@ -51,7 +56,10 @@ func TestMain(m *testing.M) {
 }
 
 type stack struct {
-	env []string
+	// envs has stack.sh's settings for each broker. The first also has ClickHouse.
+	envs [][]string
+	// crashes counts those of brokers, which take turns.
+	crashes int
 	// Addresses. mutualTLS and sasl are Kafka's other listeners.
 	kafka, mutualTLS, sasl, clickhouse, http string
 	certificates                             string
@@ -72,23 +80,47 @@ func freeAddresses(n int) []string {
 }
 
 func (s *stack) up() error {
-	free := freeAddresses(6)
-	controller := free[5]
-	s.kafka, s.mutualTLS, s.sasl, s.clickhouse, s.http = free[0], free[1], free[2], free[3], free[4]
+	free := freeAddresses(4 + 2**brokerCount)
+	controllers, brokers := free[4:4+*brokerCount], free[4+*brokerCount:]
+	s.kafka, s.mutualTLS, s.sasl, s.clickhouse, s.http = brokers[0], free[0], free[1], free[2], free[3]
 	s.certificates = filepath.Join(workDir, "certificates")
 	writeCertificates(s.certificates)
 	port := func(address string) string { return strings.TrimPrefix(address, "127.0.0.1:") }
-	s.env = []string{
-		// The stack ends with this process, even if that panics.
-		fmt.Sprint("STACK_OWNER=", os.Getpid()),
-		"STACK_DIR=" + filepath.Join(workDir, "stack"), "STACK_KAFKA_PORT=" + port(s.kafka), "STACK_CONTROLLER_PORT=" + port(controller),
-		"STACK_CLICKHOUSE_PORT=" + port(s.clickhouse), "STACK_HTTP_PORT=" + port(s.http),
-		"STACK_CLICKHOUSE_USERS=<ann><password>" + testPassword + "</password><networks><ip>127.0.0.1</ip></networks><profile>default</profile></ann>",
-		fmt.Sprintf(`STACK_KAFKA_SETTINGS=group.min.session.timeout.ms=1000
+	var voters []string
+	for i, controller := range controllers {
+		voters = append(voters, fmt.Sprint(i+1, "@", controller))
+	}
+	var starts errgroup.Group
+	s.envs = make([][]string, len(brokers))
+	for i, broker := range brokers {
+		settings, args := fmt.Sprintf(brokerSettings, i+1, strings.Join(voters, ","), len(brokers), min(2, len(brokers))), []string{"start", "kafka"}
+		if i == 0 {
+			settings, args = settings+fmt.Sprintf(secureSettings, broker, controllers[0], s.mutualTLS, s.sasl, s.certificates, "org.apache.kafka.common.security", testPassword), []string{"up"}
+		}
+		s.envs[i] = []string{
+			// The stack ends with this process, even if that panics.
+			fmt.Sprint("STACK_OWNER=", os.Getpid()),
+			fmt.Sprint("STACK_DIR=", workDir, "/stack", i), "STACK_KAFKA_PORT=" + port(broker), "STACK_CONTROLLER_PORT=" + port(controllers[i]),
+			"STACK_CLICKHOUSE_PORT=" + port(s.clickhouse), "STACK_HTTP_PORT=" + port(s.http), "STACK_KAFKA_SETTINGS=" + settings,
+			"STACK_CLICKHOUSE_USERS=<ann><password>" + testPassword + "</password><networks><ip>127.0.0.1</ip></networks><profile>default</profile></ann>",
+		}
+		starts.Go(func() error { return s.do(i, args...) })
+	}
+	return starts.Wait()
+}
+
+const brokerSettings = `node.id=%d
+controller.quorum.voters=%s
+offsets.topic.replication.factor=%d
+transaction.state.log.replication.factor=%[3]d
+transaction.state.log.min.isr=%d
+group.min.session.timeout.ms=1000
 log.cleaner.backoff.ms=2000
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 super.users=User:ANONYMOUS;User:CN=client
-listeners=PLAINTEXT://%s,CONTROLLER://%s,SSL://%s,SASL_SSL://%s
+`
+
+const secureSettings = `listeners=PLAINTEXT://%s,CONTROLLER://%s,SSL://%s,SASL_SSL://%s
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
 ssl.keystore.type=PEM
 ssl.keystore.location=%[5]s/server.pem
@@ -98,15 +130,11 @@ listener.name.ssl.ssl.client.auth=required
 listener.name.sasl_ssl.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
 listener.name.sasl_ssl.plain.sasl.jaas.config=%[6]s.plain.PlainLoginModule required user_ann="%[7]s";
 listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=%[6]s.scram.ScramLoginModule required;
-listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=%[6]s.scram.ScramLoginModule required;`,
-			s.kafka, controller, s.mutualTLS, s.sasl, s.certificates, "org.apache.kafka.common.security", testPassword),
-	}
-	return s.do("up")
-}
+listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=%[6]s.scram.ScramLoginModule required;`
 
-func (s *stack) do(args ...string) error {
+func (s *stack) do(broker int, args ...string) error {
 	command := exec.CommandContext(context.Background(), "../deploy/stack/stack.sh", args...)
-	command.Env = append(os.Environ(), s.env...)
+	command.Env = append(os.Environ(), s.envs[broker]...)
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("stack.sh %s: %w\n%s", args, err, output)
 	}
@@ -135,8 +163,12 @@ func newDeployment(t testing.TB) *deployment {
 
 // crash ends a service as kill -9 does, and returns the function that starts it again.
 func (d *deployment) crash(service string) (restart func()) {
-	check(theStack.do("kill", service))
-	restart = sync.OnceFunc(func() { check(theStack.do("start", service)) })
+	broker := 0
+	if service == "kafka" {
+		broker, theStack.crashes = theStack.crashes%len(theStack.envs), theStack.crashes+1
+	}
+	check(theStack.do(broker, "kill", service))
+	restart = sync.OnceFunc(func() { check(theStack.do(broker, "start", service)) })
 	d.t.Cleanup(restart)
 	return restart
 }
@@ -173,10 +205,10 @@ func (d *deployment) expectSQL(query string, want ...any) {
 	}
 }
 
-var gpucastBinary = sync.OnceValue(func() string { return build("gpucast", nil) })
+var gpucastBinary = sync.OnceValue(func() string { return build("gpucast", "gpucast", nil) })
 
-// build compiles gpucast with some of its source files replaced, by path from the repository's root.
-func build(name string, replaced map[string]string) string {
+// build compiles a command with some of its source files replaced, by path from the repository's root.
+func build(name, command string, replaced map[string]string) string {
 	overlay := map[string]string{}
 	for path, text := range replaced {
 		copyPath := filepath.Join(workDir, name+"-"+filepath.Base(path))
@@ -185,7 +217,7 @@ func build(name string, replaced map[string]string) string {
 	}
 	binary := filepath.Join(workDir, name)
 	check(os.WriteFile(binary+".json", must(json.Marshal(map[string]any{"Replace": overlay})), 0o600))
-	if output, err := exec.CommandContext(context.Background(), "go", "build", "-overlay", binary+".json", "-o", binary, "../cmd/gpucast").CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(context.Background(), "go", "build", "-overlay", binary+".json", "-o", binary, "../cmd/"+command).CombinedOutput(); err != nil {
 		panic(string(output))
 	}
 	return binary

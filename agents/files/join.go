@@ -43,7 +43,7 @@ func (c *collection) join() *Input {
 	if len(in.Jobs) == 0 {
 		in.Jobs = mergeAttempts(logs.Jobs)
 	}
-	in.Samples, in.Nodes = logs.Samples, mergeNodes(in.Nodes, logs.Nodes)
+	in.Samples, in.Nodes = append(in.Samples, logs.Samples...), mergeNodes(in.Nodes, logs.Nodes)
 	if logs.Unattributed > 0 {
 		in.Notes = append(in.Notes, fmt.Sprintf("%s in the nvidia-smi logs matched no single job by node and time; "+
 			"name each log after its node, or add a job_id column", units.Count(logs.Unattributed, "process reading")))
@@ -170,7 +170,7 @@ func mergeNodes(listed, logged []*schemas.Node) []*schemas.Node {
 	position := map[string]int{}
 	for _, node := range listed {
 		if i, seen := position[node.Name]; seen {
-			nodes[i] = node
+			nodes[i] = schemas.MergeNode(nodes[i], node)
 		} else {
 			position[node.Name], nodes = len(nodes), append(nodes, node)
 		}

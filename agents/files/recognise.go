@@ -10,6 +10,7 @@ import (
 
 	"gpucast/agents/internal/inventory"
 	"gpucast/agents/internal/jobfile"
+	"gpucast/agents/internal/recording"
 	"gpucast/agents/internal/sacct"
 	"gpucast/agents/internal/scan"
 	"gpucast/agents/internal/series"
@@ -46,6 +47,10 @@ func (c *collection) read(f *scan.File, path string) error {
 // readByKind tries the kinds from the most distinctive to the least.
 func (c *collection) readByKind(f *scan.File, path string) (kind string, err error) {
 	switch {
+	case recording.Is(f):
+		content := recording.Read(f)
+		c.histories, c.Nodes, c.Samples = append(c.histories, content.Jobs), append(c.Nodes, content.Nodes...), append(c.Samples, content.Samples...)
+		return "a recording of the agent's", nil
 	case slurm.IsJSON(f):
 		return c.readSlurmJSON(f), nil
 	case sacct.IsScripts(f):

@@ -45,8 +45,7 @@ func (c Config) Live(fromMs, untilMs int64) iter.Seq[*schemas.Record] {
 			r.Cluster = c.Cluster
 			return yield(r)
 		}
-		_ = send(&schemas.Record{TimeMs: schemas.MinTimeMs, Body: &schemas.Record_Gap{Gap: &schemas.Gap{UntilMs: fromMs}}}) &&
-			send(heartbeat(fromMs)) && c.play(fromMs, untilMs, true, send) && send(heartbeat(untilMs))
+		_ = send(schemas.GapUntil(fromMs)) && send(heartbeat(fromMs)) && c.play(fromMs, untilMs, true, send) && send(heartbeat(untilMs))
 	}
 }
 

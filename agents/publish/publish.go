@@ -47,11 +47,12 @@ type Config struct {
 
 // A Publisher gathers events and sends them. It is not safe for concurrent use.
 type Publisher struct {
-	config   Config
-	writer   *kafka.Writer
-	sequence uint64
-	waiting  []kafka.Message
-	size     int
+	config    Config
+	transport *kafka.Transport
+	writer    *kafka.Writer
+	sequence  uint64
+	waiting   []kafka.Message
+	size      int
 	// flushed is when AddAt last found the queue empty.
 	flushed time.Time
 }
@@ -65,44 +66,60 @@ func New(config Config) (*Publisher, error) {
 	if config.BootID == "" {
 		config.BootID = rand.Text()[:13]
 	}
-	return &Publisher{config: config, writer: &kafka.Writer{
-		Addr: kafka.TCP(config.Conn.Brokers...), Balancer: &kafka.Murmur2Balancer{}, RequiredAcks: kafka.RequireAll, MaxAttempts: 1,
-		BatchSize: batchRecords, BatchBytes: batchBytes, BatchTimeout: time.Millisecond, WriteBackoffMax: time.Millisecond, Compression: kafka.Snappy,
-		Transport: &kafka.Transport{
-			ClientID: config.Conn.Prefix, DialTimeout: kafkaconn.DialTimeout, MetadataTTL: 3 * time.Second, TLS: config.Conn.TLS, SASL: mechanism,
-			MetadataTopics: []string{config.Conn.Name(topics.Samples), config.Conn.Name(topics.Jobs)},
-		},
+	transport := &kafka.Transport{
+		ClientID: config.Conn.Prefix, DialTimeout: kafkaconn.DialTimeout, TLS: config.Conn.TLS, SASL: mechanism,
+		// Thousands of nodes must not keep asking who leads. A failure makes them ask at once.
+		MetadataTTL: 5 * time.Minute, MetadataTopics: []string{config.Conn.Name(topics.Samples), config.Conn.Name(topics.Jobs)},
+	}
+	return &Publisher{config: config, transport: transport, writer: &kafka.Writer{
+		Addr: kafka.TCP(config.Conn.Brokers...), Transport: transport, Balancer: &kafka.Murmur2Balancer{}, RequiredAcks: kafka.RequireAll, MaxAttempts: 1,
+		BatchSize: batchRecords, BatchBytes: batchBytes, BatchTimeout: time.Millisecond, Compression: kafka.Snappy,
 	}}, nil
 }
 
 // Add numbers an event and queues it, after a flush if the queue is full. It neither changes nor keeps r.
 func (p *Publisher) Add(ctx context.Context, r *schemas.Record) error {
-	data, err := schemas.Encode(p.outgoing(r))
+	data, err := p.encode(r, p.sequence+1)
+	if err == nil && !p.hasRoom(r, data) {
+		err = p.Flush(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	if len(data) > schemas.MaxRecordBytes {
-		return fmt.Errorf("an event has %d bytes, where the limit is %d", len(data), schemas.MaxRecordBytes)
-	}
-	message := kafka.Message{Topic: p.config.Conn.Name(topics.Jobs), Key: []byte(r.Key()), Value: data}
-	if r.ForNode() {
-		message.Topic = p.config.Conn.Name(topics.Samples)
-	}
-	size := len(message.Key) + len(data) + overheadBytes
-	if p.size+size > flushBytes || len(p.waiting) == batchRecords {
-		if err := p.Flush(ctx); err != nil {
-			return err
-		}
-	}
-	p.waiting, p.size, p.sequence = append(p.waiting, message), p.size+size, p.sequence+1
+	p.queue(r, data)
+	p.sequence++
 	return nil
 }
 
+func (p *Publisher) encode(r *schemas.Record, sequence uint64) ([]byte, error) {
+	data, err := schemas.Encode(p.outgoing(r, sequence))
+	if len(data) > schemas.MaxRecordBytes {
+		return nil, fmt.Errorf("an event has %d bytes, where the limit is %d", len(data), schemas.MaxRecordBytes)
+	}
+	return data, err
+}
+
+func sizeOf(r *schemas.Record, data []byte) int { return len(r.Key()) + len(data) + overheadBytes }
+
+func (p *Publisher) hasRoom(r *schemas.Record, data []byte) bool {
+	return p.size+sizeOf(r, data) <= flushBytes && len(p.waiting) < batchRecords
+}
+
+// queue adds r's encoded form.
+func (p *Publisher) queue(r *schemas.Record, data []byte) {
+	topic := topics.Jobs
+	if r.ForNode() {
+		topic = topics.Samples
+	}
+	p.waiting = append(p.waiting, kafka.Message{Topic: p.config.Conn.Name(topic), Key: []byte(r.Key()), Value: data})
+	p.size += sizeOf(r, data)
+}
+
 // outgoing returns the form of r that leaves this machine.
-func (p *Publisher) outgoing(r *schemas.Record) *schemas.Record {
+func (p *Publisher) outgoing(r *schemas.Record, sequence uint64) *schemas.Record {
 	out := &schemas.Record{
 		Cluster: r.Cluster, TimeMs: r.TimeMs, CompleteThroughMs: r.CompleteThroughMs, History: r.History, Body: r.Body,
-		Sender: &schemas.Sender{Source: p.config.Source, BootId: p.config.BootID, Sequence: p.sequence + 1},
+		Sender: &schemas.Sender{Source: p.config.Source, BootId: p.config.BootID, Sequence: sequence},
 	}
 	switch body := r.Body.(type) {
 	case *schemas.Record_JobEvent:
@@ -131,6 +148,9 @@ func (p *Publisher) Flush(ctx context.Context) error {
 	}
 	err := p.config.Check.Retry(ctx, func() error {
 		err := p.writer.WriteMessages(ctx, p.waiting...)
+		if err != nil {
+			p.transport.CloseIdleConnections()
+		}
 		if each := (kafka.WriteErrors)(nil); errors.As(err, &each) {
 			var failed []kafka.Message
 			for i, cause := range each {
@@ -151,7 +171,5 @@ func (p *Publisher) Flush(ctx context.Context) error {
 // Close lets go of the connections. It does not flush.
 func (p *Publisher) Close() {
 	_ = p.writer.Close() // It always returns nil.
-	if transport, ok := p.writer.Transport.(*kafka.Transport); ok {
-		transport.CloseIdleConnections()
-	}
+	p.transport.CloseIdleConnections()
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"gpucast/internal/config"
 	"gpucast/internal/plain"
 	"gpucast/internal/redact"
 )
@@ -33,7 +34,7 @@ func newPseudonym() *cobra.Command {
 		}
 		return nil
 	})
-	registerSettings(command)
+	config.Register(command.Flags())
 	privacy.Register(command.Flags())
 	return command
 }

@@ -22,8 +22,8 @@ func newRun() *cobra.Command {
 sizings.csv and placements.csv.
 
 Each file is recognised by its content: sacct output (text, --json or -B), a job file, nvidia-smi
-CSV logs, 'scontrol show node' output or a demand series. It may be packed with gzip or zstd,
-and - is standard input.`,
+CSV logs, a recording of gpucast-agent's, 'scontrol show node' output or a demand series. It may be
+packed with gzip or zstd, and - is standard input.`,
 		Example: "  " + files.SacctCommand + ` | gpucast run -
   gpucast run jobs.txt.gz <(scontrol show node) --timezone Europe/Paris --since 4w
   gpucast run gpu01.gpus.csv gpu01.apps.csv --serve`,

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpucast/agents/publish"
+	"gpucast/internal/config"
 	"gpucast/internal/kafkaconn"
 	"gpucast/internal/topics"
 	"gpucast/schemas"
@@ -21,7 +22,7 @@ type serviceFlags struct {
 
 func (f *serviceFlags) register(command *cobra.Command) {
 	f.command = command
-	registerSettings(command)
+	config.Register(command.Flags())
 	f.kafka.Register(command.Flags())
 	complete(command, "kafka-sasl", kafkaconn.Plain, kafkaconn.ScramSHA256, kafkaconn.ScramSHA512)
 	complete(command, "brokers")

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what the integration tests need, unless it is there: Apache Kafka and ClickHouse's engine
-# under .tools, and kcat and Chromium from the system's packages. stack.sh sources it for the first two.
+# under .tools, and gcc, kcat and Chromium from the system's packages. stack.sh sources it for the first two.
 set -euo pipefail
 
 stack_source=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -55,6 +55,7 @@ install_services() {
 }
 
 if [ "${BASH_SOURCE[0]}" = "$0" ]; then
+  need gcc gcc libc6-dev
   need kcat kcat
   need "${CHROMIUM:-chromium}" chromium fonts-dejavu-core
   install_services

@@ -9,7 +9,7 @@
 # STACK_DIR holds the data and logs. STACK_KAFKA_PORT, STACK_CONTROLLER_PORT, STACK_CLICKHOUSE_PORT
 # and STACK_HTTP_PORT move the ports. STACK_KAFKA_SETTINGS holds more lines for the broker's
 # properties, and STACK_CLICKHOUSE_USERS more elements for ClickHouse's <users>. If STACK_OWNER is
-# a process id, the stack goes down when that process ends.
+# a process id, the services end when that process ends.
 set -euo pipefail
 # shellcheck source=deploy/stack/install.sh
 source "$(dirname "$0")/install.sh"
@@ -33,6 +33,9 @@ launch() {
   shift
   setsid "$@" </dev/null >"$dir/$service/log" 2>&1 &
   echo $! >"$dir/$service/pid"
+  if [ -n "${STACK_OWNER:-}" ]; then
+    (tail --pid="$STACK_OWNER" -f /dev/null && kill_service "$service") </dev/null >/dev/null 2>&1 &
+  fi
 }
 
 # await SERVICE CHECK... waits up to two minutes for the check to pass.
@@ -124,9 +127,6 @@ case "${1:-} ${2:-}" in
   for port in "$kafka_port" "$controller_port" "$clickhouse_port" "$http_port"; do
     if listening "$port"; then fail "something else listens on 127.0.0.1:$port"; fi
   done
-  if [ -n "${STACK_OWNER:-}" ]; then
-    (tail --pid="$STACK_OWNER" -f /dev/null && down) </dev/null >/dev/null 2>&1 &
-  fi
   start_clickhouse
   start_kafka
   await_clickhouse

@@ -33,6 +33,23 @@ func Variable(flag string) string {
 	return envPrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
+// Register adds the flag that names the file.
+func Register(flags *pflag.FlagSet) {
+	flags.String(FileFlag, "", "YAML `FILE` of flags' names and values; GPUCAST_* variables win over it, and flags over them")
+}
+
+// Names lists the settings of the flag sets that have been given to [Register].
+func Names(sets ...*pflag.FlagSet) []string {
+	var names []string
+	for _, flags := range sets {
+		if flags.Lookup(FileFlag) != nil {
+			flags.VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+		}
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "help" })
+}
+
 // A setting is one value for a flag, and where it was found.
 type setting struct{ name, value, source string }
 

@@ -18,7 +18,7 @@ func (o *operator) addNode(node *schemas.Node) {
 		o.env.Count("over_node_limit", 1)
 		return
 	}
-	o.nodes.Put(node.Name, node)
+	o.nodes.Put(node.Name, schemas.MergeNode(o.nodes.Get(node.Name), node))
 }
 
 // addNodeWindow adds a node's busy GPUs to its partitions and to the whole cluster.

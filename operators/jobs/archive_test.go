@@ -25,10 +25,11 @@ func TestTheArchiveDropsRepeatsAndRefusesWhatItCanNoLongerTell(t *testing.T) {
 	counts := func(id int, hour int64, imported bool) bool {
 		ms, before := streamtest.At(hour*schemas.HourMs), attempts
 		event := &schemas.JobEvent{Job: &schemas.Job{JobId: fmt.Sprint(id), SubmitMs: ms, EndMs: ms}}
+		r := &schemas.Record{Cluster: "c", TimeMs: *ms, CompleteThroughMs: ms, Body: &schemas.Record_JobEvent{JobEvent: event}}
 		if imported {
-			event.KnownUntilMs = ms
+			r.History = &schemas.History{FromMs: *ms, UntilMs: *ms}
 		}
-		if err := host.Publish(&schemas.Record{Cluster: "c", TimeMs: *ms, CompleteThroughMs: ms, Body: &schemas.Record_JobEvent{JobEvent: event}}); err != nil {
+		if err := host.Publish(r); err != nil {
 			t.Fatal(err)
 		}
 		return attempts > before

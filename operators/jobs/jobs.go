@@ -110,7 +110,7 @@ func (o *operator) addEvent(timeMs int64, event *schemas.JobEvent) {
 	case o.archive.has(event.Job):
 		o.env.Count("archived_repeats", 1)
 		return
-	case event.KnownUntilMs != nil && o.archive.mayHaveLost(event.Job):
+	case o.env.Input().History != nil && o.archive.mayHaveLost(event.Job):
 		o.env.Count("older_than_archive", 1)
 		return
 	default:

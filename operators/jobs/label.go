@@ -14,6 +14,7 @@ const fullCoverage = 0.9
 func label(job *schemas.Job, runs []*schemas.JobUsage) {
 	var memBytes, vramBytes, coveredMs, measuredMs int64
 	var busyMs float64
+	preallocated := false
 	nodes := map[string]bool{}
 	for _, run := range runs {
 		nodes[run.Node] = true
@@ -21,6 +22,7 @@ func label(job *schemas.Job, runs []*schemas.JobUsage) {
 		memBytes = max(memBytes, run.GetPeakMemBytes())
 		for _, g := range run.Gpus {
 			vramBytes = max(vramBytes, g.GetPeakBytes())
+			preallocated = preallocated || g.Preallocated
 			busyMs += g.BusyMs
 			measuredMs += g.MeasuredMs
 			job.GpuModel = cmp.Or(job.GpuModel, g.Gpu.Model)
@@ -32,7 +34,9 @@ func label(job *schemas.Job, runs []*schemas.JobUsage) {
 		coverage = min(1, float64(coveredMs)/float64(lengthMs)/float64(max(len(nodes), nodeCount(job))))
 	}
 	job.PeakMem = better(job.PeakMem, memBytes, coverage)
-	job.PeakVram = better(job.PeakVram, vramBytes, coverage)
+	if job.PeakVram = better(job.PeakVram, vramBytes, coverage); job.PeakVram != nil {
+		job.PeakVram.Preallocated = preallocated
+	}
 	if measuredMs > 0 && (job.GpuBusy == nil || coverage >= fullCoverage) {
 		job.GpuBusy = new(min(1, busyMs/float64(measuredMs)))
 	}

@@ -51,7 +51,7 @@ func (o *operator) Step(r *schemas.Record) {
 			o.env.Count("over_node_limit", 1)
 			return
 		}
-		o.nodes.Put(body.Node.Name, body.Node)
+		o.nodes.Put(body.Node.Name, schemas.MergeNode(o.nodes.Get(body.Node.Name), body.Node))
 		o.cached = nil
 	case *schemas.Record_Sizing:
 		job := cmp.Or(o.jobs.Get(body.Sizing.Id), &state.PlacementJob{SubmitMs: r.TimeMs})
@@ -66,7 +66,7 @@ func (o *operator) Step(r *schemas.Record) {
 	}
 }
 
-// Wake ends a reservation whose job has not started, or whose import can see no further.
+// Wake ends a reservation whose job has not started, or whose source can see no further.
 func (o *operator) Wake(id string, _ int64) {
 	if job := o.jobs.Get(id); job != nil {
 		o.hold(id, job, nil, nil)
@@ -80,7 +80,7 @@ func (o *operator) follow(timeMs int64, a *schemas.Attempt) {
 	}
 	phase := a.Phase
 	// History that comes behind the clock gets no advice and holds nothing.
-	if a.KnownUntilMs != nil && timeMs < o.env.ClockMs() {
+	if a.KnownUntilMs != nil && o.env.Input().History != nil && timeMs < o.env.ClockMs() {
 		phase = schemas.Phase_PHASE_HELD
 	}
 	switch phase {

@@ -78,7 +78,7 @@ func (o *operator) addGPUs(window *state.UsageWindow, timeMs int64, sample *sche
 		if freshMs <= 0 {
 			continue
 		}
-		o.readings.Put(g.Gpu.Uuid, &state.UsageReading{Sample: g, TimeMs: timeMs, IntervalMs: sample.IntervalMs})
+		o.readings.Put(g.Gpu.Uuid, &state.UsageReading{Sample: &schemas.GpuSample{Gpu: g.Gpu, Busy: g.Busy}, TimeMs: timeMs, IntervalMs: sample.IntervalMs})
 		window.Gpus = addGPU(window.Gpus, g.Gpu, g.UsedBytes, g.Busy, freshMs)
 	}
 	o.readings.Trim(schemas.MaxNodeGPUs, (*state.UsageReading).GetTimeMs)
@@ -123,7 +123,7 @@ func (o *operator) addJob(u *schemas.JobUsage, job *schemas.JobSample, timeMs, i
 	freshMs := max(0, min(intervalMs, timeMs-u.ToMs))
 	u.CoveredMs += freshMs
 	u.ToMs = max(u.ToMs, timeMs)
-	u.PeakMemBytes = peak(u.PeakMemBytes, job.MemBytes)
+	u.PeakMemBytes = schemas.Higher(u.PeakMemBytes, job.MemBytes)
 	for _, g := range job.Gpus {
 		gpu := &schemas.Gpu{Uuid: g.Uuid}
 		var busy *float64
@@ -135,6 +135,9 @@ func (o *operator) addJob(u *schemas.JobUsage, job *schemas.JobSample, timeMs, i
 			}
 		}
 		u.Gpus = addGPU(u.Gpus, gpu, g.VramBytes, busy, freshMs)
+		for _, used := range u.Gpus {
+			used.Preallocated = used.Preallocated || (g.Preallocated && used.Gpu.Uuid == g.Uuid)
+		}
 	}
 }
 
@@ -173,18 +176,10 @@ func addGPU(list []*schemas.GpuUsage, gpu *schemas.Gpu, usedBytes *int64, busy *
 	}
 	entry := list[i]
 	proto.Merge(entry.Gpu, gpu)
-	entry.PeakBytes = peak(entry.PeakBytes, usedBytes)
+	entry.PeakBytes = schemas.Higher(entry.PeakBytes, usedBytes)
 	if busy != nil {
 		entry.BusyMs += *busy * float64(lengthMs)
 		entry.MeasuredMs += lengthMs
 	}
 	return list
-}
-
-// peak returns the larger of two readings, either of which may be missing.
-func peak(a, b *int64) *int64 {
-	if a == nil || (b != nil && *b > *a) {
-		return b
-	}
-	return a
 }

@@ -424,9 +424,9 @@ type JobsAttempt struct {
 	Phase     schemas.Phase `protobuf:"varint,5,opt,name=phase,proto3,enum=gpucast.v1.Phase" json:"phase,omitempty"`
 	// Of the latest revision, so that a repeat makes no new one.
 	Fingerprint uint64 `protobuf:"fixed64,6,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
-	// A live source has reported the attempt.
+	// A source that will see its end has reported the attempt.
 	Watched bool `protobuf:"varint,7,opt,name=watched,proto3" json:"watched,omitempty"`
-	// The latest that any import could see.
+	// The latest that any other source could see.
 	KnownUntilMs  int64 `protobuf:"varint,8,opt,name=known_until_ms,json=knownUntilMs,proto3" json:"known_until_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -21,6 +21,15 @@ func samples() table {
 		of("capacity_bytes", func(g gpu) *int64 { return g.Gpu.CapacityBytes }),
 		of("used_bytes", func(g gpu) *int64 { return g.UsedBytes }),
 		of("busy", func(g gpu) *float64 { return g.Busy }),
+		of("status", gpu.GetStatus),
+		of("parent_uuid", func(g gpu) string { return g.Gpu.ParentUuid }),
+		of("unattributed_bytes", func(g gpu) *int64 { return g.UnattributedBytes }),
+		of("xids", func(g gpu) []int32 { return each(g.Xids, (*schemas.Xid).GetCode) }),
+		of("power_watts", func(g gpu) *float64 { return g.PowerWatts }),
+		of("temperature_celsius", func(g gpu) *float64 { return g.TemperatureCelsius }),
+		of("clock_reasons", func(g gpu) *uint64 { return g.ClockReasons }),
+		of("ecc_corrected", func(g gpu) *int64 { return g.EccCorrected }),
+		of("ecc_uncorrected", func(g gpu) *int64 { return g.EccUncorrected }),
 		ofRow("job_ids", func(r row[gpu]) (ids []string) {
 			for _, job := range r.GetSample().Jobs {
 				if slices.ContainsFunc(job.Gpus, func(used *schemas.JobGpu) bool { return used.Uuid == r.body.Gpu.Uuid }) {
@@ -78,6 +87,7 @@ func jobs() table {
 		ofJob("gpu_capacity_bytes", func(j job) *int64 { return j.GpuCapacityBytes }),
 		ofJob("gpu_busy", func(j job) *float64 { return j.GpuBusy }),
 		ofJob("peak_mem_may_include_cache", func(j job) bool { return j.PeakMem.GetMayIncludeCache() }),
+		ofJob("peak_vram_preallocated", func(j job) bool { return j.PeakVram.GetPreallocated() }),
 	}, peakFields("peak_mem", job.GetPeakMem), peakFields("peak_vram", job.GetPeakVram))...)
 }
 

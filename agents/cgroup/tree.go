@@ -1,0 +1,108 @@
+package cgroup
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// A Tree is a node's control groups.
+type Tree struct {
+	proc string
+	// root is the hierarchy that has the memory controller.
+	root string
+	// held lists the lines of memory.stat that the kernel cannot take back without swap.
+	held []string
+}
+
+// Open returns the tree of a host whose /proc and /sys are mounted at these paths.
+func Open(proc, sys string) *Tree {
+	root := filepath.Join(sys, "fs/cgroup")
+	if _, err := os.Stat(filepath.Join(root, "memory/memory.stat")); err == nil {
+		return &Tree{proc, filepath.Join(root, "memory"), []string{"total_rss", "total_shmem"}}
+	}
+	return &Tree{proc, root, []string{"anon", "shmem", "slab_unreclaimable", "kernel_stack", "pagetables"}}
+}
+
+// JobOf returns the job that a process belongs to.
+func (t *Tree) JobOf(pid int) (Job, bool) {
+	text, err := os.ReadFile(filepath.Join(t.proc, strconv.Itoa(pid), "cgroup"))
+	if err != nil {
+		return Job{}, false
+	}
+	return jobOf(memoryPath(string(text)))
+}
+
+// mayHoldJobs keeps a search out of the many groups of services and sessions.
+var mayHoldJobs = regexp.MustCompile(`slurm|kube|^uid_|^(burstable|besteffort|containerd\.service)$|\.slice$`)
+
+// Jobs returns every job that has a group, and whether a scheduler's own groups are there.
+func (t *Tree) Jobs() (jobs []Job, scheduled bool) {
+	// A group that goes away meanwhile is just not listed.
+	_ = filepath.WalkDir(t.root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() || path == t.root {
+			return nil //nolint:nilerr // See above.
+		}
+		if job, ok := jobOf(strings.TrimPrefix(path, t.root)); ok {
+			jobs, scheduled = append(jobs, job), true
+			return fs.SkipDir
+		}
+		name := entry.Name()
+		scheduled = scheduled || name == "slurm" || strings.Contains(name, "slurmstepd") || strings.Contains(name, "kubepods")
+		if !mayHoldJobs.MatchString(name) || name == "user.slice" {
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return jobs, scheduled
+}
+
+// MemBytes returns a job's RAM without page cache, which grows to whatever the
+// job asked for. It is nil if the group has no memory controller, and ok is false if the group is gone.
+func (t *Tree) MemBytes(job Job) (memBytes *int64, ok bool) {
+	dir := filepath.Join(t.root, job.Path)
+	text, err := os.ReadFile(filepath.Join(dir, "memory.stat"))
+	if err != nil {
+		_, err := os.Stat(dir)
+		return nil, err == nil
+	}
+	for line := range bytes.Lines(text) {
+		name, value, _ := bytes.Cut(bytes.TrimSpace(line), []byte(" "))
+		for _, held := range t.held {
+			if string(name) != held {
+				continue
+			}
+			if n, err := strconv.ParseInt(string(value), 10, 64); err == nil && n >= 0 {
+				if memBytes == nil {
+					memBytes = new(int64)
+				}
+				*memBytes += n
+			}
+		}
+	}
+	return memBytes, true
+}
+
+var stepTitle = regexp.MustCompile(`^slurmstepd: \[(\d+)\.`)
+
+// RawID returns the job id behind a SLUID, from the title of one of its steps' slurmstepd. It returns any other id as it is.
+func (t *Tree) RawID(job Job) (id string, ok bool) {
+	if !sluid.MatchString(job.ID) {
+		return job.ID, true
+	}
+	steps, _ := os.ReadDir(filepath.Join(t.root, job.Path)) // With none, it is not known yet.
+	for _, step := range steps {
+		pids, _ := os.ReadFile(filepath.Join(t.root, job.Path, step.Name(), "slurm/cgroup.procs"))
+		for _, pid := range strings.Fields(string(pids)) {
+			title, _ := os.ReadFile(filepath.Join(t.proc, pid, "cmdline"))
+			if m := stepTitle.FindSubmatch(title); m != nil {
+				return string(m[1]), true
+			}
+		}
+	}
+	return job.ID, false
+}

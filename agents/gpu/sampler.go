@@ -1,0 +1,127 @@
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"gpucast/internal/health"
+	"gpucast/schemas"
+)
+
+// A GPU's status when it gave no reading.
+const (
+	StatusUnresponsive = "unresponsive"
+	StatusLost         = "lost"
+	StatusFailed       = "failed"
+)
+
+// reopenEvery is how many polls pass before the cards are listed again, since MIG slices come and go.
+const reopenEvery = 60
+
+// A Sampler polls every card without ever waiting long. A call into the driver
+// cannot be cancelled, so each card has at most one outstanding, and what a late
+// one returns is thrown away. It is not safe for concurrent use.
+type Sampler struct {
+	driver   Driver
+	patience time.Duration
+	check    *health.Check
+
+	polls    int
+	counting call[int]
+	countErr error
+	slots    []*slot
+}
+
+// A slot is one index of the driver's.
+type slot struct {
+	call[answer]
+	// card belongs to the outstanding call, if there is one.
+	card Card
+	// devices is what the card last said it was, so that one which fails can be named.
+	devices []*schemas.Gpu
+	// xids came with an answer that was too late.
+	xids []*schemas.Xid
+}
+
+type answer struct {
+	devices  []*schemas.Gpu
+	readings []Reading
+}
+
+// NewSampler returns a sampler that waits no longer than patience for the driver.
+func NewSampler(driver Driver, patience time.Duration, check *health.Check) *Sampler {
+	return &Sampler{driver: driver, patience: patience, check: check}
+}
+
+// Poll returns a reading of every device that has ever answered. One that does not now has only its status.
+func (s *Sampler) Poll(thorough bool) []Reading {
+	reopen := s.polls%reopenEvery == 0
+	if s.polls++; reopen || s.counting.done != nil {
+		s.count()
+	}
+	for index, slot := range s.slots {
+		if late, ok := slot.start(func() (answer, error) { return s.read(slot, index, reopen, thorough) }); ok && len(late.readings) > 0 {
+			slot.xids = append(slot.xids, late.readings[0].Xids...)
+		}
+	}
+	deadline, trouble := time.Now().Add(s.patience), s.countErr
+	var readings []Reading
+	for index, slot := range s.slots {
+		a, err := slot.wait(deadline)
+		if a.devices != nil {
+			slot.devices = a.devices
+		}
+		if err == nil {
+			a.readings[0].Xids, slot.xids = append(slot.xids, a.readings[0].Xids...), nil
+			readings = append(readings, a.readings...)
+			continue
+		}
+		trouble = errors.Join(trouble, fmt.Errorf("GPU %d: %w", index, err))
+		for _, device := range slot.devices {
+			readings = append(readings, Reading{GpuSample: &schemas.GpuSample{Gpu: device, Status: statusOf(err)}})
+		}
+		if len(a.readings) > 0 && len(slot.devices) > 0 {
+			readings[len(readings)-len(slot.devices)].Xids = a.readings[0].Xids
+		}
+	}
+	s.check.Set(trouble)
+	return readings
+}
+
+func (s *Sampler) count() {
+	n, ok := s.counting.start(s.driver.Count)
+	if !ok || n == 0 {
+		n, s.countErr = s.counting.wait(time.Now().Add(s.patience))
+	} else {
+		// Loading a driver can take seconds, and its answer does not go stale.
+		s.countErr = nil
+	}
+	// A card that is no longer counted keeps its slot, and is reported as failed.
+	for len(s.slots) < min(n, schemas.MaxNodeGPUs) {
+		s.slots = append(s.slots, &slot{})
+	}
+}
+
+func (s *Sampler) read(slot *slot, index int, reopen, thorough bool) (answer, error) {
+	if slot.card == nil || reopen {
+		card, err := s.driver.Open(index)
+		if err != nil {
+			return answer{}, err
+		}
+		slot.card = card
+	}
+	readings, err := slot.card.Read(thorough)
+	return answer{slot.card.Devices(), readings}, err
+}
+
+func statusOf(err error) string {
+	switch {
+	case errors.Is(err, errSilent):
+		return StatusUnresponsive
+	case errors.Is(err, ErrLost):
+		return StatusLost
+	default:
+		return StatusFailed
+	}
+}

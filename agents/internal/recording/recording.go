@@ -1,0 +1,84 @@
+// Package recording reads what gpucast-agent --out wrote.
+package recording
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"gpucast/agents/internal/scan"
+	"gpucast/schemas"
+)
+
+var recordLine = regexp.MustCompile(`(?m)^\s*\{.*"timeMs"\s*:.*"(sample|node|gap)"\s*:`)
+
+// Is reports whether the file is a recording.
+func Is(f *scan.File) bool { return recordLine.MatchString(f.Head) }
+
+// Content is what a recording holds.
+type Content struct {
+	// Jobs has the last that was said of each. There are none if the machine had a scheduler.
+	Jobs    []*schemas.Job
+	Nodes   []*schemas.Node
+	Samples []*schemas.Record
+}
+
+// Read reads a recording.
+func Read(f *scan.File) Content {
+	var c Content
+	position := map[string]int{}
+	// seenMs has when each job was last reported, and lastMs when anything was.
+	seenMs, lastMs := map[*schemas.Job]int64{}, int64(0)
+	for line, ok := f.Next(); ok; line, ok = f.Next() {
+		if strings.TrimSpace(line.Text) == "" {
+			continue
+		}
+		r, err := parse(line.Text)
+		if !f.Count(line.Number, err) {
+			continue
+		}
+		switch lastMs = max(lastMs, r.TimeMs); body := r.Body.(type) {
+		case *schemas.Record_Sample:
+			c.Samples = append(c.Samples, r)
+		case *schemas.Record_Node:
+			c.Nodes = append(c.Nodes, body.Node)
+		case *schemas.Record_JobEvent:
+			job := body.JobEvent.Job
+			id := job.AttemptID(r.Cluster)
+			if _, known := position[id]; !known {
+				position[id], c.Jobs = len(c.Jobs), append(c.Jobs, nil)
+			}
+			job.Cluster, c.Jobs[position[id]], seenMs[job] = r.Cluster, job, body.JobEvent.GetKnownUntilMs()
+		}
+	}
+	for _, job := range c.Jobs {
+		switch {
+		case job.EndMs != nil:
+		case seenMs[job] >= lastMs:
+			job.State = schemas.StateRunning
+		default:
+			// It ended while the agent was not running.
+			job.State = "UNKNOWN"
+		}
+	}
+	// Then the samples belong to whichever cluster the other files' jobs name.
+	if len(c.Jobs) == 0 {
+		for _, r := range c.Samples {
+			r.Cluster = ""
+		}
+	}
+	return c
+}
+
+func parse(text string) (*schemas.Record, error) {
+	r := &schemas.Record{}
+	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal([]byte(text), r); err != nil {
+		return nil, fmt.Errorf("not a whole record: %w", err)
+	}
+	if r.Version > schemas.Version {
+		return nil, fmt.Errorf("it has format version %d; this build reads up to %d", r.Version, schemas.Version)
+	}
+	return r, r.Validate()
+}

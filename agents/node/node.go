@@ -1,0 +1,162 @@
+// Package node is the agent that samples one machine: its GPUs, and each job's share of them and of RAM.
+package node
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"gpucast/agents/cgroup"
+	"gpucast/agents/gpu"
+	"gpucast/internal/health"
+	"gpucast/schemas"
+)
+
+// maxSilenceMs is how long the agent may be held up before it reports a gap.
+const maxSilenceMs = 5 * schemas.MinuteMs
+
+// Config holds an agent's settings.
+type Config struct {
+	Cluster, Node string
+	// Proc and Sys are where the host's /proc and /sys are mounted.
+	Proc, Sys string
+	// Standalone is for a machine with no scheduler. The agent then reports each
+	// GPU process tree as a job, and moves the cluster's clock.
+	Standalone bool
+	// Poll is the time between readings. A sample holds the peaks of PollsPerSample of them.
+	Poll           time.Duration
+	PollsPerSample int
+	Driver         gpu.Driver
+	Board          *health.Board
+}
+
+// An Agent turns polls into records. It is not safe for concurrent use.
+type Agent struct {
+	config  Config
+	sampler *gpu.Sampler
+	proc    *procReader
+	source  source
+	blind   *health.Check
+
+	polls int
+	// sampledMs is when the last sample's interval ended.
+	sampledMs int64
+	devices   []*deviceUse
+	jobs      []*job
+	// owners caches each GPU process's job, or nil, for as long as every poll lists the process.
+	owners    map[int]*job
+	inventory inventory
+}
+
+// A source knows what a job is on this machine.
+type source interface {
+	// owner returns the key of a process's job, or "" if it has none.
+	owner(pid int) string
+	// discover returns the keys of the jobs that can be found without a GPU process.
+	discover() []string
+	// open returns a job that owner or discover has just named.
+	open(key string, nowMs int64) tracked
+}
+
+// tracked is one job as its source sees it.
+type tracked interface {
+	// read returns the job's RAM, and whether it is still there.
+	read() (memBytes *int64, alive bool)
+	// report names the job in its sample, and returns any events that go with that.
+	report(sample *schemas.JobSample, gpus []*schemas.Gpu, nowMs int64) []*schemas.Record
+}
+
+// New returns an agent that has read nothing yet.
+func New(c Config) *Agent {
+	a := &Agent{config: c, sampler: gpu.NewSampler(c.Driver, c.Poll/2, c.Board.Add("GPUs")), blind: c.Board.Add("attribution")}
+	if a.proc = (&procReader{root: c.Proc}); c.Standalone {
+		a.source = &processSource{proc: a.proc, node: c.Node}
+	} else {
+		a.source = &cgroupSource{tree: cgroup.Open(c.Proc, c.Sys), proc: a.proc, found: map[string]cgroup.Job{}}
+	}
+	return a
+}
+
+// Scheduled reports whether Slurm or Kubernetes has control groups on the machine.
+func Scheduled(proc, sys string) bool {
+	_, scheduled := cgroup.Open(proc, sys).Jobs()
+	return scheduled
+}
+
+// Run polls until ctx ends, and gives emit the records of each interval. The last interval is cut short.
+func (a *Agent) Run(ctx context.Context, emit func([]*schemas.Record) error) error {
+	ticker := time.NewTicker(a.config.Poll)
+	defer ticker.Stop()
+	for {
+		last := ctx.Err() != nil
+		if records := a.Poll(time.Now().UnixMilli(), last); len(records) > 0 {
+			if err := emit(records); err != nil {
+				return err
+			}
+		}
+		if last {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-ticker.C:
+		}
+	}
+}
+
+// Poll takes one reading. If that ends an interval, as it does when last is true, it returns the interval's records.
+func (a *Agent) Poll(nowMs int64, last bool) []*schemas.Record {
+	a.polls++
+	closing := last || a.polls%a.config.PollsPerSample == 0
+	for _, key := range a.source.discover() {
+		a.jobByKey(key, nowMs)
+	}
+	a.addReadings(a.sampler.Poll(closing), nowMs)
+	for _, j := range a.jobs {
+		j.poll()
+	}
+	if !closing {
+		return nil
+	}
+	records := a.closeInterval(nowMs)
+	for _, r := range records {
+		if r.Cluster = a.config.Cluster; r.TimeMs == 0 {
+			r.TimeMs = nowMs
+		}
+	}
+	return records
+}
+
+func (a *Agent) closeInterval(nowMs int64) []*schemas.Record {
+	var records []*schemas.Record
+	if a.config.Standalone && nowMs-a.sampledMs > maxSilenceMs+a.intervalMs() {
+		records = append(records, schemas.GapUntil(nowMs-a.intervalMs()))
+	}
+	if node := a.inventory.changed(a.config, a.devices, nowMs); node != nil {
+		records = append(records, &schemas.Record{Body: &schemas.Record_Node{Node: node}})
+	}
+	// Time in which the agent was held up was not sampled.
+	sample := &schemas.Sample{Node: a.config.Node, IntervalMs: max(1, min(nowMs-a.sampledMs, a.intervalMs()*11/10))}
+	if a.sampledMs == 0 {
+		sample.IntervalMs = a.config.Poll.Milliseconds() * int64(a.polls)
+	}
+	for _, d := range a.devices {
+		sample.Gpus = append(sample.Gpus, d.sample())
+	}
+	var events []*schemas.Record
+	for _, j := range a.jobs {
+		use, more := j.close(nowMs)
+		sample.Jobs, events = append(sample.Jobs, use), append(events, more...)
+	}
+	records = append(append(records, &schemas.Record{CompleteThroughMs: &nowMs, Body: &schemas.Record_Sample{Sample: sample}}), events...)
+	if a.config.Standalone {
+		records = append(records, &schemas.Record{CompleteThroughMs: &nowMs, Body: &schemas.Record_Heartbeat{Heartbeat: &schemas.Heartbeat{}}})
+	}
+	a.jobs = slices.DeleteFunc(a.jobs, func(j *job) bool { return j.ended })
+	a.sampledMs, a.devices = nowMs, nil
+	return records
+}
+
+func (a *Agent) intervalMs() int64 {
+	return a.config.Poll.Milliseconds() * int64(a.config.PollsPerSample)
+}

@@ -1,0 +1,205 @@
+package publish
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bberrors "go.etcd.io/bbolt/errors"
+
+	"gpucast/schemas"
+)
+
+const spoolVersion = "1"
+
+// The spool's buckets: records by sequence, and a few notes.
+var (
+	recordsBucket, notesBucket = []byte("records"), []byte("notes")
+	versionNote, bootNote      = []byte("version"), []byte("boot")
+	// sizeNote is the bytes of all records, and sentNote the last sequence that Kafka has stored.
+	sizeNote, sentNote = []byte("size"), []byte("sent")
+)
+
+// A Spool keeps events on disk until Kafka has them. Their numbers are kept with
+// them, so one that is sent again after a crash is counted once. One goroutine may add while another drains.
+type Spool struct {
+	db        *bbolt.DB
+	publisher *Publisher
+	maxBytes  uint64
+	added     chan struct{}
+	// Dropped counts the events that had to make room, since the spool was opened.
+	Dropped atomic.Int64
+}
+
+// OpenSpool opens the spool in dir, or makes one. It takes over the publisher's numbering, so nothing else may use that.
+func OpenSpool(dir string, maxBytes uint64, publisher *Publisher) (*Spool, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, "spool.db")
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second})
+	if errors.Is(err, bberrors.ErrTimeout) {
+		err = errors.New("another agent is using it")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		if notes := tx.Bucket(notesBucket); notes != nil {
+			if version := string(notes.Get(versionNote)); version != spoolVersion {
+				return fmt.Errorf("a newer agent wrote it (version %q)", version)
+			}
+			publisher.config.BootID = string(notes.Get(bootNote))
+			return nil
+		}
+		_, recordsErr := tx.CreateBucket(recordsBucket)
+		notes, err := tx.CreateBucket(notesBucket)
+		if err := errors.Join(recordsErr, err); err != nil {
+			return err
+		}
+		return errors.Join(notes.Put(versionNote, []byte(spoolVersion)), notes.Put(bootNote, []byte(publisher.config.BootID)))
+	})
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
+	}
+	return &Spool{db: db, publisher: publisher, maxBytes: maxBytes, added: make(chan struct{}, 1)}, nil
+}
+
+func number(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
+
+func numberOf(data []byte) uint64 {
+	if len(data) != 8 {
+		return 0
+	}
+	return binary.BigEndian.Uint64(data)
+}
+
+// Add stores events durably. Past the spool's size, the oldest are dropped.
+func (s *Spool) Add(events []*schemas.Record) error {
+	dropped := 0
+	err := s.db.Update(func(tx *bbolt.Tx) error {
+		records, notes := tx.Bucket(recordsBucket), tx.Bucket(notesBucket)
+		records.FillPercent = 1 // Keys only rise.
+		size := numberOf(notes.Get(sizeNote))
+		for _, r := range events {
+			sequence, err := records.NextSequence()
+			if err != nil {
+				return err
+			}
+			data, err := s.publisher.encode(r, sequence)
+			if err == nil {
+				err = records.Put(number(sequence), data)
+			}
+			if size += uint64(len(data)); err != nil {
+				return err
+			}
+		}
+		for cursor := records.Cursor(); size > s.maxBytes; dropped++ {
+			_, data := cursor.First()
+			if size -= uint64(len(data)); data == nil {
+				break
+			}
+			if err := cursor.Delete(); err != nil {
+				return err
+			}
+		}
+		return notes.Put(sizeNote, number(size))
+	})
+	if err != nil {
+		s.Dropped.Add(int64(len(events)))
+		return err
+	}
+	s.Dropped.Add(int64(dropped))
+	select {
+	case s.added <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+// Drain sends what is stored and what is added, through any outage. It returns once
+// finish is closed and nothing is left, or when ctx ends. If ownsClock is true, it
+// tells the cluster that the time of dropped events went unseen.
+func (s *Spool) Drain(ctx context.Context, finish <-chan struct{}, ownsClock bool) error {
+	for finishing := false; ; {
+		last, err := s.queue(ownsClock)
+		if err == nil && last > 0 {
+			if err = s.publisher.Flush(ctx); err == nil {
+				err = s.forget(last)
+			}
+		}
+		switch {
+		case err != nil || (last == 0 && finishing):
+			return err
+		case last == 0:
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-finish:
+				finishing = true
+			case <-s.added:
+			}
+		}
+	}
+}
+
+// queue gives the publisher as many of the oldest events as it can send at once, and returns the last one's sequence.
+func (s *Spool) queue(ownsClock bool) (last uint64, err error) {
+	err = s.db.View(func(tx *bbolt.Tx) error {
+		sent, cursor := numberOf(tx.Bucket(notesBucket).Get(sentNote)), tx.Bucket(recordsBucket).Cursor()
+		for key, data := cursor.First(); key != nil; key, data = cursor.Next() {
+			r, err := schemas.Decode(data)
+			if err != nil {
+				// The stage rejects it, with the reason.
+				r = &schemas.Record{}
+			}
+			if last == 0 && ownsClock && numberOf(key) > sent+1 && err == nil {
+				gap := schemas.GapUntil(r.TimeMs)
+				gap.Cluster = r.Cluster
+				encoded, err := schemas.Encode(gap)
+				if err != nil {
+					return err
+				}
+				s.publisher.queue(gap, encoded)
+			}
+			if last > 0 && !s.publisher.hasRoom(r, data) {
+				break
+			}
+			s.publisher.queue(r, append([]byte(nil), data...))
+			last = numberOf(key)
+		}
+		return nil
+	})
+	return last, err
+}
+
+func (s *Spool) forget(last uint64) error {
+	return s.db.Update(func(tx *bbolt.Tx) error {
+		notes, cursor := tx.Bucket(notesBucket), tx.Bucket(recordsBucket).Cursor()
+		size := numberOf(notes.Get(sizeNote))
+		for key, data := cursor.First(); key != nil && numberOf(key) <= last; key, data = cursor.First() {
+			if size -= uint64(len(data)); cursor.Delete() != nil {
+				return errors.New("the spool is damaged")
+			}
+		}
+		return errors.Join(notes.Put(sizeNote, number(size)), notes.Put(sentNote, number(last)))
+	})
+}
+
+// Bytes returns the size of the events that are waiting.
+func (s *Spool) Bytes() (size uint64) {
+	_ = s.db.View(func(tx *bbolt.Tx) error { // It fails only once the spool is closed.
+		size = numberOf(tx.Bucket(notesBucket).Get(sizeNote))
+		return nil
+	})
+	return size
+}
+
+// Close closes the file.
+func (s *Spool) Close() error { return s.db.Close() }

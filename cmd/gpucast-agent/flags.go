@@ -1,0 +1,139 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/pflag"
+
+	"gpucast/agents/node"
+	"gpucast/agents/publish"
+	"gpucast/internal/config"
+	"gpucast/internal/health"
+	"gpucast/internal/kafkaconn"
+	"gpucast/internal/redact"
+	"gpucast/schemas"
+)
+
+// settings is what the flags come to.
+type settings struct {
+	agent node.Config
+	// With no out, the rest is for Kafka.
+	out              string
+	publisher        publish.Config
+	spoolDir, probes string
+	spoolBytes       uint64
+}
+
+type flags struct {
+	settings
+	set                  *pflag.FlagSet
+	kafka                kafkaconn.Flags
+	privacy              redact.Flags
+	scheduler, spoolSize string
+	poll, interval       config.Duration
+}
+
+func (f *flags) register(set *pflag.FlagSet) {
+	f.set, f.poll, f.interval = set, config.Duration(time.Second), config.Duration(10*time.Second)
+	config.Register(set)
+	f.kafka.Register(set)
+	f.privacy.Register(set)
+	set.StringVar(&f.out, "out", "", "`FILE` to record to, in place of Kafka; 'gpucast run' reads it")
+	set.StringVar(&f.scheduler, "scheduler", "auto", "`KIND`: slurm, kube, none, or auto to tell from this machine")
+	set.StringVar(&f.agent.Node, "node", "", "`NAME` by which the scheduler knows this machine (default: its short host name)")
+	set.StringVar(&f.agent.Cluster, "cluster", "", "`NAME` of the cluster (default: Slurm's ClusterName; with no scheduler, the node's name)")
+	set.Var(&f.poll, "poll", "time between readings of memory")
+	set.Var(&f.interval, "interval", "time between samples, each of which holds the peak of its readings")
+	set.StringVar(&f.spoolDir, "spool", "", "`DIR` that keeps samples until Kafka has them (default: gpucast in your cache folder)")
+	set.StringVar(&f.spoolSize, "spool-size", "256MiB", "`SIZE` past which the oldest are dropped")
+	set.StringVar(&f.probes, "metrics-listen", "off", "`ADDRESS` for /metrics, /healthz and /readyz")
+	set.StringVar(&f.agent.Proc, "proc", "/proc", "`DIR` where the host's /proc is mounted")
+	set.StringVar(&f.agent.Sys, "sys", "/sys", "`DIR` where the host's /sys is mounted")
+}
+
+func (f *flags) load(board *health.Board) (settings, error) {
+	if err := config.Apply(f.set, config.Names(f.set), os.Environ()); err != nil {
+		return f.settings, err
+	}
+	if f.agent.Board = board; (f.out == "") == !f.set.Changed("brokers") {
+		return f.settings, errors.New("give either --brokers or --out")
+	}
+	err := f.loadAgent()
+	if err == nil && f.out == "" {
+		err = f.loadKafka()
+	}
+	return f.settings, err
+}
+
+func (f *flags) loadAgent() error {
+	a := &f.agent
+	if a.Poll = time.Duration(f.poll); a.Poll < 10*time.Millisecond || f.interval < f.poll || time.Duration(f.interval) > 5*time.Minute {
+		return errors.New("--poll must be at least 10ms, and --interval from that to 5m")
+	}
+	a.PollsPerSample = int(f.interval / f.poll)
+	if _, err := os.Stat(filepath.Join(a.Proc, "stat")); err != nil {
+		return fmt.Errorf("--proc: %w", err)
+	}
+	slurmCluster, hasSlurm := readSlurmConf()
+	switch f.scheduler {
+	case "auto":
+		a.Standalone = !hasSlurm && !node.Scheduled(a.Proc, a.Sys)
+	case "none", "slurm", "kube":
+		a.Standalone = f.scheduler == "none"
+	default:
+		return errors.New("--scheduler must be slurm, kube, none or auto")
+	}
+	host, _ := os.Hostname() // Without one, --node is asked for.
+	host, _, _ = strings.Cut(host, ".")
+	if a.Node = cmp.Or(a.Node, host); a.Standalone {
+		a.Cluster = cmp.Or(a.Cluster, a.Node)
+	}
+	a.Cluster = cmp.Or(a.Cluster, slurmCluster, schemas.DefaultName)
+	// A standalone job's id is the node's name and a process id.
+	if a.Node == "" || len(a.Node) > 240 {
+		return errors.New("--node must have 1 to 240 characters")
+	}
+	return schemas.CheckCluster(a.Cluster)
+}
+
+var clusterName = regexp.MustCompile(`(?im)^\s*ClusterName\s*=\s*([^\s#]+)`)
+
+// readSlurmConf returns the cluster's name as Slurm's accounting spells it, and whether Slurm is set up here.
+func readSlurmConf() (string, bool) {
+	for _, path := range []string{os.Getenv("SLURM_CONF"), "/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"} {
+		text, _ := os.ReadFile(path) // Most are not there.
+		if m := clusterName.FindSubmatch(text); m != nil {
+			return strings.ToLower(string(m[1])), true
+		}
+	}
+	return "", false
+}
+
+func (f *flags) loadKafka() (err error) {
+	if f.publisher.Conn, err = f.kafka.Load(); err != nil {
+		return err
+	}
+	if f.spoolBytes, err = humanize.ParseBytes(f.spoolSize); err != nil || f.spoolBytes < 1<<20 {
+		return errors.New("--spool-size must be a size of at least 1MiB")
+	}
+	if f.spoolDir == "" {
+		cache, err := os.UserCacheDir()
+		if err != nil {
+			return fmt.Errorf("give --spool, since %w", err)
+		}
+		f.spoolDir = filepath.Join(cache, "gpucast")
+	}
+	// Only a machine with no scheduler names users.
+	if f.publisher.Source = f.agent.Node; f.agent.Standalone {
+		f.publisher.Key, err = f.privacy.Load(func(path string) { f.agent.Board.Log.Info("made a key for users' pseudonyms", "path", path) })
+	}
+	return err
+}

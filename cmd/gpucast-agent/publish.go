@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/errgroup"
+
+	"gpucast/agents/node"
+	"gpucast/agents/publish"
+	"gpucast/internal/kafkaconn"
+	"gpucast/schemas"
+)
+
+// publishAll samples into the spool, and drains that into Kafka, until ctx ends.
+func publishAll(ctx context.Context, agent *node.Agent, s settings) error {
+	board := s.agent.Board
+	s.publisher.Check = board.Add("kafka")
+	publisher, err := publish.New(s.publisher)
+	if err != nil {
+		return err
+	}
+	defer publisher.Close()
+	spool, err := publish.OpenSpool(s.spoolDir, s.spoolBytes, publisher)
+	if err != nil {
+		return fmt.Errorf("--spool: %w", err)
+	}
+	defer spool.Close() //nolint:errcheck // Every write has been synced.
+
+	group, ctx := errgroup.WithContext(ctx)
+	if s.probes != "off" {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.probes)
+		if err != nil {
+			return fmt.Errorf("--metrics-listen: %w", err)
+		}
+		board.Log.Info("listening", "metrics", fmt.Sprintf("http://%s/metrics", listener.Addr()))
+		group.Go(func() error { return board.Serve(ctx, listener, metricsOf(spool)) })
+	}
+	sampled, storing := make(chan struct{}), board.Add("spool")
+	group.Go(func() error {
+		defer close(sampled)
+		// A full disk or spool costs samples, but the agent goes on.
+		return agent.Run(ctx, func(records []*schemas.Record) error {
+			before := spool.Dropped.Load()
+			err := spool.Add(records)
+			if dropped := spool.Dropped.Load(); err == nil && dropped > before {
+				err = fmt.Errorf("it is full, and has dropped its %d oldest records", dropped)
+			}
+			storing.Set(err)
+			return nil
+		})
+	})
+	group.Go(func() error {
+		graceCtx, cancel := kafkaconn.WithGrace(ctx)
+		defer cancel()
+		// What cannot be sent in time waits for the next start.
+		if err := spool.Drain(graceCtx, sampled, s.agent.Standalone); graceCtx.Err() == nil {
+			return err
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+func metricsOf(spool *publish.Spool) prometheus.Gatherer {
+	registry := prometheus.NewRegistry()
+	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "gpucast_agent_spool_bytes", Help: "Size of the records that Kafka does not have yet."},
+		func() float64 { return float64(spool.Bytes()) })
+	promauto.With(registry).NewCounterFunc(prometheus.CounterOpts{Name: "gpucast_agent_dropped_total", Help: "Records lost to a full spool or disk."},
+		func() float64 { return float64(spool.Dropped.Load()) })
+	return registry
+}
