@@ -11,6 +11,7 @@ import (
 	"gpucast/agents/files"
 	"gpucast/internal/demo"
 	"gpucast/internal/results"
+	"gpucast/internal/streamtest"
 	"gpucast/schemas"
 )
 
@@ -103,5 +104,16 @@ func TestTheDemosSamplesGiveBackItsMeasuredPeaks(t *testing.T) {
 		if !proto.Equal(a.Job.PeakMem, sampled(measured[i].PeakMem)) || !proto.Equal(a.Job.PeakVram, sampled(measured[i].PeakVram)) || a.Job.GpuBusy == nil {
 			t.Fatalf("got %v, want the peaks of %v", a.Job, measured[i])
 		}
+	}
+}
+
+func TestARecordingCoversTheHoursInWhichItsAgentRan(t *testing.T) {
+	// Its keys are sorted, as jq would leave them.
+	text := fmt.Sprintf(`{"cluster":"c","jobEvent":{"job":{"endMs":"%d","gpus":2,"jobId":"1","startMs":"%d"}},"timeMs":"%[1]d"}`+"\n", streamtest.T0+hour, streamtest.T0)
+	for _, hours := range []int64{1, 2, 6, 7} {
+		text += fmt.Sprintf(`{"cluster":"c","sample":{"intervalMs":"3600000","node":"n"},"timeMs":"%d"}`+"\n", streamtest.T0+hours*hour)
+	}
+	if got := demand(t, text); got != "2 0 ?×3 0×2" {
+		t.Errorf("got %s", got)
 	}
 }

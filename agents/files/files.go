@@ -70,6 +70,8 @@ type Input struct {
 
 	// spans holds, by cluster, the period that each file of jobs covers.
 	spans map[string][]span
+	// watched holds, by cluster, the periods in which an agent recorded its jobs.
+	watched map[string][]span
 }
 
 // LastMs returns the time of the last thing that happened to any job, or 0 with no jobs.

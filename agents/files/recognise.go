@@ -48,8 +48,7 @@ func (c *collection) read(f *scan.File, path string) error {
 func (c *collection) readByKind(f *scan.File, path string) (kind string, err error) {
 	switch {
 	case recording.Is(f):
-		content := recording.Read(f)
-		c.histories, c.Nodes, c.Samples = append(c.histories, content.Jobs), append(c.Nodes, content.Nodes...), append(c.Samples, content.Samples...)
+		c.addRecording(recording.Read(f))
 		return "a recording of the agent's", nil
 	case slurm.IsJSON(f):
 		return c.readSlurmJSON(f), nil
@@ -98,6 +97,19 @@ func (c *collection) readByKind(f *scan.File, path string) (kind string, err err
 		return "a demand series", nil
 	}
 	return "", unknownKind(f)
+}
+
+// addRecording also notes when a lone server's agent was running. It saw every job then, and none at other times.
+func (c *collection) addRecording(content recording.Content) {
+	c.histories, c.Nodes, c.Samples = append(c.histories, content.Jobs), append(c.Nodes, content.Nodes...), append(c.Samples, content.Samples...)
+	if c.watched == nil {
+		c.watched = map[string][]span{}
+	}
+	for _, r := range content.Samples {
+		if r.Cluster != "" {
+			c.watched[r.Cluster] = append(c.watched[r.Cluster], span{r.TimeMs - r.GetSample().IntervalMs, r.TimeMs})
+		}
+	}
 }
 
 func (c *collection) readSlurmJSON(f *scan.File) (kind string) {

@@ -56,7 +56,7 @@ func (in *Input) Replay(untilMs int64) *Replay {
 	}
 	for _, cluster := range slices.Sorted(maps.Keys(byCluster)) {
 		t := byCluster[cluster]
-		t.order(in.spans[cluster], untilMs)
+		t.order(in.spans[cluster], union(in.watched[cluster], schemas.HourMs), untilMs)
 		r.timelines = append(r.timelines, t)
 		r.addNotes(t)
 	}

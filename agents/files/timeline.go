@@ -63,11 +63,15 @@ type point struct {
 	value  float64
 }
 
-// order lists the moments. covered is what each file of jobs covers; untilMs may be 0.
-func (t *timeline) order(covered []span, untilMs int64) {
+// order lists the moments. covered is what each file of jobs covers, and watched
+// is exactly that where an agent's recordings say; untilMs may be 0.
+func (t *timeline) order(covered, watched []span, untilMs int64) {
 	t.untimed, t.lostMs = map[int32]bool{}, map[int32]int64{}
 	anyEnded := slices.ContainsFunc(t.jobs, func(job *schemas.Job) bool { return job.EndMs != nil })
-	holes := holesIn(covered)
+	holes := holesIn(union(covered, minHoleMs))
+	if len(watched) > 0 {
+		holes, untilMs = holesIn(watched), cmp.Or(untilMs, watched[len(watched)-1].untilMs)
+	}
 	var lastSubmitMs, lastEventMs int64
 	unfinished := false
 	for i, job := range t.jobs {
@@ -148,9 +152,8 @@ func (t *timeline) addGaps(gaps []span) {
 	t.sort()
 }
 
-func holesIn(covered []span) []span {
+func holesIn(merged []span) []span {
 	var holes []span
-	merged := union(covered, minHoleMs)
 	for i := 1; i < len(merged); i++ {
 		holes = append(holes, span{merged[i-1].untilMs, merged[i].fromMs})
 	}

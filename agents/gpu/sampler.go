@@ -90,13 +90,10 @@ func (s *Sampler) Poll(thorough bool) []Reading {
 }
 
 func (s *Sampler) count() {
-	n, ok := s.counting.start(s.driver.Count)
-	if !ok || n == 0 {
-		n, s.countErr = s.counting.wait(time.Now().Add(s.patience))
-	} else {
-		// Loading a driver can take seconds, and its answer does not go stale.
-		s.countErr = nil
-	}
+	// Loading a driver can take seconds, and a late count is as good as any.
+	late, _ := s.counting.start(s.driver.Count)
+	n, err := s.counting.wait(time.Now().Add(s.patience))
+	n, s.countErr = max(n, late), err
 	// A card that is no longer counted keeps its slot, and is reported as failed.
 	for len(s.slots) < min(n, schemas.MaxNodeGPUs) {
 		s.slots = append(s.slots, &slot{})

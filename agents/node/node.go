@@ -43,7 +43,7 @@ type Agent struct {
 	sampledMs int64
 	devices   []*deviceUse
 	jobs      []*job
-	// owners caches each GPU process's job, or nil, for as long as every poll lists the process.
+	// owners caches each GPU process's job for as long as every poll lists the process.
 	owners    map[int]*job
 	inventory inventory
 }

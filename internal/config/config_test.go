@@ -65,7 +65,7 @@ func TestSources(t *testing.T) {
 }
 
 func TestASecretIsReadHoweverItWasSaved(t *testing.T) {
-	for text, want := range map[string]string{"p w": "p w", "pw\n": "pw", "\ufeffpw\r\n": "pw", "\xff\xfep\x00w\x00\r\x00\n\x00": "pw", "\n": "", "user\npw\n": ""} {
+	for text, want := range map[string]string{"p w": "p w", "\npw\n \n": "pw", "\ufeffpw\r\n": "pw", "\xff\xfep\x00w\x00\r\x00\n\x00": "pw", "\n": "", "user\npw\n": ""} {
 		if got, err := config.ReadSecret("flag", write(t, text)); (err != nil) != (want == "") || (err == nil && got != want) {
 			t.Errorf("%q: got %q, %v", text, got, err)
 		}

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -28,10 +29,14 @@ func readText(flag, path string) (string, error) {
 // ReadSecret returns the one line of the file that a flag names.
 func ReadSecret(flag, path string) (string, error) {
 	text, err := readText(flag, path)
-	if text = strings.TrimRight(text, "\r\n"); err == nil && (text == "" || strings.ContainsAny(text, "\r\n")) {
-		err = fmt.Errorf("--%s: the file must hold the secret on one line", flag)
+	if err != nil {
+		return "", err
 	}
-	return text, err
+	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\r' || r == '\n' })
+	if lines = slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" }); len(lines) != 1 {
+		return "", fmt.Errorf("--%s: the file must hold the secret on one line", flag)
+	}
+	return lines[0], nil
 }
 
 // TLS is a client's flags for reaching one service over TLS.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -45,7 +46,8 @@ func (f *Flags) Load(created func(path string)) (Key, error) {
 		}
 	}
 	text, err := config.ReadSecret(keyFlag, path)
-	if err == nil && len(text) < minKeyBytes {
+	// A stray space would give every user another pseudonym.
+	if text = strings.TrimSpace(text); err == nil && len(text) < minKeyBytes {
 		err = fmt.Errorf("--%s: the key must have at least %d characters; 'openssl rand -hex 32' makes one", keyFlag, minKeyBytes)
 	}
 	return Key(text), err

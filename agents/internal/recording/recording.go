@@ -12,7 +12,7 @@ import (
 	"gpucast/schemas"
 )
 
-var recordLine = regexp.MustCompile(`(?m)^\s*\{.*"timeMs"\s*:.*"(sample|node|gap)"\s*:`)
+var recordLine = regexp.MustCompile(`(?m)^\s*\{.*("timeMs"\s*:.*"(sample|node)"\s*:\s*\{|"(sample|node)"\s*:\s*\{.*"timeMs"\s*:)`)
 
 // Is reports whether the file is a recording.
 func Is(f *scan.File) bool { return recordLine.MatchString(f.Head) }
@@ -29,8 +29,8 @@ type Content struct {
 func Read(f *scan.File) Content {
 	var c Content
 	position := map[string]int{}
-	// seenMs has when each job was last reported, and lastMs when anything was.
-	seenMs, lastMs := map[*schemas.Job]int64{}, int64(0)
+	// knownMs has how long each job was vouched for, and lastMs is the recording's end.
+	knownMs, lastMs := map[*schemas.Job]int64{}, int64(0)
 	for line, ok := f.Next(); ok; line, ok = f.Next() {
 		if strings.TrimSpace(line.Text) == "" {
 			continue
@@ -50,13 +50,13 @@ func Read(f *scan.File) Content {
 			if _, known := position[id]; !known {
 				position[id], c.Jobs = len(c.Jobs), append(c.Jobs, nil)
 			}
-			job.Cluster, c.Jobs[position[id]], seenMs[job] = r.Cluster, job, body.JobEvent.GetKnownUntilMs()
+			job.Cluster, c.Jobs[position[id]], knownMs[job] = r.Cluster, job, body.JobEvent.GetKnownUntilMs()
 		}
 	}
 	for _, job := range c.Jobs {
 		switch {
 		case job.EndMs != nil:
-		case seenMs[job] >= lastMs:
+		case knownMs[job] >= lastMs:
 			job.State = schemas.StateRunning
 		default:
 			// It ended while the agent was not running.
