@@ -209,6 +209,20 @@ func TestAnImportBehindALiveClockTeachesTheModelsAndReservesNothing(t *testing.T
 	}
 }
 
+func TestAnImportInALiveSourcesFirstHourGivesItsPartitionsNoPast(t *testing.T) {
+	gap, job, in := schemas.GapUntil(today+minute), liveJob("1", today+minute), randomCluster(15, 300)
+	gap.Cluster, job.GetJobEvent().Job.Partition = schemas.DefaultName, "new"
+	s := newSite(t)
+	s.send(slices.Concat([]*schemas.Record{gap, heartbeat(today + minute), job}, imported(in, 0), []*schemas.Record{heartbeat(today + 2*minute), heartbeat(today + 2*hour)})...)
+	got, want := knownDemand(s.all, requested), knownDemand(run(t, in), requested)
+	for partition, value := range map[string]float64{"": 3, "new": 3, "p": 0, "q": 0} {
+		want[fmt.Sprintf("default/requested_gpus/%s/%d", partition, today+2*hour)] = value
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("%d known hours, want %d", len(got), len(want))
+	}
+}
+
 func TestAnInterruptedImportAddsNothingToThePresent(t *testing.T) {
 	records := imported(randomCluster(9, 300), 0)
 	for name, first := range map[string][]*schemas.Record{"before going live": nil, "behind a live clock": {heartbeat(today - hour)}} {

@@ -119,6 +119,11 @@ func (o *operator) closeHours(clock *state.DemandClock, endMs int64, observed bo
 	}
 	capacities := o.capacities()
 	for key, s := range o.series.Scan("") {
+		if beginsLater(s, endMs) {
+			closeSeries(s, endMs)
+			o.series.Put(key, s)
+			continue
+		}
 		window := &schemas.DemandWindow{Id: o.windowID(key, endMs), Revision: 1, Series: s.Series}
 		if capacity, known := capacities[key]; known {
 			window.Capacity = &capacity

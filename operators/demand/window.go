@@ -67,6 +67,14 @@ func meanOf(areaMilliMs float64) *float64 {
 	return new(max(0, areaMilliMs) / 1000 / float64(schemas.HourMs))
 }
 
+// beginsLater reports whether all that is known of a series lies from endMs on.
+// That happens when an import fills hours that a live source has left open.
+func beginsLater(s *state.DemandSeries, endMs int64) bool {
+	return s.FirstMs == 0 && s.LevelMilli == 0 && s.AreaMilliMs == 0 && len(s.Ahead)+len(s.Readings) > 0 &&
+		!slices.ContainsFunc(s.Ahead, func(c *state.DemandChange) bool { return c.HourStartMs < endMs }) &&
+		!slices.ContainsFunc(s.Readings, func(r *state.DemandReading) bool { return r.TimeMs < endMs })
+}
+
 // closeSeries returns the open hour's mean as read and as counted from jobs, each
 // nil if it is unknown, and opens the hour that starts at nextMs.
 func closeSeries(s *state.DemandSeries, nextMs int64) (reading, counted *float64) {
