@@ -47,12 +47,13 @@ type Config struct {
 
 // A Publisher gathers events and sends them. It is not safe for concurrent use.
 type Publisher struct {
-	config    Config
-	transport *kafka.Transport
-	writer    *kafka.Writer
-	sequence  uint64
-	waiting   []kafka.Message
-	size      int
+	config      Config
+	fingerprint string
+	transport   *kafka.Transport
+	writer      *kafka.Writer
+	sequence    uint64
+	waiting     []kafka.Message
+	size        int
 	// flushed is when AddAt last found the queue empty.
 	flushed time.Time
 }
@@ -71,7 +72,7 @@ func New(config Config) (*Publisher, error) {
 		// Thousands of nodes must not keep asking who leads. A failure makes them ask at once.
 		MetadataTTL: 5 * time.Minute, MetadataTopics: []string{config.Conn.Name(topics.Samples), config.Conn.Name(topics.Jobs)},
 	}
-	return &Publisher{config: config, transport: transport, writer: &kafka.Writer{
+	return &Publisher{config: config, fingerprint: config.Key.Fingerprint(), transport: transport, writer: &kafka.Writer{
 		Addr: kafka.TCP(config.Conn.Brokers...), Transport: transport, Balancer: &kafka.Murmur2Balancer{}, RequiredAcks: kafka.RequireAll, MaxAttempts: 1,
 		BatchSize: batchRecords, BatchBytes: batchBytes, BatchTimeout: time.Millisecond, Compression: kafka.Snappy,
 	}}, nil
@@ -125,7 +126,7 @@ func (p *Publisher) outgoing(r *schemas.Record, sequence uint64) *schemas.Record
 	case *schemas.Record_JobEvent:
 		event := proto.CloneOf(body.JobEvent)
 		if event.Job = p.config.Key.Job(event.Job); event.Job.GetUser() != "" {
-			event.KeyFingerprint = p.config.Key.Fingerprint()
+			event.KeyFingerprint = p.fingerprint
 		}
 		out.Body = &schemas.Record_JobEvent{JobEvent: event}
 	case *schemas.Record_Query:

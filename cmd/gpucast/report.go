@@ -6,15 +6,15 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"gpucast/agents/files"
+	"gpucast/internal/config"
 	"gpucast/internal/pipeline"
 	"gpucast/internal/results"
-	"gpucast/schemas"
 	sink "gpucast/sinks/files"
 	"gpucast/sinks/web"
 )
@@ -40,12 +40,12 @@ var lookBack = regexp.MustCompile(`^(\d{1,4})([wdh])$`)
 
 // sinceMs reads --since for an input that ends at untilMs.
 func (f *reportFlags) sinceMs(untilMs int64, options files.Options) (int64, error) {
-	m := lookBack.FindStringSubmatch(f.since)
-	if m == nil {
+	if !lookBack.MatchString(f.since) {
 		return timeFlag("since", f.since, options)
 	}
-	n, err := strconv.ParseInt(m[1], 10, 64)
-	return untilMs - n*map[string]int64{"w": 7 * schemas.DayMs, "d": schemas.DayMs, "h": schemas.HourMs}[m[2]], err
+	var length config.Duration
+	err := length.Set(f.since)
+	return untilMs - time.Duration(length).Milliseconds(), err
 }
 
 // A reportJob is what to report on.

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"gpucast/internal/plain"
+	"gpucast/internal/results"
 	"gpucast/internal/topics"
 	"gpucast/internal/units"
 	"gpucast/schemas/public"
@@ -135,7 +136,7 @@ func lineStart(at time.Time, kind string, header public.Header) string {
 }
 
 func forecastLine(f public.Forecast) string {
-	line := lineStart(f.Origin, "forecast", f.Header) + "/" + *cmp.Or(f.Partition, new("*")) + " " + f.Metric
+	line := lineStart(f.Origin, "forecast", f.Header) + "/" + *cmp.Or(f.Partition, new(results.WholeCluster)) + " " + f.Metric
 	if len(f.Steps) == 0 {
 		return line
 	}

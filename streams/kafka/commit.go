@@ -51,8 +51,12 @@ func (s *session) commitSome(batch []*kgo.Record) ([]*kgo.Record, error) {
 		err = s.transact(records)
 	}
 	m, stage := s.host.metrics, s.stageName()
+	s.failedBytes = 0
 	if err != nil {
 		s.task.Rollback()
+		for _, r := range records {
+			s.failedBytes += len(r.Value)
+		}
 		m.transactions.WithLabelValues(stage, "failed").Inc()
 		return nil, err
 	}
@@ -61,9 +65,10 @@ func (s *session) commitSome(batch []*kgo.Record) ([]*kgo.Record, error) {
 	s.changelogOffset = records[len(records)-1].Offset + 1
 	m.transactions.WithLabelValues(stage, "committed").Inc()
 	m.outputs.WithLabelValues(stage).Add(float64(len(done.outputs)))
+	inputs := m.inputs.WithLabelValues(stage)
 	for _, r := range batch[:done.taken] {
 		if !r.Attrs.IsControl() {
-			m.inputs.WithLabelValues(stage).Inc()
+			inputs.Inc()
 		}
 	}
 	counts := s.task.Counts()
@@ -157,10 +162,6 @@ func (s *session) transact(records []*kgo.Record) error {
 	defer cancel()
 	// A record that may be in flight does not heed its context.
 	defer context.AfterFunc(ctx, s.client.Close)()
-	s.failedBytes = 0
-	for _, r := range records {
-		s.failedBytes += len(r.Value)
-	}
 	if err := s.client.BeginTransaction(); err != nil {
 		return err
 	}
@@ -171,6 +172,5 @@ func (s *session) transact(records []*kgo.Record) error {
 	if err := s.client.EndTransaction(ctx, kgo.TryCommit); err != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
-	s.failedBytes = 0
 	return nil
 }

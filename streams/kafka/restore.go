@@ -34,9 +34,7 @@ func IsState(r *kgo.Record) bool {
 func (s *session) restore(ctx context.Context) error {
 	began := time.Now()
 	fence := s.changelogRecord(fenceKey, []byte(s.name))
-	failedBytes := s.failedBytes
-	err := s.transact([]*kgo.Record{fence})
-	if s.failedBytes = failedBytes; err != nil {
+	if err := s.transact([]*kgo.Record{fence}); err != nil {
 		return err
 	}
 	if fence.Offset < 0 {

@@ -42,7 +42,7 @@ type worker struct {
 	position atomic.Int64
 	// counted holds the task's counts that the metrics have.
 	counted map[string]int64
-	// failedBytes is the size of the last transaction, if it failed.
+	// failedBytes is the size of the last transaction that took input, if it failed.
 	failedBytes int
 }
 
