@@ -12,6 +12,7 @@ linters:
     forbidigo:
       forbid:
         - {pattern: '^(fmt\.(Print|Scan).*|print|println)$', msg: "write to the session's streams; operators do no I/O at all"}
+        - {pattern: '^time\.(Now|Since|Until|Sleep|After.*|New.*|Tick|Local|LoadLocation)$', msg: "operators have no wall clock"}
     # The import rules of docs/architecture.md. Tests are free of them.
     depguard:
       rules:
@@ -45,7 +46,7 @@ linters:
         leaves:
           files:
             - "${config-path}/internal/**/*.go"
-            - "!**/internal/{pipeline,backtest,demo,server,streamtest}/*.go"
+            - "!**/internal/{pipeline,backtest,simulate,demo,doctor,pilot,server,streamtest}/*.go"
             - "!$test"
           deny: [*no-streams, *no-operators, *no-agents, *no-sinks, *no-pipeline, *no-backtest, *no-demo, *no-server]
         # Operators and the leaves that they use are pure: no clock, I/O, goroutines or randomness.
@@ -53,7 +54,21 @@ linters:
           files: ["**/operators/**/*.go", "**/internal/{conformal,fingerprint,units}/*.go", "!$test"]
           list-mode: strict
           allow:
+            - bytes$
             - cmp$
+            - container/
+            - errors$
+            - hash/
+            - iter$
+            - maps$
+            - math/bits$
+            - math/cmplx$
+            - regexp$
+            - sort$
+            - time$
+            - unicode
+            - gonum.org/v1/gonum/
+            - mvdan.cc/sh/v3/syntax$
             - crypto/sha256$
             - encoding/binary$
             - fmt$
@@ -68,8 +83,13 @@ linters:
             - gpucast/internal/units$
             - gpucast/operators/demand/internal/
             - gpucast/operators/placement/internal/
+            - gpucast/operators/sizing/internal/
             - gpucast/schemas
             - gpucast/streams$
+  exclusions:
+    rules:
+      - {linters: [forbidigo], text: wall clock, path-except: ^operators/}
+      - {linters: [forbidigo], text: wall clock, path: _test\.go$}
 formatters:
   enable: [gofmt]
 issues:

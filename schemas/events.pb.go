@@ -21,62 +21,6 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Metric is what a demand series counts.
-type Metric int32
-
-const (
-	Metric_METRIC_UNSPECIFIED Metric = 0
-	// GPUs of running jobs, and of pending jobs that are not held.
-	Metric_METRIC_REQUESTED_GPUS Metric = 1
-	// The same for CPUs, in partitions where no job has asked for a GPU.
-	Metric_METRIC_REQUESTED_CPUS Metric = 2
-	// The sum of the GPUs' utilisation.
-	Metric_METRIC_BUSY_GPUS Metric = 3
-)
-
-// Enum value maps for Metric.
-var (
-	Metric_name = map[int32]string{
-		0: "METRIC_UNSPECIFIED",
-		1: "METRIC_REQUESTED_GPUS",
-		2: "METRIC_REQUESTED_CPUS",
-		3: "METRIC_BUSY_GPUS",
-	}
-	Metric_value = map[string]int32{
-		"METRIC_UNSPECIFIED":    0,
-		"METRIC_REQUESTED_GPUS": 1,
-		"METRIC_REQUESTED_CPUS": 2,
-		"METRIC_BUSY_GPUS":      3,
-	}
-)
-
-func (x Metric) Enum() *Metric {
-	p := new(Metric)
-	*p = x
-	return p
-}
-
-func (x Metric) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (Metric) Descriptor() protoreflect.EnumDescriptor {
-	return file_schemas_events_proto_enumTypes[0].Descriptor()
-}
-
-func (Metric) Type() protoreflect.EnumType {
-	return &file_schemas_events_proto_enumTypes[0]
-}
-
-func (x Metric) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use Metric.Descriptor instead.
-func (Metric) EnumDescriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{0}
-}
-
 // Heartbeat carries nothing but its record's `complete_through_ms`.
 type Heartbeat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1167,113 +1111,6 @@ func (x *NodeWindow) GetJobs() []*JobUsage {
 	return nil
 }
 
-// Series names a demand series within a cluster.
-type Series struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty is the whole cluster.
-	Partition     string `protobuf:"bytes,1,opt,name=partition,proto3" json:"partition,omitempty"`
-	Metric        Metric `protobuf:"varint,2,opt,name=metric,proto3,enum=gpucast.v1.Metric" json:"metric,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Series) Reset() {
-	*x = Series{}
-	mi := &file_schemas_events_proto_msgTypes[14]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Series) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Series) ProtoMessage() {}
-
-func (x *Series) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[14]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Series.ProtoReflect.Descriptor instead.
-func (*Series) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{14}
-}
-
-func (x *Series) GetPartition() string {
-	if x != nil {
-		return x.Partition
-	}
-	return ""
-}
-
-func (x *Series) GetMetric() Metric {
-	if x != nil {
-		return x.Metric
-	}
-	return Metric_METRIC_UNSPECIFIED
-}
-
-// DemandPoint gives a series' value for the hour that holds the record's time.
-type DemandPoint struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Series        *Series                `protobuf:"bytes,1,opt,name=series,proto3" json:"series,omitempty"`
-	Value         float64                `protobuf:"fixed64,2,opt,name=value,proto3" json:"value,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *DemandPoint) Reset() {
-	*x = DemandPoint{}
-	mi := &file_schemas_events_proto_msgTypes[15]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *DemandPoint) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*DemandPoint) ProtoMessage() {}
-
-func (x *DemandPoint) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[15]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use DemandPoint.ProtoReflect.Descriptor instead.
-func (*DemandPoint) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{15}
-}
-
-func (x *DemandPoint) GetSeries() *Series {
-	if x != nil {
-		return x.Series
-	}
-	return nil
-}
-
-func (x *DemandPoint) GetValue() float64 {
-	if x != nil {
-		return x.Value
-	}
-	return 0
-}
-
 // Query asks for the sizing of a job that was not submitted. It changes no state.
 type Query struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1287,7 +1124,7 @@ type Query struct {
 
 func (x *Query) Reset() {
 	*x = Query{}
-	mi := &file_schemas_events_proto_msgTypes[16]
+	mi := &file_schemas_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1299,7 +1136,7 @@ func (x *Query) String() string {
 func (*Query) ProtoMessage() {}
 
 func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[16]
+	mi := &file_schemas_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1312,7 +1149,7 @@ func (x *Query) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query.ProtoReflect.Descriptor instead.
 func (*Query) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{16}
+	return file_schemas_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Query) GetId() string {
@@ -1345,7 +1182,7 @@ type ImportEnd struct {
 
 func (x *ImportEnd) Reset() {
 	*x = ImportEnd{}
-	mi := &file_schemas_events_proto_msgTypes[17]
+	mi := &file_schemas_events_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1357,7 +1194,7 @@ func (x *ImportEnd) String() string {
 func (*ImportEnd) ProtoMessage() {}
 
 func (x *ImportEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[17]
+	mi := &file_schemas_events_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1370,7 +1207,7 @@ func (x *ImportEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportEnd.ProtoReflect.Descriptor instead.
 func (*ImportEnd) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{17}
+	return file_schemas_events_proto_rawDescGZIP(), []int{15}
 }
 
 // Resume is what an operator sends to its own stage, to go on with long work
@@ -1383,7 +1220,7 @@ type Resume struct {
 
 func (x *Resume) Reset() {
 	*x = Resume{}
-	mi := &file_schemas_events_proto_msgTypes[18]
+	mi := &file_schemas_events_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1232,7 @@ func (x *Resume) String() string {
 func (*Resume) ProtoMessage() {}
 
 func (x *Resume) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[18]
+	mi := &file_schemas_events_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1245,53 @@ func (x *Resume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resume.ProtoReflect.Descriptor instead.
 func (*Resume) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{18}
+	return file_schemas_events_proto_rawDescGZIP(), []int{16}
+}
+
+// Erase tells every operator to forget a user's history and scripts.
+type Erase struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As events spell it: a pseudonym, unless the site turned those off.
+	User          string `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Erase) Reset() {
+	*x = Erase{}
+	mi := &file_schemas_events_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Erase) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Erase) ProtoMessage() {}
+
+func (x *Erase) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_events_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Erase.ProtoReflect.Descriptor instead.
+func (*Erase) Descriptor() ([]byte, []int) {
+	return file_schemas_events_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Erase) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
 }
 
 var File_schemas_events_proto protoreflect.FileDescriptor
@@ -1533,13 +1416,7 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x17\n" +
 	"\afrom_ms\x18\x02 \x01(\x03R\x06fromMs\x12(\n" +
 	"\x04gpus\x18\x03 \x03(\v2\x14.gpucast.v1.GpuUsageR\x04gpus\x12(\n" +
-	"\x04jobs\x18\x04 \x03(\v2\x14.gpucast.v1.JobUsageR\x04jobs\"R\n" +
-	"\x06Series\x12\x1c\n" +
-	"\tpartition\x18\x01 \x01(\tR\tpartition\x12*\n" +
-	"\x06metric\x18\x02 \x01(\x0e2\x12.gpucast.v1.MetricR\x06metric\"O\n" +
-	"\vDemandPoint\x12*\n" +
-	"\x06series\x18\x01 \x01(\v2\x12.gpucast.v1.SeriesR\x06series\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value\"p\n" +
+	"\x04jobs\x18\x04 \x03(\v2\x14.gpucast.v1.JobUsageR\x04jobs\"p\n" +
 	"\x05Query\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
 	"\x03job\x18\x02 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x12$\n" +
@@ -1547,12 +1424,9 @@ const file_schemas_events_proto_rawDesc = "" +
 	"deadlineMs\x88\x01\x01B\x0e\n" +
 	"\f_deadline_ms\"\v\n" +
 	"\tImportEnd\"\b\n" +
-	"\x06Resume*l\n" +
-	"\x06Metric\x12\x16\n" +
-	"\x12METRIC_UNSPECIFIED\x10\x00\x12\x19\n" +
-	"\x15METRIC_REQUESTED_GPUS\x10\x01\x12\x19\n" +
-	"\x15METRIC_REQUESTED_CPUS\x10\x02\x12\x14\n" +
-	"\x10METRIC_BUSY_GPUS\x10\x03B\x11Z\x0fgpucast/schemasb\x06proto3"
+	"\x06Resume\"\x1b\n" +
+	"\x05Erase\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04userB\x11Z\x0fgpucast/schemasb\x06proto3"
 
 var (
 	file_schemas_events_proto_rawDescOnce sync.Once
@@ -1566,52 +1440,47 @@ func file_schemas_events_proto_rawDescGZIP() []byte {
 	return file_schemas_events_proto_rawDescData
 }
 
-var file_schemas_events_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schemas_events_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_schemas_events_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_schemas_events_proto_goTypes = []any{
-	(Metric)(0),         // 0: gpucast.v1.Metric
-	(*Heartbeat)(nil),   // 1: gpucast.v1.Heartbeat
-	(*Gap)(nil),         // 2: gpucast.v1.Gap
-	(*JobEvent)(nil),    // 3: gpucast.v1.JobEvent
-	(*Node)(nil),        // 4: gpucast.v1.Node
-	(*Gpu)(nil),         // 5: gpucast.v1.Gpu
-	(*Wiring)(nil),      // 6: gpucast.v1.Wiring
-	(*Sample)(nil),      // 7: gpucast.v1.Sample
-	(*GpuSample)(nil),   // 8: gpucast.v1.GpuSample
-	(*Xid)(nil),         // 9: gpucast.v1.Xid
-	(*JobSample)(nil),   // 10: gpucast.v1.JobSample
-	(*JobGpu)(nil),      // 11: gpucast.v1.JobGpu
-	(*JobUsage)(nil),    // 12: gpucast.v1.JobUsage
-	(*GpuUsage)(nil),    // 13: gpucast.v1.GpuUsage
-	(*NodeWindow)(nil),  // 14: gpucast.v1.NodeWindow
-	(*Series)(nil),      // 15: gpucast.v1.Series
-	(*DemandPoint)(nil), // 16: gpucast.v1.DemandPoint
-	(*Query)(nil),       // 17: gpucast.v1.Query
-	(*ImportEnd)(nil),   // 18: gpucast.v1.ImportEnd
-	(*Resume)(nil),      // 19: gpucast.v1.Resume
-	(*Job)(nil),         // 20: gpucast.v1.Job
+	(*Heartbeat)(nil),  // 0: gpucast.v1.Heartbeat
+	(*Gap)(nil),        // 1: gpucast.v1.Gap
+	(*JobEvent)(nil),   // 2: gpucast.v1.JobEvent
+	(*Node)(nil),       // 3: gpucast.v1.Node
+	(*Gpu)(nil),        // 4: gpucast.v1.Gpu
+	(*Wiring)(nil),     // 5: gpucast.v1.Wiring
+	(*Sample)(nil),     // 6: gpucast.v1.Sample
+	(*GpuSample)(nil),  // 7: gpucast.v1.GpuSample
+	(*Xid)(nil),        // 8: gpucast.v1.Xid
+	(*JobSample)(nil),  // 9: gpucast.v1.JobSample
+	(*JobGpu)(nil),     // 10: gpucast.v1.JobGpu
+	(*JobUsage)(nil),   // 11: gpucast.v1.JobUsage
+	(*GpuUsage)(nil),   // 12: gpucast.v1.GpuUsage
+	(*NodeWindow)(nil), // 13: gpucast.v1.NodeWindow
+	(*Query)(nil),      // 14: gpucast.v1.Query
+	(*ImportEnd)(nil),  // 15: gpucast.v1.ImportEnd
+	(*Resume)(nil),     // 16: gpucast.v1.Resume
+	(*Erase)(nil),      // 17: gpucast.v1.Erase
+	(*Job)(nil),        // 18: gpucast.v1.Job
 }
 var file_schemas_events_proto_depIdxs = []int32{
-	20, // 0: gpucast.v1.JobEvent.job:type_name -> gpucast.v1.Job
-	5,  // 1: gpucast.v1.Node.gpus:type_name -> gpucast.v1.Gpu
-	6,  // 2: gpucast.v1.Gpu.wiring:type_name -> gpucast.v1.Wiring
-	8,  // 3: gpucast.v1.Sample.gpus:type_name -> gpucast.v1.GpuSample
-	10, // 4: gpucast.v1.Sample.jobs:type_name -> gpucast.v1.JobSample
-	5,  // 5: gpucast.v1.GpuSample.gpu:type_name -> gpucast.v1.Gpu
-	9,  // 6: gpucast.v1.GpuSample.xids:type_name -> gpucast.v1.Xid
-	11, // 7: gpucast.v1.JobSample.gpus:type_name -> gpucast.v1.JobGpu
-	13, // 8: gpucast.v1.JobUsage.gpus:type_name -> gpucast.v1.GpuUsage
-	5,  // 9: gpucast.v1.GpuUsage.gpu:type_name -> gpucast.v1.Gpu
-	13, // 10: gpucast.v1.NodeWindow.gpus:type_name -> gpucast.v1.GpuUsage
-	12, // 11: gpucast.v1.NodeWindow.jobs:type_name -> gpucast.v1.JobUsage
-	0,  // 12: gpucast.v1.Series.metric:type_name -> gpucast.v1.Metric
-	15, // 13: gpucast.v1.DemandPoint.series:type_name -> gpucast.v1.Series
-	20, // 14: gpucast.v1.Query.job:type_name -> gpucast.v1.Job
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	18, // 0: gpucast.v1.JobEvent.job:type_name -> gpucast.v1.Job
+	4,  // 1: gpucast.v1.Node.gpus:type_name -> gpucast.v1.Gpu
+	5,  // 2: gpucast.v1.Gpu.wiring:type_name -> gpucast.v1.Wiring
+	7,  // 3: gpucast.v1.Sample.gpus:type_name -> gpucast.v1.GpuSample
+	9,  // 4: gpucast.v1.Sample.jobs:type_name -> gpucast.v1.JobSample
+	4,  // 5: gpucast.v1.GpuSample.gpu:type_name -> gpucast.v1.Gpu
+	8,  // 6: gpucast.v1.GpuSample.xids:type_name -> gpucast.v1.Xid
+	10, // 7: gpucast.v1.JobSample.gpus:type_name -> gpucast.v1.JobGpu
+	12, // 8: gpucast.v1.JobUsage.gpus:type_name -> gpucast.v1.GpuUsage
+	4,  // 9: gpucast.v1.GpuUsage.gpu:type_name -> gpucast.v1.Gpu
+	12, // 10: gpucast.v1.NodeWindow.gpus:type_name -> gpucast.v1.GpuUsage
+	11, // 11: gpucast.v1.NodeWindow.jobs:type_name -> gpucast.v1.JobUsage
+	18, // 12: gpucast.v1.Query.job:type_name -> gpucast.v1.Job
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_schemas_events_proto_init() }
@@ -1629,20 +1498,19 @@ func file_schemas_events_proto_init() {
 	file_schemas_events_proto_msgTypes[10].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[11].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[12].OneofWrappers = []any{}
-	file_schemas_events_proto_msgTypes[16].OneofWrappers = []any{}
+	file_schemas_events_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_events_proto_rawDesc), len(file_schemas_events_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   19,
+			NumEnums:      0,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_schemas_events_proto_goTypes,
 		DependencyIndexes: file_schemas_events_proto_depIdxs,
-		EnumInfos:         file_schemas_events_proto_enumTypes,
 		MessageInfos:      file_schemas_events_proto_msgTypes,
 	}.Build()
 	File_schemas_events_proto = out.File

@@ -84,8 +84,12 @@ type Job struct {
 	GpuBusy *float64 `protobuf:"fixed64,37,opt,name=gpu_busy,json=gpuBusy,proto3,oneof" json:"gpu_busy,omitempty"`
 	// A step ran out of memory, whatever the job's own state says.
 	StepOutOfMemory bool `protobuf:"varint,38,opt,name=step_out_of_memory,json=stepOutOfMemory,proto3" json:"step_out_of_memory,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Someone waits for it, or it serves requests.
+	LatencySensitive bool `protobuf:"varint,39,opt,name=latency_sensitive,json=latencySensitive,proto3" json:"latency_sensitive,omitempty"`
+	// It may wait for a quiet time.
+	Deferrable    bool `protobuf:"varint,40,opt,name=deferrable,proto3" json:"deferrable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
@@ -384,6 +388,20 @@ func (x *Job) GetStepOutOfMemory() bool {
 	return false
 }
 
+func (x *Job) GetLatencySensitive() bool {
+	if x != nil {
+		return x.LatencySensitive
+	}
+	return false
+}
+
+func (x *Job) GetDeferrable() bool {
+	if x != nil {
+		return x.Deferrable
+	}
+	return false
+}
+
 // Peak is a measured maximum and where it came from.
 type Peak struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -469,7 +487,7 @@ var File_schemas_job_proto protoreflect.FileDescriptor
 const file_schemas_job_proto_rawDesc = "" +
 	"\n" +
 	"\x11schemas/job.proto\x12\n" +
-	"gpucast.v1\"\xa5\v\n" +
+	"gpucast.v1\"\xf2\v\n" +
 	"\x03Job\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x15\n" +
 	"\x06raw_id\x18\x02 \x01(\tR\x05rawId\x12\x18\n" +
@@ -516,7 +534,11 @@ const file_schemas_job_proto_rawDesc = "" +
 	"\bpeak_mem\x18# \x01(\v2\x10.gpucast.v1.PeakR\apeakMem\x12-\n" +
 	"\tpeak_vram\x18$ \x01(\v2\x10.gpucast.v1.PeakR\bpeakVram\x12\x1e\n" +
 	"\bgpu_busy\x18% \x01(\x01H\x0fR\agpuBusy\x88\x01\x01\x12+\n" +
-	"\x12step_out_of_memory\x18& \x01(\bR\x0fstepOutOfMemoryB\v\n" +
+	"\x12step_out_of_memory\x18& \x01(\bR\x0fstepOutOfMemory\x12+\n" +
+	"\x11latency_sensitive\x18' \x01(\bR\x10latencySensitive\x12\x1e\n" +
+	"\n" +
+	"deferrable\x18( \x01(\bR\n" +
+	"deferrableB\v\n" +
 	"\t_priorityB\f\n" +
 	"\n" +
 	"_submit_msB\x0e\n" +

@@ -50,6 +50,8 @@ type Record struct {
 	//	*Record_Query
 	//	*Record_ImportEnd
 	//	*Record_Resume
+	//	*Record_Encoding
+	//	*Record_Erase
 	//	*Record_Attempt
 	//	*Record_Sizing
 	//	*Record_DemandWindow
@@ -57,6 +59,8 @@ type Record struct {
 	//	*Record_Placement
 	//	*Record_Reply
 	//	*Record_Rejected
+	//	*Record_EncodeRequest
+	//	*Record_Warning
 	Body          isRecord_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -240,6 +244,24 @@ func (x *Record) GetResume() *Resume {
 	return nil
 }
 
+func (x *Record) GetEncoding() *Encoding {
+	if x != nil {
+		if x, ok := x.Body.(*Record_Encoding); ok {
+			return x.Encoding
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetErase() *Erase {
+	if x != nil {
+		if x, ok := x.Body.(*Record_Erase); ok {
+			return x.Erase
+		}
+	}
+	return nil
+}
+
 func (x *Record) GetAttempt() *Attempt {
 	if x != nil {
 		if x, ok := x.Body.(*Record_Attempt); ok {
@@ -303,6 +325,24 @@ func (x *Record) GetRejected() *Rejected {
 	return nil
 }
 
+func (x *Record) GetEncodeRequest() *EncodeRequest {
+	if x != nil {
+		if x, ok := x.Body.(*Record_EncodeRequest); ok {
+			return x.EncodeRequest
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetWarning() *Warning {
+	if x != nil {
+		if x, ok := x.Body.(*Record_Warning); ok {
+			return x.Warning
+		}
+	}
+	return nil
+}
+
 type isRecord_Body interface {
 	isRecord_Body()
 }
@@ -351,6 +391,14 @@ type Record_Resume struct {
 	Resume *Resume `protobuf:"bytes,26,opt,name=resume,proto3,oneof"`
 }
 
+type Record_Encoding struct {
+	Encoding *Encoding `protobuf:"bytes,27,opt,name=encoding,proto3,oneof"`
+}
+
+type Record_Erase struct {
+	Erase *Erase `protobuf:"bytes,28,opt,name=erase,proto3,oneof"`
+}
+
 type Record_Attempt struct {
 	Attempt *Attempt `protobuf:"bytes,64,opt,name=attempt,proto3,oneof"`
 }
@@ -379,6 +427,14 @@ type Record_Rejected struct {
 	Rejected *Rejected `protobuf:"bytes,70,opt,name=rejected,proto3,oneof"`
 }
 
+type Record_EncodeRequest struct {
+	EncodeRequest *EncodeRequest `protobuf:"bytes,71,opt,name=encode_request,json=encodeRequest,proto3,oneof"`
+}
+
+type Record_Warning struct {
+	Warning *Warning `protobuf:"bytes,72,opt,name=warning,proto3,oneof"`
+}
+
 func (*Record_Heartbeat) isRecord_Body() {}
 
 func (*Record_Gap) isRecord_Body() {}
@@ -401,6 +457,10 @@ func (*Record_ImportEnd) isRecord_Body() {}
 
 func (*Record_Resume) isRecord_Body() {}
 
+func (*Record_Encoding) isRecord_Body() {}
+
+func (*Record_Erase) isRecord_Body() {}
+
 func (*Record_Attempt) isRecord_Body() {}
 
 func (*Record_Sizing) isRecord_Body() {}
@@ -414,6 +474,10 @@ func (*Record_Placement) isRecord_Body() {}
 func (*Record_Reply) isRecord_Body() {}
 
 func (*Record_Rejected) isRecord_Body() {}
+
+func (*Record_EncodeRequest) isRecord_Body() {}
+
+func (*Record_Warning) isRecord_Body() {}
 
 // History is a period for which an import lists every submission. The record
 // lies in it, or after it and before the next.
@@ -535,7 +599,8 @@ var File_schemas_record_proto protoreflect.FileDescriptor
 const file_schemas_record_proto_rawDesc = "" +
 	"\n" +
 	"\x14schemas/record.proto\x12\n" +
-	"gpucast.v1\x1a\x14schemas/events.proto\x1a\x15schemas/results.proto\"\x95\t\n" +
+	"gpucast.v1\x1a\x14schemas/demand.proto\x1a\x16schemas/encoding.proto\x1a\x14schemas/events.proto\x1a\x17schemas/placement.proto\x1a\x15schemas/results.proto\x1a\x14schemas/sizing.proto\"\xe9\n" +
+	"\n" +
 	"\x06Record\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x17\n" +
@@ -555,14 +620,18 @@ const file_schemas_record_proto_rawDesc = "" +
 	"\x05query\x18\x18 \x01(\v2\x11.gpucast.v1.QueryH\x00R\x05query\x126\n" +
 	"\n" +
 	"import_end\x18\x19 \x01(\v2\x15.gpucast.v1.ImportEndH\x00R\timportEnd\x12,\n" +
-	"\x06resume\x18\x1a \x01(\v2\x12.gpucast.v1.ResumeH\x00R\x06resume\x12/\n" +
+	"\x06resume\x18\x1a \x01(\v2\x12.gpucast.v1.ResumeH\x00R\x06resume\x122\n" +
+	"\bencoding\x18\x1b \x01(\v2\x14.gpucast.v1.EncodingH\x00R\bencoding\x12)\n" +
+	"\x05erase\x18\x1c \x01(\v2\x11.gpucast.v1.EraseH\x00R\x05erase\x12/\n" +
 	"\aattempt\x18@ \x01(\v2\x13.gpucast.v1.AttemptH\x00R\aattempt\x12,\n" +
 	"\x06sizing\x18A \x01(\v2\x12.gpucast.v1.SizingH\x00R\x06sizing\x12?\n" +
 	"\rdemand_window\x18B \x01(\v2\x18.gpucast.v1.DemandWindowH\x00R\fdemandWindow\x122\n" +
 	"\bforecast\x18C \x01(\v2\x14.gpucast.v1.ForecastH\x00R\bforecast\x125\n" +
 	"\tplacement\x18D \x01(\v2\x15.gpucast.v1.PlacementH\x00R\tplacement\x12)\n" +
 	"\x05reply\x18E \x01(\v2\x11.gpucast.v1.ReplyH\x00R\x05reply\x122\n" +
-	"\brejected\x18F \x01(\v2\x14.gpucast.v1.RejectedH\x00R\brejectedB\x06\n" +
+	"\brejected\x18F \x01(\v2\x14.gpucast.v1.RejectedH\x00R\brejected\x12B\n" +
+	"\x0eencode_request\x18G \x01(\v2\x19.gpucast.v1.EncodeRequestH\x00R\rencodeRequest\x12/\n" +
+	"\awarning\x18H \x01(\v2\x13.gpucast.v1.WarningH\x00R\awarningB\x06\n" +
 	"\x04bodyB\x16\n" +
 	"\x14_complete_through_ms\"=\n" +
 	"\aHistory\x12\x17\n" +
@@ -587,27 +656,31 @@ func file_schemas_record_proto_rawDescGZIP() []byte {
 
 var file_schemas_record_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_schemas_record_proto_goTypes = []any{
-	(*Record)(nil),       // 0: gpucast.v1.Record
-	(*History)(nil),      // 1: gpucast.v1.History
-	(*Sender)(nil),       // 2: gpucast.v1.Sender
-	(*Heartbeat)(nil),    // 3: gpucast.v1.Heartbeat
-	(*Gap)(nil),          // 4: gpucast.v1.Gap
-	(*JobEvent)(nil),     // 5: gpucast.v1.JobEvent
-	(*Node)(nil),         // 6: gpucast.v1.Node
-	(*Sample)(nil),       // 7: gpucast.v1.Sample
-	(*JobUsage)(nil),     // 8: gpucast.v1.JobUsage
-	(*NodeWindow)(nil),   // 9: gpucast.v1.NodeWindow
-	(*DemandPoint)(nil),  // 10: gpucast.v1.DemandPoint
-	(*Query)(nil),        // 11: gpucast.v1.Query
-	(*ImportEnd)(nil),    // 12: gpucast.v1.ImportEnd
-	(*Resume)(nil),       // 13: gpucast.v1.Resume
-	(*Attempt)(nil),      // 14: gpucast.v1.Attempt
-	(*Sizing)(nil),       // 15: gpucast.v1.Sizing
-	(*DemandWindow)(nil), // 16: gpucast.v1.DemandWindow
-	(*Forecast)(nil),     // 17: gpucast.v1.Forecast
-	(*Placement)(nil),    // 18: gpucast.v1.Placement
-	(*Reply)(nil),        // 19: gpucast.v1.Reply
-	(*Rejected)(nil),     // 20: gpucast.v1.Rejected
+	(*Record)(nil),        // 0: gpucast.v1.Record
+	(*History)(nil),       // 1: gpucast.v1.History
+	(*Sender)(nil),        // 2: gpucast.v1.Sender
+	(*Heartbeat)(nil),     // 3: gpucast.v1.Heartbeat
+	(*Gap)(nil),           // 4: gpucast.v1.Gap
+	(*JobEvent)(nil),      // 5: gpucast.v1.JobEvent
+	(*Node)(nil),          // 6: gpucast.v1.Node
+	(*Sample)(nil),        // 7: gpucast.v1.Sample
+	(*JobUsage)(nil),      // 8: gpucast.v1.JobUsage
+	(*NodeWindow)(nil),    // 9: gpucast.v1.NodeWindow
+	(*DemandPoint)(nil),   // 10: gpucast.v1.DemandPoint
+	(*Query)(nil),         // 11: gpucast.v1.Query
+	(*ImportEnd)(nil),     // 12: gpucast.v1.ImportEnd
+	(*Resume)(nil),        // 13: gpucast.v1.Resume
+	(*Encoding)(nil),      // 14: gpucast.v1.Encoding
+	(*Erase)(nil),         // 15: gpucast.v1.Erase
+	(*Attempt)(nil),       // 16: gpucast.v1.Attempt
+	(*Sizing)(nil),        // 17: gpucast.v1.Sizing
+	(*DemandWindow)(nil),  // 18: gpucast.v1.DemandWindow
+	(*Forecast)(nil),      // 19: gpucast.v1.Forecast
+	(*Placement)(nil),     // 20: gpucast.v1.Placement
+	(*Reply)(nil),         // 21: gpucast.v1.Reply
+	(*Rejected)(nil),      // 22: gpucast.v1.Rejected
+	(*EncodeRequest)(nil), // 23: gpucast.v1.EncodeRequest
+	(*Warning)(nil),       // 24: gpucast.v1.Warning
 }
 var file_schemas_record_proto_depIdxs = []int32{
 	2,  // 0: gpucast.v1.Record.sender:type_name -> gpucast.v1.Sender
@@ -623,18 +696,22 @@ var file_schemas_record_proto_depIdxs = []int32{
 	11, // 10: gpucast.v1.Record.query:type_name -> gpucast.v1.Query
 	12, // 11: gpucast.v1.Record.import_end:type_name -> gpucast.v1.ImportEnd
 	13, // 12: gpucast.v1.Record.resume:type_name -> gpucast.v1.Resume
-	14, // 13: gpucast.v1.Record.attempt:type_name -> gpucast.v1.Attempt
-	15, // 14: gpucast.v1.Record.sizing:type_name -> gpucast.v1.Sizing
-	16, // 15: gpucast.v1.Record.demand_window:type_name -> gpucast.v1.DemandWindow
-	17, // 16: gpucast.v1.Record.forecast:type_name -> gpucast.v1.Forecast
-	18, // 17: gpucast.v1.Record.placement:type_name -> gpucast.v1.Placement
-	19, // 18: gpucast.v1.Record.reply:type_name -> gpucast.v1.Reply
-	20, // 19: gpucast.v1.Record.rejected:type_name -> gpucast.v1.Rejected
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	14, // 13: gpucast.v1.Record.encoding:type_name -> gpucast.v1.Encoding
+	15, // 14: gpucast.v1.Record.erase:type_name -> gpucast.v1.Erase
+	16, // 15: gpucast.v1.Record.attempt:type_name -> gpucast.v1.Attempt
+	17, // 16: gpucast.v1.Record.sizing:type_name -> gpucast.v1.Sizing
+	18, // 17: gpucast.v1.Record.demand_window:type_name -> gpucast.v1.DemandWindow
+	19, // 18: gpucast.v1.Record.forecast:type_name -> gpucast.v1.Forecast
+	20, // 19: gpucast.v1.Record.placement:type_name -> gpucast.v1.Placement
+	21, // 20: gpucast.v1.Record.reply:type_name -> gpucast.v1.Reply
+	22, // 21: gpucast.v1.Record.rejected:type_name -> gpucast.v1.Rejected
+	23, // 22: gpucast.v1.Record.encode_request:type_name -> gpucast.v1.EncodeRequest
+	24, // 23: gpucast.v1.Record.warning:type_name -> gpucast.v1.Warning
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_schemas_record_proto_init() }
@@ -642,8 +719,12 @@ func file_schemas_record_proto_init() {
 	if File_schemas_record_proto != nil {
 		return
 	}
+	file_schemas_demand_proto_init()
+	file_schemas_encoding_proto_init()
 	file_schemas_events_proto_init()
+	file_schemas_placement_proto_init()
 	file_schemas_results_proto_init()
+	file_schemas_sizing_proto_init()
 	file_schemas_record_proto_msgTypes[0].OneofWrappers = []any{
 		(*Record_Heartbeat)(nil),
 		(*Record_Gap)(nil),
@@ -656,6 +737,8 @@ func file_schemas_record_proto_init() {
 		(*Record_Query)(nil),
 		(*Record_ImportEnd)(nil),
 		(*Record_Resume)(nil),
+		(*Record_Encoding)(nil),
+		(*Record_Erase)(nil),
 		(*Record_Attempt)(nil),
 		(*Record_Sizing)(nil),
 		(*Record_DemandWindow)(nil),
@@ -663,6 +746,8 @@ func file_schemas_record_proto_init() {
 		(*Record_Placement)(nil),
 		(*Record_Reply)(nil),
 		(*Record_Rejected)(nil),
+		(*Record_EncodeRequest)(nil),
+		(*Record_Warning)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

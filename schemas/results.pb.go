@@ -82,63 +82,6 @@ func (Phase) EnumDescriptor() ([]byte, []int) {
 	return file_schemas_results_proto_rawDescGZIP(), []int{0}
 }
 
-// Verdict is the outcome of a placement.
-type Verdict int32
-
-const (
-	Verdict_VERDICT_UNSPECIFIED Verdict = 0
-	Verdict_VERDICT_PLACED      Verdict = 1
-	// It fits the cluster, but not what is free now.
-	Verdict_VERDICT_WAIT         Verdict = 2
-	Verdict_VERDICT_NEVER_FITS   Verdict = 3
-	Verdict_VERDICT_NO_INVENTORY Verdict = 4
-)
-
-// Enum value maps for Verdict.
-var (
-	Verdict_name = map[int32]string{
-		0: "VERDICT_UNSPECIFIED",
-		1: "VERDICT_PLACED",
-		2: "VERDICT_WAIT",
-		3: "VERDICT_NEVER_FITS",
-		4: "VERDICT_NO_INVENTORY",
-	}
-	Verdict_value = map[string]int32{
-		"VERDICT_UNSPECIFIED":  0,
-		"VERDICT_PLACED":       1,
-		"VERDICT_WAIT":         2,
-		"VERDICT_NEVER_FITS":   3,
-		"VERDICT_NO_INVENTORY": 4,
-	}
-)
-
-func (x Verdict) Enum() *Verdict {
-	p := new(Verdict)
-	*p = x
-	return p
-}
-
-func (x Verdict) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (Verdict) Descriptor() protoreflect.EnumDescriptor {
-	return file_schemas_results_proto_enumTypes[1].Descriptor()
-}
-
-func (Verdict) Type() protoreflect.EnumType {
-	return &file_schemas_results_proto_enumTypes[1]
-}
-
-func (x Verdict) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use Verdict.Descriptor instead.
-func (Verdict) EnumDescriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{1}
-}
-
 // Attempt is all that is known of one run of a job, less the script's text.
 type Attempt struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -226,682 +169,6 @@ func (x *Attempt) GetKnownUntilMs() int64 {
 	return 0
 }
 
-// Sizing predicts an attempt's peaks. Its id is the attempt's.
-type Sizing struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Revision int32                  `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
-	JobId    string                 `protobuf:"bytes,3,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
-	// Per node. Unset with neither a request nor history.
-	Mem *Estimate `protobuf:"bytes,4,opt,name=mem,proto3" json:"mem,omitempty"`
-	// Per GPU. Unset with neither a known card nor history.
-	Vram          *Estimate `protobuf:"bytes,5,opt,name=vram,proto3" json:"vram,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Sizing) Reset() {
-	*x = Sizing{}
-	mi := &file_schemas_results_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Sizing) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Sizing) ProtoMessage() {}
-
-func (x *Sizing) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_results_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Sizing.ProtoReflect.Descriptor instead.
-func (*Sizing) Descriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *Sizing) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
-func (x *Sizing) GetRevision() int32 {
-	if x != nil {
-		return x.Revision
-	}
-	return 0
-}
-
-func (x *Sizing) GetJobId() string {
-	if x != nil {
-		return x.JobId
-	}
-	return ""
-}
-
-func (x *Sizing) GetMem() *Estimate {
-	if x != nil {
-		return x.Mem
-	}
-	return nil
-}
-
-func (x *Sizing) GetVram() *Estimate {
-	if x != nil {
-		return x.Vram
-	}
-	return nil
-}
-
-// Estimate is a prediction for one resource.
-type Estimate struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	EstimateBytes int64                  `protobuf:"varint,1,opt,name=estimate_bytes,json=estimateBytes,proto3" json:"estimate_bytes,omitempty"`
-	BoundBytes    int64                  `protobuf:"varint,2,opt,name=bound_bytes,json=boundBytes,proto3" json:"bound_bytes,omitempty"`
-	// The request, or the card's capacity.
-	LimitBytes *int64 `protobuf:"varint,3,opt,name=limit_bytes,json=limitBytes,proto3,oneof" json:"limit_bytes,omitempty"`
-	// Which evidence was used.
-	Route         string   `protobuf:"bytes,4,opt,name=route,proto3" json:"route,omitempty"`
-	Reasons       []string `protobuf:"bytes,5,rep,name=reasons,proto3" json:"reasons,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Estimate) Reset() {
-	*x = Estimate{}
-	mi := &file_schemas_results_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Estimate) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Estimate) ProtoMessage() {}
-
-func (x *Estimate) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_results_proto_msgTypes[2]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Estimate.ProtoReflect.Descriptor instead.
-func (*Estimate) Descriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{2}
-}
-
-func (x *Estimate) GetEstimateBytes() int64 {
-	if x != nil {
-		return x.EstimateBytes
-	}
-	return 0
-}
-
-func (x *Estimate) GetBoundBytes() int64 {
-	if x != nil {
-		return x.BoundBytes
-	}
-	return 0
-}
-
-func (x *Estimate) GetLimitBytes() int64 {
-	if x != nil && x.LimitBytes != nil {
-		return *x.LimitBytes
-	}
-	return 0
-}
-
-func (x *Estimate) GetRoute() string {
-	if x != nil {
-		return x.Route
-	}
-	return ""
-}
-
-func (x *Estimate) GetReasons() []string {
-	if x != nil {
-		return x.Reasons
-	}
-	return nil
-}
-
-// DemandWindow is a series' mean over the hour that ends at the record's time.
-type DemandWindow struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Series *Series                `protobuf:"bytes,2,opt,name=series,proto3" json:"series,omitempty"`
-	// Unset when the hour was not observed.
-	Value *float64 `protobuf:"fixed64,3,opt,name=value,proto3,oneof" json:"value,omitempty"`
-	// Unset without an inventory.
-	Capacity      *float64 `protobuf:"fixed64,4,opt,name=capacity,proto3,oneof" json:"capacity,omitempty"`
-	Revision      int32    `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *DemandWindow) Reset() {
-	*x = DemandWindow{}
-	mi := &file_schemas_results_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *DemandWindow) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*DemandWindow) ProtoMessage() {}
-
-func (x *DemandWindow) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_results_proto_msgTypes[3]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use DemandWindow.ProtoReflect.Descriptor instead.
-func (*DemandWindow) Descriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *DemandWindow) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
-func (x *DemandWindow) GetSeries() *Series {
-	if x != nil {
-		return x.Series
-	}
-	return nil
-}
-
-func (x *DemandWindow) GetValue() float64 {
-	if x != nil && x.Value != nil {
-		return *x.Value
-	}
-	return 0
-}
-
-func (x *DemandWindow) GetCapacity() float64 {
-	if x != nil && x.Capacity != nil {
-		return *x.Capacity
-	}
-	return 0
-}
-
-func (x *DemandWindow) GetRevision() int32 {
-	if x != nil {
-		return x.Revision
-	}
-	return 0
-}
-
-// Forecast is made at the record's time. Entry i of each list is for the step
-// that starts i steps later.
-type Forecast struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Series *Series                `protobuf:"bytes,2,opt,name=series,proto3" json:"series,omitempty"`
-	StepMs int64                  `protobuf:"varint,3,opt,name=step_ms,json=stepMs,proto3" json:"step_ms,omitempty"`
-	P10    []float64              `protobuf:"fixed64,4,rep,packed,name=p10,proto3" json:"p10,omitempty"`
-	P50    []float64              `protobuf:"fixed64,5,rep,packed,name=p50,proto3" json:"p50,omitempty"`
-	P90    []float64              `protobuf:"fixed64,6,rep,packed,name=p90,proto3" json:"p90,omitempty"`
-	// How many observed steps the model has learned from.
-	ObservedSteps int64 `protobuf:"varint,7,opt,name=observed_steps,json=observedSteps,proto3" json:"observed_steps,omitempty"`
-	Revision      int32 `protobuf:"varint,8,opt,name=revision,proto3" json:"revision,omitempty"`
-	// At each step they add up to p50.
-	Components    []*Component `protobuf:"bytes,9,rep,name=components,proto3" json:"components,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Forecast) Reset() {
-	*x = Forecast{}
-	mi := &file_schemas_results_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Forecast) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Forecast) ProtoMessage() {}
-
-func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_results_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
-func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *Forecast) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
-func (x *Forecast) GetSeries() *Series {
-	if x != nil {
-		return x.Series
-	}
-	return nil
-}
-
-func (x *Forecast) GetStepMs() int64 {
-	if x != nil {
-		return x.StepMs
-	}
-	return 0
-}
-
-func (x *Forecast) GetP10() []float64 {
-	if x != nil {
-		return x.P10
-	}
-	return nil
-}
-
-func (x *Forecast) GetP50() []float64 {
-	if x != nil {
-		return x.P50
-	}
-	return nil
-}
-
-func (x *Forecast) GetP90() []float64 {
-	if x != nil {
-		return x.P90
-	}
-	return nil
-}
-
-func (x *Forecast) GetObservedSteps() int64 {
-	if x != nil {
-		return x.ObservedSteps
-	}
-	return 0
-}
-
-func (x *Forecast) GetRevision() int32 {
-	if x != nil {
-		return x.Revision
-	}
-	return 0
-}
-
-func (x *Forecast) GetComponents() []*Component {
-	if x != nil {
-		return x.Components
-	}
-	return nil
-}
-
-// Component is one named part of a forecast, by step.
-type Component struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Values        []float64              `protobuf:"fixed64,2,rep,packed,name=values,proto3" json:"values,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Component) Reset() {
-	*x = Component{}
-	mi := &file_schemas_results_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Component) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Component) ProtoMessage() {}
-
-func (x *Component) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_results_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Component.ProtoReflect.Descriptor instead.
-func (*Component) Descriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *Component) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Component) GetValues() []float64 {
-	if x != nil {
-		return x.Values
-	}
-	return nil
-}
-
-// Placement advises where an attempt should run. Its id is the attempt's.
-type Placement struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Revision  int32                  `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
-	JobId     string                 `protobuf:"bytes,3,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
-	Partition string                 `protobuf:"bytes,4,opt,name=partition,proto3" json:"partition,omitempty"`
-	Verdict   Verdict                `protobuf:"varint,5,opt,name=verdict,proto3,enum=gpucast.v1.Verdict" json:"verdict,omitempty"`
-	Need      *Need                  `protobuf:"bytes,6,opt,name=need,proto3" json:"need,omitempty"`
-	Slots     []*Slot                `protobuf:"bytes,7,rep,name=slots,proto3" json:"slots,omitempty"`
-	Reasons   []string               `protobuf:"bytes,8,rep,name=reasons,proto3" json:"reasons,omitempty"`
-	// The room is reserved until the job starts or this time comes.
-	ExpiresMs     *int64 `protobuf:"varint,9,opt,name=expires_ms,json=expiresMs,proto3,oneof" json:"expires_ms,omitempty"`
-	SubmitMs      int64  `protobuf:"varint,10,opt,name=submit_ms,json=submitMs,proto3" json:"submit_ms,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Placement) Reset() {
-	*x = Placement{}
-	mi := &file_schemas_results_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Placement) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Placement) ProtoMessage() {}
-
-func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_results_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Placement.ProtoReflect.Descriptor instead.
-func (*Placement) Descriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *Placement) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
-func (x *Placement) GetRevision() int32 {
-	if x != nil {
-		return x.Revision
-	}
-	return 0
-}
-
-func (x *Placement) GetJobId() string {
-	if x != nil {
-		return x.JobId
-	}
-	return ""
-}
-
-func (x *Placement) GetPartition() string {
-	if x != nil {
-		return x.Partition
-	}
-	return ""
-}
-
-func (x *Placement) GetVerdict() Verdict {
-	if x != nil {
-		return x.Verdict
-	}
-	return Verdict_VERDICT_UNSPECIFIED
-}
-
-func (x *Placement) GetNeed() *Need {
-	if x != nil {
-		return x.Need
-	}
-	return nil
-}
-
-func (x *Placement) GetSlots() []*Slot {
-	if x != nil {
-		return x.Slots
-	}
-	return nil
-}
-
-func (x *Placement) GetReasons() []string {
-	if x != nil {
-		return x.Reasons
-	}
-	return nil
-}
-
-func (x *Placement) GetExpiresMs() int64 {
-	if x != nil && x.ExpiresMs != nil {
-		return *x.ExpiresMs
-	}
-	return 0
-}
-
-func (x *Placement) GetSubmitMs() int64 {
-	if x != nil {
-		return x.SubmitMs
-	}
-	return 0
-}
-
-// Need is what a job takes on each of its nodes. An unknown amount is unset
-// and constrains nothing.
-type Need struct {
-	state        protoimpl.MessageState `protogen:"open.v1"`
-	Nodes        int32                  `protobuf:"varint,1,opt,name=nodes,proto3" json:"nodes,omitempty"`
-	CpuMilli     *int64                 `protobuf:"varint,2,opt,name=cpu_milli,json=cpuMilli,proto3,oneof" json:"cpu_milli,omitempty"`
-	MemBytes     *int64                 `protobuf:"varint,3,opt,name=mem_bytes,json=memBytes,proto3,oneof" json:"mem_bytes,omitempty"`
-	MemWholeNode bool                   `protobuf:"varint,4,opt,name=mem_whole_node,json=memWholeNode,proto3" json:"mem_whole_node,omitempty"`
-	Gpus         *int32                 `protobuf:"varint,5,opt,name=gpus,proto3,oneof" json:"gpus,omitempty"`
-	// Thousandths of each GPU.
-	GpuMilli      int32    `protobuf:"varint,6,opt,name=gpu_milli,json=gpuMilli,proto3" json:"gpu_milli,omitempty"`
-	VramBytes     *int64   `protobuf:"varint,7,opt,name=vram_bytes,json=vramBytes,proto3,oneof" json:"vram_bytes,omitempty"`
-	GpuModels     []string `protobuf:"bytes,8,rep,name=gpu_models,json=gpuModels,proto3" json:"gpu_models,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Need) Reset() {
-	*x = Need{}
-	mi := &file_schemas_results_proto_msgTypes[7]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Need) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Need) ProtoMessage() {}
-
-func (x *Need) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_results_proto_msgTypes[7]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Need.ProtoReflect.Descriptor instead.
-func (*Need) Descriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{7}
-}
-
-func (x *Need) GetNodes() int32 {
-	if x != nil {
-		return x.Nodes
-	}
-	return 0
-}
-
-func (x *Need) GetCpuMilli() int64 {
-	if x != nil && x.CpuMilli != nil {
-		return *x.CpuMilli
-	}
-	return 0
-}
-
-func (x *Need) GetMemBytes() int64 {
-	if x != nil && x.MemBytes != nil {
-		return *x.MemBytes
-	}
-	return 0
-}
-
-func (x *Need) GetMemWholeNode() bool {
-	if x != nil {
-		return x.MemWholeNode
-	}
-	return false
-}
-
-func (x *Need) GetGpus() int32 {
-	if x != nil && x.Gpus != nil {
-		return *x.Gpus
-	}
-	return 0
-}
-
-func (x *Need) GetGpuMilli() int32 {
-	if x != nil {
-		return x.GpuMilli
-	}
-	return 0
-}
-
-func (x *Need) GetVramBytes() int64 {
-	if x != nil && x.VramBytes != nil {
-		return *x.VramBytes
-	}
-	return 0
-}
-
-func (x *Need) GetGpuModels() []string {
-	if x != nil {
-		return x.GpuModels
-	}
-	return nil
-}
-
-// Slot is a node and GPUs on it.
-type Slot struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
-	Gpus          []int32                `protobuf:"varint,2,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Slot) Reset() {
-	*x = Slot{}
-	mi := &file_schemas_results_proto_msgTypes[8]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Slot) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Slot) ProtoMessage() {}
-
-func (x *Slot) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_results_proto_msgTypes[8]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Slot.ProtoReflect.Descriptor instead.
-func (*Slot) Descriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{8}
-}
-
-func (x *Slot) GetNode() string {
-	if x != nil {
-		return x.Node
-	}
-	return ""
-}
-
-func (x *Slot) GetGpus() []int32 {
-	if x != nil {
-		return x.Gpus
-	}
-	return nil
-}
-
 // Reply answers a query.
 type Reply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -913,7 +180,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_schemas_results_proto_msgTypes[9]
+	mi := &file_schemas_results_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -925,7 +192,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_results_proto_msgTypes[9]
+	mi := &file_schemas_results_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -938,7 +205,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{9}
+	return file_schemas_results_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Reply) GetQueryId() string {
@@ -973,7 +240,7 @@ type Rejected struct {
 
 func (x *Rejected) Reset() {
 	*x = Rejected{}
-	mi := &file_schemas_results_proto_msgTypes[10]
+	mi := &file_schemas_results_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -985,7 +252,7 @@ func (x *Rejected) String() string {
 func (*Rejected) ProtoMessage() {}
 
 func (x *Rejected) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_results_proto_msgTypes[10]
+	mi := &file_schemas_results_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -998,7 +265,7 @@ func (x *Rejected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rejected.ProtoReflect.Descriptor instead.
 func (*Rejected) Descriptor() ([]byte, []int) {
-	return file_schemas_results_proto_rawDescGZIP(), []int{10}
+	return file_schemas_results_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Rejected) GetStage() string {
@@ -1048,7 +315,7 @@ var File_schemas_results_proto protoreflect.FileDescriptor
 const file_schemas_results_proto_rawDesc = "" +
 	"\n" +
 	"\x15schemas/results.proto\x12\n" +
-	"gpucast.v1\x1a\x14schemas/events.proto\x1a\x11schemas/job.proto\"\xf9\x01\n" +
+	"gpucast.v1\x1a\x11schemas/job.proto\x1a\x14schemas/sizing.proto\"\xf9\x01\n" +
 	"\aAttempt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12!\n" +
@@ -1056,79 +323,7 @@ const file_schemas_results_proto_rawDesc = "" +
 	"\x05phase\x18\x04 \x01(\x0e2\x11.gpucast.v1.PhaseR\x05phase\x128\n" +
 	"\x0eprevious_phase\x18\x05 \x01(\x0e2\x11.gpucast.v1.PhaseR\rpreviousPhase\x12)\n" +
 	"\x0eknown_until_ms\x18\x06 \x01(\x03H\x00R\fknownUntilMs\x88\x01\x01B\x11\n" +
-	"\x0f_known_until_ms\"\x9d\x01\n" +
-	"\x06Sizing\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x15\n" +
-	"\x06job_id\x18\x03 \x01(\tR\x05jobId\x12&\n" +
-	"\x03mem\x18\x04 \x01(\v2\x14.gpucast.v1.EstimateR\x03mem\x12(\n" +
-	"\x04vram\x18\x05 \x01(\v2\x14.gpucast.v1.EstimateR\x04vram\"\xb8\x01\n" +
-	"\bEstimate\x12%\n" +
-	"\x0eestimate_bytes\x18\x01 \x01(\x03R\restimateBytes\x12\x1f\n" +
-	"\vbound_bytes\x18\x02 \x01(\x03R\n" +
-	"boundBytes\x12$\n" +
-	"\vlimit_bytes\x18\x03 \x01(\x03H\x00R\n" +
-	"limitBytes\x88\x01\x01\x12\x14\n" +
-	"\x05route\x18\x04 \x01(\tR\x05route\x12\x18\n" +
-	"\areasons\x18\x05 \x03(\tR\areasonsB\x0e\n" +
-	"\f_limit_bytes\"\xb9\x01\n" +
-	"\fDemandWindow\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
-	"\x06series\x18\x02 \x01(\v2\x12.gpucast.v1.SeriesR\x06series\x12\x19\n" +
-	"\x05value\x18\x03 \x01(\x01H\x00R\x05value\x88\x01\x01\x12\x1f\n" +
-	"\bcapacity\x18\x04 \x01(\x01H\x01R\bcapacity\x88\x01\x01\x12\x1a\n" +
-	"\brevision\x18\x05 \x01(\x05R\brevisionB\b\n" +
-	"\x06_valueB\v\n" +
-	"\t_capacity\"\x8f\x02\n" +
-	"\bForecast\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
-	"\x06series\x18\x02 \x01(\v2\x12.gpucast.v1.SeriesR\x06series\x12\x17\n" +
-	"\astep_ms\x18\x03 \x01(\x03R\x06stepMs\x12\x10\n" +
-	"\x03p10\x18\x04 \x03(\x01R\x03p10\x12\x10\n" +
-	"\x03p50\x18\x05 \x03(\x01R\x03p50\x12\x10\n" +
-	"\x03p90\x18\x06 \x03(\x01R\x03p90\x12%\n" +
-	"\x0eobserved_steps\x18\a \x01(\x03R\robservedSteps\x12\x1a\n" +
-	"\brevision\x18\b \x01(\x05R\brevision\x125\n" +
-	"\n" +
-	"components\x18\t \x03(\v2\x15.gpucast.v1.ComponentR\n" +
-	"components\"7\n" +
-	"\tComponent\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
-	"\x06values\x18\x02 \x03(\x01R\x06values\"\xd3\x02\n" +
-	"\tPlacement\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x15\n" +
-	"\x06job_id\x18\x03 \x01(\tR\x05jobId\x12\x1c\n" +
-	"\tpartition\x18\x04 \x01(\tR\tpartition\x12-\n" +
-	"\averdict\x18\x05 \x01(\x0e2\x13.gpucast.v1.VerdictR\averdict\x12$\n" +
-	"\x04need\x18\x06 \x01(\v2\x10.gpucast.v1.NeedR\x04need\x12&\n" +
-	"\x05slots\x18\a \x03(\v2\x10.gpucast.v1.SlotR\x05slots\x12\x18\n" +
-	"\areasons\x18\b \x03(\tR\areasons\x12\"\n" +
-	"\n" +
-	"expires_ms\x18\t \x01(\x03H\x00R\texpiresMs\x88\x01\x01\x12\x1b\n" +
-	"\tsubmit_ms\x18\n" +
-	" \x01(\x03R\bsubmitMsB\r\n" +
-	"\v_expires_ms\"\xb3\x02\n" +
-	"\x04Need\x12\x14\n" +
-	"\x05nodes\x18\x01 \x01(\x05R\x05nodes\x12 \n" +
-	"\tcpu_milli\x18\x02 \x01(\x03H\x00R\bcpuMilli\x88\x01\x01\x12 \n" +
-	"\tmem_bytes\x18\x03 \x01(\x03H\x01R\bmemBytes\x88\x01\x01\x12$\n" +
-	"\x0emem_whole_node\x18\x04 \x01(\bR\fmemWholeNode\x12\x17\n" +
-	"\x04gpus\x18\x05 \x01(\x05H\x02R\x04gpus\x88\x01\x01\x12\x1b\n" +
-	"\tgpu_milli\x18\x06 \x01(\x05R\bgpuMilli\x12\"\n" +
-	"\n" +
-	"vram_bytes\x18\a \x01(\x03H\x03R\tvramBytes\x88\x01\x01\x12\x1d\n" +
-	"\n" +
-	"gpu_models\x18\b \x03(\tR\tgpuModelsB\f\n" +
-	"\n" +
-	"_cpu_milliB\f\n" +
-	"\n" +
-	"_mem_bytesB\a\n" +
-	"\x05_gpusB\r\n" +
-	"\v_vram_bytes\".\n" +
-	"\x04Slot\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
-	"\x04gpus\x18\x02 \x03(\x05R\x04gpus\"N\n" +
+	"\x0f_known_until_ms\"N\n" +
 	"\x05Reply\x12\x19\n" +
 	"\bquery_id\x18\x01 \x01(\tR\aqueryId\x12*\n" +
 	"\x06sizing\x18\x02 \x01(\v2\x12.gpucast.v1.SizingR\x06sizing\"\xca\x01\n" +
@@ -1150,13 +345,7 @@ const file_schemas_results_proto_rawDesc = "" +
 	"\rPHASE_PENDING\x10\x02\x12\x11\n" +
 	"\rPHASE_RUNNING\x10\x03\x12\x0f\n" +
 	"\vPHASE_ENDED\x10\x04\x12\x0f\n" +
-	"\vPHASE_FINAL\x10\x05*z\n" +
-	"\aVerdict\x12\x17\n" +
-	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x12\n" +
-	"\x0eVERDICT_PLACED\x10\x01\x12\x10\n" +
-	"\fVERDICT_WAIT\x10\x02\x12\x16\n" +
-	"\x12VERDICT_NEVER_FITS\x10\x03\x12\x18\n" +
-	"\x14VERDICT_NO_INVENTORY\x10\x04B\x11Z\x0fgpucast/schemasb\x06proto3"
+	"\vPHASE_FINAL\x10\x05B\x11Z\x0fgpucast/schemasb\x06proto3"
 
 var (
 	file_schemas_results_proto_rawDescOnce sync.Once
@@ -1170,43 +359,26 @@ func file_schemas_results_proto_rawDescGZIP() []byte {
 	return file_schemas_results_proto_rawDescData
 }
 
-var file_schemas_results_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_schemas_results_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_schemas_results_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_schemas_results_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_schemas_results_proto_goTypes = []any{
-	(Phase)(0),           // 0: gpucast.v1.Phase
-	(Verdict)(0),         // 1: gpucast.v1.Verdict
-	(*Attempt)(nil),      // 2: gpucast.v1.Attempt
-	(*Sizing)(nil),       // 3: gpucast.v1.Sizing
-	(*Estimate)(nil),     // 4: gpucast.v1.Estimate
-	(*DemandWindow)(nil), // 5: gpucast.v1.DemandWindow
-	(*Forecast)(nil),     // 6: gpucast.v1.Forecast
-	(*Component)(nil),    // 7: gpucast.v1.Component
-	(*Placement)(nil),    // 8: gpucast.v1.Placement
-	(*Need)(nil),         // 9: gpucast.v1.Need
-	(*Slot)(nil),         // 10: gpucast.v1.Slot
-	(*Reply)(nil),        // 11: gpucast.v1.Reply
-	(*Rejected)(nil),     // 12: gpucast.v1.Rejected
-	(*Job)(nil),          // 13: gpucast.v1.Job
-	(*Series)(nil),       // 14: gpucast.v1.Series
+	(Phase)(0),       // 0: gpucast.v1.Phase
+	(*Attempt)(nil),  // 1: gpucast.v1.Attempt
+	(*Reply)(nil),    // 2: gpucast.v1.Reply
+	(*Rejected)(nil), // 3: gpucast.v1.Rejected
+	(*Job)(nil),      // 4: gpucast.v1.Job
+	(*Sizing)(nil),   // 5: gpucast.v1.Sizing
 }
 var file_schemas_results_proto_depIdxs = []int32{
-	13, // 0: gpucast.v1.Attempt.job:type_name -> gpucast.v1.Job
-	0,  // 1: gpucast.v1.Attempt.phase:type_name -> gpucast.v1.Phase
-	0,  // 2: gpucast.v1.Attempt.previous_phase:type_name -> gpucast.v1.Phase
-	4,  // 3: gpucast.v1.Sizing.mem:type_name -> gpucast.v1.Estimate
-	4,  // 4: gpucast.v1.Sizing.vram:type_name -> gpucast.v1.Estimate
-	14, // 5: gpucast.v1.DemandWindow.series:type_name -> gpucast.v1.Series
-	14, // 6: gpucast.v1.Forecast.series:type_name -> gpucast.v1.Series
-	7,  // 7: gpucast.v1.Forecast.components:type_name -> gpucast.v1.Component
-	1,  // 8: gpucast.v1.Placement.verdict:type_name -> gpucast.v1.Verdict
-	9,  // 9: gpucast.v1.Placement.need:type_name -> gpucast.v1.Need
-	10, // 10: gpucast.v1.Placement.slots:type_name -> gpucast.v1.Slot
-	3,  // 11: gpucast.v1.Reply.sizing:type_name -> gpucast.v1.Sizing
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	4, // 0: gpucast.v1.Attempt.job:type_name -> gpucast.v1.Job
+	0, // 1: gpucast.v1.Attempt.phase:type_name -> gpucast.v1.Phase
+	0, // 2: gpucast.v1.Attempt.previous_phase:type_name -> gpucast.v1.Phase
+	5, // 3: gpucast.v1.Reply.sizing:type_name -> gpucast.v1.Sizing
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_schemas_results_proto_init() }
@@ -1214,21 +386,17 @@ func file_schemas_results_proto_init() {
 	if File_schemas_results_proto != nil {
 		return
 	}
-	file_schemas_events_proto_init()
 	file_schemas_job_proto_init()
+	file_schemas_sizing_proto_init()
 	file_schemas_results_proto_msgTypes[0].OneofWrappers = []any{}
 	file_schemas_results_proto_msgTypes[2].OneofWrappers = []any{}
-	file_schemas_results_proto_msgTypes[3].OneofWrappers = []any{}
-	file_schemas_results_proto_msgTypes[6].OneofWrappers = []any{}
-	file_schemas_results_proto_msgTypes[7].OneofWrappers = []any{}
-	file_schemas_results_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_results_proto_rawDesc), len(file_schemas_results_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   11,
+			NumEnums:      1,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

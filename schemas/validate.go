@@ -65,6 +65,10 @@ func (r *Record) Validate() error {
 			return errors.New("the end of an import names no period")
 		}
 		return nil
+	case *Record_Encoding:
+		return body.Encoding.Validate()
+	case *Record_Erase:
+		return checkName("user", body.Erase.User)
 	case *Record_Resume:
 		return nil
 	default:
@@ -199,15 +203,6 @@ func validateGPUUsage(gpus []*GpuUsage) error {
 			checkRange("measured_ms", &g.MeasuredMs, 0, MaxTimeMs), checkRange("busy_ms", &g.BusyMs, 0, float64(g.MeasuredMs)))
 	}
 	return err
-}
-
-// Validate checks that the point names a series and has a possible value.
-func (p *DemandPoint) Validate() error {
-	metric := p.Series.GetMetric()
-	if _, known := Metric_name[int32(metric)]; !known || metric == Metric_METRIC_UNSPECIFIED {
-		return errors.New("the point names no known metric")
-	}
-	return cmp.Or(checkText("series", p.Series.Partition), checkRange("demand", &p.Value, 0, maxDemand))
 }
 
 // checkRange passes an unset value and fails NaN.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	_ "time/tzdata" // --timezone must work where the system has no zone files.
 
 	"github.com/spf13/cobra"
@@ -41,7 +42,8 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newDemo(), newRun(), newConvert(), newAdvise(), newBacktest(), newServe(), newImport(), newFleet(), newTail(), newPseudonym())
+	root.AddCommand(newDemo(), newRun(), newConvert(), newBacktest(), newImport(), newFleet(), newTail(), newPseudonym())
+	root.AddCommand(slices.Concat(sizingCommands(), placementCommands(), encoderCommands(), serviceCommands())...)
 	return root
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"gpucast/agents/files"
 	"gpucast/internal/config"
-	"gpucast/internal/pipeline"
 	"gpucast/internal/results"
 	sink "gpucast/sinks/files"
 	"gpucast/sinks/web"
@@ -23,9 +22,11 @@ import (
 type reportFlags struct {
 	out, since, listen string
 	serve              bool
+	models             modelFlags
 }
 
 func (f *reportFlags) register(command *cobra.Command) {
+	f.models.register(command)
 	flags := command.Flags()
 	flags.StringVar(&f.out, "out", "gpucast-out", "`DIR` to write the report and the CSV files to")
 	flags.StringVar(&f.since, "since", "", "report from this `TIME` on, or on the input's last 4w, 10d or 36h; the models still learn from all of it")
@@ -62,9 +63,13 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 	if _, err := flags.sinceMs(0, job.options); err != nil {
 		return err
 	}
+	models, err := flags.models.load()
+	if err != nil {
+		return err
+	}
+	models.Demand.Zone = job.options.Zone
 	var listener net.Listener
 	if flags.serve {
-		var err error
 		if listener, err = web.Listen(s.ctx, flags.listen); err != nil {
 			return fmt.Errorf("--listen: %w", err)
 		}
@@ -83,7 +88,7 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 		return fmt.Errorf("--since %s is after the end of the input", flags.since)
 	}
 	set := results.Set{ScoreFromMs: options.SinceMs}
-	if err := s.replay(pipeline.Config{}, replay, set.Add); err != nil {
+	if err := s.replay(models, replay, set.Add); err != nil {
 		return err
 	}
 	summary, err := sink.Write(flags.out, &set, options)

@@ -21,6 +21,7 @@ import (
 
 type serveFlags struct {
 	serviceFlags
+	models         modelFlags
 	clickhouse     clickhouse.Flags
 	roles          []string
 	probes         string
@@ -44,6 +45,7 @@ Start more processes with the same settings to share the work. SIGTERM hands it 
 	}
 	f.register(command)
 	f.registerTopics()
+	f.models.register(command)
 	flags := command.Flags()
 	f.clickhouse.Register(flags)
 	flags.StringSliceVar(&f.roles, "roles", []string{"all"}, "`ROLES` of this process: usage and cluster (the stages), topics and clickhouse (the sinks), or all")
@@ -57,7 +59,11 @@ func (f *serveFlags) config() (c server.Config, err error) {
 	if c.Conn, err = f.load(); err != nil {
 		return c, err
 	}
-	c.Conn.SessionTimeout, c.Topics, c.Stages = time.Duration(f.sessionTimeout), f.topics, pipeline.Stages(pipeline.Config{})
+	models, err := f.models.load()
+	if err != nil {
+		return c, err
+	}
+	c.Conn.SessionTimeout, c.Topics, c.Stages = time.Duration(f.sessionTimeout), f.topics, pipeline.Stages(models)
 	if c.Conn.SessionTimeout < time.Second || c.Conn.SessionTimeout > 5*time.Minute {
 		return c, usagef("--session-timeout must be from 1s to 5m")
 	}
@@ -111,3 +117,5 @@ func (f *serveFlags) listen(ctx context.Context) (net.Listener, error) {
 	}
 	return listener, err
 }
+
+func serviceCommands() []*cobra.Command { return []*cobra.Command{newServe()} }

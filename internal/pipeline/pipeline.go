@@ -17,8 +17,9 @@ import (
 
 // Config holds every operator's settings. The zero value gives the defaults.
 type Config struct {
-	Sizing sizing.Config
-	Demand demand.Config
+	Sizing    sizing.Config
+	Demand    demand.Config
+	Placement placement.Config
 }
 
 // Stages returns the stage that reduces each node's samples, and the stage that
@@ -27,7 +28,7 @@ func Stages(config Config) []streams.Stage {
 	return []streams.Stage{
 		{Name: "usage", Key: nodeKey, Operators: []streams.Spec{usage.New()}},
 		{Name: "cluster", Key: clusterKey, Operators: []streams.Spec{
-			jobs.New(), sizing.New(config.Sizing), demand.New(config.Demand), placement.New(),
+			jobs.New(), sizing.New(config.Sizing), demand.New(config.Demand), placement.New(config.Placement),
 		}},
 	}
 }

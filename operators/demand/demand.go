@@ -5,6 +5,7 @@ package demand
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"gpucast/operators/demand/internal/ridge"
 	"gpucast/schemas"
@@ -29,6 +30,8 @@ type Config struct {
 	// Horizon is how many hours a forecast covers, up to MaxHorizon. A model keeps
 	// the horizon that it was created with.
 	Horizon int
+	// Zone is the site's, for its days and weeks. Nil is UTC.
+	Zone *time.Location
 }
 
 // New returns the operator. It must follow the jobs operator.

@@ -21,8 +21,11 @@ const (
 	maxNodes = 200_000
 )
 
+// Config holds the operator's settings. The zero value gives the defaults.
+type Config struct{}
+
 // New returns the operator. It must follow the jobs and sizing operators.
-func New() streams.Spec {
+func New(Config) streams.Spec {
 	return streams.Spec{Name: "placement", Build: func(env *streams.Env) streams.Operator {
 		return &operator{
 			env:   env,

@@ -23,7 +23,7 @@ func node(name string, gpus int, model string) *schemas.Node {
 }
 
 func newRig(t *testing.T, nodes ...*schemas.Node) *streamtest.Rig {
-	rig := streamtest.New(t, jobs.New(), sizing.New(sizing.Config{}), placement.New())
+	rig := streamtest.New(t, jobs.New(), sizing.New(sizing.Config{}), placement.New(placement.Config{}))
 	for _, n := range nodes {
 		rig.Node(n)
 	}

@@ -91,67 +91,6 @@ func jobs() table {
 	}, peakFields("peak_mem", job.GetPeakMem), peakFields("peak_vram", job.GetPeakVram))...)
 }
 
-func seriesFields[B interface{ GetSeries() *schemas.Series }]() []field[B] {
-	return []field[B]{
-		of("partition", func(b B) string { return b.GetSeries().GetPartition() }),
-		of("metric", func(b B) string { return b.GetSeries().GetMetric().Word() }),
-	}
-}
-
-func demand() table {
-	type window = *schemas.DemandWindow
-	return resultTable("demand_rows", one((*schemas.Record).GetDemandWindow), append(seriesFields[window](),
-		ofRow("time", func(r row[window]) time.Time { return time.UnixMilli(r.TimeMs - schemas.HourMs) }),
-		of("value", func(w window) *float64 { return w.Value }),
-		of("capacity", func(w window) *float64 { return w.Capacity }))...)
-}
-
-func forecasts() table {
-	type forecast = *schemas.Forecast
-	return resultTable("forecast_rows", one((*schemas.Record).GetForecast), append(seriesFields[forecast](),
-		timeField[forecast]("origin"), of("step_ms", forecast.GetStepMs), of("observed_steps", forecast.GetObservedSteps),
-		of("p10", forecast.GetP10), of("p50", forecast.GetP50), of("p90", forecast.GetP90),
-		of("component_names", func(f forecast) []string { return each(f.Components, (*schemas.Component).GetName) }),
-		of("component_values", func(f forecast) [][]float64 { return each(f.Components, (*schemas.Component).GetValues) }))...)
-}
-
-func estimateFields(prefix string, estimate func(*schemas.Sizing) *schemas.Estimate) []field[*schemas.Sizing] {
-	bytes := func(name string, get func(*schemas.Estimate) *int64) field[*schemas.Sizing] {
-		return of(prefix+name, func(s *schemas.Sizing) *int64 { return within(estimate(s), get) })
-	}
-	return []field[*schemas.Sizing]{
-		bytes("_estimate_bytes", func(e *schemas.Estimate) *int64 { return &e.EstimateBytes }),
-		bytes("_bound_bytes", func(e *schemas.Estimate) *int64 { return &e.BoundBytes }),
-		bytes("_limit_bytes", func(e *schemas.Estimate) *int64 { return e.LimitBytes }),
-		of(prefix+"_route", func(s *schemas.Sizing) string { return estimate(s).GetRoute() }),
-		of(prefix+"_reasons", func(s *schemas.Sizing) []string { return estimate(s).GetReasons() }),
-	}
-}
-
-func sizings() table {
-	type sizing = *schemas.Sizing
-	return resultTable("sizing_rows", one((*schemas.Record).GetSizing), slices.Concat(
-		[]field[sizing]{timeField[sizing]("submit"), of("job_id", sizing.GetJobId)},
-		estimateFields("mem", sizing.GetMem), estimateFields("vram", sizing.GetVram))...)
-}
-
-func placements() table {
-	type placement = *schemas.Placement
-	return resultTable("placement_rows", one((*schemas.Record).GetPlacement),
-		timeField[placement]("time"), of("job_id", placement.GetJobId), of("partition", placement.GetPartition), of("reasons", placement.GetReasons),
-		of("submit", func(p placement) time.Time { return time.UnixMilli(p.SubmitMs) }),
-		of("expires", func(p placement) *time.Time { return timeOrNull(p.ExpiresMs) }),
-		of("verdict", func(p placement) string { return p.Verdict.Word() }),
-		of("need_nodes", func(p placement) int32 { return p.Need.Nodes }),
-		of("need_cpus", func(p placement) *float64 { return p.Need.CPUs() }),
-		of("need_mem_bytes", func(p placement) *int64 { return p.Need.MemBytes }),
-		of("need_gpus", func(p placement) *int32 { return p.Need.Gpus }),
-		of("need_gpu_share", func(p placement) *float64 { return p.Need.GPUShare() }),
-		of("need_vram_bytes", func(p placement) *int64 { return p.Need.VramBytes }),
-		of("slot_nodes", func(p placement) []string { return each(p.Slots, (*schemas.Slot).GetNode) }),
-		of("slot_gpus", func(p placement) [][]int32 { return each(p.Slots, (*schemas.Slot).GetGpus) }))
-}
-
 func rejected() table {
 	type rejection = *schemas.Rejected
 	return tableOf("rejected_rows", one((*schemas.Record).GetRejected),

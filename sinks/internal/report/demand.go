@@ -85,3 +85,25 @@ func (r *Report) newDemand(s *results.Series, nameCluster bool) Demand {
 func (r *Report) ScoredDemand() []Demand {
 	return slices.DeleteFunc(slices.Clone(r.Demand), func(d Demand) bool { return d.Score.Points == 0 })
 }
+
+// seriesInText bounds the forecasts that the text lists.
+const seriesInText = 8
+
+func (r *Report) demandText(line lineWriter) {
+	if len(r.Demand) > 0 {
+		line("")
+		line("Forecasts (%s)", r.Zone)
+	}
+	for i, d := range r.Demand {
+		if i == seriesInText {
+			line("  and %d more in the report", len(r.Demand)-i)
+			break
+		}
+		line("  %s, %s: %s", d.Name, d.What, d.Outlook)
+		if d.Caution != "" {
+			line("    %s", d.Caution)
+		} else if d.Score.Points > 0 {
+			line("    mean error %s; last value %s, yesterday %s", units.Number(d.Score.Model.MAE), units.Number(d.Score.LastValue.MAE), units.Number(d.Score.Yesterday.MAE))
+		}
+	}
+}

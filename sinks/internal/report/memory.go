@@ -164,3 +164,21 @@ func percentile(values []int64, percent int) int64 {
 func (r *Report) HasMemory() bool {
 	return slices.ContainsFunc(r.Memory, func(m Memory) bool { return m.Cases > 0 })
 }
+
+func (r *Report) memoryText(line lineWriter) {
+	if slices.ContainsFunc(r.Memory, func(m Memory) bool { return len(m.Labels) > 0 }) {
+		line("")
+		line("Sizings")
+	}
+	for _, m := range r.Memory {
+		if m.Cases > 0 {
+			line("  %s: %s peaked at %s of what they held; the bounds would have %s, and fell short for %s",
+				m.Name, units.Count(m.Cases, "job"), units.Percent(m.Used/m.Limit), m.Effect(), units.Percent(float64(m.Short)/float64(m.Cases)))
+		} else if len(m.Labels) > 0 {
+			line("  %s: no completed job has both a peak and a limit to compare it with", m.Name)
+		}
+		if m.Cached > 0 {
+			line("    %s may include page cache (MaxRSS does from Slurm 23.11), so real use may be lower", units.Count(m.Cached, "peak"))
+		}
+	}
+}

@@ -2,6 +2,7 @@ package report
 
 import (
 	"gpucast/internal/results"
+	"gpucast/internal/units"
 	"gpucast/schemas"
 )
 
@@ -35,4 +36,12 @@ func newPlacements(attempts []*results.Attempt) Placements {
 	p.Obstacles = counts(obstacles)
 	p.Obstacles = p.Obstacles[:min(len(p.Obstacles), worstShown)]
 	return p
+}
+
+func (r *Report) placementText(line lineWriter) {
+	if p := r.Placements; p.Advised() > 0 {
+		line("")
+		line("Placements")
+		line("  %s placed, %s had to wait, %s can never fit", units.Number(float64(p.Placed)), units.Number(float64(p.Wait)), units.Number(float64(p.NeverFits)))
+	}
 }

@@ -1,12 +1,11 @@
 package report
 
 import (
-	_ "embed"
+	"embed"
 	"fmt"
 	"html/template"
 	"io"
 	"math"
-	"slices"
 	"strings"
 
 	"gpucast/internal/plain"
@@ -15,8 +14,8 @@ import (
 )
 
 var (
-	//go:embed report.html
-	page string
+	//go:embed *.html
+	pages embed.FS
 	//go:embed report.css
 	style string
 )
@@ -35,11 +34,14 @@ func (r *Report) WriteHTML(w io.Writer) error {
 		"width":   width,
 		"code":    func(text string) []string { return strings.Split(text, "`") },
 		"odd":     func(i int) bool { return i%2 == 1 },
-	}).Parse(page + chart.Templates)
+	}).Parse(chart.Templates)
+	if err == nil {
+		t, err = t.ParseFS(pages, "*.html")
+	}
 	if err != nil {
 		return err
 	}
-	return t.Execute(w, r)
+	return t.ExecuteTemplate(w, "report.html", r)
 }
 
 // width returns part as a percentage of the largest of all.
@@ -51,8 +53,8 @@ func width(part float64, all ...float64) float64 {
 	return math.Round(1000*part/largest) / 10
 }
 
-// seriesInText bounds the forecasts that the text lists.
-const seriesInText = 8
+// A lineWriter adds a line to the summary.
+type lineWriter func(format string, args ...any)
 
 // Text returns a summary for a terminal.
 func (r *Report) Text() string {
@@ -63,42 +65,9 @@ func (r *Report) Text() string {
 		line("")
 	}
 	line("%s", r.Headline())
-
-	if len(r.Demand) > 0 {
-		b.WriteString("\nForecasts (" + r.Zone.String() + ")\n")
-	}
-	for i, d := range r.Demand {
-		if i == seriesInText {
-			line("  and %d more in the report", len(r.Demand)-i)
-			break
-		}
-		line("  %s, %s: %s", d.Name, d.What, d.Outlook)
-		if d.Caution != "" {
-			line("    %s", d.Caution)
-		} else if d.Score.Points > 0 {
-			line("    mean error %s; last value %s, yesterday %s", units.Number(d.Score.Model.MAE), units.Number(d.Score.LastValue.MAE), units.Number(d.Score.Yesterday.MAE))
-		}
-	}
-
-	if slices.ContainsFunc(r.Memory, func(m Memory) bool { return len(m.Labels) > 0 }) {
-		b.WriteString("\nSizings\n")
-	}
-	for _, m := range r.Memory {
-		if m.Cases > 0 {
-			line("  %s: %s peaked at %s of what they held; the bounds would have %s, and fell short for %s",
-				m.Name, units.Count(m.Cases, "job"), units.Percent(m.Used/m.Limit), m.Effect(), units.Percent(float64(m.Short)/float64(m.Cases)))
-		} else if len(m.Labels) > 0 {
-			line("  %s: no completed job has both a peak and a limit to compare it with", m.Name)
-		}
-		if m.Cached > 0 {
-			line("    %s may include page cache (MaxRSS does from Slurm 23.11), so real use may be lower", units.Count(m.Cached, "peak"))
-		}
-	}
-
-	if p := r.Placements; p.Advised() > 0 {
-		b.WriteString("\nPlacements\n")
-		line("  %s placed, %s had to wait, %s can never fit", units.Number(float64(p.Placed)), units.Number(float64(p.Wait)), units.Number(float64(p.NeverFits)))
-	}
+	r.demandText(line)
+	r.memoryText(line)
+	r.placementText(line)
 
 	if len(r.Lacks) > 0 {
 		b.WriteString("\nNot in the input\n")

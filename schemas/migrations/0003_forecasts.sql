@@ -1,0 +1,1 @@
+CREATE OR REPLACE VIEW forecasts AS SELECT * FROM forecast_rows FINAL;

@@ -1,0 +1,1 @@
+CREATE OR REPLACE VIEW sizings AS SELECT * FROM sizing_rows FINAL;

@@ -1,0 +1,1 @@
+CREATE OR REPLACE VIEW placements AS SELECT * FROM placement_rows FINAL;

@@ -1,0 +1,30 @@
+package public
+
+import "time"
+
+// A Forecast is one series' demand in the steps from its origin on.
+type Forecast struct {
+	Header
+	// Partition is nil for the whole cluster.
+	Partition     *string     `json:"partition"`
+	Metric        string      `json:"metric"`
+	Origin        time.Time   `json:"origin"`
+	StepSeconds   int64       `json:"step_seconds"`
+	ObservedSteps int64       `json:"observed_steps"`
+	Steps         []Step      `json:"steps"`
+	Components    []Component `json:"components"`
+}
+
+// A Step is the mean demand in the step that starts at Time, by percentile.
+type Step struct {
+	Time time.Time `json:"time"`
+	P10  float64   `json:"p10"`
+	P50  float64   `json:"p50"`
+	P90  float64   `json:"p90"`
+}
+
+// A Component is a named part of a forecast, by step. A step's parts add up to its P50.
+type Component struct {
+	Name   string    `json:"name"`
+	Values []float64 `json:"values"`
+}
