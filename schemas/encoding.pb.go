@@ -79,8 +79,13 @@ type Encoding struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	ScriptHash string                 `protobuf:"bytes,1,opt,name=script_hash,json=scriptHash,proto3" json:"script_hash,omitempty"`
 	// Vectors of different models cannot be compared.
-	Model         string    `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
-	Vector        []float32 `protobuf:"fixed32,3,rep,packed,name=vector,proto3" json:"vector,omitempty"`
+	Model string `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	// Of length 1, so that a dot product is a cosine.
+	Vector []float32 `protobuf:"fixed32,3,rep,packed,name=vector,proto3" json:"vector,omitempty"`
+	// The peaks that the model's regression head expects, per node and per GPU.
+	// Only a model that was trained on a site's history has one.
+	MemBytes      *int64 `protobuf:"varint,4,opt,name=mem_bytes,json=memBytes,proto3,oneof" json:"mem_bytes,omitempty"`
+	VramBytes     *int64 `protobuf:"varint,5,opt,name=vram_bytes,json=vramBytes,proto3,oneof" json:"vram_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -136,6 +141,20 @@ func (x *Encoding) GetVector() []float32 {
 	return nil
 }
 
+func (x *Encoding) GetMemBytes() int64 {
+	if x != nil && x.MemBytes != nil {
+		return *x.MemBytes
+	}
+	return 0
+}
+
+func (x *Encoding) GetVramBytes() int64 {
+	if x != nil && x.VramBytes != nil {
+		return *x.VramBytes
+	}
+	return 0
+}
+
 var File_schemas_encoding_proto protoreflect.FileDescriptor
 
 const file_schemas_encoding_proto_rawDesc = "" +
@@ -145,12 +164,18 @@ const file_schemas_encoding_proto_rawDesc = "" +
 	"\rEncodeRequest\x12\x1f\n" +
 	"\vscript_hash\x18\x01 \x01(\tR\n" +
 	"scriptHash\x12\x16\n" +
-	"\x06script\x18\x02 \x01(\tR\x06script\"Y\n" +
+	"\x06script\x18\x02 \x01(\tR\x06script\"\xbc\x01\n" +
 	"\bEncoding\x12\x1f\n" +
 	"\vscript_hash\x18\x01 \x01(\tR\n" +
 	"scriptHash\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x16\n" +
-	"\x06vector\x18\x03 \x03(\x02R\x06vectorB\x11Z\x0fgpucast/schemasb\x06proto3"
+	"\x06vector\x18\x03 \x03(\x02R\x06vector\x12 \n" +
+	"\tmem_bytes\x18\x04 \x01(\x03H\x00R\bmemBytes\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"vram_bytes\x18\x05 \x01(\x03H\x01R\tvramBytes\x88\x01\x01B\f\n" +
+	"\n" +
+	"_mem_bytesB\r\n" +
+	"\v_vram_bytesB\x11Z\x0fgpucast/schemasb\x06proto3"
 
 var (
 	file_schemas_encoding_proto_rawDescOnce sync.Once
@@ -182,6 +207,7 @@ func file_schemas_encoding_proto_init() {
 	if File_schemas_encoding_proto != nil {
 		return
 	}
+	file_schemas_encoding_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
