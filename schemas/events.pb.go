@@ -969,9 +969,11 @@ type GpuUsage struct {
 	PeakBytes *int64                 `protobuf:"varint,2,opt,name=peak_bytes,json=peakBytes,proto3,oneof" json:"peak_bytes,omitempty"`
 	// Utilisation times time, over `measured_ms`. Time on a GPU that a job
 	// shares with another is not measured for either.
-	BusyMs        float64 `protobuf:"fixed64,3,opt,name=busy_ms,json=busyMs,proto3" json:"busy_ms,omitempty"`
-	MeasuredMs    int64   `protobuf:"varint,4,opt,name=measured_ms,json=measuredMs,proto3" json:"measured_ms,omitempty"`
-	Preallocated  bool    `protobuf:"varint,5,opt,name=preallocated,proto3" json:"preallocated,omitempty"`
+	BusyMs       float64 `protobuf:"fixed64,3,opt,name=busy_ms,json=busyMs,proto3" json:"busy_ms,omitempty"`
+	MeasuredMs   int64   `protobuf:"varint,4,opt,name=measured_ms,json=measuredMs,proto3" json:"measured_ms,omitempty"`
+	Preallocated bool    `protobuf:"varint,5,opt,name=preallocated,proto3" json:"preallocated,omitempty"`
+	// In a node's window: empty, or in a few words why the device should get no new work.
+	Fault         string `protobuf:"bytes,6,opt,name=fault,proto3" json:"fault,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1039,6 +1041,13 @@ func (x *GpuUsage) GetPreallocated() bool {
 		return x.Preallocated
 	}
 	return false
+}
+
+func (x *GpuUsage) GetFault() string {
+	if x != nil {
+		return x.Fault
+	}
+	return ""
 }
 
 // NodeWindow sums up a node over a fixed window that ends at the record's time.
@@ -1401,7 +1410,7 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\x0epeak_mem_bytes\x18\x06 \x01(\x03H\x00R\fpeakMemBytes\x88\x01\x01\x12(\n" +
 	"\x04gpus\x18\a \x03(\v2\x14.gpucast.v1.GpuUsageR\x04gpus\x12\x14\n" +
 	"\x05ended\x18\b \x01(\bR\x05endedB\x11\n" +
-	"\x0f_peak_mem_bytes\"\xbe\x01\n" +
+	"\x0f_peak_mem_bytes\"\xd4\x01\n" +
 	"\bGpuUsage\x12!\n" +
 	"\x03gpu\x18\x01 \x01(\v2\x0f.gpucast.v1.GpuR\x03gpu\x12\"\n" +
 	"\n" +
@@ -1409,7 +1418,8 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\abusy_ms\x18\x03 \x01(\x01R\x06busyMs\x12\x1f\n" +
 	"\vmeasured_ms\x18\x04 \x01(\x03R\n" +
 	"measuredMs\x12\"\n" +
-	"\fpreallocated\x18\x05 \x01(\bR\fpreallocatedB\r\n" +
+	"\fpreallocated\x18\x05 \x01(\bR\fpreallocated\x12\x14\n" +
+	"\x05fault\x18\x06 \x01(\tR\x05faultB\r\n" +
 	"\v_peak_bytes\"\x8d\x01\n" +
 	"\n" +
 	"NodeWindow\x12\x12\n" +

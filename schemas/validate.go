@@ -199,7 +199,7 @@ func (w *NodeWindow) validate() error {
 func validateGPUUsage(gpus []*GpuUsage) error {
 	err := checkLength("the list of GPUs", len(gpus), MaxNodeGPUs)
 	for _, g := range gpus {
-		err = cmp.Or(err, g.Gpu.validate(), checkRange("peak VRAM", g.PeakBytes, 0, maxBytes),
+		err = cmp.Or(err, g.Gpu.validate(), checkRange("peak VRAM", g.PeakBytes, 0, maxBytes), checkText("GPU fault", g.Fault),
 			checkRange("measured_ms", &g.MeasuredMs, 0, MaxTimeMs), checkRange("busy_ms", &g.BusyMs, 0, float64(g.MeasuredMs)))
 	}
 	return err

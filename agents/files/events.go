@@ -37,6 +37,7 @@ func submitted(job *schemas.Job, held bool) *schemas.Job {
 		Nodes: job.Nodes, Cpus: job.Cpus, Gpus: job.Gpus, GpuShare: job.GpuShare, GpuModelsWanted: job.GpuModelsWanted,
 		TimeLimitS: job.TimeLimitS, MemRequestBytes: job.MemRequestBytes, MemWholeNode: job.MemWholeNode, GpuCapacityBytes: job.GpuCapacityBytes,
 		ArrayId: job.ArrayId, ArrayTasks: job.ArrayTasks, ArrayLimit: job.ArrayLimit,
+		LatencySensitive: job.LatencySensitive, Deferrable: job.Deferrable,
 	}
 	known.Script, known.ScriptHash = eventScript(job.Script)
 	if held {

@@ -80,6 +80,7 @@ func (o *operator) addGPUs(window *state.UsageWindow, timeMs int64, sample *sche
 		}
 		o.readings.Put(g.Gpu.Uuid, &state.UsageReading{Sample: &schemas.GpuSample{Gpu: g.Gpu, Busy: g.Busy}, TimeMs: timeMs, IntervalMs: sample.IntervalMs})
 		window.Gpus = addGPU(window.Gpus, g.Gpu, g.UsedBytes, g.Busy, freshMs)
+		noteFault(window.Gpus, g)
 	}
 	o.readings.Trim(schemas.MaxNodeGPUs, (*state.UsageReading).GetTimeMs)
 }

@@ -101,3 +101,20 @@ func TestARequeuedJobsRunsStayApart(t *testing.T) {
 		t.Errorf("got %v", u)
 	}
 }
+
+func TestAWindowNamesADevicesFaultButNotAProgramsError(t *testing.T) {
+	rig := streamtest.New(t, usage.New())
+	gpu := func(uuid string) *schemas.Gpu { return &schemas.Gpu{Uuid: uuid} }
+	xid := func(code int32) []*schemas.Xid { return []*schemas.Xid{{TimeMs: *streamtest.At(second), Code: code}} }
+	send(rig, 10, []*schemas.GpuSample{
+		{Gpu: gpu("A"), Xids: xid(31)}, {Gpu: gpu("B"), Xids: xid(79)}, {Gpu: gpu("C"), Status: "lost"}, {Gpu: gpu("D"), EccUncorrected: new(int64(2))},
+	})
+	send(rig, 20, []*schemas.GpuSample{{Gpu: gpu("B")}})
+	rig.Advance(schemas.NodeWindowMs + 1)
+	w := streamtest.Last(rig, (*schemas.Record).GetNodeWindow)
+	for i, want := range []string{"", "Xid 79", "lost", "uncorrected memory errors"} {
+		if w.Gpus[i].Fault != want {
+			t.Errorf("got %v, and not %q", w.Gpus[i], want)
+		}
+	}
+}
