@@ -34,7 +34,10 @@ type Sizing struct {
 	// From start to end. Unset with no evidence.
 	RunTime *RunTime `protobuf:"bytes,6,opt,name=run_time,json=runTime,proto3" json:"run_time,omitempty"`
 	// The expected mean utilisation of its GPUs, 0 to 1. Unset with no evidence.
-	GpuBusy       *float64 `protobuf:"fixed64,7,opt,name=gpu_busy,json=gpuBusy,proto3,oneof" json:"gpu_busy,omitempty"`
+	GpuBusy *float64 `protobuf:"fixed64,7,opt,name=gpu_busy,json=gpuBusy,proto3,oneof" json:"gpu_busy,omitempty"`
+	// The smallest of the cluster's GPUs and MIG slices that holds the VRAM
+	// recommendation. Unset with no recommendation, or none known that does.
+	SmallestGpu   *GpuKind `protobuf:"bytes,8,opt,name=smallest_gpu,json=smallestGpu,proto3" json:"smallest_gpu,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -118,25 +121,100 @@ func (x *Sizing) GetGpuBusy() float64 {
 	return 0
 }
 
+func (x *Sizing) GetSmallestGpu() *GpuKind {
+	if x != nil {
+		return x.SmallestGpu
+	}
+	return nil
+}
+
+// GpuKind is a model of GPU, or a MIG profile.
+type GpuKind struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Model         string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
+	CapacityBytes int64                  `protobuf:"varint,2,opt,name=capacity_bytes,json=capacityBytes,proto3" json:"capacity_bytes,omitempty"`
+	Mig           bool                   `protobuf:"varint,3,opt,name=mig,proto3" json:"mig,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GpuKind) Reset() {
+	*x = GpuKind{}
+	mi := &file_schemas_sizing_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GpuKind) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GpuKind) ProtoMessage() {}
+
+func (x *GpuKind) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_sizing_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GpuKind.ProtoReflect.Descriptor instead.
+func (*GpuKind) Descriptor() ([]byte, []int) {
+	return file_schemas_sizing_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *GpuKind) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *GpuKind) GetCapacityBytes() int64 {
+	if x != nil {
+		return x.CapacityBytes
+	}
+	return 0
+}
+
+func (x *GpuKind) GetMig() bool {
+	if x != nil {
+		return x.Mig
+	}
+	return false
+}
+
 // Estimate is a prediction for one resource.
 type Estimate struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	EstimateBytes int64                  `protobuf:"varint,1,opt,name=estimate_bytes,json=estimateBytes,proto3" json:"estimate_bytes,omitempty"`
-	BoundBytes    int64                  `protobuf:"varint,2,opt,name=bound_bytes,json=boundBytes,proto3" json:"bound_bytes,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Above the limit when the job will probably not fit.
+	EstimateBytes int64 `protobuf:"varint,1,opt,name=estimate_bytes,json=estimateBytes,proto3" json:"estimate_bytes,omitempty"`
+	BoundBytes    int64 `protobuf:"varint,2,opt,name=bound_bytes,json=boundBytes,proto3" json:"bound_bytes,omitempty"`
 	// The request, or the card's capacity.
 	LimitBytes *int64 `protobuf:"varint,3,opt,name=limit_bytes,json=limitBytes,proto3,oneof" json:"limit_bytes,omitempty"`
-	// Which evidence was used.
-	Route   string   `protobuf:"bytes,4,opt,name=route,proto3" json:"route,omitempty"`
+	// Which evidence was used: one of the Route constants.
+	Route string `protobuf:"bytes,4,opt,name=route,proto3" json:"route,omitempty"`
+	// They name no job or script of another user's.
 	Reasons []string `protobuf:"bytes,5,rep,name=reasons,proto3" json:"reasons,omitempty"`
 	// What to ask for: more cautious than the bound. Unset leaves the request alone.
 	RecommendedBytes *int64 `protobuf:"varint,6,opt,name=recommended_bytes,json=recommendedBytes,proto3,oneof" json:"recommended_bytes,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Earlier runs took a fixed share of the card, so the figures are only upper
+	// bounds on the need, and the job will take that share of any card again.
+	Preallocated bool `protobuf:"varint,7,opt,name=preallocated,proto3" json:"preallocated,omitempty"`
+	// The peaks behind the figures may include page cache.
+	MayIncludeCache bool `protobuf:"varint,8,opt,name=may_include_cache,json=mayIncludeCache,proto3" json:"may_include_cache,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Estimate) Reset() {
 	*x = Estimate{}
-	mi := &file_schemas_sizing_proto_msgTypes[1]
+	mi := &file_schemas_sizing_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -148,7 +226,7 @@ func (x *Estimate) String() string {
 func (*Estimate) ProtoMessage() {}
 
 func (x *Estimate) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_sizing_proto_msgTypes[1]
+	mi := &file_schemas_sizing_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -161,7 +239,7 @@ func (x *Estimate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Estimate.ProtoReflect.Descriptor instead.
 func (*Estimate) Descriptor() ([]byte, []int) {
-	return file_schemas_sizing_proto_rawDescGZIP(), []int{1}
+	return file_schemas_sizing_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Estimate) GetEstimateBytes() int64 {
@@ -206,18 +284,36 @@ func (x *Estimate) GetRecommendedBytes() int64 {
 	return 0
 }
 
+func (x *Estimate) GetPreallocated() bool {
+	if x != nil {
+		return x.Preallocated
+	}
+	return false
+}
+
+func (x *Estimate) GetMayIncludeCache() bool {
+	if x != nil {
+		return x.MayIncludeCache
+	}
+	return false
+}
+
 // RunTime is a prediction of how long an attempt runs.
 type RunTime struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	EstimateS     int64                  `protobuf:"varint,1,opt,name=estimate_s,json=estimateS,proto3" json:"estimate_s,omitempty"`
-	BoundS        int64                  `protobuf:"varint,2,opt,name=bound_s,json=boundS,proto3" json:"bound_s,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	EstimateS int64                  `protobuf:"varint,1,opt,name=estimate_s,json=estimateS,proto3" json:"estimate_s,omitempty"`
+	BoundS    int64                  `protobuf:"varint,2,opt,name=bound_s,json=boundS,proto3" json:"bound_s,omitempty"`
+	Route     string                 `protobuf:"bytes,3,opt,name=route,proto3" json:"route,omitempty"`
+	Reasons   []string               `protobuf:"bytes,4,rep,name=reasons,proto3" json:"reasons,omitempty"`
+	// The time limit to ask for. Unset, the default, leaves it alone.
+	RecommendedS  *int64 `protobuf:"varint,5,opt,name=recommended_s,json=recommendedS,proto3,oneof" json:"recommended_s,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RunTime) Reset() {
 	*x = RunTime{}
-	mi := &file_schemas_sizing_proto_msgTypes[2]
+	mi := &file_schemas_sizing_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -229,7 +325,7 @@ func (x *RunTime) String() string {
 func (*RunTime) ProtoMessage() {}
 
 func (x *RunTime) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_sizing_proto_msgTypes[2]
+	mi := &file_schemas_sizing_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -242,7 +338,7 @@ func (x *RunTime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunTime.ProtoReflect.Descriptor instead.
 func (*RunTime) Descriptor() ([]byte, []int) {
-	return file_schemas_sizing_proto_rawDescGZIP(), []int{2}
+	return file_schemas_sizing_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *RunTime) GetEstimateS() int64 {
@@ -259,12 +355,33 @@ func (x *RunTime) GetBoundS() int64 {
 	return 0
 }
 
+func (x *RunTime) GetRoute() string {
+	if x != nil {
+		return x.Route
+	}
+	return ""
+}
+
+func (x *RunTime) GetReasons() []string {
+	if x != nil {
+		return x.Reasons
+	}
+	return nil
+}
+
+func (x *RunTime) GetRecommendedS() int64 {
+	if x != nil && x.RecommendedS != nil {
+		return *x.RecommendedS
+	}
+	return 0
+}
+
 var File_schemas_sizing_proto protoreflect.FileDescriptor
 
 const file_schemas_sizing_proto_rawDesc = "" +
 	"\n" +
 	"\x14schemas/sizing.proto\x12\n" +
-	"gpucast.v1\"\xfa\x01\n" +
+	"gpucast.v1\"\xb2\x02\n" +
 	"\x06Sizing\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x15\n" +
@@ -272,8 +389,13 @@ const file_schemas_sizing_proto_rawDesc = "" +
 	"\x03mem\x18\x04 \x01(\v2\x14.gpucast.v1.EstimateR\x03mem\x12(\n" +
 	"\x04vram\x18\x05 \x01(\v2\x14.gpucast.v1.EstimateR\x04vram\x12.\n" +
 	"\brun_time\x18\x06 \x01(\v2\x13.gpucast.v1.RunTimeR\arunTime\x12\x1e\n" +
-	"\bgpu_busy\x18\a \x01(\x01H\x00R\agpuBusy\x88\x01\x01B\v\n" +
-	"\t_gpu_busy\"\x80\x02\n" +
+	"\bgpu_busy\x18\a \x01(\x01H\x00R\agpuBusy\x88\x01\x01\x126\n" +
+	"\fsmallest_gpu\x18\b \x01(\v2\x13.gpucast.v1.GpuKindR\vsmallestGpuB\v\n" +
+	"\t_gpu_busy\"X\n" +
+	"\aGpuKind\x12\x14\n" +
+	"\x05model\x18\x01 \x01(\tR\x05model\x12%\n" +
+	"\x0ecapacity_bytes\x18\x02 \x01(\x03R\rcapacityBytes\x12\x10\n" +
+	"\x03mig\x18\x03 \x01(\bR\x03mig\"\xd0\x02\n" +
 	"\bEstimate\x12%\n" +
 	"\x0eestimate_bytes\x18\x01 \x01(\x03R\restimateBytes\x12\x1f\n" +
 	"\vbound_bytes\x18\x02 \x01(\x03R\n" +
@@ -282,13 +404,19 @@ const file_schemas_sizing_proto_rawDesc = "" +
 	"limitBytes\x88\x01\x01\x12\x14\n" +
 	"\x05route\x18\x04 \x01(\tR\x05route\x12\x18\n" +
 	"\areasons\x18\x05 \x03(\tR\areasons\x120\n" +
-	"\x11recommended_bytes\x18\x06 \x01(\x03H\x01R\x10recommendedBytes\x88\x01\x01B\x0e\n" +
+	"\x11recommended_bytes\x18\x06 \x01(\x03H\x01R\x10recommendedBytes\x88\x01\x01\x12\"\n" +
+	"\fpreallocated\x18\a \x01(\bR\fpreallocated\x12*\n" +
+	"\x11may_include_cache\x18\b \x01(\bR\x0fmayIncludeCacheB\x0e\n" +
 	"\f_limit_bytesB\x14\n" +
-	"\x12_recommended_bytes\"A\n" +
+	"\x12_recommended_bytes\"\xad\x01\n" +
 	"\aRunTime\x12\x1d\n" +
 	"\n" +
 	"estimate_s\x18\x01 \x01(\x03R\testimateS\x12\x17\n" +
-	"\abound_s\x18\x02 \x01(\x03R\x06boundSB\x11Z\x0fgpucast/schemasb\x06proto3"
+	"\abound_s\x18\x02 \x01(\x03R\x06boundS\x12\x14\n" +
+	"\x05route\x18\x03 \x01(\tR\x05route\x12\x18\n" +
+	"\areasons\x18\x04 \x03(\tR\areasons\x12(\n" +
+	"\rrecommended_s\x18\x05 \x01(\x03H\x00R\frecommendedS\x88\x01\x01B\x10\n" +
+	"\x0e_recommended_sB\x11Z\x0fgpucast/schemasb\x06proto3"
 
 var (
 	file_schemas_sizing_proto_rawDescOnce sync.Once
@@ -302,21 +430,23 @@ func file_schemas_sizing_proto_rawDescGZIP() []byte {
 	return file_schemas_sizing_proto_rawDescData
 }
 
-var file_schemas_sizing_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_schemas_sizing_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_schemas_sizing_proto_goTypes = []any{
 	(*Sizing)(nil),   // 0: gpucast.v1.Sizing
-	(*Estimate)(nil), // 1: gpucast.v1.Estimate
-	(*RunTime)(nil),  // 2: gpucast.v1.RunTime
+	(*GpuKind)(nil),  // 1: gpucast.v1.GpuKind
+	(*Estimate)(nil), // 2: gpucast.v1.Estimate
+	(*RunTime)(nil),  // 3: gpucast.v1.RunTime
 }
 var file_schemas_sizing_proto_depIdxs = []int32{
-	1, // 0: gpucast.v1.Sizing.mem:type_name -> gpucast.v1.Estimate
-	1, // 1: gpucast.v1.Sizing.vram:type_name -> gpucast.v1.Estimate
-	2, // 2: gpucast.v1.Sizing.run_time:type_name -> gpucast.v1.RunTime
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	2, // 0: gpucast.v1.Sizing.mem:type_name -> gpucast.v1.Estimate
+	2, // 1: gpucast.v1.Sizing.vram:type_name -> gpucast.v1.Estimate
+	3, // 2: gpucast.v1.Sizing.run_time:type_name -> gpucast.v1.RunTime
+	1, // 3: gpucast.v1.Sizing.smallest_gpu:type_name -> gpucast.v1.GpuKind
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_schemas_sizing_proto_init() }
@@ -325,14 +455,15 @@ func file_schemas_sizing_proto_init() {
 		return
 	}
 	file_schemas_sizing_proto_msgTypes[0].OneofWrappers = []any{}
-	file_schemas_sizing_proto_msgTypes[1].OneofWrappers = []any{}
+	file_schemas_sizing_proto_msgTypes[2].OneofWrappers = []any{}
+	file_schemas_sizing_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_sizing_proto_rawDesc), len(file_schemas_sizing_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

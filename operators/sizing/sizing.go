@@ -25,6 +25,8 @@ const (
 type Config struct {
 	// Coverage is the share of attempts that should stay within their bound. The default is 0.95.
 	Coverage float64
+	// Encoder makes the gate ask for a language model's Encoding of the scripts that it does not trust to history.
+	Encoder bool
 }
 
 // New returns the operator. It must follow the jobs operator.

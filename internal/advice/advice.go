@@ -1,0 +1,135 @@
+// Package advice turns a job and its sizing into lines to paste and warnings.
+package advice
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"gpucast/internal/units"
+	"gpucast/schemas"
+)
+
+// Advice is what to do about one job. Its JSON is that of `gpucast advise --json`.
+type Advice struct {
+	User string `json:"user,omitempty"`
+	Name string `json:"name"`
+	// A prediction for which there is no evidence is null.
+	Mem     *Memory  `json:"mem"`
+	VRAM    *Memory  `json:"vram"`
+	RunTime *RunTime `json:"run_time"`
+	GPUBusy *float64 `json:"gpu_busy"`
+	// GPU is the smallest that holds the recommended VRAM.
+	GPU *GPU `json:"gpu"`
+	// Options are sbatch's, such as "--mem=6G". There are none where the request should be left alone.
+	Options []string `json:"options"`
+	// Lines are for pasting: #SBATCH lines, or a part of a pod manifest.
+	Lines    []string `json:"lines"`
+	Warnings []string `json:"warnings"`
+}
+
+// Memory is the advice on RAM per node or VRAM per GPU.
+type Memory struct {
+	EstimateBytes    int64    `json:"estimate_bytes"`
+	BoundBytes       int64    `json:"bound_bytes"`
+	RecommendedBytes *int64   `json:"recommended_bytes,omitempty"`
+	RequestBytes     *int64   `json:"request_bytes,omitempty"`
+	Route            string   `json:"route"`
+	Reasons          []string `json:"reasons"`
+}
+
+// RunTime is the advice on time.
+type RunTime struct {
+	EstimateS    int64    `json:"estimate_s"`
+	BoundS       int64    `json:"bound_s"`
+	RecommendedS *int64   `json:"recommended_s,omitempty"`
+	RequestS     *int64   `json:"request_s,omitempty"`
+	Route        string   `json:"route"`
+	Reasons      []string `json:"reasons"`
+}
+
+// A Syntax is a way to spell a request.
+type Syntax int
+
+// The syntaxes of [Advice.Lines].
+const (
+	Sbatch Syntax = iota
+	Pod
+)
+
+// For returns the advice on a job that got the sizing, which may be nil.
+func For(job *schemas.Job, sizing *schemas.Sizing, syntax Syntax) Advice {
+	a := Advice{
+		User: job.User, Name: job.Name, Mem: memoryOf(sizing.GetMem()), VRAM: memoryOf(sizing.GetVram()),
+		GPU: smallestGPU(job, sizing), Options: []string{}, Lines: []string{},
+	}
+	if sizing != nil {
+		a.GPUBusy = sizing.GpuBusy
+	}
+	if t := sizing.GetRunTime(); t != nil {
+		a.RunTime = &RunTime{t.EstimateS, t.BoundS, t.RecommendedS, job.TimeLimitS, t.Route, t.Reasons}
+	}
+	memBytes, seconds := sizing.GetMem().GetRecommendedBytes(), sizing.GetRunTime().GetRecommendedS()
+	if memBytes > 0 {
+		a.Options = append(a.Options, "--mem="+size(memBytes, ""))
+	}
+	if seconds > 0 {
+		a.Options = append(a.Options, "--time="+clock(seconds))
+	}
+	switch {
+	case syntax == Sbatch:
+		for _, option := range a.Options {
+			a.Lines = append(a.Lines, "#SBATCH "+option)
+		}
+	case memBytes > 0:
+		amount := "    memory: " + size(memBytes, "i")
+		a.Lines = []string{"resources:", "  requests:", amount, "  limits:", amount}
+	}
+	a.Warnings = warnings(job, sizing)
+	return a
+}
+
+func memoryOf(e *schemas.Estimate) *Memory {
+	if e == nil {
+		return nil
+	}
+	return &Memory{e.EstimateBytes, e.BoundBytes, e.RecommendedBytes, e.LimitBytes, e.Route, e.Reasons}
+}
+
+func warnings(job *schemas.Job, sizing *schemas.Sizing) []string {
+	all := []string{}
+	warn := func(what string, estimate, bound, limit int64, spell func(int64) string) {
+		switch {
+		case limit == 0:
+		case estimate > limit:
+			all = append(all, fmt.Sprintf("it will probably not fit %s of %s: it needs about %s", what, spell(limit), spell(estimate)))
+		case bound > limit:
+			all = append(all, fmt.Sprintf("it may not fit %s of %s: it could need %s", what, spell(limit), spell(bound)))
+		}
+	}
+	mem, vram, t := sizing.GetMem(), sizing.GetVram(), sizing.GetRunTime()
+	warn("its RAM request", mem.GetEstimateBytes(), mem.GetBoundBytes(), mem.GetLimitBytes(), units.Bytes)
+	if !vram.GetPreallocated() {
+		warn("its GPU's memory", vram.GetEstimateBytes(), vram.GetBoundBytes(), cmp.Or(vram.GetLimitBytes(), wantedCapacity(job)), units.Bytes)
+	}
+	warn("its time limit", t.GetEstimateS(), t.GetBoundS(), job.GetTimeLimitS(), func(s int64) string { return units.Duration(s * schemas.SecondMs) })
+	return slices.Clip(all)
+}
+
+// size spells bytes as Slurm does, rounded up to a mebibyte; with the suffix "i", as Kubernetes does.
+func size(bytes int64, suffix string) string {
+	mib := (bytes + units.MiB - 1) / units.MiB
+	if mib%1024 == 0 {
+		return fmt.Sprintf("%dG%s", mib/1024, suffix)
+	}
+	return fmt.Sprintf("%dM%s", mib, suffix)
+}
+
+// clock spells seconds as sbatch's --time does, rounded up to a minute.
+func clock(seconds int64) string {
+	minutes := (seconds + 59) / 60
+	if days := minutes / (24 * 60); days > 0 {
+		return fmt.Sprintf("%d-%02d:%02d:00", days, minutes/60%24, minutes%60)
+	}
+	return fmt.Sprintf("%d:%02d:00", minutes/60, minutes%60)
+}
