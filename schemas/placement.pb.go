@@ -21,13 +21,13 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Verdict is the outcome of a placement.
+// Verdict is what a placement advises.
 type Verdict int32
 
 const (
 	Verdict_VERDICT_UNSPECIFIED Verdict = 0
 	Verdict_VERDICT_PLACED      Verdict = 1
-	// It fits the cluster, but not what is free now.
+	// It fits the cluster, but should not start now.
 	Verdict_VERDICT_WAIT         Verdict = 2
 	Verdict_VERDICT_NEVER_FITS   Verdict = 3
 	Verdict_VERDICT_NO_INVENTORY Verdict = 4
@@ -78,6 +78,134 @@ func (Verdict) EnumDescriptor() ([]byte, []int) {
 	return file_schemas_placement_proto_rawDescGZIP(), []int{0}
 }
 
+// Outcome is what the scheduler did with a job that had advice.
+type Outcome int32
+
+const (
+	// The job still waits.
+	Outcome_OUTCOME_UNSPECIFIED Outcome = 0
+	// It started on the advised nodes.
+	Outcome_OUTCOME_FOLLOWED Outcome = 1
+	// It started on other nodes, or while the verdict was not to start.
+	Outcome_OUTCOME_OVERRULED Outcome = 2
+	// It started, and either the scheduler does not say where or there is no inventory.
+	Outcome_OUTCOME_STARTED Outcome = 3
+	// It was cancelled or held before it started.
+	Outcome_OUTCOME_WITHDRAWN Outcome = 4
+)
+
+// Enum value maps for Outcome.
+var (
+	Outcome_name = map[int32]string{
+		0: "OUTCOME_UNSPECIFIED",
+		1: "OUTCOME_FOLLOWED",
+		2: "OUTCOME_OVERRULED",
+		3: "OUTCOME_STARTED",
+		4: "OUTCOME_WITHDRAWN",
+	}
+	Outcome_value = map[string]int32{
+		"OUTCOME_UNSPECIFIED": 0,
+		"OUTCOME_FOLLOWED":    1,
+		"OUTCOME_OVERRULED":   2,
+		"OUTCOME_STARTED":     3,
+		"OUTCOME_WITHDRAWN":   4,
+	}
+)
+
+func (x Outcome) Enum() *Outcome {
+	p := new(Outcome)
+	*p = x
+	return p
+}
+
+func (x Outcome) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Outcome) Descriptor() protoreflect.EnumDescriptor {
+	return file_schemas_placement_proto_enumTypes[1].Descriptor()
+}
+
+func (Outcome) Type() protoreflect.EnumType {
+	return &file_schemas_placement_proto_enumTypes[1]
+}
+
+func (x Outcome) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Outcome.Descriptor instead.
+func (Outcome) EnumDescriptor() ([]byte, []int) {
+	return file_schemas_placement_proto_rawDescGZIP(), []int{1}
+}
+
+// Trouble is what a warning is about.
+type Trouble int32
+
+const (
+	Trouble_TROUBLE_UNSPECIFIED Trouble = 0
+	// A running job's RAM has passed its bound, or is about to.
+	Trouble_TROUBLE_MEM_OVER_BOUND Trouble = 1
+	// The same for its VRAM.
+	Trouble_TROUBLE_VRAM_OVER_BOUND Trouble = 2
+	// The jobs on one GPU are about to outgrow it.
+	Trouble_TROUBLE_COLLISION Trouble = 3
+	// A job holds GPUs that do no work.
+	Trouble_TROUBLE_IDLE_GPU Trouble = 4
+	// A node that used to send samples has stopped.
+	Trouble_TROUBLE_SILENT_NODE Trouble = 5
+	Trouble_TROUBLE_GPU_FAULT   Trouble = 6
+)
+
+// Enum value maps for Trouble.
+var (
+	Trouble_name = map[int32]string{
+		0: "TROUBLE_UNSPECIFIED",
+		1: "TROUBLE_MEM_OVER_BOUND",
+		2: "TROUBLE_VRAM_OVER_BOUND",
+		3: "TROUBLE_COLLISION",
+		4: "TROUBLE_IDLE_GPU",
+		5: "TROUBLE_SILENT_NODE",
+		6: "TROUBLE_GPU_FAULT",
+	}
+	Trouble_value = map[string]int32{
+		"TROUBLE_UNSPECIFIED":     0,
+		"TROUBLE_MEM_OVER_BOUND":  1,
+		"TROUBLE_VRAM_OVER_BOUND": 2,
+		"TROUBLE_COLLISION":       3,
+		"TROUBLE_IDLE_GPU":        4,
+		"TROUBLE_SILENT_NODE":     5,
+		"TROUBLE_GPU_FAULT":       6,
+	}
+)
+
+func (x Trouble) Enum() *Trouble {
+	p := new(Trouble)
+	*p = x
+	return p
+}
+
+func (x Trouble) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Trouble) Descriptor() protoreflect.EnumDescriptor {
+	return file_schemas_placement_proto_enumTypes[2].Descriptor()
+}
+
+func (Trouble) Type() protoreflect.EnumType {
+	return &file_schemas_placement_proto_enumTypes[2]
+}
+
+func (x Trouble) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Trouble.Descriptor instead.
+func (Trouble) EnumDescriptor() ([]byte, []int) {
+	return file_schemas_placement_proto_rawDescGZIP(), []int{2}
+}
+
 // Placement advises where an attempt should run. Its id is the attempt's.
 type Placement struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -87,11 +215,27 @@ type Placement struct {
 	Partition string                 `protobuf:"bytes,4,opt,name=partition,proto3" json:"partition,omitempty"`
 	Verdict   Verdict                `protobuf:"varint,5,opt,name=verdict,proto3,enum=gpucast.v1.Verdict" json:"verdict,omitempty"`
 	Need      *Need                  `protobuf:"bytes,6,opt,name=need,proto3" json:"need,omitempty"`
-	Slots     []*Slot                `protobuf:"bytes,7,rep,name=slots,proto3" json:"slots,omitempty"`
-	Reasons   []string               `protobuf:"bytes,8,rep,name=reasons,proto3" json:"reasons,omitempty"`
-	// The room is reserved until the job starts or this time comes.
-	ExpiresMs     *int64 `protobuf:"varint,9,opt,name=expires_ms,json=expiresMs,proto3,oneof" json:"expires_ms,omitempty"`
-	SubmitMs      int64  `protobuf:"varint,10,opt,name=submit_ms,json=submitMs,proto3" json:"submit_ms,omitempty"`
+	// Only when placed. They are reserved until the job starts or the advice expires.
+	Slots   []*Slot  `protobuf:"bytes,7,rep,name=slots,proto3" json:"slots,omitempty"`
+	Reasons []string `protobuf:"bytes,8,rep,name=reasons,proto3" json:"reasons,omitempty"`
+	// The advice must not be followed from this time on. A job that still waits is advised again.
+	ExpiresMs *int64 `protobuf:"varint,9,opt,name=expires_ms,json=expiresMs,proto3,oneof" json:"expires_ms,omitempty"`
+	SubmitMs  int64  `protobuf:"varint,10,opt,name=submit_ms,json=submitMs,proto3" json:"submit_ms,omitempty"`
+	// The id by which the scheduler knows the job.
+	SchedulerId string `protobuf:"bytes,11,opt,name=scheduler_id,json=schedulerId,proto3" json:"scheduler_id,omitempty"`
+	Account     string `protobuf:"bytes,12,opt,name=account,proto3" json:"account,omitempty"`
+	// Best first, so the slots lead. For a job that waits, where it is expected to start.
+	Candidates []*Candidate `protobuf:"bytes,13,rep,name=candidates,proto3" json:"candidates,omitempty"`
+	// Unset when the ends of the jobs ahead of it are unknown, or it is far down the queue.
+	ExpectedStartMs *int64 `protobuf:"varint,14,opt,name=expected_start_ms,json=expectedStartMs,proto3,oneof" json:"expected_start_ms,omitempty"`
+	// A waiting job's place in the cluster's queue, from 1, when this revision was made.
+	QueueRank *int32 `protobuf:"varint,15,opt,name=queue_rank,json=queueRank,proto3,oneof" json:"queue_rank,omitempty"`
+	// Per node.
+	Mem *Request `protobuf:"bytes,16,opt,name=mem,proto3" json:"mem,omitempty"`
+	// Per GPU.
+	Vram *Request `protobuf:"bytes,17,opt,name=vram,proto3" json:"vram,omitempty"`
+	// Set in the last revision, which repeats the last advice and has expired.
+	Outcome       Outcome `protobuf:"varint,18,opt,name=outcome,proto3,enum=gpucast.v1.Outcome" json:"outcome,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -196,6 +340,62 @@ func (x *Placement) GetSubmitMs() int64 {
 	return 0
 }
 
+func (x *Placement) GetSchedulerId() string {
+	if x != nil {
+		return x.SchedulerId
+	}
+	return ""
+}
+
+func (x *Placement) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *Placement) GetCandidates() []*Candidate {
+	if x != nil {
+		return x.Candidates
+	}
+	return nil
+}
+
+func (x *Placement) GetExpectedStartMs() int64 {
+	if x != nil && x.ExpectedStartMs != nil {
+		return *x.ExpectedStartMs
+	}
+	return 0
+}
+
+func (x *Placement) GetQueueRank() int32 {
+	if x != nil && x.QueueRank != nil {
+		return *x.QueueRank
+	}
+	return 0
+}
+
+func (x *Placement) GetMem() *Request {
+	if x != nil {
+		return x.Mem
+	}
+	return nil
+}
+
+func (x *Placement) GetVram() *Request {
+	if x != nil {
+		return x.Vram
+	}
+	return nil
+}
+
+func (x *Placement) GetOutcome() Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
 // Need is what a job takes on each of its nodes. An unknown amount is unset
 // and constrains nothing.
 type Need struct {
@@ -206,9 +406,11 @@ type Need struct {
 	MemWholeNode bool                   `protobuf:"varint,4,opt,name=mem_whole_node,json=memWholeNode,proto3" json:"mem_whole_node,omitempty"`
 	Gpus         *int32                 `protobuf:"varint,5,opt,name=gpus,proto3,oneof" json:"gpus,omitempty"`
 	// Thousandths of each GPU.
-	GpuMilli      int32    `protobuf:"varint,6,opt,name=gpu_milli,json=gpuMilli,proto3" json:"gpu_milli,omitempty"`
-	VramBytes     *int64   `protobuf:"varint,7,opt,name=vram_bytes,json=vramBytes,proto3,oneof" json:"vram_bytes,omitempty"`
-	GpuModels     []string `protobuf:"bytes,8,rep,name=gpu_models,json=gpuModels,proto3" json:"gpu_models,omitempty"`
+	GpuMilli  int32    `protobuf:"varint,6,opt,name=gpu_milli,json=gpuMilli,proto3" json:"gpu_milli,omitempty"`
+	VramBytes *int64   `protobuf:"varint,7,opt,name=vram_bytes,json=vramBytes,proto3,oneof" json:"vram_bytes,omitempty"`
+	GpuModels []string `protobuf:"bytes,8,rep,name=gpu_models,json=gpuModels,proto3" json:"gpu_models,omitempty"`
+	// The job asked for a whole GPU, and `gpu_milli` is its predicted busy share.
+	Shared        bool `protobuf:"varint,9,opt,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -299,6 +501,13 @@ func (x *Need) GetGpuModels() []string {
 	return nil
 }
 
+func (x *Need) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
 // Slot is a node and GPUs on it.
 type Slot struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -352,18 +561,155 @@ func (x *Slot) GetGpus() []int32 {
 	return nil
 }
 
-// Warning tells of trouble ahead, or of waste, on running jobs.
+// Candidate is a node that suits a job.
+type Candidate struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Gpus  []int32                `protobuf:"varint,2,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`
+	// Above 0 and at most 1, which the advised nodes have.
+	Score         float64 `protobuf:"fixed64,3,opt,name=score,proto3" json:"score,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Candidate) Reset() {
+	*x = Candidate{}
+	mi := &file_schemas_placement_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Candidate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Candidate) ProtoMessage() {}
+
+func (x *Candidate) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_placement_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
+func (*Candidate) Descriptor() ([]byte, []int) {
+	return file_schemas_placement_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Candidate) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Candidate) GetGpus() []int32 {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
+func (x *Candidate) GetScore() float64 {
+	if x != nil {
+		return x.Score
+	}
+	return 0
+}
+
+// Request sets what a job asked for beside what it should ask for.
+type Request struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The request, or the card's capacity.
+	LimitBytes *int64 `protobuf:"varint,1,opt,name=limit_bytes,json=limitBytes,proto3,oneof" json:"limit_bytes,omitempty"`
+	// Unset leaves the request alone.
+	RecommendedBytes *int64 `protobuf:"varint,2,opt,name=recommended_bytes,json=recommendedBytes,proto3,oneof" json:"recommended_bytes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Request) Reset() {
+	*x = Request{}
+	mi := &file_schemas_placement_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Request) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Request) ProtoMessage() {}
+
+func (x *Request) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_placement_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Request.ProtoReflect.Descriptor instead.
+func (*Request) Descriptor() ([]byte, []int) {
+	return file_schemas_placement_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Request) GetLimitBytes() int64 {
+	if x != nil && x.LimitBytes != nil {
+		return *x.LimitBytes
+	}
+	return 0
+}
+
+func (x *Request) GetRecommendedBytes() int64 {
+	if x != nil && x.RecommendedBytes != nil {
+		return *x.RecommendedBytes
+	}
+	return 0
+}
+
+// Warning tells of trouble ahead, or of waste. Its last revision has `cleared_ms`.
 type Warning struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Revision      int32                  `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Revision int32                  `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	Trouble  Trouble                `protobuf:"varint,3,opt,name=trouble,proto3,enum=gpucast.v1.Trouble" json:"trouble,omitempty"`
+	Node     string                 `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
+	Gpus     []int32                `protobuf:"varint,5,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`
+	// The job that it is about; in a collision, the one to move. Empty for a node's trouble.
+	AttemptId string `protobuf:"bytes,6,opt,name=attempt_id,json=attemptId,proto3" json:"attempt_id,omitempty"`
+	JobId     string `protobuf:"bytes,7,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// The other jobs on the GPU.
+	OtherJobIds []string `protobuf:"bytes,8,rep,name=other_job_ids,json=otherJobIds,proto3" json:"other_job_ids,omitempty"`
+	// One sentence for people.
+	Text string `protobuf:"bytes,9,opt,name=text,proto3" json:"text,omitempty"`
+	// When it was raised.
+	SinceMs int64 `protobuf:"varint,10,opt,name=since_ms,json=sinceMs,proto3" json:"since_ms,omitempty"`
+	// The measured peak, and the bound or capacity that it is held against.
+	UsedBytes  *int64 `protobuf:"varint,11,opt,name=used_bytes,json=usedBytes,proto3,oneof" json:"used_bytes,omitempty"`
+	LimitBytes *int64 `protobuf:"varint,12,opt,name=limit_bytes,json=limitBytes,proto3,oneof" json:"limit_bytes,omitempty"`
+	// When the limit is reached, if use goes on growing as it has.
+	ExpectedMs *int64 `protobuf:"varint,13,opt,name=expected_ms,json=expectedMs,proto3,oneof" json:"expected_ms,omitempty"`
+	// Where the job to move would fit, if anywhere. Nothing is reserved.
+	MoveTo        *Slot  `protobuf:"bytes,14,opt,name=move_to,json=moveTo,proto3" json:"move_to,omitempty"`
+	ClearedMs     *int64 `protobuf:"varint,15,opt,name=cleared_ms,json=clearedMs,proto3,oneof" json:"cleared_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_schemas_placement_proto_msgTypes[3]
+	mi := &file_schemas_placement_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -375,7 +721,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_placement_proto_msgTypes[3]
+	mi := &file_schemas_placement_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -388,7 +734,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_schemas_placement_proto_rawDescGZIP(), []int{3}
+	return file_schemas_placement_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Warning) GetId() string {
@@ -405,12 +751,420 @@ func (x *Warning) GetRevision() int32 {
 	return 0
 }
 
+func (x *Warning) GetTrouble() Trouble {
+	if x != nil {
+		return x.Trouble
+	}
+	return Trouble_TROUBLE_UNSPECIFIED
+}
+
+func (x *Warning) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Warning) GetGpus() []int32 {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
+func (x *Warning) GetAttemptId() string {
+	if x != nil {
+		return x.AttemptId
+	}
+	return ""
+}
+
+func (x *Warning) GetJobId() string {
+	if x != nil {
+		return x.JobId
+	}
+	return ""
+}
+
+func (x *Warning) GetOtherJobIds() []string {
+	if x != nil {
+		return x.OtherJobIds
+	}
+	return nil
+}
+
+func (x *Warning) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *Warning) GetSinceMs() int64 {
+	if x != nil {
+		return x.SinceMs
+	}
+	return 0
+}
+
+func (x *Warning) GetUsedBytes() int64 {
+	if x != nil && x.UsedBytes != nil {
+		return *x.UsedBytes
+	}
+	return 0
+}
+
+func (x *Warning) GetLimitBytes() int64 {
+	if x != nil && x.LimitBytes != nil {
+		return *x.LimitBytes
+	}
+	return 0
+}
+
+func (x *Warning) GetExpectedMs() int64 {
+	if x != nil && x.ExpectedMs != nil {
+		return *x.ExpectedMs
+	}
+	return 0
+}
+
+func (x *Warning) GetMoveTo() *Slot {
+	if x != nil {
+		return x.MoveTo
+	}
+	return nil
+}
+
+func (x *Warning) GetClearedMs() int64 {
+	if x != nil && x.ClearedMs != nil {
+		return *x.ClearedMs
+	}
+	return 0
+}
+
+// NodeState is a node as the placement operator sees it. It is sent within
+// seconds of a change, and at least every hour of the cluster's clock.
+type NodeState struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The node's name.
+	Id       string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Revision int32  `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Empty serves every partition.
+	Partitions []string `protobuf:"bytes,3,rep,name=partitions,proto3" json:"partitions,omitempty"`
+	Cpus       *float64 `protobuf:"fixed64,4,opt,name=cpus,proto3,oneof" json:"cpus,omitempty"`
+	MemBytes   *int64   `protobuf:"varint,5,opt,name=mem_bytes,json=memBytes,proto3,oneof" json:"mem_bytes,omitempty"`
+	// By running jobs and by reservations.
+	HeldCpus     float64 `protobuf:"fixed64,6,opt,name=held_cpus,json=heldCpus,proto3" json:"held_cpus,omitempty"`
+	HeldMemBytes int64   `protobuf:"varint,7,opt,name=held_mem_bytes,json=heldMemBytes,proto3" json:"held_mem_bytes,omitempty"`
+	// Down or draining, by the scheduler's word.
+	Unavailable bool `protobuf:"varint,8,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
+	// It used to send samples, and has stopped.
+	Silent bool `protobuf:"varint,9,opt,name=silent,proto3" json:"silent,omitempty"`
+	// The end of the last window that it reported. Unset if it never has.
+	MeasuredMs *int64 `protobuf:"varint,10,opt,name=measured_ms,json=measuredMs,proto3,oneof" json:"measured_ms,omitempty"`
+	// By their index in placements.
+	Gpus          []*GpuState `protobuf:"bytes,11,rep,name=gpus,proto3" json:"gpus,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeState) Reset() {
+	*x = NodeState{}
+	mi := &file_schemas_placement_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeState) ProtoMessage() {}
+
+func (x *NodeState) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_placement_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeState.ProtoReflect.Descriptor instead.
+func (*NodeState) Descriptor() ([]byte, []int) {
+	return file_schemas_placement_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *NodeState) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *NodeState) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *NodeState) GetPartitions() []string {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
+}
+
+func (x *NodeState) GetCpus() float64 {
+	if x != nil && x.Cpus != nil {
+		return *x.Cpus
+	}
+	return 0
+}
+
+func (x *NodeState) GetMemBytes() int64 {
+	if x != nil && x.MemBytes != nil {
+		return *x.MemBytes
+	}
+	return 0
+}
+
+func (x *NodeState) GetHeldCpus() float64 {
+	if x != nil {
+		return x.HeldCpus
+	}
+	return 0
+}
+
+func (x *NodeState) GetHeldMemBytes() int64 {
+	if x != nil {
+		return x.HeldMemBytes
+	}
+	return 0
+}
+
+func (x *NodeState) GetUnavailable() bool {
+	if x != nil {
+		return x.Unavailable
+	}
+	return false
+}
+
+func (x *NodeState) GetSilent() bool {
+	if x != nil {
+		return x.Silent
+	}
+	return false
+}
+
+func (x *NodeState) GetMeasuredMs() int64 {
+	if x != nil && x.MeasuredMs != nil {
+		return *x.MeasuredMs
+	}
+	return 0
+}
+
+func (x *NodeState) GetGpus() []*GpuState {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
+// GpuState is one GPU of a NodeState.
+type GpuState struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Uuid          string                 `protobuf:"bytes,1,opt,name=uuid,proto3" json:"uuid,omitempty"`
+	Model         string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	CapacityBytes *int64                 `protobuf:"varint,3,opt,name=capacity_bytes,json=capacityBytes,proto3,oneof" json:"capacity_bytes,omitempty"`
+	// Empty when it is healthy.
+	Fault   string    `protobuf:"bytes,4,opt,name=fault,proto3" json:"fault,omitempty"`
+	Holders []*Holder `protobuf:"bytes,5,rep,name=holders,proto3" json:"holders,omitempty"`
+	// The peak, and the mean utilisation from 0 to 1, in the last window.
+	UsedBytes *int64   `protobuf:"varint,6,opt,name=used_bytes,json=usedBytes,proto3,oneof" json:"used_bytes,omitempty"`
+	Busy      *float64 `protobuf:"fixed64,7,opt,name=busy,proto3,oneof" json:"busy,omitempty"`
+	// A running job holds it, and it has done no work for long enough to be warned of.
+	Idle          bool `protobuf:"varint,8,opt,name=idle,proto3" json:"idle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GpuState) Reset() {
+	*x = GpuState{}
+	mi := &file_schemas_placement_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GpuState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GpuState) ProtoMessage() {}
+
+func (x *GpuState) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_placement_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GpuState.ProtoReflect.Descriptor instead.
+func (*GpuState) Descriptor() ([]byte, []int) {
+	return file_schemas_placement_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *GpuState) GetUuid() string {
+	if x != nil {
+		return x.Uuid
+	}
+	return ""
+}
+
+func (x *GpuState) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *GpuState) GetCapacityBytes() int64 {
+	if x != nil && x.CapacityBytes != nil {
+		return *x.CapacityBytes
+	}
+	return 0
+}
+
+func (x *GpuState) GetFault() string {
+	if x != nil {
+		return x.Fault
+	}
+	return ""
+}
+
+func (x *GpuState) GetHolders() []*Holder {
+	if x != nil {
+		return x.Holders
+	}
+	return nil
+}
+
+func (x *GpuState) GetUsedBytes() int64 {
+	if x != nil && x.UsedBytes != nil {
+		return *x.UsedBytes
+	}
+	return 0
+}
+
+func (x *GpuState) GetBusy() float64 {
+	if x != nil && x.Busy != nil {
+		return *x.Busy
+	}
+	return 0
+}
+
+func (x *GpuState) GetIdle() bool {
+	if x != nil {
+		return x.Idle
+	}
+	return false
+}
+
+// Holder is a job's claim on one GPU.
+type Holder struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	AttemptId string                 `protobuf:"bytes,1,opt,name=attempt_id,json=attemptId,proto3" json:"attempt_id,omitempty"`
+	JobId     string                 `protobuf:"bytes,2,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// The job is advised to start here, and has not yet.
+	Reserved bool `protobuf:"varint,3,opt,name=reserved,proto3" json:"reserved,omitempty"`
+	// Thousandths of the GPU.
+	GpuMilli int32 `protobuf:"varint,4,opt,name=gpu_milli,json=gpuMilli,proto3" json:"gpu_milli,omitempty"`
+	// The predicted bound.
+	VramBytes     *int64 `protobuf:"varint,5,opt,name=vram_bytes,json=vramBytes,proto3,oneof" json:"vram_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Holder) Reset() {
+	*x = Holder{}
+	mi := &file_schemas_placement_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Holder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Holder) ProtoMessage() {}
+
+func (x *Holder) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_placement_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Holder.ProtoReflect.Descriptor instead.
+func (*Holder) Descriptor() ([]byte, []int) {
+	return file_schemas_placement_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Holder) GetAttemptId() string {
+	if x != nil {
+		return x.AttemptId
+	}
+	return ""
+}
+
+func (x *Holder) GetJobId() string {
+	if x != nil {
+		return x.JobId
+	}
+	return ""
+}
+
+func (x *Holder) GetReserved() bool {
+	if x != nil {
+		return x.Reserved
+	}
+	return false
+}
+
+func (x *Holder) GetGpuMilli() int32 {
+	if x != nil {
+		return x.GpuMilli
+	}
+	return 0
+}
+
+func (x *Holder) GetVramBytes() int64 {
+	if x != nil && x.VramBytes != nil {
+		return *x.VramBytes
+	}
+	return 0
+}
+
 var File_schemas_placement_proto protoreflect.FileDescriptor
 
 const file_schemas_placement_proto_rawDesc = "" +
 	"\n" +
 	"\x17schemas/placement.proto\x12\n" +
-	"gpucast.v1\"\xd3\x02\n" +
+	"gpucast.v1\"\xc0\x05\n" +
 	"\tPlacement\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x15\n" +
@@ -423,8 +1177,21 @@ const file_schemas_placement_proto_rawDesc = "" +
 	"\n" +
 	"expires_ms\x18\t \x01(\x03H\x00R\texpiresMs\x88\x01\x01\x12\x1b\n" +
 	"\tsubmit_ms\x18\n" +
-	" \x01(\x03R\bsubmitMsB\r\n" +
-	"\v_expires_ms\"\xb3\x02\n" +
+	" \x01(\x03R\bsubmitMs\x12!\n" +
+	"\fscheduler_id\x18\v \x01(\tR\vschedulerId\x12\x18\n" +
+	"\aaccount\x18\f \x01(\tR\aaccount\x125\n" +
+	"\n" +
+	"candidates\x18\r \x03(\v2\x15.gpucast.v1.CandidateR\n" +
+	"candidates\x12/\n" +
+	"\x11expected_start_ms\x18\x0e \x01(\x03H\x01R\x0fexpectedStartMs\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"queue_rank\x18\x0f \x01(\x05H\x02R\tqueueRank\x88\x01\x01\x12%\n" +
+	"\x03mem\x18\x10 \x01(\v2\x13.gpucast.v1.RequestR\x03mem\x12'\n" +
+	"\x04vram\x18\x11 \x01(\v2\x13.gpucast.v1.RequestR\x04vram\x12-\n" +
+	"\aoutcome\x18\x12 \x01(\x0e2\x13.gpucast.v1.OutcomeR\aoutcomeB\r\n" +
+	"\v_expires_msB\x14\n" +
+	"\x12_expected_start_msB\r\n" +
+	"\v_queue_rank\"\xcb\x02\n" +
 	"\x04Need\x12\x14\n" +
 	"\x05nodes\x18\x01 \x01(\x05R\x05nodes\x12 \n" +
 	"\tcpu_milli\x18\x02 \x01(\x03H\x00R\bcpuMilli\x88\x01\x01\x12 \n" +
@@ -435,7 +1202,8 @@ const file_schemas_placement_proto_rawDesc = "" +
 	"\n" +
 	"vram_bytes\x18\a \x01(\x03H\x03R\tvramBytes\x88\x01\x01\x12\x1d\n" +
 	"\n" +
-	"gpu_models\x18\b \x03(\tR\tgpuModelsB\f\n" +
+	"gpu_models\x18\b \x03(\tR\tgpuModels\x12\x16\n" +
+	"\x06shared\x18\t \x01(\bR\x06sharedB\f\n" +
 	"\n" +
 	"_cpu_milliB\f\n" +
 	"\n" +
@@ -444,16 +1212,105 @@ const file_schemas_placement_proto_rawDesc = "" +
 	"\v_vram_bytes\".\n" +
 	"\x04Slot\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
-	"\x04gpus\x18\x02 \x03(\x05R\x04gpus\"5\n" +
+	"\x04gpus\x18\x02 \x03(\x05R\x04gpus\"I\n" +
+	"\tCandidate\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
+	"\x04gpus\x18\x02 \x03(\x05R\x04gpus\x12\x14\n" +
+	"\x05score\x18\x03 \x01(\x01R\x05score\"\x87\x01\n" +
+	"\aRequest\x12$\n" +
+	"\vlimit_bytes\x18\x01 \x01(\x03H\x00R\n" +
+	"limitBytes\x88\x01\x01\x120\n" +
+	"\x11recommended_bytes\x18\x02 \x01(\x03H\x01R\x10recommendedBytes\x88\x01\x01B\x0e\n" +
+	"\f_limit_bytesB\x14\n" +
+	"\x12_recommended_bytes\"\x92\x04\n" +
 	"\aWarning\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x05R\brevision*z\n" +
+	"\brevision\x18\x02 \x01(\x05R\brevision\x12-\n" +
+	"\atrouble\x18\x03 \x01(\x0e2\x13.gpucast.v1.TroubleR\atrouble\x12\x12\n" +
+	"\x04node\x18\x04 \x01(\tR\x04node\x12\x12\n" +
+	"\x04gpus\x18\x05 \x03(\x05R\x04gpus\x12\x1d\n" +
+	"\n" +
+	"attempt_id\x18\x06 \x01(\tR\tattemptId\x12\x15\n" +
+	"\x06job_id\x18\a \x01(\tR\x05jobId\x12\"\n" +
+	"\rother_job_ids\x18\b \x03(\tR\votherJobIds\x12\x12\n" +
+	"\x04text\x18\t \x01(\tR\x04text\x12\x19\n" +
+	"\bsince_ms\x18\n" +
+	" \x01(\x03R\asinceMs\x12\"\n" +
+	"\n" +
+	"used_bytes\x18\v \x01(\x03H\x00R\tusedBytes\x88\x01\x01\x12$\n" +
+	"\vlimit_bytes\x18\f \x01(\x03H\x01R\n" +
+	"limitBytes\x88\x01\x01\x12$\n" +
+	"\vexpected_ms\x18\r \x01(\x03H\x02R\n" +
+	"expectedMs\x88\x01\x01\x12)\n" +
+	"\amove_to\x18\x0e \x01(\v2\x10.gpucast.v1.SlotR\x06moveTo\x12\"\n" +
+	"\n" +
+	"cleared_ms\x18\x0f \x01(\x03H\x03R\tclearedMs\x88\x01\x01B\r\n" +
+	"\v_used_bytesB\x0e\n" +
+	"\f_limit_bytesB\x0e\n" +
+	"\f_expected_msB\r\n" +
+	"\v_cleared_ms\"\x86\x03\n" +
+	"\tNodeState\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x1e\n" +
+	"\n" +
+	"partitions\x18\x03 \x03(\tR\n" +
+	"partitions\x12\x17\n" +
+	"\x04cpus\x18\x04 \x01(\x01H\x00R\x04cpus\x88\x01\x01\x12 \n" +
+	"\tmem_bytes\x18\x05 \x01(\x03H\x01R\bmemBytes\x88\x01\x01\x12\x1b\n" +
+	"\theld_cpus\x18\x06 \x01(\x01R\bheldCpus\x12$\n" +
+	"\x0eheld_mem_bytes\x18\a \x01(\x03R\fheldMemBytes\x12 \n" +
+	"\vunavailable\x18\b \x01(\bR\vunavailable\x12\x16\n" +
+	"\x06silent\x18\t \x01(\bR\x06silent\x12$\n" +
+	"\vmeasured_ms\x18\n" +
+	" \x01(\x03H\x02R\n" +
+	"measuredMs\x88\x01\x01\x12(\n" +
+	"\x04gpus\x18\v \x03(\v2\x14.gpucast.v1.GpuStateR\x04gpusB\a\n" +
+	"\x05_cpusB\f\n" +
+	"\n" +
+	"_mem_bytesB\x0e\n" +
+	"\f_measured_ms\"\xa0\x02\n" +
+	"\bGpuState\x12\x12\n" +
+	"\x04uuid\x18\x01 \x01(\tR\x04uuid\x12\x14\n" +
+	"\x05model\x18\x02 \x01(\tR\x05model\x12*\n" +
+	"\x0ecapacity_bytes\x18\x03 \x01(\x03H\x00R\rcapacityBytes\x88\x01\x01\x12\x14\n" +
+	"\x05fault\x18\x04 \x01(\tR\x05fault\x12,\n" +
+	"\aholders\x18\x05 \x03(\v2\x12.gpucast.v1.HolderR\aholders\x12\"\n" +
+	"\n" +
+	"used_bytes\x18\x06 \x01(\x03H\x01R\tusedBytes\x88\x01\x01\x12\x17\n" +
+	"\x04busy\x18\a \x01(\x01H\x02R\x04busy\x88\x01\x01\x12\x12\n" +
+	"\x04idle\x18\b \x01(\bR\x04idleB\x11\n" +
+	"\x0f_capacity_bytesB\r\n" +
+	"\v_used_bytesB\a\n" +
+	"\x05_busy\"\xaa\x01\n" +
+	"\x06Holder\x12\x1d\n" +
+	"\n" +
+	"attempt_id\x18\x01 \x01(\tR\tattemptId\x12\x15\n" +
+	"\x06job_id\x18\x02 \x01(\tR\x05jobId\x12\x1a\n" +
+	"\breserved\x18\x03 \x01(\bR\breserved\x12\x1b\n" +
+	"\tgpu_milli\x18\x04 \x01(\x05R\bgpuMilli\x12\"\n" +
+	"\n" +
+	"vram_bytes\x18\x05 \x01(\x03H\x00R\tvramBytes\x88\x01\x01B\r\n" +
+	"\v_vram_bytes*z\n" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eVERDICT_PLACED\x10\x01\x12\x10\n" +
 	"\fVERDICT_WAIT\x10\x02\x12\x16\n" +
 	"\x12VERDICT_NEVER_FITS\x10\x03\x12\x18\n" +
-	"\x14VERDICT_NO_INVENTORY\x10\x04B\x11Z\x0fgpucast/schemasb\x06proto3"
+	"\x14VERDICT_NO_INVENTORY\x10\x04*{\n" +
+	"\aOutcome\x12\x17\n" +
+	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10OUTCOME_FOLLOWED\x10\x01\x12\x15\n" +
+	"\x11OUTCOME_OVERRULED\x10\x02\x12\x13\n" +
+	"\x0fOUTCOME_STARTED\x10\x03\x12\x15\n" +
+	"\x11OUTCOME_WITHDRAWN\x10\x04*\xb8\x01\n" +
+	"\aTrouble\x12\x17\n" +
+	"\x13TROUBLE_UNSPECIFIED\x10\x00\x12\x1a\n" +
+	"\x16TROUBLE_MEM_OVER_BOUND\x10\x01\x12\x1b\n" +
+	"\x17TROUBLE_VRAM_OVER_BOUND\x10\x02\x12\x15\n" +
+	"\x11TROUBLE_COLLISION\x10\x03\x12\x14\n" +
+	"\x10TROUBLE_IDLE_GPU\x10\x04\x12\x17\n" +
+	"\x13TROUBLE_SILENT_NODE\x10\x05\x12\x15\n" +
+	"\x11TROUBLE_GPU_FAULT\x10\x06B\x11Z\x0fgpucast/schemasb\x06proto3"
 
 var (
 	file_schemas_placement_proto_rawDescOnce sync.Once
@@ -467,24 +1324,39 @@ func file_schemas_placement_proto_rawDescGZIP() []byte {
 	return file_schemas_placement_proto_rawDescData
 }
 
-var file_schemas_placement_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schemas_placement_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_schemas_placement_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_schemas_placement_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_schemas_placement_proto_goTypes = []any{
 	(Verdict)(0),      // 0: gpucast.v1.Verdict
-	(*Placement)(nil), // 1: gpucast.v1.Placement
-	(*Need)(nil),      // 2: gpucast.v1.Need
-	(*Slot)(nil),      // 3: gpucast.v1.Slot
-	(*Warning)(nil),   // 4: gpucast.v1.Warning
+	(Outcome)(0),      // 1: gpucast.v1.Outcome
+	(Trouble)(0),      // 2: gpucast.v1.Trouble
+	(*Placement)(nil), // 3: gpucast.v1.Placement
+	(*Need)(nil),      // 4: gpucast.v1.Need
+	(*Slot)(nil),      // 5: gpucast.v1.Slot
+	(*Candidate)(nil), // 6: gpucast.v1.Candidate
+	(*Request)(nil),   // 7: gpucast.v1.Request
+	(*Warning)(nil),   // 8: gpucast.v1.Warning
+	(*NodeState)(nil), // 9: gpucast.v1.NodeState
+	(*GpuState)(nil),  // 10: gpucast.v1.GpuState
+	(*Holder)(nil),    // 11: gpucast.v1.Holder
 }
 var file_schemas_placement_proto_depIdxs = []int32{
-	0, // 0: gpucast.v1.Placement.verdict:type_name -> gpucast.v1.Verdict
-	2, // 1: gpucast.v1.Placement.need:type_name -> gpucast.v1.Need
-	3, // 2: gpucast.v1.Placement.slots:type_name -> gpucast.v1.Slot
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	0,  // 0: gpucast.v1.Placement.verdict:type_name -> gpucast.v1.Verdict
+	4,  // 1: gpucast.v1.Placement.need:type_name -> gpucast.v1.Need
+	5,  // 2: gpucast.v1.Placement.slots:type_name -> gpucast.v1.Slot
+	6,  // 3: gpucast.v1.Placement.candidates:type_name -> gpucast.v1.Candidate
+	7,  // 4: gpucast.v1.Placement.mem:type_name -> gpucast.v1.Request
+	7,  // 5: gpucast.v1.Placement.vram:type_name -> gpucast.v1.Request
+	1,  // 6: gpucast.v1.Placement.outcome:type_name -> gpucast.v1.Outcome
+	2,  // 7: gpucast.v1.Warning.trouble:type_name -> gpucast.v1.Trouble
+	5,  // 8: gpucast.v1.Warning.move_to:type_name -> gpucast.v1.Slot
+	10, // 9: gpucast.v1.NodeState.gpus:type_name -> gpucast.v1.GpuState
+	11, // 10: gpucast.v1.GpuState.holders:type_name -> gpucast.v1.Holder
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_schemas_placement_proto_init() }
@@ -494,13 +1366,18 @@ func file_schemas_placement_proto_init() {
 	}
 	file_schemas_placement_proto_msgTypes[0].OneofWrappers = []any{}
 	file_schemas_placement_proto_msgTypes[1].OneofWrappers = []any{}
+	file_schemas_placement_proto_msgTypes[4].OneofWrappers = []any{}
+	file_schemas_placement_proto_msgTypes[5].OneofWrappers = []any{}
+	file_schemas_placement_proto_msgTypes[6].OneofWrappers = []any{}
+	file_schemas_placement_proto_msgTypes[7].OneofWrappers = []any{}
+	file_schemas_placement_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_placement_proto_rawDesc), len(file_schemas_placement_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   4,
+			NumEnums:      3,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

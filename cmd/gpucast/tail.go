@@ -31,13 +31,13 @@ type tailFlags struct {
 func newTail() *cobra.Command {
 	f := &tailFlags{}
 	command := &cobra.Command{
-		Use:   "tail [forecasts|placements|rejected]...",
+		Use:   "tail [forecasts|placements|warnings|rejected]...",
 		Short: "Print the public topics as messages arrive",
-		Long:  "Print a line for each new message of the public topics: by default forecasts and placements.",
+		Long:  "Print a line for each new message of the public topics: by default forecasts, placements and warnings.",
 		Example: `  gpucast tail --brokers 127.0.0.1:9092
   gpucast tail rejected --brokers 127.0.0.1:9092 --to-end
   gpucast tail placements --brokers 127.0.0.1:9092 --json --count 10`,
-		ValidArgs: []string{topics.Forecasts, topics.Placements, topics.Rejected},
+		ValidArgs: []string{topics.Forecasts, topics.Placements, topics.Warnings, topics.Rejected},
 		RunE:      work(func(s *session, names []string) error { return s.tail(f, names) }),
 	}
 	f.register(command)
@@ -80,6 +80,8 @@ func (s *session) tail(f *tailFlags, names []string) error {
 				return subscribe.Forecasts(ctx, options, func(m public.Forecast) error { return out.line(forecastLine(m)) })
 			case name == topics.Placements:
 				return subscribe.Placements(ctx, options, func(m public.Placement) error { return out.line(placementLine(m)) })
+			case name == topics.Warnings:
+				return subscribe.Warnings(ctx, options, func(m public.Warning) error { return out.line(warningLine(m)) })
 			default:
 				return subscribe.Rejected(ctx, options, func(m public.Rejected) error { return out.line(rejectedLine(m)) })
 			}
@@ -97,7 +99,7 @@ func (f *tailFlags) topicNames(args []string, prefix string) ([]string, error) {
 		return nil, usagef("--to-end and --group do not go together")
 	}
 	if len(args) == 0 {
-		return []string{topics.Forecasts, topics.Placements}, nil
+		return []string{topics.Forecasts, topics.Placements, topics.Warnings}, nil
 	}
 	var names []string
 	for _, arg := range args {
@@ -153,7 +155,22 @@ func placementLine(p public.Placement) string {
 	if len(details) == 0 {
 		details = p.Reasons
 	}
-	return fmt.Sprintf("%s/%s job %s %s: %s", lineStart(p.Time, "placement", p.Header), p.Partition, p.JobID, p.Verdict, strings.Join(details, "; "))
+	line := fmt.Sprintf("%s/%s job %s %s: %s", lineStart(p.Time, "placement", p.Header), p.Partition, p.JobID, p.Verdict, strings.Join(details, "; "))
+	switch {
+	case p.Outcome != nil:
+		line += " (" + *p.Outcome + ")"
+	case len(p.Slots) == 0 && p.ExpectedStart != nil:
+		line += " (expected to start " + p.ExpectedStart.Format("Mon 15:04 MST") + ")"
+	}
+	return line
+}
+
+func warningLine(w public.Warning) string {
+	trouble := w.Trouble
+	if w.Cleared != nil {
+		trouble += " cleared"
+	}
+	return fmt.Sprintf("%s/%s %s: %s", lineStart(w.Time, "warning", w.Header), w.Node, trouble, w.Text)
 }
 
 func rejectedLine(r public.Rejected) string {

@@ -28,6 +28,7 @@ const (
 	Results          = "results"
 	Forecasts        = "forecasts"
 	Placements       = "placements"
+	Warnings         = "warnings"
 	Rejected         = "rejected"
 	layoutTopic      = "layout"
 )
@@ -111,6 +112,7 @@ func plans(o Options) []plan {
 		{Results, 0, Jobs, days(14)},
 		{Forecasts, 1, "", days(7)},
 		{Placements, 1, "", days(7)},
+		{Warnings, 1, "", days(7)},
 		{Rejected, 1, "", days(30)},
 		{layoutTopic, 1, "", map[string]string{cleanupPolicy: "delete", "retention.ms": "-1", "retention.bytes": "-1"}},
 	}

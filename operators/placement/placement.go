@@ -119,6 +119,7 @@ func (o *operator) advise(timeMs int64, a *schemas.Attempt, job *state.Placement
 	job.Revision++
 	out := &schemas.Placement{
 		Id: a.Id, Revision: job.Revision, JobId: a.Job.JobId, Partition: a.Job.HomePartition(), SubmitMs: a.Job.ArrivalMs(),
+		SchedulerId: a.Job.SchedulerID(), Account: a.Job.Account,
 		Need: needOf(a.Job, job.MemBoundBytes, job.VramBoundBytes),
 	}
 	var obstacle ledger.Obstacle

@@ -32,7 +32,7 @@ func Run(ctx context.Context, conn kafkaconn.Config, target *Target, board *heal
 	group, ctx := errgroup.WithContext(ctx)
 	for topic, w := range map[string]*writer{
 		topics.Samples: {target: target, decode: decodeSample, tables: []table{samples()}},
-		topics.Results: {target: target, decode: feed.Result, tables: []table{jobs(), demand(), forecasts(), sizings(), placements(), rejected()}},
+		topics.Results: {target: target, decode: feed.Result, tables: []table{jobs(), demand(), forecasts(), sizings(), placements(), warnings(), rejected()}},
 	} {
 		f := feed.Feed{Conn: conn, Name: "clickhouse." + topic, Topic: conn.Name(topic), Linger: linger, Board: board, Registry: registry}
 		group.Go(func() error {

@@ -20,5 +20,27 @@ func placements() table {
 		of("need_gpu_share", func(p placement) *float64 { return p.Need.GPUShare() }),
 		of("need_vram_bytes", func(p placement) *int64 { return p.Need.VramBytes }),
 		of("slot_nodes", func(p placement) []string { return each(p.Slots, (*schemas.Slot).GetNode) }),
-		of("slot_gpus", func(p placement) [][]int32 { return each(p.Slots, (*schemas.Slot).GetGpus) }))
+		of("slot_gpus", func(p placement) [][]int32 { return each(p.Slots, (*schemas.Slot).GetGpus) }),
+		of("scheduler_id", placement.GetSchedulerId), of("account", placement.GetAccount),
+		of("need_shared", func(p placement) bool { return p.Need.Shared }),
+		of("candidate_nodes", func(p placement) []string { return each(p.Candidates, (*schemas.Candidate).GetNode) }),
+		of("candidate_scores", func(p placement) []float64 { return each(p.Candidates, (*schemas.Candidate).GetScore) }),
+		of("expected_start", func(p placement) *time.Time { return timeOrNull(p.ExpectedStartMs) }),
+		of("queue_rank", func(p placement) *int32 { return p.QueueRank }),
+		of("outcome", func(p placement) string { return p.Outcome.Word() }))
+}
+
+func warnings() table {
+	type warning = *schemas.Warning
+	return resultTable("warning_rows", one((*schemas.Record).GetWarning),
+		of("since", func(w warning) time.Time { return time.UnixMilli(w.SinceMs) }),
+		of("cleared", func(w warning) *time.Time { return timeOrNull(w.ClearedMs) }),
+		of("trouble", func(w warning) string { return w.Trouble.Word() }),
+		of("text", warning.GetText), of("node", warning.GetNode), of("gpus", warning.GetGpus),
+		of("attempt_id", warning.GetAttemptId), of("job_id", warning.GetJobId), of("other_job_ids", warning.GetOtherJobIds),
+		of("used_bytes", func(w warning) *int64 { return w.UsedBytes }),
+		of("limit_bytes", func(w warning) *int64 { return w.LimitBytes }),
+		of("expected", func(w warning) *time.Time { return timeOrNull(w.ExpectedMs) }),
+		of("move_to_node", func(w warning) string { return w.MoveTo.GetNode() }),
+		of("move_to_gpus", func(w warning) []int32 { return w.MoveTo.GetGpus() }))
 }

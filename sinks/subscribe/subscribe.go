@@ -46,9 +46,14 @@ func Forecasts(ctx context.Context, options Options, handle func(public.Forecast
 	return Raw(ctx, options, "forecasts", decoding(options, handle))
 }
 
-// Placements is like [Forecasts]. It also gives advice that has expired, so check Expires.
+// Placements is like [Forecasts]. It also gives advice that has expired, so check Holds.
 func Placements(ctx context.Context, options Options, handle func(public.Placement) error) error {
 	return Raw(ctx, options, "placements", decoding(options, handle))
+}
+
+// Warnings is like [Forecasts], for trouble on nodes and running jobs.
+func Warnings(ctx context.Context, options Options, handle func(public.Warning) error) error {
+	return Raw(ctx, options, "warnings", decoding(options, handle))
 }
 
 // Rejected is like [Forecasts], for the records that gpucast could not use.

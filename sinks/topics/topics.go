@@ -1,5 +1,5 @@
-// Package topics republishes committed forecasts, placements and rejections as
-// JSON, outside any transaction, so that every Kafka client can read them.
+// Package topics republishes committed forecasts, placements, warnings and rejections
+// as JSON, outside any transaction, so that every Kafka client can read them.
 package topics
 
 import (
@@ -49,6 +49,8 @@ func messageOf(r *schemas.Record) (*kgo.Record, error) {
 		topic, key, value = topics.Forecasts, r.Cluster+"/"+series.GetMetric().Word()+"/"+series.GetPartition(), forecastOf(r, body.Forecast)
 	case *schemas.Record_Placement:
 		topic, key, value = topics.Placements, body.Placement.Id, placementOf(r, body.Placement)
+	case *schemas.Record_Warning:
+		topic, key, value = topics.Warnings, body.Warning.Id, warningOf(r, body.Warning)
 	case *schemas.Record_Rejected:
 		topic, key, value = topics.Rejected, feed.RejectedID(r), rejectedOf(r, body.Rejected)
 	default:

@@ -51,6 +51,8 @@ var fields = []field{
 	list("state_flags", func(j *job) *[]string { return &j.StateFlags }),
 	text("pending_reason", func(j *job) *string { return &j.PendingReason }),
 	flag("held", (*job).GetHeld, func(j *job) { j.Held = new(true) }),
+	flag("latency_sensitive", (*job).GetLatencySensitive, func(j *job) { j.LatencySensitive = true }),
+	flag("deferrable", (*job).GetDeferrable, func(j *job) { j.Deferrable = true }),
 	number("nodes", positive(scan.Whole[int32]), func(j *job) **int32 { return &j.Nodes }),
 	{"node_list", readHosts, func(j *job) any { return unlessZero(strings.Join(j.NodeList, ",")) }},
 	number("cpus", (*scan.File).Number, func(j *job) **float64 { return &j.Cpus }),

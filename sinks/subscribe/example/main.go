@@ -34,7 +34,7 @@ func follow(brokers []string) error {
 		}
 	}}
 	return subscribe.Placements(ctx, options, func(p public.Placement) error {
-		if p.Expires != nil && time.Now().Before(*p.Expires) {
+		if p.Holds(time.Now()) && len(p.Slots) > 0 {
 			out.Printf("job %q should run on %q, GPUs %v", p.JobID, p.Slots[0].Node, p.Slots[0].GPUs)
 		}
 		return nil
