@@ -32,6 +32,8 @@ const (
 	Metric_METRIC_REQUESTED_CPUS Metric = 2
 	// The sum of the GPUs' utilisation.
 	Metric_METRIC_BUSY_GPUS Metric = 3
+	// VRAM in use: the sum of each GPU's peak in a node window.
+	Metric_METRIC_VRAM_BYTES Metric = 4
 )
 
 // Enum value maps for Metric.
@@ -41,12 +43,14 @@ var (
 		1: "METRIC_REQUESTED_GPUS",
 		2: "METRIC_REQUESTED_CPUS",
 		3: "METRIC_BUSY_GPUS",
+		4: "METRIC_VRAM_BYTES",
 	}
 	Metric_value = map[string]int32{
 		"METRIC_UNSPECIFIED":    0,
 		"METRIC_REQUESTED_GPUS": 1,
 		"METRIC_REQUESTED_CPUS": 2,
 		"METRIC_BUSY_GPUS":      3,
+		"METRIC_VRAM_BYTES":     4,
 	}
 )
 
@@ -264,7 +268,11 @@ func (x *DemandWindow) GetRevision() int32 {
 }
 
 // Forecast is made at the record's time. Entry i of each list is for the step
-// that starts i steps later.
+// that starts i steps later. Amounts are a step's mean, in the series' unit.
+//
+// A series has two kinds, which step_ms tells apart. An hourly one comes after
+// every hour. One in 5-minute steps, to 3 hours, comes every 5 minutes while the
+// cluster is live, and has no primitives, spectrum or periods.
 type Forecast struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -276,10 +284,31 @@ type Forecast struct {
 	// How many observed steps the model has learned from.
 	ObservedSteps int64 `protobuf:"varint,7,opt,name=observed_steps,json=observedSteps,proto3" json:"observed_steps,omitempty"`
 	Revision      int32 `protobuf:"varint,8,opt,name=revision,proto3" json:"revision,omitempty"`
-	// At each step they add up to p50.
-	Components    []*Component `protobuf:"bytes,9,rep,name=components,proto3" json:"components,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The reasons. At each step they add up to p50.
+	Components []*Component `protobuf:"bytes,9,rep,name=components,proto3" json:"components,omitempty"`
+	P99        []float64    `protobuf:"fixed64,10,rep,packed,name=p99,proto3" json:"p99,omitempty"`
+	// The chance, from 0 to 1, that a step is above burst_threshold.
+	BurstChance []float64 `protobuf:"fixed64,11,rep,packed,name=burst_chance,json=burstChance,proto3" json:"burst_chance,omitempty"`
+	// The 90th percentile of the last week's hours.
+	BurstThreshold float64 `protobuf:"fixed64,12,opt,name=burst_threshold,json=burstThreshold,proto3" json:"burst_threshold,omitempty"`
+	// What the available nodes offer. Unset without an inventory.
+	Capacity *float64 `protobuf:"fixed64,13,opt,name=capacity,proto3,oneof" json:"capacity,omitempty"`
+	// The chance that a step is above capacity. Empty if that is unset.
+	OverCapacityChance []float64 `protobuf:"fixed64,14,rep,packed,name=over_capacity_chance,json=overCapacityChance,proto3" json:"over_capacity_chance,omitempty"`
+	// The start of the first step in which that chance is over a half, if there is one.
+	FirstOverCapacityMs *int64 `protobuf:"varint,15,opt,name=first_over_capacity_ms,json=firstOverCapacityMs,proto3,oneof" json:"first_over_capacity_ms,omitempty"`
+	// The step that ended at the record's time. Unset if it was not observed.
+	LastValue *float64 `protobuf:"fixed64,16,opt,name=last_value,json=lastValue,proto3,oneof" json:"last_value,omitempty"`
+	// Unset until a forecast has been scored.
+	Accuracy *Accuracy `protobuf:"bytes,17,opt,name=accuracy,proto3" json:"accuracy,omitempty"`
+	// The dictionary, by id.
+	Primitives []*Primitive `protobuf:"bytes,18,rep,name=primitives,proto3" json:"primitives,omitempty"`
+	// From the longest period to the shortest.
+	Spectrum []*Period `protobuf:"bytes,19,rep,name=spectrum,proto3" json:"spectrum,omitempty"`
+	// The spectrum's peaks that stand out, the strongest first.
+	DominantPeriods []*Period `protobuf:"bytes,20,rep,name=dominant_periods,json=dominantPeriods,proto3" json:"dominant_periods,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Forecast) Reset() {
@@ -375,11 +404,93 @@ func (x *Forecast) GetComponents() []*Component {
 	return nil
 }
 
+func (x *Forecast) GetP99() []float64 {
+	if x != nil {
+		return x.P99
+	}
+	return nil
+}
+
+func (x *Forecast) GetBurstChance() []float64 {
+	if x != nil {
+		return x.BurstChance
+	}
+	return nil
+}
+
+func (x *Forecast) GetBurstThreshold() float64 {
+	if x != nil {
+		return x.BurstThreshold
+	}
+	return 0
+}
+
+func (x *Forecast) GetCapacity() float64 {
+	if x != nil && x.Capacity != nil {
+		return *x.Capacity
+	}
+	return 0
+}
+
+func (x *Forecast) GetOverCapacityChance() []float64 {
+	if x != nil {
+		return x.OverCapacityChance
+	}
+	return nil
+}
+
+func (x *Forecast) GetFirstOverCapacityMs() int64 {
+	if x != nil && x.FirstOverCapacityMs != nil {
+		return *x.FirstOverCapacityMs
+	}
+	return 0
+}
+
+func (x *Forecast) GetLastValue() float64 {
+	if x != nil && x.LastValue != nil {
+		return *x.LastValue
+	}
+	return 0
+}
+
+func (x *Forecast) GetAccuracy() *Accuracy {
+	if x != nil {
+		return x.Accuracy
+	}
+	return nil
+}
+
+func (x *Forecast) GetPrimitives() []*Primitive {
+	if x != nil {
+		return x.Primitives
+	}
+	return nil
+}
+
+func (x *Forecast) GetSpectrum() []*Period {
+	if x != nil {
+		return x.Spectrum
+	}
+	return nil
+}
+
+func (x *Forecast) GetDominantPeriods() []*Period {
+	if x != nil {
+		return x.DominantPeriods
+	}
+	return nil
+}
+
 // Component is one named part of a forecast, by step.
 type Component struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Values        []float64              `protobuf:"fixed64,2,rep,packed,name=values,proto3" json:"values,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "level", "calendar", "known_jobs", "band_" and a band's name, or "primitive_"
+	// and a primitive's id. In 5-minute steps there is also "hourly_forecast".
+	// A part that adds nothing is left out.
+	Name   string    `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Values []float64 `protobuf:"fixed64,2,rep,packed,name=values,proto3" json:"values,omitempty"`
+	// In plain words, such as "daily cycle" or "ramp up, then a plateau".
+	Description   string `protobuf:"bytes,3,opt,name=description,proto3" json:"description,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -428,6 +539,239 @@ func (x *Component) GetValues() []float64 {
 	return nil
 }
 
+func (x *Component) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+// Primitive is a shape in time that a series has been seen to repeat.
+type Primitive struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It stays as the shape drifts. A shape that is replaced takes its id with it.
+	Id int32 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// In plain words.
+	Description string `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
+	// By hour, around 0, and scaled so that the largest magnitude is 1.
+	Shape []float32 `protobuf:"fixed32,3,rep,packed,name=shape,proto3" json:"shape,omitempty"`
+	// How many of the series' units of the shape the latest hours hold. 0 if it is not active.
+	Activation float64 `protobuf:"fixed64,4,opt,name=activation,proto3" json:"activation,omitempty"`
+	// The share of recent hours in which it was active.
+	Usage         float64 `protobuf:"fixed64,5,opt,name=usage,proto3" json:"usage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Primitive) Reset() {
+	*x = Primitive{}
+	mi := &file_schemas_demand_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Primitive) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Primitive) ProtoMessage() {}
+
+func (x *Primitive) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_demand_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Primitive.ProtoReflect.Descriptor instead.
+func (*Primitive) Descriptor() ([]byte, []int) {
+	return file_schemas_demand_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Primitive) GetId() int32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Primitive) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+func (x *Primitive) GetShape() []float32 {
+	if x != nil {
+		return x.Shape
+	}
+	return nil
+}
+
+func (x *Primitive) GetActivation() float64 {
+	if x != nil {
+		return x.Activation
+	}
+	return 0
+}
+
+func (x *Primitive) GetUsage() float64 {
+	if x != nil {
+		return x.Usage
+	}
+	return 0
+}
+
+// Period is one cycle in a series' latest weeks.
+type Period struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Hours float32                `protobuf:"fixed32,1,opt,name=hours,proto3" json:"hours,omitempty"`
+	// Half of the distance from trough to crest, in the series' unit.
+	Amplitude float32 `protobuf:"fixed32,2,opt,name=amplitude,proto3" json:"amplitude,omitempty"`
+	// Its part of the variance, from 0 to 1.
+	Share         float32 `protobuf:"fixed32,3,opt,name=share,proto3" json:"share,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Period) Reset() {
+	*x = Period{}
+	mi := &file_schemas_demand_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Period) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Period) ProtoMessage() {}
+
+func (x *Period) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_demand_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Period.ProtoReflect.Descriptor instead.
+func (*Period) Descriptor() ([]byte, []int) {
+	return file_schemas_demand_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Period) GetHours() float32 {
+	if x != nil {
+		return x.Hours
+	}
+	return 0
+}
+
+func (x *Period) GetAmplitude() float32 {
+	if x != nil {
+		return x.Amplitude
+	}
+	return 0
+}
+
+func (x *Period) GetShare() float32 {
+	if x != nil {
+		return x.Share
+	}
+	return 0
+}
+
+// Accuracy is a model's running mean absolute error beside two simple rules', on
+// the same steps. Hourly forecasts are scored 1 to 24 hours ahead. Old errors fade.
+type Accuracy struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Mae          float64                `protobuf:"fixed64,1,opt,name=mae,proto3" json:"mae,omitempty"`
+	LastValueMae float64                `protobuf:"fixed64,2,opt,name=last_value_mae,json=lastValueMae,proto3" json:"last_value_mae,omitempty"`
+	// The same hour of the day before. Unset until there is one, and in 5-minute steps.
+	YesterdayMae *float64 `protobuf:"fixed64,3,opt,name=yesterday_mae,json=yesterdayMae,proto3,oneof" json:"yesterday_mae,omitempty"`
+	// The share of steps from p10 to p90.
+	Coverage float64 `protobuf:"fixed64,4,opt,name=coverage,proto3" json:"coverage,omitempty"`
+	// How many steps have been scored.
+	ScoredSteps   int64 `protobuf:"varint,5,opt,name=scored_steps,json=scoredSteps,proto3" json:"scored_steps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Accuracy) Reset() {
+	*x = Accuracy{}
+	mi := &file_schemas_demand_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Accuracy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Accuracy) ProtoMessage() {}
+
+func (x *Accuracy) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_demand_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Accuracy.ProtoReflect.Descriptor instead.
+func (*Accuracy) Descriptor() ([]byte, []int) {
+	return file_schemas_demand_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Accuracy) GetMae() float64 {
+	if x != nil {
+		return x.Mae
+	}
+	return 0
+}
+
+func (x *Accuracy) GetLastValueMae() float64 {
+	if x != nil {
+		return x.LastValueMae
+	}
+	return 0
+}
+
+func (x *Accuracy) GetYesterdayMae() float64 {
+	if x != nil && x.YesterdayMae != nil {
+		return *x.YesterdayMae
+	}
+	return 0
+}
+
+func (x *Accuracy) GetCoverage() float64 {
+	if x != nil {
+		return x.Coverage
+	}
+	return 0
+}
+
+func (x *Accuracy) GetScoredSteps() int64 {
+	if x != nil {
+		return x.ScoredSteps
+	}
+	return 0
+}
+
 var File_schemas_demand_proto protoreflect.FileDescriptor
 
 const file_schemas_demand_proto_rawDesc = "" +
@@ -447,7 +791,7 @@ const file_schemas_demand_proto_rawDesc = "" +
 	"\bcapacity\x18\x04 \x01(\x01H\x01R\bcapacity\x88\x01\x01\x12\x1a\n" +
 	"\brevision\x18\x05 \x01(\x05R\brevisionB\b\n" +
 	"\x06_valueB\v\n" +
-	"\t_capacity\"\x8f\x02\n" +
+	"\t_capacity\"\xad\x06\n" +
 	"\bForecast\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x06series\x18\x02 \x01(\v2\x12.gpucast.v1.SeriesR\x06series\x12\x17\n" +
@@ -459,15 +803,54 @@ const file_schemas_demand_proto_rawDesc = "" +
 	"\brevision\x18\b \x01(\x05R\brevision\x125\n" +
 	"\n" +
 	"components\x18\t \x03(\v2\x15.gpucast.v1.ComponentR\n" +
-	"components\"7\n" +
+	"components\x12\x10\n" +
+	"\x03p99\x18\n" +
+	" \x03(\x01R\x03p99\x12!\n" +
+	"\fburst_chance\x18\v \x03(\x01R\vburstChance\x12'\n" +
+	"\x0fburst_threshold\x18\f \x01(\x01R\x0eburstThreshold\x12\x1f\n" +
+	"\bcapacity\x18\r \x01(\x01H\x00R\bcapacity\x88\x01\x01\x120\n" +
+	"\x14over_capacity_chance\x18\x0e \x03(\x01R\x12overCapacityChance\x128\n" +
+	"\x16first_over_capacity_ms\x18\x0f \x01(\x03H\x01R\x13firstOverCapacityMs\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"last_value\x18\x10 \x01(\x01H\x02R\tlastValue\x88\x01\x01\x120\n" +
+	"\baccuracy\x18\x11 \x01(\v2\x14.gpucast.v1.AccuracyR\baccuracy\x125\n" +
+	"\n" +
+	"primitives\x18\x12 \x03(\v2\x15.gpucast.v1.PrimitiveR\n" +
+	"primitives\x12.\n" +
+	"\bspectrum\x18\x13 \x03(\v2\x12.gpucast.v1.PeriodR\bspectrum\x12=\n" +
+	"\x10dominant_periods\x18\x14 \x03(\v2\x12.gpucast.v1.PeriodR\x0fdominantPeriodsB\v\n" +
+	"\t_capacityB\x19\n" +
+	"\x17_first_over_capacity_msB\r\n" +
+	"\v_last_value\"Y\n" +
 	"\tComponent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
-	"\x06values\x18\x02 \x03(\x01R\x06values*l\n" +
+	"\x06values\x18\x02 \x03(\x01R\x06values\x12 \n" +
+	"\vdescription\x18\x03 \x01(\tR\vdescription\"\x89\x01\n" +
+	"\tPrimitive\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x05R\x02id\x12 \n" +
+	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x14\n" +
+	"\x05shape\x18\x03 \x03(\x02R\x05shape\x12\x1e\n" +
+	"\n" +
+	"activation\x18\x04 \x01(\x01R\n" +
+	"activation\x12\x14\n" +
+	"\x05usage\x18\x05 \x01(\x01R\x05usage\"R\n" +
+	"\x06Period\x12\x14\n" +
+	"\x05hours\x18\x01 \x01(\x02R\x05hours\x12\x1c\n" +
+	"\tamplitude\x18\x02 \x01(\x02R\tamplitude\x12\x14\n" +
+	"\x05share\x18\x03 \x01(\x02R\x05share\"\xbd\x01\n" +
+	"\bAccuracy\x12\x10\n" +
+	"\x03mae\x18\x01 \x01(\x01R\x03mae\x12$\n" +
+	"\x0elast_value_mae\x18\x02 \x01(\x01R\flastValueMae\x12(\n" +
+	"\ryesterday_mae\x18\x03 \x01(\x01H\x00R\fyesterdayMae\x88\x01\x01\x12\x1a\n" +
+	"\bcoverage\x18\x04 \x01(\x01R\bcoverage\x12!\n" +
+	"\fscored_steps\x18\x05 \x01(\x03R\vscoredStepsB\x10\n" +
+	"\x0e_yesterday_mae*\x83\x01\n" +
 	"\x06Metric\x12\x16\n" +
 	"\x12METRIC_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15METRIC_REQUESTED_GPUS\x10\x01\x12\x19\n" +
 	"\x15METRIC_REQUESTED_CPUS\x10\x02\x12\x14\n" +
-	"\x10METRIC_BUSY_GPUS\x10\x03B\x11Z\x0fgpucast/schemasb\x06proto3"
+	"\x10METRIC_BUSY_GPUS\x10\x03\x12\x15\n" +
+	"\x11METRIC_VRAM_BYTES\x10\x04B\x11Z\x0fgpucast/schemasb\x06proto3"
 
 var (
 	file_schemas_demand_proto_rawDescOnce sync.Once
@@ -482,7 +865,7 @@ func file_schemas_demand_proto_rawDescGZIP() []byte {
 }
 
 var file_schemas_demand_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schemas_demand_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_schemas_demand_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_schemas_demand_proto_goTypes = []any{
 	(Metric)(0),          // 0: gpucast.v1.Metric
 	(*Series)(nil),       // 1: gpucast.v1.Series
@@ -490,6 +873,9 @@ var file_schemas_demand_proto_goTypes = []any{
 	(*DemandWindow)(nil), // 3: gpucast.v1.DemandWindow
 	(*Forecast)(nil),     // 4: gpucast.v1.Forecast
 	(*Component)(nil),    // 5: gpucast.v1.Component
+	(*Primitive)(nil),    // 6: gpucast.v1.Primitive
+	(*Period)(nil),       // 7: gpucast.v1.Period
+	(*Accuracy)(nil),     // 8: gpucast.v1.Accuracy
 }
 var file_schemas_demand_proto_depIdxs = []int32{
 	0, // 0: gpucast.v1.Series.metric:type_name -> gpucast.v1.Metric
@@ -497,11 +883,15 @@ var file_schemas_demand_proto_depIdxs = []int32{
 	1, // 2: gpucast.v1.DemandWindow.series:type_name -> gpucast.v1.Series
 	1, // 3: gpucast.v1.Forecast.series:type_name -> gpucast.v1.Series
 	5, // 4: gpucast.v1.Forecast.components:type_name -> gpucast.v1.Component
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	8, // 5: gpucast.v1.Forecast.accuracy:type_name -> gpucast.v1.Accuracy
+	6, // 6: gpucast.v1.Forecast.primitives:type_name -> gpucast.v1.Primitive
+	7, // 7: gpucast.v1.Forecast.spectrum:type_name -> gpucast.v1.Period
+	7, // 8: gpucast.v1.Forecast.dominant_periods:type_name -> gpucast.v1.Period
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_schemas_demand_proto_init() }
@@ -510,13 +900,15 @@ func file_schemas_demand_proto_init() {
 		return
 	}
 	file_schemas_demand_proto_msgTypes[2].OneofWrappers = []any{}
+	file_schemas_demand_proto_msgTypes[3].OneofWrappers = []any{}
+	file_schemas_demand_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_demand_proto_rawDesc), len(file_schemas_demand_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   5,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
