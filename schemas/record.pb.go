@@ -61,6 +61,7 @@ type Record struct {
 	//	*Record_Rejected
 	//	*Record_EncodeRequest
 	//	*Record_Warning
+	//	*Record_NodeState
 	Body          isRecord_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -343,6 +344,15 @@ func (x *Record) GetWarning() *Warning {
 	return nil
 }
 
+func (x *Record) GetNodeState() *NodeState {
+	if x != nil {
+		if x, ok := x.Body.(*Record_NodeState); ok {
+			return x.NodeState
+		}
+	}
+	return nil
+}
+
 type isRecord_Body interface {
 	isRecord_Body()
 }
@@ -435,6 +445,10 @@ type Record_Warning struct {
 	Warning *Warning `protobuf:"bytes,72,opt,name=warning,proto3,oneof"`
 }
 
+type Record_NodeState struct {
+	NodeState *NodeState `protobuf:"bytes,73,opt,name=node_state,json=nodeState,proto3,oneof"`
+}
+
 func (*Record_Heartbeat) isRecord_Body() {}
 
 func (*Record_Gap) isRecord_Body() {}
@@ -478,6 +492,8 @@ func (*Record_Rejected) isRecord_Body() {}
 func (*Record_EncodeRequest) isRecord_Body() {}
 
 func (*Record_Warning) isRecord_Body() {}
+
+func (*Record_NodeState) isRecord_Body() {}
 
 // History is a period for which an import lists every submission. The record
 // lies in it, or after it and before the next.
@@ -599,8 +615,7 @@ var File_schemas_record_proto protoreflect.FileDescriptor
 const file_schemas_record_proto_rawDesc = "" +
 	"\n" +
 	"\x14schemas/record.proto\x12\n" +
-	"gpucast.v1\x1a\x14schemas/demand.proto\x1a\x16schemas/encoding.proto\x1a\x14schemas/events.proto\x1a\x17schemas/placement.proto\x1a\x15schemas/results.proto\x1a\x14schemas/sizing.proto\"\xe9\n" +
-	"\n" +
+	"gpucast.v1\x1a\x14schemas/demand.proto\x1a\x16schemas/encoding.proto\x1a\x14schemas/events.proto\x1a\x17schemas/placement.proto\x1a\x15schemas/results.proto\x1a\x14schemas/sizing.proto\"\xa1\v\n" +
 	"\x06Record\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x17\n" +
@@ -631,7 +646,9 @@ const file_schemas_record_proto_rawDesc = "" +
 	"\x05reply\x18E \x01(\v2\x11.gpucast.v1.ReplyH\x00R\x05reply\x122\n" +
 	"\brejected\x18F \x01(\v2\x14.gpucast.v1.RejectedH\x00R\brejected\x12B\n" +
 	"\x0eencode_request\x18G \x01(\v2\x19.gpucast.v1.EncodeRequestH\x00R\rencodeRequest\x12/\n" +
-	"\awarning\x18H \x01(\v2\x13.gpucast.v1.WarningH\x00R\awarningB\x06\n" +
+	"\awarning\x18H \x01(\v2\x13.gpucast.v1.WarningH\x00R\awarning\x126\n" +
+	"\n" +
+	"node_state\x18I \x01(\v2\x15.gpucast.v1.NodeStateH\x00R\tnodeStateB\x06\n" +
 	"\x04bodyB\x16\n" +
 	"\x14_complete_through_ms\"=\n" +
 	"\aHistory\x12\x17\n" +
@@ -681,6 +698,7 @@ var file_schemas_record_proto_goTypes = []any{
 	(*Rejected)(nil),      // 22: gpucast.v1.Rejected
 	(*EncodeRequest)(nil), // 23: gpucast.v1.EncodeRequest
 	(*Warning)(nil),       // 24: gpucast.v1.Warning
+	(*NodeState)(nil),     // 25: gpucast.v1.NodeState
 }
 var file_schemas_record_proto_depIdxs = []int32{
 	2,  // 0: gpucast.v1.Record.sender:type_name -> gpucast.v1.Sender
@@ -707,11 +725,12 @@ var file_schemas_record_proto_depIdxs = []int32{
 	22, // 21: gpucast.v1.Record.rejected:type_name -> gpucast.v1.Rejected
 	23, // 22: gpucast.v1.Record.encode_request:type_name -> gpucast.v1.EncodeRequest
 	24, // 23: gpucast.v1.Record.warning:type_name -> gpucast.v1.Warning
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	25, // 24: gpucast.v1.Record.node_state:type_name -> gpucast.v1.NodeState
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_schemas_record_proto_init() }
@@ -748,6 +767,7 @@ func file_schemas_record_proto_init() {
 		(*Record_Rejected)(nil),
 		(*Record_EncodeRequest)(nil),
 		(*Record_Warning)(nil),
+		(*Record_NodeState)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs what the integration tests need, unless it is there: Apache Kafka and ClickHouse's engine
-# under .tools, and gcc, kcat and Chromium from the system's packages. stack.sh sources it for the first two.
+# Installs what the integration tests need, unless it is there: Apache Kafka, ClickHouse's engine, Kubernetes
+# and Helm under .tools, and gcc, kcat, Chromium and Slurm from the system's packages. The other scripts here source it.
 set -euo pipefail
 
 stack_source=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -8,6 +8,9 @@ tools=$(cd "$stack_source/../.." && pwd)/.tools
 chdb_version=26.7.3-stable.1
 kafka_jars=$tools/kafka-$(cksum <"$stack_source/pom.xml" | cut -d' ' -f1)
 chdb_library=$tools/chdb-$chdb_version/libchdb.so
+kubernetes=$tools/kubernetes
+# shellcheck source=deploy/stack/conda.sh
+source "$stack_source/conda.sh"
 
 fail() {
   echo "stack: $*" >&2
@@ -54,9 +57,22 @@ install_services() {
   fi
 }
 
+install_slurm() {
+  need sbatch slurm-wlm
+  need /usr/sbin/slurmdbd slurmdbd
+  need mariadb-install-db mariadb-server
+  need ip iproute2
+  need curl curl
+}
+
+install_kubernetes() { conda_env "$kubernetes" kubernetes-server=1.34.3 etcd kubernetes-helm=4.2.0; }
+
 if [ "${BASH_SOURCE[0]}" = "$0" ]; then
   need gcc gcc libc6-dev
   need kcat kcat
   need "${CHROMIUM:-chromium}" chromium fonts-dejavu-core
   install_services
+  install_kubernetes
+  # Only root can run Slurm; for anyone else its tests are skipped.
+  if [ "$(id -u)" -eq 0 ]; then install_slurm; fi
 fi

@@ -11,7 +11,7 @@ import (
 // Version is the version of the messages that this build writes, and the newest that it reads.
 const Version = 1
 
-// Schemas holds forecast.v1.json, placement.v1.json and rejected.v1.json.
+// Schemas holds a file for each kind of message, such as forecast.v1.json.
 //
 //go:embed *.json
 var Schemas embed.FS
