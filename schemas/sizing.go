@@ -8,6 +8,8 @@ const (
 	RouteBlend = "blend"
 	// RouteEncoder is the encoder's answer from similar jobs.
 	RouteEncoder = "encoder"
+	// RouteLanguageModel is RouteEncoder with a language model's reading of the script as further evidence.
+	RouteLanguageModel = "language_model"
 	// RouteCluster is a guess from unlike jobs. The bound is the request, and nothing is recommended.
 	RouteCluster = "cluster"
 	// RouteRequest is no evidence at all. Estimate and bound are the request.

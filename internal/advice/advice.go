@@ -4,7 +4,7 @@ package advice
 import (
 	"cmp"
 	"fmt"
-	"slices"
+	"strings"
 
 	"gpucast/internal/units"
 	"gpucast/schemas"
@@ -113,7 +113,7 @@ func warnings(job *schemas.Job, sizing *schemas.Sizing) []string {
 		warn("its GPU's memory", vram.GetEstimateBytes(), vram.GetBoundBytes(), cmp.Or(vram.GetLimitBytes(), wantedCapacity(job)), units.Bytes)
 	}
 	warn("its time limit", t.GetEstimateS(), t.GetBoundS(), job.GetTimeLimitS(), func(s int64) string { return units.Duration(s * schemas.SecondMs) })
-	return slices.Clip(all)
+	return all
 }
 
 // size spells bytes as Slurm does, rounded up to a mebibyte; with the suffix "i", as Kubernetes does.
@@ -132,4 +132,23 @@ func clock(seconds int64) string {
 		return fmt.Sprintf("%d-%02d:%02d:00", days, minutes/60%24, minutes%60)
 	}
 	return fmt.Sprintf("%d:%02d:00", minutes/60, minutes%60)
+}
+
+// worthSaying is the least RAM that a smaller request must free, per node, to be worth a line at submission.
+const worthSaying = units.GiB
+
+// Line returns one line for the user who submits the job: a warning, or a request
+// that frees a quarter of the RAM or more. It is empty if there is neither.
+func (a Advice) Line() string {
+	var parts []string
+	if len(a.Warnings) > 0 {
+		parts = append(parts, a.Warnings[0])
+	} else if m := a.Mem; m != nil && m.RecommendedBytes != nil && m.RequestBytes != nil &&
+		*m.RequestBytes-*m.RecommendedBytes >= max(worthSaying, *m.RequestBytes/4) {
+		parts = append(parts, fmt.Sprintf("it asks for %s of RAM and should peak near %s", units.Bytes(*m.RequestBytes), units.Bytes(m.EstimateBytes)))
+	}
+	if len(parts) > 0 && len(a.Options) > 0 {
+		parts = append(parts, "use "+strings.Join(a.Options, " "))
+	}
+	return strings.Join(parts, "; ")
 }

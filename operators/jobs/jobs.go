@@ -71,6 +71,10 @@ func (o *operator) Step(r *schemas.Record) {
 		for _, run := range body.NodeWindow.Jobs {
 			o.addRun(r.TimeMs, run)
 		}
+	case *schemas.Record_Erase:
+		o.erase(body.Erase.User)
+		// The sinks erase when they meet it among the results.
+		o.env.Emit(&schemas.Record{Cluster: r.Cluster, TimeMs: r.TimeMs, Body: r.Body})
 	}
 }
 

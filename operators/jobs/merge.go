@@ -15,12 +15,8 @@ func merge(a *state.JobsAttempt, event *schemas.JobEvent, timeMs int64) {
 	eventRank := rank(event, timeMs)
 	merged := a.Job.ProtoReflect()
 	event.Job.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		number := int(field.Number())
-		if missing := number + 1 - len(a.Ranks); missing > 0 {
-			a.Ranks = append(a.Ranks, make([]int64, missing)...)
-		}
-		if eventRank >= a.Ranks[number] {
-			a.Ranks[number] = eventRank
+		if known := rankOf(a, field); eventRank >= *known {
+			*known = eventRank
 			merged.Set(field, value)
 		}
 		return true
@@ -31,6 +27,15 @@ func merge(a *state.JobsAttempt, event *schemas.JobEvent, timeMs int64) {
 	}
 	a.Unsampled = a.Unsampled || event.Unsampled
 	a.Watched, a.KnownUntilMs = a.Watched || event.KnownUntilMs == nil, max(a.KnownUntilMs, event.GetKnownUntilMs())
+}
+
+// rankOf returns where the rank of the event that set a field is kept.
+func rankOf(a *state.JobsAttempt, field protoreflect.FieldDescriptor) *int64 {
+	number := int(field.Number())
+	if missing := number + 1 - len(a.Ranks); missing > 0 {
+		a.Ranks = append(a.Ranks, make([]int64, missing)...)
+	}
+	return &a.Ranks[number]
 }
 
 // rank orders events: the scheduler's over a node's, then later over earlier,

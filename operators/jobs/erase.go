@@ -1,0 +1,41 @@
+package jobs
+
+import (
+	"math"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"gpucast/schemas"
+	"gpucast/schemas/state"
+)
+
+// erase forgets a user's attempts. Those that are final go to the archive, so that
+// a repeat does not bring them back. The others still hold or wait for GPUs, so they
+// stay until they end, but as nobody's.
+func (o *operator) erase(user string) {
+	for key, a := range o.attempts.Scan("") {
+		switch {
+		case a.Job.User != user:
+		case a.Phase == schemas.Phase_PHASE_FINAL:
+			o.attempts.Delete(key)
+			o.env.CancelTimer(forgetTimer + key)
+			o.archive.add(a.Job)
+			for runKey := range o.runs.Scan(jobPrefix(a.Job.SchedulerID())) {
+				o.runs.Delete(runKey)
+			}
+		default:
+			anonymise(a)
+			o.attempts.Put(key, a)
+		}
+	}
+}
+
+// anonymise clears the fields that tell whose the attempt is, at a rank that no later event can override.
+func anonymise(a *state.JobsAttempt) {
+	job := a.Job.ProtoReflect()
+	for _, name := range []protoreflect.Name{"user", "account", "name", "script", "script_hash"} {
+		field := job.Descriptor().Fields().ByName(name)
+		job.Clear(field)
+		*rankOf(a, field) = math.MaxInt64
+	}
+}
