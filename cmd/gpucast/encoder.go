@@ -1,5 +1,92 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
+	"net"
+	"strings"
+	"time"
 
-func encoderCommands() []*cobra.Command { return nil }
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"gpucast/agents/encoder"
+	"gpucast/internal/config"
+)
+
+type encoderFlags struct {
+	serviceFlags
+	endpoint encoder.Flags
+	maxWait  config.Duration
+	probes   string
+}
+
+func encoderCommands() []*cobra.Command {
+	f := &encoderFlags{maxWait: config.Duration(encoder.DefaultMaxWait)}
+	command := &cobra.Command{
+		Use:   "encoder",
+		Short: "Have a language model read the scripts that history cannot size",
+		Long: `Take the encode requests of 'gpucast serve --encode-requests' from Kafka, send each script to an
+OpenAI-compatible /v1/embeddings endpoint (gpucast-encoder, llama.cpp, vLLM), and write the answers back.
+
+No sizing waits for it: the built-in answer goes out at once, and a revision follows.`,
+		Example: `  gpucast encoder --brokers 127.0.0.1:9092 --encoder-url http://127.0.0.1:8090
+  gpucast encoder --config /etc/gpucast.yaml --encoder-key-file /etc/gpucast/encoder.key`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              work(func(s *session, _ []string) error { return s.encode(f) }),
+	}
+	f.register(command)
+	flags := command.Flags()
+	f.endpoint.Register(flags)
+	flags.Var(&f.maxWait, "encoder-max-wait", "how long a request may wait before it is dropped")
+	flags.StringVar(&f.probes, "metrics-listen", "127.0.0.1:9465", "`ADDRESS` for /metrics, /healthz and /readyz, or off")
+	return []*cobra.Command{command}
+}
+
+func (s *session) encode(f *encoderFlags) error {
+	conn, err := f.load()
+	if err != nil {
+		return err
+	}
+	if err := s.useEncoder(&f.endpoint); err != nil {
+		return err
+	}
+	switch {
+	case s.encoder == nil:
+		return usagef("give the endpoint's address with --encoder-url")
+	case f.maxWait == 0:
+		return usagef("--encoder-max-wait must be above 0")
+	}
+	stopped, stop := s.untilStopped()
+	defer stop()
+	board, registry := s.board(), prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	worker := encoder.NewWorker(s.encoder, time.Duration(f.maxWait), board, registry)
+	group, ctx := errgroup.WithContext(stopped)
+	attributes := []any{"version", version(), "brokers", strings.Join(conn.Brokers, ",")}
+	if f.probes != "off" {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", f.probes)
+		if err != nil {
+			return fmt.Errorf("--metrics-listen: %w", err)
+		}
+		attributes = append(attributes, "metrics", fmt.Sprintf("http://%s/metrics", listener.Addr()))
+		group.Go(func() error { return board.Serve(ctx, listener, registry) })
+	}
+	board.Log.Info("starting", append(attributes, "endpoint", s.encoder.Endpoint())...)
+	group.Go(func() error { return worker.RunKafka(ctx, conn) })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	board.Log.Info("stopped")
+	return nil
+}
+
+// useEncoder has the session's replays ask the endpoint that the flags name, if they name one.
+func (s *session) useEncoder(flags *encoder.Flags) (err error) {
+	if s.encoder, err = flags.Load(); err != nil {
+		return usageError{err}
+	}
+	return nil
+}

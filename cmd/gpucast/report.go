@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpucast/agents/encoder"
 	"gpucast/agents/files"
 	"gpucast/internal/config"
 	"gpucast/internal/results"
@@ -23,11 +24,13 @@ type reportFlags struct {
 	out, since, listen string
 	serve              bool
 	models             modelFlags
+	encoder            encoder.Flags
 }
 
 func (f *reportFlags) register(command *cobra.Command) {
 	f.models.register(command)
 	flags := command.Flags()
+	f.encoder.Register(flags)
 	flags.StringVar(&f.out, "out", "gpucast-out", "`DIR` to write the report and the CSV files to")
 	flags.StringVar(&f.since, "since", "", "report from this `TIME` on, or on the input's last 4w, 10d or 36h; the models still learn from all of it")
 	flags.BoolVar(&f.serve, "serve", false, "then serve the report until interrupted")
@@ -67,6 +70,9 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 	if err != nil {
 		return err
 	}
+	if err := s.useEncoder(&flags.encoder); err != nil {
+		return err
+	}
 	models.Demand.Zone = job.options.Zone
 	var listener net.Listener
 	if flags.serve {
@@ -91,6 +97,7 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 	if err := s.replay(models, replay, set.Add); err != nil {
 		return err
 	}
+	options.Notes = append(options.Notes, s.encoderNotes...)
 	summary, err := sink.Write(flags.out, &set, options)
 	if err != nil {
 		return err

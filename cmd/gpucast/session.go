@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpucast/agents/encoder"
 	"gpucast/agents/files"
 	"gpucast/internal/health"
 	"gpucast/internal/pipeline"
@@ -28,6 +29,9 @@ type session struct {
 	progress       *progress
 	// skipped and doubted count the input's problem rows.
 	skipped, doubted int
+	// encoder is nil unless a language model reads scripts. encoderNotes say how that went in the last replay.
+	encoder      *encoder.Client
+	encoderNotes []string
 }
 
 func newSession(command *cobra.Command) *session {
@@ -93,6 +97,16 @@ func (s *session) replayThen(config pipeline.Config, replay *files.Replay, last 
 		if last != nil {
 			yield(last)
 		}
+	}
+	if s.encoder != nil {
+		model := encoder.NewReplay(s.encoder, func(text string) { s.warn("%s", text) })
+		config.Encode = model.Answer
+		defer func() {
+			s.encoderNotes = model.Notes()
+			for _, note := range s.encoderNotes {
+				s.warn("note: %s", note)
+			}
+		}()
 	}
 	rejected := 0
 	counts, err := pipeline.Run(s.ctx, config, records, func(r *schemas.Record) error {

@@ -20,16 +20,22 @@ type Config struct {
 	Sizing    sizing.Config
 	Demand    demand.Config
 	Placement placement.Config
+	// SizingOnly leaves out demand and placement, which sizings do not depend on.
+	SizingOnly bool
+	// Encode, if set, has [Run] answer the sizing operator's encode requests, straight after the record that caused them.
+	Encode func(ctx context.Context, requests []*schemas.Record) (encodings []*schemas.Record)
 }
 
 // Stages returns the stage that reduces each node's samples, and the stage that
 // does everything else for each cluster.
 func Stages(config Config) []streams.Stage {
+	cluster := []streams.Spec{jobs.New(), sizing.New(config.Sizing)}
+	if !config.SizingOnly {
+		cluster = append(cluster, demand.New(config.Demand), placement.New(config.Placement))
+	}
 	return []streams.Stage{
 		{Name: "usage", Key: nodeKey, Operators: []streams.Spec{usage.New()}},
-		{Name: "cluster", Key: clusterKey, Operators: []streams.Spec{
-			jobs.New(), sizing.New(config.Sizing), demand.New(config.Demand), placement.New(config.Placement),
-		}},
+		{Name: "cluster", Key: clusterKey, Operators: cluster},
 	}
 }
 
@@ -47,13 +53,25 @@ func clusterKey(r *schemas.Record) (string, bool) {
 // Run passes records through every stage in this process, and the results to
 // sink. It returns the totals of what was dropped or evicted, by reason.
 func Run(ctx context.Context, config Config, records iter.Seq[*schemas.Record], sink func(*schemas.Record) error) (map[string]int64, error) {
-	host := local.New(Stages(config), sink)
+	var requests []*schemas.Record
+	host := local.New(Stages(config), func(r *schemas.Record) error {
+		if config.Encode != nil && r.GetEncodeRequest() != nil {
+			requests = append(requests, r)
+			return nil
+		}
+		return sink(r)
+	})
 	for r := range records {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		if err := host.Publish(r); err != nil {
-			return nil, err
+		for queue := []*schemas.Record{r}; len(queue) > 0; queue = queue[1:] {
+			if err := host.Publish(queue[0]); err != nil {
+				return nil, err
+			}
+			if len(requests) > 0 {
+				queue, requests = append(queue, config.Encode(ctx, requests)...), nil
+			}
 		}
 	}
 	if err := host.Commit(); err != nil {
