@@ -15,11 +15,14 @@ import (
 
 // serve runs a server inside the test, and returns the function that stops it.
 func serve(t testing.TB, b *kafkatest.Broker, roles ...string) (stop func()) {
+	return serveConfig(t, b, server.Config{Roles: must(server.Roles(roles))})
+}
+
+func serveConfig(t testing.TB, b *kafkatest.Broker, c server.Config) (stop func()) {
+	c.Conn, c.Stages, c.Board = b.Conn, pipeline.Stages(pipeline.Config{}), kafkatest.Board(t)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
-	go func() {
-		done <- server.Run(ctx, server.Config{Conn: b.Conn, Stages: pipeline.Stages(pipeline.Config{}), Roles: must(server.Roles(roles)), Board: kafkatest.Board(t)})
-	}()
+	go func() { done <- server.Run(ctx, c) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		if err := <-done; err != nil {

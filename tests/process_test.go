@@ -33,7 +33,7 @@ func (d *deployment) start(args ...string) *process {
 	defer func() { check(log.Close()) }()
 	p := &process{d, exec.CommandContext(context.Background(), d.binary, args...), log.Name(), make(chan struct{})}
 	p.command.Env = append(os.Environ(), "GPUCAST_BROKERS="+theStack.kafka, "GPUCAST_TOPIC_PREFIX="+d.name, "GPUCAST_METRICS_LISTEN=127.0.0.1:0",
-		"XDG_CONFIG_HOME="+workDir+"/settings")
+		"GPUCAST_LISTEN=127.0.0.1:0", "XDG_CONFIG_HOME="+workDir+"/settings")
 	p.command.Env = append(p.command.Env, d.env...)
 	p.command.Stdout, p.command.Stderr, p.command.SysProcAttr = log, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	check(p.command.Start())

@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"slices"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"gpucast/internal/config"
 	"gpucast/internal/kafkaconn"
 	"gpucast/internal/pipeline"
+	"gpucast/internal/redact"
 	"gpucast/internal/server"
 	"gpucast/sinks/clickhouse"
 )
@@ -23,6 +26,8 @@ type serveFlags struct {
 	serviceFlags
 	models         modelFlags
 	clickhouse     clickhouse.Flags
+	web            webFlags
+	privacy        redact.Flags
 	roles          []string
 	probes         string
 	sessionTimeout config.Duration
@@ -32,9 +37,10 @@ func newServe() *cobra.Command {
 	f := &serveFlags{sessionTimeout: config.Duration(kafkaconn.DefaultSessionTimeout)}
 	command := &cobra.Command{
 		Use:   "serve",
-		Short: "Run the stages and the sinks on Kafka",
-		Long: `Run the stages on Kafka, publish forecasts and placements as JSON, and store everything in
-ClickHouse if one is given. It creates its topics and tables, and waits out outages of both.
+		Short: "Run the stages, the sinks and the dashboard",
+		Long: `Run the stages on Kafka, publish forecasts and placements as JSON, serve the dashboard and the
+API, and store everything in ClickHouse if one is given. It creates its topics and tables, and
+waits out outages of both.
 
 Start more processes with the same settings to share the work. SIGTERM hands it over.`,
 		Example: `  gpucast serve --brokers 127.0.0.1:9092 --clickhouse 127.0.0.1:9000
@@ -48,10 +54,12 @@ Start more processes with the same settings to share the work. SIGTERM hands it 
 	f.models.register(command)
 	flags := command.Flags()
 	f.clickhouse.Register(flags)
-	flags.StringSliceVar(&f.roles, "roles", []string{"all"}, "`ROLES` of this process: usage and cluster (the stages), topics and clickhouse (the sinks), or all")
+	f.web.register(command)
+	f.privacy.Register(flags)
+	flags.StringSliceVar(&f.roles, "roles", []string{"all"}, "`ROLES` of this process: usage and cluster (the stages), topics, clickhouse and web (the sinks), or all")
 	flags.StringVar(&f.probes, "metrics-listen", "127.0.0.1:9464", "`ADDRESS` for /metrics, /healthz and /readyz, or off")
 	flags.Var(&f.sessionTimeout, "session-timeout", "how long a silent process keeps its tasks")
-	complete(command, "roles", "all", "stages", "sinks", server.RoleUsage, server.RoleCluster, server.RoleTopics, server.RoleClickHouse)
+	complete(command, "roles", "all", "stages", "sinks", server.RoleUsage, server.RoleCluster, server.RoleTopics, server.RoleClickHouse, server.RoleWeb)
 	return command
 }
 
@@ -100,12 +108,37 @@ func (s *session) serve(f *serveFlags) error {
 		}
 		attributes = append(attributes, "metrics", fmt.Sprintf("http://%s/metrics", c.Probes.Addr()))
 	}
+	if slices.Contains(c.Roles, server.RoleWeb) {
+		if c.Web, c.Listener, err = f.web.open(ctx); err != nil {
+			return err
+		}
+		if c.Web.Key, err = f.key(c.Board.Log); err != nil {
+			return err
+		}
+		attributes = append(attributes, "dashboard", c.Web.URL(c.Listener))
+	}
 	c.Board.Log.Info("starting", attributes...)
 	if err := server.Run(ctx, c); err != nil {
 		return err
 	}
 	c.Board.Log.Info("stopped")
 	return nil
+}
+
+// key returns the key for pseudonyms. A site that has named none, and where none can be kept, still
+// gets its dashboard: a key that nothing else has publishes no name, and matches no history.
+func (f *serveFlags) key(log *slog.Logger) (redact.Key, error) {
+	key, err := f.privacy.Load(func(path string) {
+		log.Info("made a new key for users' pseudonyms; keep it, and give it to every source of this site", "path", path)
+	})
+	switch {
+	case err == nil:
+		return key, nil
+	case f.command.Flags().Changed("pseudonym-key-file"):
+		return nil, usageError{err}
+	}
+	log.Warn("advice will not find the history of users who are published under pseudonyms", "error", err)
+	return redact.Key(rand.Text()), nil
 }
 
 // listen takes any free port if the default is taken, so that a second process needs no flags.

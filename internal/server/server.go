@@ -19,6 +19,8 @@ import (
 	"gpucast/internal/topics"
 	"gpucast/sinks/clickhouse"
 	topicsink "gpucast/sinks/topics"
+	"gpucast/sinks/web"
+	"gpucast/sinks/web/live"
 	"gpucast/streams"
 	"gpucast/streams/kafka"
 )
@@ -29,6 +31,7 @@ const (
 	RoleCluster    = "cluster"
 	RoleTopics     = "topics"
 	RoleClickHouse = "clickhouse"
+	RoleWeb        = "web"
 )
 
 const (
@@ -39,7 +42,7 @@ const (
 
 // Roles returns the roles that some words stand for, each once.
 func Roles(words []string) ([]string, error) {
-	all := []string{RoleUsage, RoleCluster, RoleTopics, RoleClickHouse}
+	all := []string{RoleUsage, RoleCluster, RoleTopics, RoleClickHouse, RoleWeb}
 	groups := map[string][]string{"all": all, "stages": all[:2], "sinks": all[2:]}
 	var roles []string
 	for _, word := range words {
@@ -65,6 +68,9 @@ type Config struct {
 	Roles  []string
 	// ClickHouse may be nil, and then that role does nothing.
 	ClickHouse *clickhouse.Target
+	// Web is served at Listener, if that is not nil. Its Publish and Troubles are set here.
+	Web      web.Config
+	Listener net.Listener
 	// Probes, if not nil, is where metrics and health are served.
 	Probes net.Listener
 	Board  *health.Board
@@ -76,6 +82,10 @@ func Run(ctx context.Context, c Config) error {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	broker := c.Board.Add("kafka")
 	group, ctx := errgroup.WithContext(ctx)
+	follow, err := c.startWeb(ctx, group, registry)
+	if err != nil {
+		return err
+	}
 	if c.Probes != nil {
 		group.Go(func() error { return c.Board.Serve(ctx, c.Probes, registry) })
 	}
@@ -90,9 +100,26 @@ func Run(ctx context.Context, c Config) error {
 			return nil
 		}
 		c.start(ctx, group, layout, registry)
+		follow(layout)
 		return c.watch(ctx, broker, starting)
 	})
 	return group.Wait()
+}
+
+// startWeb serves at once, so that the dashboard can say if Kafka is down. It returns the function that starts feeding it.
+func (c Config) startWeb(ctx context.Context, group *errgroup.Group, registry prometheus.Registerer) (func(topics.Layout), error) {
+	if c.Listener == nil {
+		return func(topics.Layout) {}, nil
+	}
+	link := live.NewLink(c.Conn, c.Board.Add("web"))
+	c.Web.Publish, c.Web.Troubles, c.Web.Log = link.Publish, c.Board.Troubles, c.Board.Log
+	site, err := web.New(c.Web)
+	if err != nil {
+		return nil, err
+	}
+	registry.MustRegister(site)
+	group.Go(func() error { return site.Serve(ctx, c.Listener) })
+	return func(layout topics.Layout) { group.Go(func() error { return link.Run(ctx, layout, site.Add) }) }, nil
 }
 
 // Wirings gives the stages their topics.

@@ -1,57 +1,169 @@
-// Package web serves results over HTTP.
+// Package web serves results over HTTP: an API, and a dashboard. It is given results one
+// at a time and asks its questions through a function, so it runs on any host.
 package web
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
+	"math"
 	"net"
 	"net/http"
-	"path/filepath"
-	"slices"
-	"strings"
+	"strconv"
 	"time"
+
+	"gpucast/internal/redact"
+	"gpucast/schemas"
+	"gpucast/sinks/web/internal/access"
+	"gpucast/sinks/web/internal/store"
 )
 
-// Listen opens a loopback address. It refuses any other, since nothing asks who is reading.
-func Listen(ctx context.Context, address string) (net.Listener, error) {
-	if _, _, err := net.SplitHostPort(address); err != nil {
-		return nil, fmt.Errorf("%q is not an address like 127.0.0.1:8080", address)
-	}
-	if !loopback(address) {
-		return nil, fmt.Errorf("%s is not a loopback address; reach the report through an SSH tunnel, or send report.html", address)
-	}
-	return new(net.ListenConfig).Listen(ctx, "tcp", address)
+// Config describes a server.
+type Config struct {
+	// Settings come from [Flags.Load]. With the zero value, anyone on this machine may read.
+	Settings
+	// Key is the sources' key for pseudonyms, or nil where they publish real names.
+	Key redact.Key
+	// Publish sends a Query or an Erase record to the cluster stage, whose answer must come
+	// back through [Server.Add], before or after it returns. It may be called concurrently.
+	Publish func(context.Context, *schemas.Record) error
+	// ReadScript returns the job that a batch script and sbatch's options ask for.
+	ReadScript func(script string, options []string) (*schemas.Job, error)
+	// Replay says that the results are of files, so that the present is their end.
+	Replay bool
+	// Troubles, if set, describes the parts of the process that are not working.
+	Troubles func() []string
+	// Log is for faults of connections. Nil discards them.
+	Log     *slog.Logger
+	Version string
 }
 
-// ServeFiles serves the named files of dir, the first of them also at "/", until ctx ends.
-func ServeFiles(ctx context.Context, listener net.Listener, dir string, names []string) error {
-	server := &http.Server{ReadHeaderTimeout: 10 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Another site's page could otherwise read the report, by pointing its own name at this machine.
-		if !loopback(r.Host) {
-			http.Error(w, "open this page as localhost", http.StatusForbidden)
-			return
-		}
-		i := slices.Index(names, strings.TrimPrefix(r.URL.Path, "/"))
-		if i < 0 && r.URL.Path != "/" {
-			http.NotFound(w, r)
-			return
-		}
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		http.ServeFile(w, r, filepath.Join(dir, names[max(0, i)]))
-	})}
-	stop := context.AfterFunc(ctx, func() { _ = server.Close() }) // Serve reports what matters.
-	defer stop()
+// A Server holds the latest results, within bounds, and answers from them. It is safe for concurrent use.
+type Server struct {
+	config  Config
+	store   *store.Store
+	names   *access.Names
+	limiter *access.Limiter
+	answers answers
+	metrics *metrics
+	mux     *http.ServeMux
+	origins http.CrossOriginProtection
+}
+
+// New returns a server with no results.
+func New(c Config) (*Server, error) {
+	names, err := access.NewNames(c.Key, c.usersFile)
+	if err != nil {
+		return nil, fmt.Errorf("--%s: %w", usersFlag, err)
+	}
+	s := &Server{config: c, store: store.New(c.maxJobs), names: names, limiter: access.NewLimiter(c.rate), metrics: newMetrics(), mux: http.NewServeMux()}
+	s.routeAPI()
+	return s, nil
+}
+
+// Add takes a result, which must not be changed afterwards. It does not wait for readers.
+func (s *Server) Add(r *schemas.Record) {
+	if r.GetReply() == nil {
+		s.store.Add(r)
+	}
+	if erase := r.GetErase(); erase != nil {
+		s.names.Forget(erase.User)
+	}
+	s.answers.deliver(r)
+}
+
+// Serve answers on the listener until ctx ends.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	server := &http.Server{
+		Handler: s, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(cmp.Or(s.config.Log, slog.New(slog.DiscardHandler)).Handler(), slog.LevelWarn),
+	}
+	if s.config.tls != nil {
+		listener = tls.NewListener(listener, s.config.tls)
+	}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })() // Serve reports what matters.
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
 }
 
-func loopback(address string) bool {
-	host, _, err := net.SplitHostPort(address)
-	if err != nil {
-		host = strings.Trim(address, "[]")
+// URL returns the address at which a listener's dashboard is found.
+func (s Settings) URL(listener net.Listener) string {
+	if s.tls != nil {
+		return "https://" + listener.Addr().String() + "/"
 	}
-	return host == "localhost" || net.ParseIP(host).IsLoopback()
+	return "http://" + listener.Addr().String() + "/"
 }
+
+// A call is a request from a known caller.
+type call struct {
+	*http.Request
+	access.View
+	w http.ResponseWriter
+}
+
+type viewKey struct{}
+
+// ServeHTTP checks who is calling and how often, and then answers.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", "default-src 'none'; style-src 'self' 'unsafe-inline'; script-src 'self'; connect-src 'self'; img-src 'self' data:; "+
+		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "same-origin")
+	header.Set("Cache-Control", "no-store")
+	r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
+
+	// Refused requests count too, so that a token cannot be guessed quickly.
+	caller, err := s.config.rules.Identify(r)
+	switch wait := s.limiter.Wait(caller, r, time.Now()); {
+	case wait > 0:
+		header.Set("Retry-After", strconv.Itoa(int(math.Ceil(wait.Seconds()))))
+		s.fail(w, r, errorf(http.StatusTooManyRequests, "the limit is %g requests a second for each caller; the server's --%s sets it", s.config.rate, rateFlag))
+	case errors.Is(err, access.ErrForeignHost), errors.Is(err, access.ErrNotSignedOn):
+		s.fail(w, r, errorf(http.StatusForbidden, "%w", err))
+	case err != nil:
+		header.Set("WWW-Authenticate", `Basic realm="gpucast", charset="UTF-8"`)
+		header.Add("WWW-Authenticate", `Bearer realm="gpucast"`)
+		s.fail(w, r, errorf(http.StatusUnauthorized, "%w", err))
+	case s.origins.Check(r) != nil:
+		s.fail(w, r, errorf(http.StatusForbidden, "another site's page may not send this request"))
+	default:
+		s.mux.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), viewKey{}, s.names.ViewOf(caller))))
+	}
+}
+
+// handle routes a pattern to callers with at least a role.
+func (s *Server) handle(pattern string, least access.Role, answer func(call) error) {
+	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		view, _ := r.Context().Value(viewKey{}).(access.View) // With none, there is no role.
+		var err error
+		switch {
+		case view.Role >= least:
+			err = answer(call{r, view, w})
+		case view.Role == access.Adviser:
+			err = errorf(http.StatusForbidden, "this token is only for POST /v1/advice")
+		default:
+			err = errorf(http.StatusForbidden, "this is for admins: it needs the token of the server's --%s, or an admin's sign-on", tokenFlag)
+		}
+		if err != nil {
+			s.fail(w, r, err)
+			return
+		}
+		s.metrics.requests.WithLabelValues("200").Inc()
+	})
+}
+
+// nowMs returns the present of a cluster: the wall clock, or for a replay the end of its results.
+func (s *Server) nowMs(cluster store.Cluster) int64 {
+	if s.config.Replay && cluster.TimeMs > 0 {
+		return cluster.TimeMs
+	}
+	return time.Now().UnixMilli()
+}
+
+func (s *Server) hasJobs(user string) bool { return s.store.ClusterOf(user) != "" }

@@ -1,0 +1,70 @@
+package files
+
+import (
+	"errors"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+
+	"gpucast/agents/internal/scan"
+	"gpucast/agents/internal/slurm"
+	"gpucast/schemas"
+)
+
+// ParseScript is [ReadScript] for a script in memory. Each option is one of sbatch's,
+// such as "--mem=16G", and overrides the script's #SBATCH lines as on a command line.
+// The job has no name unless one of them gives it one.
+func ParseScript(text string, options []string) (*schemas.Job, error) {
+	if strings.ContainsRune(text, 0) {
+		return nil, errors.New("it holds a NUL character, so it is not a batch script")
+	}
+	// Text that is valid UTF-8 is never taken for a packed file.
+	if !utf8.ValidString(text) {
+		var err error
+		if text, err = charmap.Windows1252.NewDecoder().String(text); err != nil {
+			return nil, err
+		}
+	}
+	job, err := scriptJob(text)
+	if err != nil {
+		return nil, err
+	}
+	script := job.Script
+	if len(options) > 0 {
+		if job, err = scriptJob(headerOf(script) + directivesOf(options)); err != nil {
+			return nil, err
+		}
+	}
+	job.Script, job.ScriptHash = eventScript(script)
+	return job, nil
+}
+
+func scriptJob(text string) (*schemas.Job, error) {
+	f, err := scan.Open(strings.NewReader(text), scan.Options{})
+	if err != nil {
+		return nil, err
+	}
+	job, err := slurm.ReadScript(f)
+	return job, errors.Join(err, f.Close())
+}
+
+// headerOf returns the lines before a script's first command.
+func headerOf(script string) string {
+	length := 0
+	for line := range strings.Lines(script) {
+		if trimmed := strings.TrimSpace(line); trimmed != "" && trimmed[0] != '#' {
+			break
+		}
+		length += len(line)
+	}
+	return script[:length]
+}
+
+func directivesOf(options []string) string {
+	var text strings.Builder
+	for _, option := range options {
+		text.WriteString("#SBATCH " + strings.Join(strings.Fields(strings.ToValidUTF8(option, "?")), " ") + "\n")
+	}
+	return text.String()
+}

@@ -1,0 +1,152 @@
+// Package client calls gpucast's HTTP API from Go.
+package client
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protodelim"
+
+	"gpucast/internal/netcause"
+	"gpucast/internal/plain"
+	"gpucast/schemas"
+)
+
+// RecordsType is the media type of [schemas.Record] messages, each after its length as a varint.
+const RecordsType = "application/x-protobuf"
+
+const maxAnswerBytes = 64 << 20
+
+// A Client calls one server. It is safe for concurrent use.
+type Client struct {
+	// URL is where the dashboard is, such as "https://gpucast.example.org".
+	URL   string
+	Token string
+	// HTTP defaults to [http.DefaultClient], which never gives up: give each call's context a deadline.
+	HTTP *http.Client
+}
+
+// An Error is a server's refusal.
+type Error struct {
+	Status  int
+	Message string `json:"error"`
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("the server answered %d %s: %s", e.Status, http.StatusText(e.Status), plain.Text(e.Message))
+}
+
+// Advise returns the sizing that a job would get if it were submitted now. Its user is a login name.
+func (c *Client) Advise(ctx context.Context, job *schemas.Job) (*schemas.Sizing, error) {
+	_, sizing, err := c.Ask(ctx, QuestionOf(job))
+	return sizing, err
+}
+
+// Ask returns the job that the server made of a question, less its script, and the job's sizing.
+func (c *Client) Ask(ctx context.Context, q Question) (*schemas.Job, *schemas.Sizing, error) {
+	body, err := json.Marshal(q)
+	if err != nil {
+		return nil, nil, err
+	}
+	records, err := c.records(ctx, http.MethodPost, "advice", body)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(records) != 2 || records[0].GetQuery().GetJob() == nil || records[1].GetReply().GetSizing() == nil {
+		return nil, nil, errors.New("the server's answer holds no sizing")
+	}
+	return records[0].GetQuery().Job, records[1].GetReply().Sizing, nil
+}
+
+// Job returns a job's story: for each of its attempts, the earliest first, the latest Attempt and
+// then its Sizing, Placement and Warnings, as far as it has them. An empty cluster is any.
+func (c *Client) Job(ctx context.Context, cluster, id string) ([]*schemas.Record, error) {
+	return c.records(ctx, http.MethodGet, "jobs/"+url.PathEscape(id)+"?cluster="+url.QueryEscape(cluster), nil)
+}
+
+// Erase has a user's history forgotten, and returns the clusters that have done so. An empty cluster is every one.
+func (c *Client) Erase(ctx context.Context, cluster, user string) ([]string, error) {
+	var erased struct{ Clusters []string }
+	err := c.json(ctx, http.MethodDelete, "users/"+url.PathEscape(user)+"?cluster="+url.QueryEscape(cluster), &erased)
+	return erased.Clusters, err
+}
+
+// Get decodes the JSON at a path under /v1/, such as "forecasts?partition=gpu".
+func (c *Client) Get(ctx context.Context, path string, into any) error {
+	return c.json(ctx, http.MethodGet, path, into)
+}
+
+func (c *Client) json(ctx context.Context, method, path string, into any) error {
+	data, err := c.call(ctx, method, path, "application/json", nil)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, into)
+}
+
+func (c *Client) records(ctx context.Context, method, path string, body []byte) ([]*schemas.Record, error) {
+	data, err := c.call(ctx, method, path, RecordsType, body)
+	if err != nil {
+		return nil, err
+	}
+	var records []*schemas.Record
+	for reader := bufio.NewReader(bytes.NewReader(data)); ; {
+		r := new(schemas.Record)
+		if err := protodelim.UnmarshalFrom(reader, r); errors.Is(err, io.EOF) {
+			return records, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("the server's answer is damaged: %w", err)
+		}
+		records = append(records, r)
+	}
+}
+
+func (c *Client) call(ctx context.Context, method, path, accept string, body []byte) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+"/v1/"+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, errors.New("the server's URL is not valid")
+	}
+	request.Header.Set("Accept", accept)
+	request.Header.Set("Content-Type", "application/json")
+	if c.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.Token)
+	}
+	response, err := cmp.Or(c.HTTP, http.DefaultClient).Do(request)
+	if err != nil {
+		return nil, explain(request.URL.Host, err)
+	}
+	defer response.Body.Close() //nolint:errcheck // It was only read.
+	data, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
+	switch {
+	case err != nil:
+		return nil, explain(request.URL.Host, err)
+	case response.StatusCode != http.StatusOK:
+		refusal := &Error{Status: response.StatusCode}
+		if json.Unmarshal(data, refusal) != nil || refusal.Message == "" {
+			refusal.Message = fmt.Sprintf("%.200s", bytes.TrimSpace(data))
+		}
+		return nil, refusal
+	case !strings.HasPrefix(response.Header.Get("Content-Type"), accept):
+		return nil, fmt.Errorf("the server at %s does not answer as gpucast does; a sign-on page may be in the way", request.URL.Host)
+	}
+	return data, nil
+}
+
+func explain(host string, err error) error {
+	if inner, ok := errors.AsType[*url.Error](err); ok {
+		err = inner.Err
+	}
+	if cause := netcause.Of(err, "server"); cause != "" {
+		err = fmt.Errorf("%s (%w)", cause, err)
+	}
+	return fmt.Errorf("server at %s: %w", host, err)
+}

@@ -1,0 +1,62 @@
+package client
+
+import (
+	"cmp"
+
+	"gpucast/schemas"
+)
+
+// A Question is the body of POST /v1/advice: a job that has not been submitted.
+// Options override the script's #SBATCH lines, and the fields after them override both.
+type Question struct {
+	// Cluster defaults to that of the user's latest job.
+	Cluster string `json:"cluster,omitempty"`
+	// User is a login name. The server makes the pseudonym.
+	User   string `json:"user,omitempty"`
+	Script string `json:"script,omitempty"`
+	// FileName names a job that nothing else names, as sbatch does.
+	FileName string `json:"file_name,omitempty"`
+	// Options are sbatch's, such as "--mem=16G".
+	Options []string `json:"options,omitempty"`
+	// Syntax is that of the answer's lines to paste: "sbatch", the default, or "pod".
+	Syntax string `json:"syntax,omitempty"`
+
+	Name             string   `json:"name,omitempty"`
+	Partition        string   `json:"partition,omitempty"`
+	Account          string   `json:"account,omitempty"`
+	QOS              string   `json:"qos,omitempty"`
+	Nodes            *int32   `json:"nodes,omitempty"`
+	CPUs             *float64 `json:"cpus,omitempty"`
+	GPUs             *int32   `json:"gpus,omitempty"`
+	GPUShare         *float64 `json:"gpu_share,omitempty"`
+	GPUModels        []string `json:"gpu_models,omitempty"`
+	GPUCapacityBytes *int64   `json:"gpu_capacity_bytes,omitempty"`
+	MemRequestBytes  *int64   `json:"mem_request_bytes,omitempty"`
+	TimeLimitS       *int64   `json:"time_limit_s,omitempty"`
+	// ScriptHash stands for a script that is left out or cut short.
+	ScriptHash string `json:"script_hash,omitempty"`
+}
+
+// QuestionOf returns the question that describes a job.
+func QuestionOf(job *schemas.Job) Question {
+	return Question{
+		Cluster: job.Cluster, User: job.User, Script: job.Script, ScriptHash: job.ScriptHash, Name: job.Name, Partition: job.Partition,
+		Account: job.Account, QOS: job.Qos, Nodes: job.Nodes, CPUs: job.Cpus, GPUs: job.Gpus, GPUShare: job.GpuShare, GPUModels: job.GpuModelsWanted,
+		GPUCapacityBytes: job.GpuCapacityBytes, MemRequestBytes: job.MemRequestBytes, TimeLimitS: job.TimeLimitS,
+	}
+}
+
+// Override sets those of a job's fields that the question gives.
+func (q Question) Override(job *schemas.Job) {
+	job.User, job.Name, job.ScriptHash = q.User, cmp.Or(q.Name, job.Name, q.FileName), cmp.Or(q.ScriptHash, job.ScriptHash)
+	job.Partition, job.Account, job.Qos = cmp.Or(q.Partition, job.Partition), cmp.Or(q.Account, job.Account), cmp.Or(q.QOS, job.Qos)
+	job.Nodes, job.Cpus, job.Gpus = cmp.Or(q.Nodes, job.Nodes), cmp.Or(q.CPUs, job.Cpus), cmp.Or(q.GPUs, job.Gpus)
+	job.GpuShare, job.GpuCapacityBytes = cmp.Or(q.GPUShare, job.GpuShare), cmp.Or(q.GPUCapacityBytes, job.GpuCapacityBytes)
+	job.TimeLimitS = cmp.Or(q.TimeLimitS, job.TimeLimitS)
+	if q.MemRequestBytes != nil {
+		job.MemRequestBytes, job.MemWholeNode = q.MemRequestBytes, false
+	}
+	if len(q.GPUModels) > 0 {
+		job.GpuModelsWanted = q.GPUModels
+	}
+}

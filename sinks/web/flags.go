@@ -1,0 +1,164 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/pflag"
+
+	"gpucast/internal/config"
+	"gpucast/sinks/web/internal/access"
+	"gpucast/sinks/web/internal/store"
+)
+
+const (
+	listenFlag      = "listen"
+	tokenFlag       = "web-token-file"
+	adviceTokenFlag = "web-advice-token-file"
+	proxiesFlag     = "web-proxies"
+	adminsFlag      = "web-admins"
+	usersFlag       = "web-users-file"
+	openFlag        = "web-no-auth"
+	rateFlag        = "web-rate"
+
+	minTokenBytes = 16
+)
+
+// Settings are what a site chooses about a server.
+type Settings struct {
+	rules     access.Rules
+	usersFile string
+	tls       *tls.Config
+	// rate is in requests a second for each caller. 0 is no limit.
+	rate    float64
+	maxJobs int
+}
+
+// Flags are those of a command that serves the dashboard and the API.
+type Flags struct {
+	settings                   Settings
+	set                        *pflag.FlagSet
+	listen                     string
+	tokenFile, adviceTokenFile string
+	certFile, keyFile          string
+	proxies                    []string
+}
+
+// Register adds the flags.
+func (f *Flags) Register(flags *pflag.FlagSet) {
+	f.set = flags
+	s := &f.settings
+	flags.StringVar(&f.listen, listenFlag, "127.0.0.1:8080", "`ADDRESS` of the dashboard and the API; any but loopback needs a token, a proxy or --"+openFlag)
+	flags.StringVar(&f.tokenFile, tokenFlag, "", "`FILE` with the admins' token; a browser gives it as the password")
+	flags.StringVar(&f.adviceTokenFile, adviceTokenFlag, "", "`FILE` with a token that can only ask for advice")
+	flags.BoolVar(&s.rules.Open, openFlag, false, "let anyone who can reach --listen read every job")
+	flags.StringVar(&f.certFile, "web-tls-cert", "", "PEM `FILE` of the certificate to serve HTTPS with")
+	flags.StringVar(&f.keyFile, "web-tls-key", "", "PEM `FILE` of that certificate's key")
+	flags.StringSliceVar(&f.proxies, proxiesFlag, nil, "`ADDRESSES` or networks of sign-on proxies, whose word on who is calling is believed")
+	flags.StringVar(&s.rules.UserHeader, "web-user-header", "X-Forwarded-User", "`HEADER` in which a proxy gives the login name")
+	flags.StringVar(&s.rules.GroupsHeader, "web-groups-header", "", "`HEADER` in which a proxy gives the user's groups, separated by commas")
+	flags.StringSliceVar(&s.rules.Admins, adminsFlag, nil, "`NAMES` of users, and of @groups, who see everyone's jobs after signing on")
+	flags.StringVar(&s.usersFile, usersFlag, "", "`FILE` of login names, one a line, so that admins see them in place of pseudonyms")
+	flags.Float64Var(&s.rate, rateFlag, 200, "most `REQUESTS` a second from one caller; 0 is no limit")
+	flags.IntVar(&s.maxJobs, "web-jobs", store.DefaultMaxJobs, "`NUMBER` of jobs that the dashboard and the API keep in memory")
+}
+
+// Load checks the flags and reads their files.
+func (f *Flags) Load() (s Settings, err error) {
+	s = f.settings
+	var tokenErr, adviceErr, proxiesErr error
+	s.rules.AdminToken, tokenErr = readToken(tokenFlag, f.tokenFile)
+	s.rules.AdviceToken, adviceErr = readToken(adviceTokenFlag, f.adviceTokenFile)
+	s.rules.Proxies, proxiesErr = readNetworks(f.proxies)
+	s.tls, err = readCertificate(f.certFile, f.keyFile)
+	return s, cmp.Or(tokenErr, adviceErr, proxiesErr, err, s.check(f.listen))
+}
+
+func (s Settings) check(address string) error {
+	_, _, err := net.SplitHostPort(address)
+	switch rules := s.rules; {
+	case err != nil:
+		return fmt.Errorf("--%s: %q is not an address like 127.0.0.1:8080", listenFlag, address)
+	case !access.Loopback(address) && !rules.Guarded() && !rules.Open:
+		return fmt.Errorf("--%s: %s is not a loopback address, and nothing would ask who is reading; give --%s or --%s, or else --%s",
+			listenFlag, address, tokenFlag, proxiesFlag, openFlag)
+	case rules.AdminToken != "" && rules.AdminToken == rules.AdviceToken:
+		return fmt.Errorf("--%s and --%s hold the same token, so whoever asks for advice would be an admin", tokenFlag, adviceTokenFlag)
+	case len(rules.Admins) > 0 && len(rules.Proxies) == 0:
+		return fmt.Errorf("--%s needs --%s, since only a sign-on proxy says who is calling", adminsFlag, proxiesFlag)
+	case strings.Contains(","+strings.Join(rules.Admins, ","), ",@") && rules.GroupsHeader == "":
+		return fmt.Errorf("a group in --%s needs --web-groups-header", adminsFlag)
+	case s.rate != 0 && !(s.rate >= 0.01 && s.rate <= 1e6):
+		return fmt.Errorf("--%s must be 0, or from 0.01 to 1000000", rateFlag)
+	case s.maxJobs < 10 || s.maxJobs > 10_000_000:
+		return errors.New("--web-jobs must be from 10 to 10000000")
+	}
+	return nil
+}
+
+func readToken(flag, path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	token, err := config.ReadSecret(flag, path)
+	if token = strings.TrimSpace(token); err == nil && len(token) < minTokenBytes {
+		err = fmt.Errorf("--%s: the token must have at least %d characters; 'openssl rand -hex 32' makes one", flag, minTokenBytes)
+	}
+	return token, err
+}
+
+func readNetworks(texts []string) ([]netip.Prefix, error) {
+	var networks []netip.Prefix
+	for _, text := range texts {
+		text = strings.TrimSpace(text)
+		network, err := netip.ParsePrefix(text)
+		if address, addressErr := netip.ParseAddr(text); addressErr == nil {
+			network, err = address.Unmap().Prefix(address.Unmap().BitLen())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("--%s: %q is not an IP address or a network like 10.0.0.0/24", proxiesFlag, text)
+		}
+		networks = append(networks, network)
+	}
+	return networks, nil
+}
+
+// readCertificate reads the files for each connection, so that a renewed certificate needs no restart.
+func readCertificate(certFile, keyFile string) (*tls.Config, error) {
+	if certFile+keyFile == "" {
+		return nil, nil
+	}
+	if certFile == "" || keyFile == "" {
+		return nil, errors.New("--web-tls-cert and --web-tls-key go together")
+	}
+	first, err := tls.LoadX509KeyPair(certFile, keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("--web-tls-cert and --web-tls-key: %w", err)
+	}
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		if latest, err := tls.LoadX509KeyPair(certFile, keyFile); err == nil {
+			return &latest, nil
+		}
+		return &first, nil // One file has been replaced, and the other not yet.
+	}}, nil
+}
+
+// Listen opens the address. If the default is taken it opens any free port, so that a second process needs no flags.
+func (f *Flags) Listen(ctx context.Context) (net.Listener, error) {
+	var listening net.ListenConfig
+	listener, err := listening.Listen(ctx, "tcp", f.listen)
+	if errors.Is(err, syscall.EADDRINUSE) && !f.set.Changed(listenFlag) {
+		listener, err = listening.Listen(ctx, "tcp", "127.0.0.1:0")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--%s: %w", listenFlag, err)
+	}
+	return listener, nil
+}

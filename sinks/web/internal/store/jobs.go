@@ -1,0 +1,208 @@
+package store
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpucast/schemas"
+)
+
+// A Job is the latest revisions of one attempt's results. Only Attempt is always set.
+type Job struct{ Attempt, Sizing, Placement *schemas.Record }
+
+// ID returns the attempt's id.
+func (j *Job) ID() string { return j.Attempt.GetAttempt().Id }
+
+// Facts returns what is known of the attempt.
+func (j *Job) Facts() *schemas.Job { return j.Attempt.GetAttempt().Job }
+
+// Phase returns how far the attempt has come.
+func (j *Job) Phase() schemas.Phase { return j.Attempt.GetAttempt().Phase }
+
+// Ended reports whether the attempt is over.
+func (j *Job) Ended() bool { return j.Phase() >= schemas.Phase_PHASE_ENDED }
+
+// Cursor returns the position of the job in a list.
+func (j *Job) Cursor() Cursor { return Cursor{j.Facts().ArrivalMs(), j.ID()} }
+
+// A Cursor is a position in the list of jobs, which runs from the latest submission to the earliest.
+type Cursor struct {
+	ArrivalMs int64
+	ID        string
+}
+
+func (c Cursor) String() string { return strconv.FormatInt(c.ArrivalMs, 10) + "/" + c.ID }
+
+// ParseCursor reads what [Cursor.String] wrote, or returns nil.
+func ParseCursor(text string) *Cursor {
+	number, id, found := strings.Cut(text, "/")
+	ms, err := strconv.ParseInt(number, 10, 64)
+	if err != nil || !found {
+		return nil
+	}
+	return &Cursor{ms, id}
+}
+
+func newerFirst(a, b *Job) bool {
+	x, y := a.Cursor(), b.Cursor()
+	return x.ArrivalMs > y.ArrivalMs || (x.ArrivalMs == y.ArrivalMs && x.ID > y.ID)
+}
+
+// addToJob drops a result whose attempt is not here: it was evicted or erased, and nobody may be shown what has no owner.
+func (s *Store) addToJob(r *schemas.Record) {
+	id := cmp.Or(r.GetAttempt().GetId(), r.GetSizing().GetId(), r.GetPlacement().GetId())
+	known := s.jobs[id]
+	job := *cmp.Or(known, &Job{})
+	switch {
+	case r.GetAttempt().GetJob() != nil && r.GetAttempt().Revision >= job.Attempt.GetAttempt().GetRevision():
+		job.Attempt = r
+		s.lastCluster[job.Facts().User] = r.Cluster
+	case known != nil && r.GetSizing() != nil && r.GetSizing().Revision >= job.Sizing.GetSizing().GetRevision():
+		job.Sizing = r
+	case known != nil && r.GetPlacement().GetNeed() != nil && r.GetPlacement().Revision >= job.Placement.GetPlacement().GetRevision():
+		job.Placement = r
+	default:
+		return
+	}
+	if known != nil && known.Cursor() != job.Cursor() {
+		s.order.Delete(known)
+	}
+	s.jobs[id] = &job
+	s.order.ReplaceOrInsert(&job)
+	if len(s.jobs) > s.maxJobs {
+		s.evict()
+	}
+}
+
+// evict drops a tenth of the jobs: the earliest that have ended, and then the earliest of the others.
+func (s *Store) evict() {
+	var ended, active []*Job
+	s.order.Descend(func(j *Job) bool {
+		if j.Ended() {
+			ended = append(ended, j)
+		} else {
+			active = append(active, j)
+		}
+		return true
+	})
+	going := slices.Concat(ended, active)[:len(s.jobs)/10+1]
+	s.counts.Evicted += int64(len(going))
+	s.drop(going)
+}
+
+func (s *Store) erase(cluster, user string) {
+	going := map[string]*Job{}
+	for id, j := range s.jobs {
+		if j.Attempt.Cluster == cluster && j.Facts().User == user {
+			going[id] = j
+		}
+	}
+	s.drop(slices.Collect(maps.Values(going)))
+	maps.DeleteFunc(s.warnings, func(_ string, r *schemas.Record) bool { return going[r.GetWarning().AttemptId] != nil })
+}
+
+func (s *Store) drop(jobs []*Job) {
+	for _, j := range jobs {
+		delete(s.jobs, j.ID())
+		s.order.Delete(j)
+	}
+	clear(s.lastCluster)
+	s.order.Descend(func(j *Job) bool {
+		s.lastCluster[j.Facts().User] = j.Attempt.Cluster
+		return true
+	})
+}
+
+// Job returns an attempt by its id, or nil.
+func (s *Store) Job(id string) *Job {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.jobs[id]
+}
+
+// Shows reports whether an attempt is a user's. Every attempt is that of "".
+func (s *Store) Shows(attemptID, user string) bool {
+	if user == "" {
+		return true
+	}
+	j := s.Job(attemptID)
+	return j != nil && j.Facts().User == user
+}
+
+// ClusterOf returns the cluster of a user's latest job, or "" if the user has none here.
+func (s *Store) ClusterOf(user string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lastCluster[user]
+}
+
+// A Filter selects jobs. An empty field selects all.
+type Filter struct {
+	Cluster, Partition, User string
+	// JobID is the id that users see, the scheduler's own, an array's or the attempt's.
+	JobID string
+	// Phase is a phase's word. "ended" takes in "final".
+	Phase string
+	// Text, in any case, is part of the job's id, name, user or account.
+	Text string
+	// After leaves out the jobs up to a position.
+	After *Cursor
+
+	phase schemas.Phase
+}
+
+func (f *Filter) selects(j *Job) bool {
+	facts := j.Facts()
+	has := func(text string) bool { return strings.Contains(strings.ToLower(text), f.Text) }
+	return (f.Cluster == "" || f.Cluster == j.Attempt.Cluster) && (f.User == "" || f.User == facts.User) &&
+		(f.Partition == "" || f.Partition == facts.HomePartition()) &&
+		(f.JobID == "" || f.JobID == facts.JobId || f.JobID == facts.RawId || f.JobID == facts.ArrayId || f.JobID == j.ID()) &&
+		(f.Phase == "" || (f.Phase == "ended" && j.Ended()) || j.Phase() == f.phase) &&
+		(f.Text == "" || has(facts.JobId) || has(facts.Name) || has(facts.User) || has(facts.Account))
+}
+
+// Jobs lists jobs as they are now, newest first. However long that takes, it does not hold up Add.
+func (s *Store) Jobs(f Filter) iter.Seq[*Job] {
+	s.mu.Lock()
+	order := s.order.Clone()
+	s.mu.Unlock()
+	f.Text, f.phase = strings.ToLower(f.Text), schemas.Phase(schemas.Phase_value["PHASE_"+strings.ToUpper(f.Phase)])
+	return func(yield func(*Job) bool) {
+		visit := func(j *Job) bool { return !f.selects(j) || (f.After != nil && j.Cursor() == *f.After) || yield(j) }
+		if f.After == nil {
+			order.Ascend(visit)
+			return
+		}
+		at := &schemas.Attempt{Id: f.After.ID, Job: &schemas.Job{SubmitMs: &f.After.ArrivalMs}}
+		order.AscendGreaterOrEqual(&Job{Attempt: &schemas.Record{Body: &schemas.Record_Attempt{Attempt: at}}}, visit)
+	}
+}
+
+// A Story is an attempt with the warnings about it.
+type Story struct {
+	*Job
+	Warnings []*schemas.Record
+}
+
+// Stories returns the latest attempts of the filter's JobID, at most so many, the earliest first.
+func (s *Store) Stories(f Filter, most int) []Story {
+	if f.JobID == "" {
+		return nil
+	}
+	warnings := map[string][]*schemas.Record{}
+	for _, r := range s.Warnings(f.Cluster, f.User) {
+		warnings[r.GetWarning().AttemptId] = append(warnings[r.GetWarning().AttemptId], r)
+	}
+	var stories []Story
+	for j := range s.Jobs(f) {
+		if stories = append(stories, Story{j, warnings[j.ID()]}); len(stories) == most {
+			break
+		}
+	}
+	slices.Reverse(stories)
+	return stories
+}
