@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"gpucast/agents/internal/jobfile"
+	"gpucast/agents/internal/lifecycle"
 	"gpucast/agents/internal/sacct"
 	"gpucast/agents/internal/scan"
 	"gpucast/agents/internal/slurm"
-	"gpucast/internal/redact"
 	"gpucast/schemas"
 )
 
@@ -119,7 +119,7 @@ func ReadScript(path string, options Options) (*schemas.Job, error) {
 		if job.Name == "" {
 			job.Name = filepath.Base(strings.Replace(displayName(path), stdinName, "sbatch", 1))
 		}
-		job.Script, job.ScriptHash = eventScript(job.Script)
+		job.Script, job.ScriptHash = lifecycle.Script(job.Script)
 		return nil
 	})
 	return job, err
@@ -196,11 +196,4 @@ func displayName(path string) string {
 		return stdinName
 	}
 	return path
-}
-
-// eventScript returns a script as an event holds it, and its hash. Both leave out
-// its secrets, so a file gives the same hashes whether it is run or imported.
-func eventScript(script string) (text, hash string) {
-	script = redact.Secrets(script)
-	return schemas.CutScript(script), schemas.HashScript(script)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"gpucast/agents/internal/lifecycle"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )
@@ -190,18 +191,25 @@ func (t *timeline) record(m moment, sampled map[string]bool) *schemas.Record {
 	event := &schemas.JobEvent{}
 	switch m.kind {
 	case atSubmit:
-		held, _ := release(job)
-		if event.Job = submitted(job, held); t.untimed[m.index] {
+		held, _ := lifecycle.Release(job)
+		if event.Job = lifecycle.Submitted(job, held); t.untimed[m.index] {
 			event.Job = untimed(event.Job, job)
 		}
 	case atRelease:
-		event.Job = released(job)
+		event.Job = lifecycle.Released(job)
 	case atStart:
-		event.Job = started(job)
+		event.Job = lifecycle.Started(job)
 	case atLoss:
-		event.Job = lost(job, m.timeMs)
+		event.Job = lifecycle.Lost(job, m.timeMs)
 	default:
-		event.Job, event.Unsampled = ended(job), !sampled[job.SchedulerID()]
+		event.Job, event.Unsampled = lifecycle.Ended(job), !sampled[job.SchedulerID()]
 	}
 	return &schemas.Record{Body: &schemas.Record_JobEvent{JobEvent: event}}
+}
+
+// untimed changes the submission of an attempt whose end is unknown, so that it
+// is sized but never becomes demand: there is no saying when that would stop.
+func untimed(known, job *schemas.Job) *schemas.Job {
+	known.SubmitMs, known.StartMs, known.Held, known.State = new(job.ArrivalMs()), nil, new(true), job.State
+	return known
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"gpucast/agents/internal/lifecycle"
 	"gpucast/agents/internal/slurm"
 	"gpucast/schemas"
 )
@@ -114,7 +115,7 @@ func (t *timeline) order(covered, watched []span, untilMs int64) {
 	}
 	t.untilMs = min(schemas.Ceil(cmp.Or(untilMs, t.untilMs), schemas.HourMs), schemas.MaxTimeMs)
 	for i, job := range t.jobs {
-		if _, atMs := release(job); atMs != 0 && !t.untimed[int32(i)] && atMs <= max(lastEventMs, untilMs) {
+		if _, atMs := lifecycle.Release(job); atMs != 0 && !t.untimed[int32(i)] && atMs <= max(lastEventMs, untilMs) {
 			t.add(atMs, atRelease, int32(i))
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
-	"google.golang.org/protobuf/proto"
 
 	"gpucast/internal/health"
 	"gpucast/internal/kafkaconn"
@@ -47,13 +46,12 @@ type Config struct {
 
 // A Publisher gathers events and sends them. It is not safe for concurrent use.
 type Publisher struct {
-	config      Config
-	fingerprint string
-	transport   *kafka.Transport
-	writer      *kafka.Writer
-	sequence    uint64
-	waiting     []kafka.Message
-	size        int
+	config    Config
+	transport *kafka.Transport
+	writer    *kafka.Writer
+	sequence  uint64
+	waiting   []kafka.Message
+	size      int
 	// flushed is when AddAt last found the queue empty.
 	flushed time.Time
 }
@@ -72,7 +70,7 @@ func New(config Config) (*Publisher, error) {
 		// Thousands of nodes must not keep asking who leads. A failure makes them ask at once.
 		MetadataTTL: 5 * time.Minute, MetadataTopics: []string{config.Conn.Name(topics.Samples), config.Conn.Name(topics.Jobs)},
 	}
-	return &Publisher{config: config, fingerprint: config.Key.Fingerprint(), transport: transport, writer: &kafka.Writer{
+	return &Publisher{config: config, transport: transport, writer: &kafka.Writer{
 		Addr: kafka.TCP(config.Conn.Brokers...), Transport: transport, Balancer: &kafka.Murmur2Balancer{}, RequiredAcks: kafka.RequireAll, MaxAttempts: 1,
 		BatchSize: batchRecords, BatchBytes: batchBytes, BatchTimeout: time.Millisecond, Compression: kafka.Snappy,
 	}}, nil
@@ -93,7 +91,9 @@ func (p *Publisher) Add(ctx context.Context, r *schemas.Record) error {
 }
 
 func (p *Publisher) encode(r *schemas.Record, sequence uint64) ([]byte, error) {
-	data, err := schemas.Encode(p.outgoing(r, sequence))
+	out := Private(r, p.config.Key)
+	out.Sender = &schemas.Sender{Source: p.config.Source, BootId: p.config.BootID, Sequence: sequence}
+	data, err := schemas.Encode(out)
 	if len(data) > schemas.MaxRecordBytes {
 		return nil, fmt.Errorf("an event has %d bytes, where the limit is %d", len(data), schemas.MaxRecordBytes)
 	}
@@ -114,27 +114,6 @@ func (p *Publisher) queue(r *schemas.Record, data []byte) {
 	}
 	p.waiting = append(p.waiting, kafka.Message{Topic: p.config.Conn.Name(topic), Key: []byte(r.Key()), Value: data})
 	p.size += sizeOf(r, data)
-}
-
-// outgoing returns the form of r that leaves this machine.
-func (p *Publisher) outgoing(r *schemas.Record, sequence uint64) *schemas.Record {
-	out := &schemas.Record{
-		Cluster: r.Cluster, TimeMs: r.TimeMs, CompleteThroughMs: r.CompleteThroughMs, History: r.History, Body: r.Body,
-		Sender: &schemas.Sender{Source: p.config.Source, BootId: p.config.BootID, Sequence: sequence},
-	}
-	switch body := r.Body.(type) {
-	case *schemas.Record_JobEvent:
-		event := proto.CloneOf(body.JobEvent)
-		if event.Job = p.config.Key.Job(event.Job); event.Job.GetUser() != "" {
-			event.KeyFingerprint = p.fingerprint
-		}
-		out.Body = &schemas.Record_JobEvent{JobEvent: event}
-	case *schemas.Record_Query:
-		query := proto.CloneOf(body.Query)
-		query.Job = p.config.Key.Job(query.Job)
-		out.Body = &schemas.Record_Query{Query: query}
-	}
-	return out
 }
 
 // Flush returns once Kafka has stored every queued event. After an error they stay queued.

@@ -2,24 +2,22 @@ package publish
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"sync/atomic"
-	"time"
 
 	"go.etcd.io/bbolt"
-	bberrors "go.etcd.io/bbolt/errors"
 
+	"gpucast/internal/boltmap"
 	"gpucast/schemas"
 )
 
 const spoolVersion = "1"
 
-// The spool's buckets: records by sequence, and a few notes.
+// The spool's buckets: records by sequence, a few notes, and what a collector remembers.
 var (
+	memoryBucket               = []byte("memory")
 	recordsBucket, notesBucket = []byte("records"), []byte("notes")
 	versionNote, bootNote      = []byte("version"), []byte("boot")
 	// sizeNote is the bytes of all records, and sentNote the last sequence that Kafka has stored.
@@ -39,21 +37,15 @@ type Spool struct {
 
 // OpenSpool opens the spool in dir, or makes one. It takes over the publisher's numbering, so nothing else may use that.
 func OpenSpool(dir string, maxBytes uint64, publisher *Publisher) (*Spool, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
 	path := filepath.Join(dir, "spool.db")
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second})
-	if errors.Is(err, bberrors.ErrTimeout) {
-		err = errors.New("another agent is using it")
-	}
+	db, err := boltmap.Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, err
 	}
 	err = db.Update(func(tx *bbolt.Tx) error {
 		if notes := tx.Bucket(notesBucket); notes != nil {
 			if version := string(notes.Get(versionNote)); version != spoolVersion {
-				return fmt.Errorf("a newer agent wrote it (version %q)", version)
+				return fmt.Errorf("a newer gpucast wrote it (version %q)", version)
 			}
 			publisher.config.BootID = string(notes.Get(bootNote))
 			return nil
@@ -71,22 +63,22 @@ func OpenSpool(dir string, maxBytes uint64, publisher *Publisher) (*Spool, error
 	return &Spool{db: db, publisher: publisher, maxBytes: maxBytes, added: make(chan struct{}, 1)}, nil
 }
 
-func number(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
-
-func numberOf(data []byte) uint64 {
-	if len(data) != 8 {
-		return 0
-	}
-	return binary.BigEndian.Uint64(data)
-}
-
 // Add stores events durably. Past the spool's size, the oldest are dropped.
-func (s *Spool) Add(events []*schemas.Record) error {
+func (s *Spool) Add(events []*schemas.Record) error { return s.AddRemembering(events, nil) }
+
+// Memory returns what AddRemembering has stored.
+func (s *Spool) Memory() (map[string][]byte, error) { return boltmap.Load(s.db, memoryBucket) }
+
+// AddRemembering is like Add, and in the same transaction changes the source's memory. A nil value deletes its key.
+func (s *Spool) AddRemembering(events []*schemas.Record, memory map[string][]byte) error {
 	dropped := 0
 	err := s.db.Update(func(tx *bbolt.Tx) error {
+		if err := boltmap.Change(tx, memoryBucket, memory); err != nil {
+			return err
+		}
 		records, notes := tx.Bucket(recordsBucket), tx.Bucket(notesBucket)
 		records.FillPercent = 1 // Keys only rise.
-		size := numberOf(notes.Get(sizeNote))
+		size := boltmap.NumberOf(notes.Get(sizeNote))
 		for _, r := range events {
 			sequence, err := records.NextSequence()
 			if err != nil {
@@ -94,7 +86,7 @@ func (s *Spool) Add(events []*schemas.Record) error {
 			}
 			data, err := s.publisher.encode(r, sequence)
 			if err == nil {
-				err = records.Put(number(sequence), data)
+				err = records.Put(boltmap.Number(sequence), data)
 			}
 			if size += uint64(len(data)); err != nil {
 				return err
@@ -109,7 +101,7 @@ func (s *Spool) Add(events []*schemas.Record) error {
 				return err
 			}
 		}
-		return notes.Put(sizeNote, number(size))
+		return notes.Put(sizeNote, boltmap.Number(size))
 	})
 	if err != nil {
 		s.Dropped.Add(int64(len(events)))
@@ -152,14 +144,14 @@ func (s *Spool) Drain(ctx context.Context, finish <-chan struct{}, ownsClock boo
 // queue gives the publisher as many of the oldest events as it can send at once, and returns the last one's sequence.
 func (s *Spool) queue(ownsClock bool) (last uint64, err error) {
 	err = s.db.View(func(tx *bbolt.Tx) error {
-		sent, cursor := numberOf(tx.Bucket(notesBucket).Get(sentNote)), tx.Bucket(recordsBucket).Cursor()
+		sent, cursor := boltmap.NumberOf(tx.Bucket(notesBucket).Get(sentNote)), tx.Bucket(recordsBucket).Cursor()
 		for key, data := cursor.First(); key != nil; key, data = cursor.Next() {
 			r, err := schemas.Decode(data)
 			if err != nil {
 				// The stage rejects it, with the reason.
 				r = &schemas.Record{}
 			}
-			if last == 0 && ownsClock && numberOf(key) > sent+1 && err == nil {
+			if last == 0 && ownsClock && boltmap.NumberOf(key) > sent+1 && err == nil {
 				gap := schemas.GapUntil(r.TimeMs)
 				gap.Cluster = r.Cluster
 				encoded, err := schemas.Encode(gap)
@@ -172,7 +164,7 @@ func (s *Spool) queue(ownsClock bool) (last uint64, err error) {
 				break
 			}
 			s.publisher.queue(r, append([]byte(nil), data...))
-			last = numberOf(key)
+			last = boltmap.NumberOf(key)
 		}
 		return nil
 	})
@@ -182,20 +174,20 @@ func (s *Spool) queue(ownsClock bool) (last uint64, err error) {
 func (s *Spool) forget(last uint64) error {
 	return s.db.Update(func(tx *bbolt.Tx) error {
 		notes, cursor := tx.Bucket(notesBucket), tx.Bucket(recordsBucket).Cursor()
-		size := numberOf(notes.Get(sizeNote))
-		for key, data := cursor.First(); key != nil && numberOf(key) <= last; key, data = cursor.First() {
+		size := boltmap.NumberOf(notes.Get(sizeNote))
+		for key, data := cursor.First(); key != nil && boltmap.NumberOf(key) <= last; key, data = cursor.First() {
 			if size -= uint64(len(data)); cursor.Delete() != nil {
 				return errors.New("the spool is damaged")
 			}
 		}
-		return errors.Join(notes.Put(sizeNote, number(size)), notes.Put(sentNote, number(last)))
+		return errors.Join(notes.Put(sizeNote, boltmap.Number(size)), notes.Put(sentNote, boltmap.Number(last)))
 	})
 }
 
 // Bytes returns the size of the events that are waiting.
 func (s *Spool) Bytes() (size uint64) {
 	_ = s.db.View(func(tx *bbolt.Tx) error { // It fails only once the spool is closed.
-		size = numberOf(tx.Bucket(notesBucket).Get(sizeNote))
+		size = boltmap.NumberOf(tx.Bucket(notesBucket).Get(sizeNote))
 		return nil
 	})
 	return size

@@ -47,7 +47,7 @@ func TestASpoolKeepsItsNumbersAndDropsOnlyTheOldest(t *testing.T) {
 			t.Errorf("life %d dropped %d, and holds %d bytes", i, spool.Dropped.Load(), spool.Bytes())
 		}
 		if i == 0 {
-			if _, err := open(); err == nil || !strings.Contains(err.Error(), "another agent") {
+			if _, err := open(); err == nil || !strings.Contains(err.Error(), "another process") {
 				t.Errorf("a second agent got %v", err)
 			}
 		}

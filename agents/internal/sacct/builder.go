@@ -143,3 +143,15 @@ func (b *builder) finish(mayIncludeCache bool) []*schemas.Job {
 	}
 	return jobs
 }
+
+// ReadRows reads rows that are already split. Each is keyed by sacct's columns in lower case.
+func ReadRows(f *scan.File, rows []map[string]string, mayIncludeCache bool) []*schemas.Job {
+	b := newBuilder(f)
+	for i, cells := range rows {
+		b.addRow(i+1, func(column string) (string, bool) {
+			value, found := cells[column]
+			return strings.TrimSpace(value), found
+		})
+	}
+	return b.finish(mayIncludeCache)
+}

@@ -13,8 +13,10 @@ import (
 )
 
 // Command is the sacct call that gives everything that gpucast can use.
-const Command = "SLURM_TIME_FORMAT=%s sacct -aDP --noconvert -S now-12weeks -o " +
-	"JobID,JobIDRaw,Cluster,User,Account,QOS,Partition,Priority,Reason,Submit,Eligible,Start,End,Timelimit," +
+const Command = "SLURM_TIME_FORMAT=%s sacct -aDP --noconvert -S now-12weeks -o " + Columns
+
+// Columns are those of [Command].
+const Columns = "JobID,JobIDRaw,Cluster,User,Account,QOS,Partition,Priority,Reason,Submit,Eligible,Start,End,Timelimit," +
 	"NNodes,NCPUS,NTasks,NodeList,ReqMem,ReqTRES,AllocTRES,MaxRSS,TRESUsageInTot,TRESUsageInMax,AdminComment,JobName,State"
 
 // A layout is what a header says about the rows below it.

@@ -128,13 +128,15 @@ const (
 	Throttled
 )
 
-// BlockOf classifies one of Slurm's reason codes.
-func BlockOf(reason string) Block {
-	reason = strings.ToLower(reason)
+// BlockOf classifies a job by Slurm's reason code.
+func BlockOf(job *schemas.Job) Block {
+	reason := strings.ToLower(job.PendingReason)
 	starts := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(reason, prefix) })
 	}
 	switch {
+	case job.ArrayLimit != nil && reason == "jobarraytasklimit":
+		return Unblocked // The array's limit says how many of its tasks count.
 	case starts("jobheld", "jobhold", "dependencynever", "job_requeued_in_held", "job requeued in held", "launch_failed", "launch failed"):
 		return Held
 	case starts("dependency", "begintime", "jobarrayta"):

@@ -1,25 +1,21 @@
-package files
+// Package lifecycle splits what is known of an attempt into events. Each carries
+// only what was known at its time, so that no result can depend on the future.
+package lifecycle
 
 import (
 	"cmp"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"gpucast/agents/internal/slurm"
+	"gpucast/internal/redact"
 	"gpucast/schemas"
 )
 
-// A row of history holds an attempt's whole life. Each event made from it carries
-// only what was known at its time, so that no result can depend on the future.
-
-// release says whether an attempt was held when it was submitted, and when it was
+// Release says whether an attempt was held when it was submitted, and when it was
 // let go. Without such a time it is no demand until it starts.
-func release(job *schemas.Job) (held bool, atMs int64) {
-	block := slurm.BlockOf(job.PendingReason)
-	if job.ArrayLimit != nil && strings.EqualFold(job.PendingReason, "JobArrayTaskLimit") {
-		block = slurm.Unblocked // The array's limit says how many of its tasks count.
-	}
+func Release(job *schemas.Job) (held bool, atMs int64) {
+	block := slurm.BlockOf(job)
 	late := job.GetEligibleMs() > job.ArrivalMs()
 	switch {
 	case job.GetHeld() || block == slurm.Throttled || (block == slurm.Held && job.StartMs == nil):
@@ -30,7 +26,8 @@ func release(job *schemas.Job) (held bool, atMs int64) {
 	return late || block != slurm.Unblocked, 0
 }
 
-func submitted(job *schemas.Job, held bool) *schemas.Job {
+// Submitted returns the request.
+func Submitted(job *schemas.Job, held bool) *schemas.Job {
 	known := &schemas.Job{
 		JobId: job.JobId, RawId: job.RawId, Attempt: job.Attempt, SubmitMs: job.SubmitMs,
 		User: job.User, Account: job.Account, Qos: job.Qos, Name: job.Name, Partition: job.Partition,
@@ -39,7 +36,7 @@ func submitted(job *schemas.Job, held bool) *schemas.Job {
 		ArrayId: job.ArrayId, ArrayTasks: job.ArrayTasks, ArrayLimit: job.ArrayLimit,
 		LatencySensitive: job.LatencySensitive, Deferrable: job.Deferrable,
 	}
-	known.Script, known.ScriptHash = eventScript(job.Script)
+	known.Script, known.ScriptHash = Script(job.Script)
 	if held {
 		known.Held, known.PendingReason = &held, job.PendingReason
 	}
@@ -47,7 +44,7 @@ func submitted(job *schemas.Job, held bool) *schemas.Job {
 		known.Priority, known.PendingReason = job.Priority, job.PendingReason
 	}
 	if job.SubmitMs == nil {
-		proto.Merge(known, started(job))
+		proto.Merge(known, Started(job))
 	}
 	return known
 }
@@ -61,13 +58,15 @@ func identity(job *schemas.Job) *schemas.Job {
 	return known
 }
 
-func released(job *schemas.Job) *schemas.Job {
+// Released says that a hold is over.
+func Released(job *schemas.Job) *schemas.Job {
 	known := identity(job)
 	known.Held, known.EligibleMs = new(false), job.EligibleMs
 	return known
 }
 
-func started(job *schemas.Job) *schemas.Job {
+// Started returns when and where the attempt started.
+func Started(job *schemas.Job) *schemas.Job {
 	known := identity(job)
 	known.StartMs, known.NodeList, known.GpuModel = job.StartMs, job.NodeList, job.GpuModel
 	known.Priority, known.PendingReason = job.Priority, job.PendingReason
@@ -77,7 +76,8 @@ func started(job *schemas.Job) *schemas.Job {
 	return known
 }
 
-func ended(job *schemas.Job) *schemas.Job {
+// Ended returns how the attempt ended, and its peaks.
+func Ended(job *schemas.Job) *schemas.Job {
 	known := identity(job)
 	known.EndMs, known.State, known.StateFlags = job.EndMs, job.State, job.StateFlags
 	known.Priority, known.PendingReason = job.Priority, job.PendingReason
@@ -85,16 +85,25 @@ func ended(job *schemas.Job) *schemas.Job {
 	return known
 }
 
-// lost ends an attempt that was unfinished in an export which a later one does not follow up.
-func lost(job *schemas.Job, atMs int64) *schemas.Job {
+// Lost ends an attempt that was unfinished when its source lost sight of it.
+func Lost(job *schemas.Job, atMs int64) *schemas.Job {
 	known := identity(job)
 	known.EndMs, known.State = &atMs, "UNKNOWN"
 	return known
 }
 
-// untimed changes the submission of an attempt whose end is unknown, so that it
-// is sized but never becomes demand: there is no saying when that would stop.
-func untimed(known, job *schemas.Job) *schemas.Job {
-	known.SubmitMs, known.StartMs, known.Held, known.State = new(job.ArrivalMs()), nil, new(true), job.State
+// Script returns a script as an event holds it, and its hash. Both leave out
+// its secrets, so a file gives the same hashes whether it is run or imported.
+func Script(script string) (text, hash string) {
+	script = redact.Secrets(script)
+	return schemas.CutScript(script), schemas.HashScript(script)
+}
+
+// WithScript returns a script that was found after the submission.
+func WithScript(job *schemas.Job) *schemas.Job {
+	known := identity(job)
+	// The user's name must be there to be replaced in the text.
+	known.User = job.User
+	known.Script, known.ScriptHash = Script(job.Script)
 	return known
 }

@@ -1,0 +1,269 @@
+package collect
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"gpucast/agents/internal/lifecycle"
+	"gpucast/schemas"
+	"gpucast/schemas/state"
+)
+
+// A memory key is one of these and a name.
+const (
+	attemptKind = "a"
+	nodeKind    = "n"
+	timeKind    = "t"
+)
+
+// Through names the time up to which the cluster has been seen.
+const Through = "through"
+
+// priorityStep is the change in priority that is worth an event. Priorities creep up as jobs wait.
+const priorityStep = 0.02
+
+// A Tracker knows what has been published of a cluster. It is not safe for concurrent use.
+type Tracker struct {
+	cluster   string
+	unsampled bool
+	attempts  map[string]*state.Collected
+	nodes     map[string]*schemas.Node
+	times     map[string]int64
+
+	// Since the last flush:
+	first, events []*schemas.Record
+	changed       map[string]proto.Message
+}
+
+// NewTracker resumes from memory. If unsampled is true no agents run, so a settled end waits for no samples.
+func NewTracker(cluster string, unsampled bool, memory Memory) (*Tracker, error) {
+	t := &Tracker{
+		cluster: cluster, unsampled: unsampled, changed: map[string]proto.Message{},
+		attempts: map[string]*state.Collected{}, nodes: map[string]*schemas.Node{}, times: map[string]int64{},
+	}
+	for key, data := range memory {
+		// The memory may hold other clusters, under a name that this one had before.
+		rest, ours := strings.CutPrefix(key, t.key("", ""))
+		if !ours {
+			continue
+		}
+		var err error
+		switch kind, name := rest[:1], rest[1:]; kind {
+		case attemptKind:
+			t.attempts[name] = &state.Collected{}
+			err = proto.Unmarshal(data, t.attempts[name])
+		case nodeKind:
+			t.nodes[name] = &schemas.Node{}
+			err = proto.Unmarshal(data, t.nodes[name])
+		case timeKind:
+			var instant state.Instant
+			err = proto.Unmarshal(data, &instant)
+			t.times[name] = instant.Ms
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the collector's memory of %q is damaged: %w", key, err)
+		}
+	}
+	return t, nil
+}
+
+func (t *Tracker) key(kind, name string) string { return t.cluster + "\x00" + kind + name }
+
+// Time returns a remembered time, or 0.
+func (t *Tracker) Time(name string) int64 { return t.times[name] }
+
+// SetTime remembers a time.
+func (t *Tracker) SetTime(name string, ms int64) {
+	t.times[name], t.changed[t.key(timeKind, name)] = ms, &state.Instant{Ms: ms}
+}
+
+// Attempt returns what has been published under a key, or nil. Do not change it.
+func (t *Tracker) Attempt(key string) *state.Collected { return t.attempts[key] }
+
+// Attempts yields every remembered attempt, in order of key. Do not change them.
+func (t *Tracker) Attempts() iter.Seq2[string, *state.Collected] {
+	return func(yield func(string, *state.Collected) bool) {
+		for _, key := range slices.Sorted(maps.Keys(t.attempts)) {
+			if c := t.attempts[key]; c != nil && !yield(key, c) {
+				return
+			}
+		}
+	}
+}
+
+// Forget drops an attempt. If it is seen again, it is published again.
+func (t *Tracker) Forget(key string) {
+	if t.attempts[key] != nil {
+		delete(t.attempts, key)
+		t.changed[t.key(attemptKind, key)] = nil
+	}
+}
+
+// Unseen says that the cluster was not seen before untilMs, and moves its clock there.
+func (t *Tracker) Unseen(untilMs int64) {
+	t.first = append(t.first, schemas.GapUntil(untilMs), heartbeat(untilMs))
+	t.SetTime(Through, untilMs)
+}
+
+func heartbeat(ms int64) *schemas.Record {
+	return &schemas.Record{TimeMs: ms, CompleteThroughMs: &ms, Body: &schemas.Record_Heartbeat{Heartbeat: &schemas.Heartbeat{}}}
+}
+
+// See takes the latest word on an attempt, and keeps job. An end that is not settled may be corrected later.
+func (t *Tracker) See(key string, job *schemas.Job, settled bool, nowMs int64) {
+	c := t.attempts[key]
+	if c.GetSettled() && !settled || c.GetJob().GetEndMs() != 0 && job.EndMs == nil || c.GetJob().GetStartMs() != 0 && job.StartMs == nil && job.EndMs == nil {
+		return // A source that lags behind another.
+	}
+	events := len(t.events)
+	if c == nil {
+		c = &state.Collected{Job: &schemas.Job{}}
+		t.submit(c, job)
+	} else {
+		t.revise(c, job, nowMs)
+	}
+	if job.StartMs != nil && c.Job.StartMs == nil {
+		t.emit(c, *job.StartMs, lifecycle.Started(job), false)
+	}
+	settled = settled && job.EndMs != nil
+	if job.EndMs != nil && (settled != c.Settled || !proto.Equal(lifecycle.Ended(job), lifecycle.Ended(c.Job))) {
+		t.emit(c, *job.EndMs, lifecycle.Ended(job), settled && t.unsampled)
+	}
+	if len(t.events) > events || c.MissingMs != 0 {
+		c.HasScript, job.Script = c.HasScript || job.Script != "", ""
+		c.Job, c.Settled, c.MissingMs = job, settled, 0
+		t.attempts[key], t.changed[t.key(attemptKind, key)] = c, c
+	}
+}
+
+// submit publishes the request of an attempt that is new. Of one that has left the queue, only its times say whether it was held.
+func (t *Tracker) submit(c *state.Collected, job *schemas.Job) {
+	if job.StartMs == nil && job.EndMs == nil {
+		t.emit(c, job.ArrivalMs(), request(job), false)
+		return
+	}
+	held, atMs := lifecycle.Release(job)
+	t.emit(c, job.ArrivalMs(), lifecycle.Submitted(job, held), false)
+	if atMs != 0 {
+		t.emit(c, atMs, lifecycle.Released(job), false)
+	}
+}
+
+// request returns what an event says of an attempt's request now.
+func request(job *schemas.Job) *schemas.Job {
+	known := lifecycle.Submitted(job, job.GetHeld())
+	if job.StartMs == nil && job.EndMs == nil {
+		if known.Held = new(job.GetHeld()); !job.GetHeld() {
+			known.EligibleMs = job.EligibleMs
+		}
+	}
+	return known
+}
+
+// revise publishes a change to a known attempt's request. It also completes job from what is known.
+func (t *Tracker) revise(c *state.Collected, job *schemas.Job, nowMs int64) {
+	old, atMs := c.Job, nowMs
+	if job.EndMs != nil || job.StartMs != nil {
+		atMs = cmp.Or(job.GetStartMs(), job.GetEndMs())
+	}
+	// A limit leaves no trace in the eligible time, so a job counts from when it was first seen free.
+	switch {
+	case old.GetHeld() && !job.GetHeld() && old.StartMs == nil:
+		job.EligibleMs = new(max(job.GetEligibleMs(), atMs))
+	case !old.GetHeld() && !job.GetHeld():
+		job.EligibleMs = schemas.Higher(job.EligibleMs, old.EligibleMs)
+	}
+	if change := float64(job.GetPriority() - old.GetPriority()); max(change, -change) <= priorityStep*float64(old.GetPriority()) {
+		job.Priority = cmp.Or(old.Priority, job.Priority)
+	}
+	if old.ArrayTasks != nil && job.ArrayTasks == nil {
+		job.ArrayTasks = new(int32(1)) // An array's last task takes over the id of its range.
+	}
+	switch {
+	case job.EndMs == nil && !proto.Equal(request(job), request(old)):
+		t.emit(c, atMs, request(job), false)
+	case job.Script != "" && !c.HasScript:
+		t.emit(c, atMs, lifecycle.WithScript(job), false)
+	}
+}
+
+// Miss notes that the scheduler no longer lists an attempt that has not ended. Once it
+// has been missing for patienceMs, the attempt ends in an unknown state at lastSeenMs.
+func (t *Tracker) Miss(key string, lastSeenMs, nowMs, patienceMs int64) {
+	c := t.attempts[key]
+	if c == nil || c.Job.EndMs != nil {
+		return
+	}
+	if c.MissingMs == 0 {
+		c.MissingMs, t.changed[t.key(attemptKind, key)] = nowMs, c
+		c.EventMs = max(c.EventMs, lastSeenMs)
+	}
+	if nowMs-c.MissingMs >= patienceMs {
+		job := proto.CloneOf(c.Job)
+		proto.Merge(job, lifecycle.Lost(job, max(c.EventMs, job.LastSeenMs())))
+		t.See(key, job, false, nowMs)
+	}
+}
+
+// emit keeps an attempt's events in order, since a later one's fields win.
+func (t *Tracker) emit(c *state.Collected, atMs int64, job *schemas.Job, unsampled bool) {
+	c.EventMs = max(c.EventMs, atMs)
+	t.events = append(t.events, &schemas.Record{TimeMs: c.EventMs, Body: &schemas.Record_JobEvent{JobEvent: &schemas.JobEvent{Job: job, Unsampled: unsampled}}})
+}
+
+// SeeNodes takes the whole inventory, and keeps the nodes. One that has gone is published as empty and unavailable.
+func (t *Tracker) SeeNodes(nodes []*schemas.Node, nowMs int64) {
+	gone := maps.Clone(t.nodes)
+	publish := func(node *schemas.Node) {
+		t.first = append(t.first, &schemas.Record{TimeMs: nowMs, Body: &schemas.Record_Node{Node: node}})
+	}
+	for _, node := range nodes {
+		if delete(gone, node.Name); !proto.Equal(node, t.nodes[node.Name]) {
+			t.nodes[node.Name], t.changed[t.key(nodeKind, node.Name)] = node, node
+			publish(node)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(gone)) {
+		delete(t.nodes, name)
+		t.changed[t.key(nodeKind, name)] = nil
+		publish(&schemas.Node{Name: name, Partitions: gone[name].Partitions, Unavailable: true})
+	}
+}
+
+// Flush stores the events in time order. Unless throughMs is 0, it promises that nothing earlier is still to come.
+func (t *Tracker) Flush(throughMs int64, store Store) error {
+	slices.SortStableFunc(t.events, func(a, b *schemas.Record) int { return cmp.Compare(a.TimeMs, b.TimeMs) })
+	if throughMs > t.Time(Through) {
+		for _, r := range t.events {
+			if r.TimeMs > t.Time(Through) {
+				r.CompleteThroughMs = new(min(r.TimeMs, throughMs))
+			}
+		}
+		t.events = append(t.events, heartbeat(throughMs))
+		t.SetTime(Through, throughMs)
+	}
+	records, change := append(t.first, t.events...), Memory{} //nolint:gocritic // Both lists are dropped.
+	for _, r := range records {
+		r.Cluster = t.cluster
+	}
+	for key, value := range t.changed {
+		if change[key] = nil; value != nil {
+			data, err := proto.Marshal(value)
+			if err != nil {
+				return err
+			}
+			change[key] = data
+		}
+	}
+	t.first, t.events = nil, nil
+	if clear(t.changed); len(records)+len(change) == 0 {
+		return nil
+	}
+	return store(records, change)
+}

@@ -1,0 +1,93 @@
+package dcgm
+
+import (
+	"cmp"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+
+	"gpucast/internal/units"
+	"gpucast/schemas"
+)
+
+// A node turns one exporter's pages into samples.
+type node struct {
+	Config
+	// host is the target's, for an exporter that names none.
+	host   string
+	lastMs int64
+	// starts has the time at which each job that is on a GPU was first seen.
+	starts map[string]int64
+	// xids has each device's last Xid. The exporter repeats it until there is another.
+	xids map[string]int64
+}
+
+func (n *node) records(p page, nowMs int64) ([]*schemas.Record, error) {
+	name := cmp.Or(p.host, n.host)
+	// Slurm knows nodes by their short names, and Kubernetes by their whole ones.
+	if n.PodUID == nil && net.ParseIP(name) == nil {
+		name, _, _ = strings.Cut(name, ".")
+	}
+	sample := &schemas.Sample{Node: name, IntervalMs: max(1, min(nowMs-n.lastMs, n.Interval.Milliseconds()*11/10))}
+	jobs, xids := map[string]*schemas.JobSample{}, map[string]int64{}
+	for _, d := range p.devices {
+		g := gpuOf(d)
+		if xid := read[int64](d, 1, "DEV_XID_ERRORS"); xid != nil {
+			// One that is there at the first look may be weeks old.
+			if xids[d.uuid] = *xid; *xid != 0 && n.lastMs != 0 && *xid != n.xids[d.uuid] {
+				g.Xids = []*schemas.Xid{{TimeMs: nowMs, Code: int32(*xid)}}
+			}
+		}
+		sample.Gpus, g.UnattributedBytes = append(sample.Gpus, g), g.UsedBytes
+		for _, t := range d.tenants {
+			if t.id == "" && n.PodUID != nil {
+				t.id = n.PodUID(t.namespace, t.pod)
+			}
+			if t.id == "" {
+				continue
+			}
+			jobs[t.id] = cmp.Or(jobs[t.id], &schemas.JobSample{JobId: t.id, StartMs: new(cmp.Or(n.starts[t.id], nowMs-sample.IntervalMs))})
+			use := &schemas.JobGpu{Uuid: d.uuid}
+			if len(d.tenants) == 1 && g.UsedBytes != nil {
+				use.VramBytes, g.UnattributedBytes = g.UsedBytes, new(int64(0))
+			}
+			jobs[t.id].Gpus = append(jobs[t.id].Gpus, use)
+		}
+	}
+	starts := map[string]int64{}
+	for id, job := range jobs {
+		starts[id] = *job.StartMs
+	}
+	for id, startMs := range n.starts {
+		jobs[id] = cmp.Or(jobs[id], &schemas.JobSample{JobId: id, StartMs: &startMs, Ended: true})
+	}
+	for _, id := range slices.Sorted(maps.Keys(jobs)) {
+		sample.Jobs = append(sample.Jobs, jobs[id])
+	}
+	if err := sample.Validate(); err != nil {
+		return nil, err
+	}
+	n.lastMs, n.starts, n.xids = nowMs, starts, xids
+	return []*schemas.Record{{Cluster: n.Cluster, TimeMs: nowMs, CompleteThroughMs: &nowMs, Body: &schemas.Record_Sample{Sample: sample}}}, nil
+}
+
+func gpuOf(d *device) *schemas.GpuSample {
+	mib := float64(units.MiB)
+	g := &schemas.GpuSample{
+		Gpu:       &schemas.Gpu{Uuid: d.uuid, ParentUuid: d.parent, Model: d.model},
+		UsedBytes: read[int64](d, mib, "DEV_FB_USED"),
+		// A slice has no utilisation, only its engine's share of time.
+		Busy:       cmp.Or(read[float64](d, 0.01, "DEV_GPU_UTIL"), read[float64](d, 1, "PROF_GR_ENGINE_ACTIVE")),
+		PowerWatts: read[float64](d, 1, "DEV_POWER_USAGE"), TemperatureCelsius: read[float64](d, 1, "DEV_GPU_TEMP"),
+		ClockReasons: read[uint64](d, 1, "DEV_CLOCKS_EVENT_REASONS", "DEV_CLOCK_THROTTLE_REASONS"),
+		EccCorrected: read[int64](d, 1, "DEV_ECC_SBE_VOL_TOTAL"), EccUncorrected: read[int64](d, 1, "DEV_ECC_DBE_VOL_TOTAL"),
+	}
+	if g.Busy != nil {
+		*g.Busy = min(*g.Busy, 1)
+	}
+	if free := read[int64](d, mib, "DEV_FB_FREE"); free != nil && g.UsedBytes != nil && *free+*g.UsedBytes > 0 {
+		g.Gpu.CapacityBytes = new(*free + *g.UsedBytes)
+	}
+	return g
+}

@@ -1,0 +1,103 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"gpucast/internal/health"
+	"gpucast/internal/pods"
+)
+
+// A Cluster is a connection to an API server. Only the core group is linked in, which keeps the binary small.
+type Cluster struct{ client *rest.RESTClient }
+
+// Connect reads a kubeconfig file: this one, else the usual ones, else the pod's own service account. It calls nothing yet.
+func Connect(kubeconfig string) (*Cluster, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no Kubernetes cluster is set up here; give --kubeconfig, or run this in a pod")
+	}
+	scheme := runtime.NewScheme()
+	if err := errors.Join(err, corev1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	config.APIPath, config.GroupVersion, config.UserAgent = "/api", &corev1.SchemeGroupVersion, "gpucast"
+	config.NegotiatedSerializer, config.ContentType = serializer.NewCodecFactory(scheme).WithoutConversion(), runtime.ContentTypeProtobuf
+	// The informers' troubles are reported through the health checks.
+	klog.SetLogger(logr.Discard())
+	client, err := rest.RESTClientFor(config)
+	return &Cluster{client}, err
+}
+
+// ping fails unless the resources can be listed. An informer retries in silence, and goes on showing what it last saw.
+func (c *Cluster) ping(ctx context.Context, resources ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	for _, resource := range resources {
+		if err := c.client.Get().Resource(resource).Param("limit", "1").Do(ctx).Error(); err != nil {
+			return fmt.Errorf("listing %s: %w", resource, err)
+		}
+	}
+	return nil
+}
+
+// watch starts an informer, which ends with ctx. changed is given each object that is new, changed or gone.
+func (c *Cluster) watch(ctx context.Context, running *sync.WaitGroup, resource string, kind runtime.Object, changed func(object any, deleted bool)) (cache.Store, cache.InformerSynced) {
+	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(c.client, resource, metav1.NamespaceAll, fields.Everything()), ObjectType: kind, Transform: slim,
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(object any) { changed(object, false) },
+			UpdateFunc: func(_, object any) { changed(object, false) },
+			DeleteFunc: func(object any) {
+				if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+					object = missed.Obj
+				}
+				changed(object, true)
+			},
+		},
+	})
+	running.Go(func() { controller.RunWithContext(ctx) })
+	return store, controller.HasSynced
+}
+
+// slim drops what is large and not read. Most pods have no GPU, and only their names are kept.
+func slim(object any) (any, error) {
+	switch o := object.(type) {
+	case *corev1.Pod:
+		if pods.Job(o, "").GetGpus() == 0 {
+			return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion}}, nil
+		}
+		o.ManagedFields, o.Spec.Volumes = nil, nil
+	case *corev1.Node:
+		o.ManagedFields, o.Status.Images = nil, nil
+	}
+	return object, nil
+}
+
+// PodUIDs returns a function that gives the UID of the pod that has a name now, or "". It works until ctx ends.
+func (c *Cluster) PodUIDs(ctx context.Context, running *sync.WaitGroup, check *health.Check) func(namespace, name string) string {
+	running.Go(func() { _ = check.Retry(ctx, func() error { return c.ping(ctx, "pods") }) }) // The check shows the failure.
+	store, _ := c.watch(ctx, running, "pods", &corev1.Pod{}, func(any, bool) {})
+	return func(namespace, name string) string {
+		if object, found, _ := store.GetByKey(namespace + "/" + name); found {
+			return string(object.(*corev1.Pod).UID)
+		}
+		return ""
+	}
+}

@@ -1,0 +1,22 @@
+package publish
+
+import (
+	"gpucast/internal/redact"
+	"gpucast/schemas"
+)
+
+// Private returns the form of r that may be published or stored: without secrets, and with
+// pseudonyms. It shares parts with r. An event that has its pseudonyms already keeps them.
+func Private(r *schemas.Record, key redact.Key) *schemas.Record {
+	out := &schemas.Record{Cluster: r.Cluster, TimeMs: r.TimeMs, CompleteThroughMs: r.CompleteThroughMs, History: r.History, Body: r.Body}
+	if e := r.GetJobEvent(); e != nil && e.KeyFingerprint == "" {
+		event := &schemas.JobEvent{Job: key.Job(e.Job), FromNode: e.FromNode, Unsampled: e.Unsampled, KnownUntilMs: e.KnownUntilMs}
+		if event.Job.GetUser() != "" {
+			event.KeyFingerprint = key.Fingerprint()
+		}
+		out.Body = &schemas.Record_JobEvent{JobEvent: event}
+	} else if q := r.GetQuery(); q != nil {
+		out.Body = &schemas.Record_Query{Query: &schemas.Query{Id: q.Id, Job: key.Job(q.Job), DeadlineMs: q.DeadlineMs}}
+	}
+	return out
+}

@@ -1,0 +1,49 @@
+package slurm
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"gpucast/internal/slurmcli"
+)
+
+// A site is what the collector needs of Slurm's configuration.
+type site struct {
+	cluster, version string
+	accounting       bool
+	storesScripts    bool
+	mayIncludeCache  bool
+	// cautions name the settings that leave gpucast short of something.
+	cautions []string
+}
+
+func readSite(ctx context.Context, run slurmcli.Runner) (site, error) {
+	text, err := run(ctx, "scontrol", "show", "config")
+	if err != nil {
+		return site{}, err
+	}
+	settings := map[string]string{}
+	for line := range strings.Lines(strings.ToLower(text)) {
+		name, value, _ := strings.Cut(line, "=")
+		settings[strings.TrimSpace(name)] = strings.TrimSpace(value)
+	}
+	has := func(name, word string) bool { return strings.Contains(settings[name], word) }
+	s := site{cluster: settings["clustername"], version: settings["slurm_version"], accounting: has("accountingstoragetype", "slurmdbd")}
+	if s.cluster == "" {
+		return s, errors.New("'scontrol show config' names no cluster")
+	}
+	s.storesScripts = s.accounting && has("accountingstoreflags", "job_script")
+	// Releases are named by year and month, so they sort as text.
+	s.mayIncludeCache = has("jobacctgathertype", "cgroup") && s.version >= "23.11" && !has("jobacctgatherparams", "no_file_cache")
+
+	if !s.accounting {
+		s.cautions = append(s.cautions, "Slurm has no slurmdbd: peaks come only from node agents, and jobs that end while this collector is down are missed")
+	} else if !has("jobacctgathertype", "linux") && !has("jobacctgathertype", "cgroup") {
+		s.cautions = append(s.cautions, "JobAcctGatherType is not set: peaks come only from node agents")
+	}
+	if has("privatedata", "job") {
+		s.cautions = append(s.cautions, "PrivateData hides jobs: this collector sees them all only as a Slurm operator")
+	}
+	return s, nil
+}

@@ -1,0 +1,217 @@
+// Package slurm collects a Slurm cluster's jobs and nodes with squeue, sacct and scontrol.
+//
+// The queue tells of submissions, starts and ends as they happen. Accounting adds the peaks,
+// and the jobs that came and went while nothing was watching.
+package slurm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"gpucast/agents/collect"
+	"gpucast/agents/internal/inventory"
+	"gpucast/agents/internal/scan"
+	"gpucast/internal/health"
+	"gpucast/internal/slurmcli"
+	"gpucast/schemas"
+)
+
+const (
+	// slowMs is the time between readings of the nodes, and of accounting while no end waits for it.
+	slowMs = schemas.MinuteMs
+	// patienceMs is how long accounting gets to explain a job that has left the queue.
+	patienceMs = 2 * schemas.MinuteMs
+	// blindMs is how long the controller lists an ended job, by default. A longer silence needs accounting to fill it.
+	blindMs = 5 * schemas.MinuteMs
+	// MaxCatchUp is the furthest that the collector goes back.
+	MaxCatchUp = 12 * 7 * 24 * time.Hour
+	// restFactor keeps a slow controller from spending over a tenth of its time on us.
+	restFactor = 9
+)
+
+// Config holds the collector's settings.
+type Config struct {
+	// Cluster defaults to Slurm's ClusterName.
+	Cluster string
+	// Interval is the time between readings of the queue. Backfill is how far the first start looks back.
+	Interval, Backfill time.Duration
+	// Unsampled says that no node agents run.
+	Unsampled bool
+	// Completions, which may be nil, gives the messages of Slurm's jobcomp/kafka plugin.
+	Completions <-chan []byte
+	Run         slurmcli.Runner
+	Board       *health.Board
+}
+
+type collector struct {
+	Config
+	site       site
+	tracker    *collect.Tracker
+	accounting *health.Check
+	// When the nodes and accounting were last read, and since when accounting has failed.
+	nodesMs, accountsMs, failingMs int64
+	// complaints counts the rows that could not be read, and complainedMs is when that was last logged.
+	complaints   int
+	complainedMs int64
+}
+
+// Source returns the collector.
+func Source(config Config) collect.Source {
+	return func(ctx context.Context, memory collect.Memory, store collect.Store) error {
+		err := (&collector{Config: config}).run(ctx, memory, store)
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+}
+
+func (c *collector) run(ctx context.Context, memory collect.Memory, store collect.Store) error {
+	check := c.Board.Add("slurm")
+	if err := check.Retry(ctx, func() error { return c.open(ctx, memory) }); err != nil {
+		return err
+	}
+	for next := time.After(0); ; {
+		var throughMs int64
+		select {
+		case <-ctx.Done():
+			return nil
+		case message := <-c.Completions:
+			c.complete(message, time.Now().UnixMilli())
+		case <-next:
+			began := time.Now()
+			busy, err := c.poll(ctx, began.UnixMilli())
+			if ctx.Err() != nil || health.IsPermanent(err) {
+				return err
+			}
+			if check.Set(err); err == nil {
+				throughMs = schemas.Floor(began.UnixMilli(), schemas.SecondMs) // Slurm's times are whole seconds.
+			}
+			next = time.After(max(c.Interval-time.Since(began), min(restFactor*busy, time.Minute)))
+		}
+		if err := c.tracker.Flush(throughMs, store); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *collector) open(ctx context.Context, memory collect.Memory) (err error) {
+	if c.site, err = readSite(ctx, c.Run); err != nil {
+		return err
+	}
+	c.Cluster = cmp.Or(c.Cluster, c.site.cluster)
+	if c.tracker, err = collect.NewTracker(c.Cluster, c.Unsampled, memory); err != nil {
+		return health.Permanent(err)
+	}
+	c.Board.Log.Info("watching Slurm", "cluster", c.Cluster, "version", c.site.version)
+	for _, caution := range c.site.cautions {
+		c.Board.Log.Warn(caution)
+	}
+	if c.site.accounting {
+		c.accounting = c.Board.Add("accounting")
+	}
+	return nil
+}
+
+// poll looks at the cluster once. It returns how long the controller took to list its jobs.
+func (c *collector) poll(ctx context.Context, nowMs int64) (time.Duration, error) {
+	began := time.Now()
+	queue, err := c.readQueue(ctx)
+	busy := time.Since(began)
+	if err != nil {
+		return busy, err
+	}
+	c.begin(nowMs)
+	if nowMs-c.nodesMs >= slowMs {
+		if err := c.readNodes(ctx, nowMs); err != nil {
+			return busy, err
+		}
+	}
+	lastSeenMs := c.tracker.Time(collect.Through)
+	listed := map[string]*schemas.Job{}
+	for _, job := range queue {
+		listed[keyOf(job)] = job
+	}
+	ended, err := c.readAccounts(ctx, listed, nowMs)
+	if behind := nowMs-lastSeenMs > blindMs; behind && (err != nil || !c.site.accounting) {
+		// slurmdbd may be starting too.
+		if err != nil && nowMs-c.failingMs < patienceMs {
+			return busy, err
+		}
+		c.tracker.Unseen(nowMs)
+	}
+	c.addScripts(ctx, queue, ended)
+	for _, job := range queue {
+		c.tracker.See(keyOf(job), job, !c.site.accounting, nowMs)
+	}
+	for _, job := range ended {
+		c.tracker.See(keyOf(job), job, true, nowMs)
+	}
+	for key, known := range c.tracker.Attempts() {
+		switch {
+		case listed[key] != nil:
+		case known.Job.EndMs == nil:
+			c.tracker.Miss(key, lastSeenMs, nowMs, patienceMs)
+		case known.EventMs < min(cmp.Or(c.tracker.Time(accounted), nowMs), nowMs-lateMs)-overlapMs:
+			c.tracker.Forget(key)
+		}
+	}
+	return busy, nil
+}
+
+// begin says from when the cluster is seen, at the first start or after a very long stop.
+func (c *collector) begin(nowMs int64) {
+	fromMs := nowMs - MaxCatchUp.Milliseconds()
+	switch throughMs := c.tracker.Time(collect.Through); {
+	case throughMs == 0 && c.site.accounting:
+		fromMs = nowMs - c.Backfill.Milliseconds()
+	case throughMs == 0:
+		fromMs = nowMs
+	case throughMs >= fromMs:
+		return
+	}
+	c.tracker.Unseen(schemas.Floor(fromMs, schemas.SecondMs))
+	if c.site.accounting {
+		c.tracker.SetTime(accounted, fromMs)
+	}
+}
+
+// keyOf tells attempts apart across requeues, which reset the submit time, and across a wrap of the ids.
+func keyOf(job *schemas.Job) string {
+	return fmt.Sprintf("%013d/%s", job.ArrivalMs(), job.SchedulerID())
+}
+
+func (c *collector) readNodes(ctx context.Context, nowMs int64) error {
+	text, err := c.Run(ctx, "scontrol", "--all", "--oneliner", "show", "node")
+	if err != nil {
+		return err
+	}
+	c.tracker.SeeNodes(parse(c, "scontrol", text, inventory.ReadScontrol), nowMs)
+	c.nodesMs = nowMs
+	return nil
+}
+
+// parse applies one of the file readers to a command's output, and logs the rows that it skips.
+func parse[T any](c *collector, command, text string, read func(*scan.File) T) (result T) {
+	f, err := scan.Open(strings.NewReader(text), scan.Options{Zone: time.UTC, Problem: func(_ int, problem string, _ bool) { c.complain(command, problem) }})
+	if err == nil {
+		result = read(f)
+		err = cmp.Or(f.Err(), f.Close())
+	}
+	if err != nil {
+		c.complain(command, err.Error())
+	}
+	return result
+}
+
+// complain logs at most once a minute, since a bad row comes back with every poll.
+func (c *collector) complain(command, problem string) {
+	c.complaints++
+	if nowMs := time.Now().UnixMilli(); nowMs-c.complainedMs >= slowMs {
+		c.Board.Log.Warn("a row could not be read whole", "from", command, "error", problem, "rows", c.complaints)
+		c.complaints, c.complainedMs = 0, nowMs
+	}
+}

@@ -1,0 +1,131 @@
+package pods
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpucast/internal/units"
+	"gpucast/schemas"
+)
+
+// The names under which GPUs are offered and asked for. Memory is in MiB.
+const (
+	GPU           = "nvidia.com/gpu"
+	SharedGPU     = "nvidia.com/gpu.shared"
+	HAMiMemory    = "nvidia.com/gpumem"
+	HAMiPercent   = "nvidia.com/gpumem-percentage"
+	VolcanoGPU    = "volcano.sh/vgpu-number"
+	VolcanoMemory = "volcano.sh/vgpu-memory"
+	VolcanoShare  = "volcano.sh/vgpu-memory-percentage"
+	// KAI's are annotations.
+	KAIMemory   = "gpu-memory"
+	KAIFraction = "gpu-fraction"
+	KAIDevices  = "gpu-fraction-num-devices"
+	// ProductLabel is the node label that names a GPU's model.
+	ProductLabel = "nvidia.com/gpu.product"
+)
+
+var migResource = regexp.MustCompile(`^nvidia\.com/mig-((?:\dc\.)?\d+g\.(\d{1,4})gb\S*)$`)
+
+// MIG returns the profile that a resource such as nvidia.com/mig-1g.10gb stands for, and
+// a size that its memory is not below. Profiles' names round their memory up. The profile is "" for any other resource.
+func MIG(resource corev1.ResourceName) (profile string, capacityBytes int64) {
+	m := migResource.FindStringSubmatch(string(resource))
+	if m == nil {
+		return "", 0
+	}
+	gb, _ := strconv.ParseInt(m[2], 10, 64)
+	return m[1], max(1, gb) * units.GiB * 9 / 10
+}
+
+// gpus is what a container asks for. An amount that it does not give is 0.
+type gpus struct {
+	count, memBytes int64
+	share           float64
+	profile         string
+}
+
+// Asked returns how much of an extended resource a container asks for.
+func Asked(c *corev1.Container, name corev1.ResourceName) int64 {
+	limit, request := c.Resources.Limits[name], c.Resources.Requests[name]
+	return min(max(limit.Value(), request.Value(), 0), 1<<30)
+}
+
+func gpusOf(c corev1.Container) gpus {
+	g := gpus{
+		count:    Asked(&c, GPU) + Asked(&c, SharedGPU) + Asked(&c, VolcanoGPU),
+		memBytes: cmp.Or(Asked(&c, HAMiMemory), Asked(&c, VolcanoMemory)) * units.MiB,
+		share:    float64(cmp.Or(Asked(&c, HAMiPercent), Asked(&c, VolcanoShare))) / 100,
+	}
+	names := slices.Concat(slices.Collect(maps.Keys(c.Resources.Limits)), slices.Collect(maps.Keys(c.Resources.Requests)))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		if profile, capacityBytes := MIG(name); profile != "" && Asked(&c, name) > 0 {
+			g.count, g.profile, g.memBytes = g.count+Asked(&c, name), profile, capacityBytes
+		}
+	}
+	// HAMi takes a request for memory alone to be for one GPU.
+	if g.count == 0 && (g.memBytes > 0 || g.share > 0) {
+		g.count = 1
+	}
+	return g
+}
+
+func setGPUs(job *schemas.Job, pod *corev1.Pod) {
+	var all gpus
+	for _, c := range running(pod) {
+		g := gpusOf(c)
+		all = gpus{all.count + g.count, max(all.memBytes, g.memBytes), max(all.share, g.share), cmp.Or(all.profile, g.profile)}
+	}
+	number := func(annotation string) float64 {
+		if n, err := strconv.ParseFloat(pod.Annotations[annotation], 64); err == nil && n > 0 && n < 1<<30 {
+			return n
+		}
+		return 0
+	}
+	if share, mib := number(KAIFraction), number(KAIMemory); all.count == 0 && share+mib > 0 {
+		all = gpus{count: max(1, int64(number(KAIDevices))), memBytes: int64(mib) * units.MiB, share: share}
+	}
+	job.Gpus, job.GpuModelsWanted = new(int32(min(all.count, schemas.MaxNodeGPUs))), Allowed(pod, ProductLabel)
+	if all.profile != "" {
+		job.GpuModelsWanted = []string{all.profile}
+	}
+	if all.memBytes > 0 {
+		job.GpuCapacityBytes = &all.memBytes
+	}
+	if all.share > 0 {
+		job.GpuShare = Share(all.share)
+	}
+}
+
+// Share returns a part of a GPU as a job may hold it.
+func Share(part float64) *float64 { return new(min(max(part, 0.001), 1)) }
+
+// Allowed returns the values of a node label to which a pod is bound by its selector or its affinity, or nil if any will do.
+func Allowed(pod *corev1.Pod, label string) []string {
+	if value := pod.Spec.NodeSelector[label]; value != "" {
+		return []string{value}
+	}
+	affinity := pod.Spec.Affinity
+	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return nil
+	}
+	var values []string
+	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+		i := slices.IndexFunc(term.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool {
+			return r.Key == label && r.Operator == corev1.NodeSelectorOpIn
+		})
+		// Any one term will do.
+		if i < 0 {
+			return nil
+		}
+		values = append(values, term.MatchExpressions[i].Values...)
+	}
+	slices.Sort(values)
+	return slices.Compact(values)
+}
