@@ -1,0 +1,3 @@
+from gpucast_encoder.cli import main
+
+main()
