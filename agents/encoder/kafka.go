@@ -49,7 +49,7 @@ func (w *Worker) consume(ctx context.Context, conn kafkaconn.Config, reading *he
 	graceCtx, cancel := kafkaconn.WithGrace(ctx)
 	defer cancel()
 	client, err := conn.Franz(graceCtx, append(conn.Group(Group, conn.Name(topics.Results)),
-		kgo.AutoCommitMarks(), kgo.AutoCommitInterval(time.Second), kgo.FetchMaxBytes(4<<20), kgo.ProducerLinger(0),
+		kgo.AutoCommitMarks(), kgo.AutoCommitInterval(time.Second), kgo.FetchMaxBytes(4<<20), kgo.FetchMaxWait(time.Second), kgo.ProducerLinger(0),
 		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { reading.Set(nil) }))...)
 	if err != nil {
 		return err
