@@ -53,6 +53,7 @@ func clusterKey(r *schemas.Record) (string, bool) {
 // Run passes records through every stage in this process, and the results to
 // sink. It returns the totals of what was dropped or evicted, by reason.
 func Run(ctx context.Context, config Config, records iter.Seq[*schemas.Record], sink func(*schemas.Record) error) (map[string]int64, error) {
+	config.Sizing.Encoder = config.Encode != nil
 	var requests []*schemas.Record
 	host := local.New(Stages(config), func(r *schemas.Record) error {
 		if config.Encode != nil && r.GetEncodeRequest() != nil {
