@@ -197,3 +197,5 @@ func displayName(path string) string {
 	}
 	return path
 }
+
+func eventScript(script string) (text, hash string) { return lifecycle.Script(script) }
