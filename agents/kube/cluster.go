@@ -90,10 +90,16 @@ func slim(object any) (any, error) {
 	return object, nil
 }
 
+// WatchPods gives changed each pod that is new, changed or gone, until ctx ends. One with no GPU has only its names.
+func (c *Cluster) WatchPods(ctx context.Context, running *sync.WaitGroup, check *health.Check, changed func(pod *corev1.Pod, deleted bool)) cache.Store {
+	running.Go(func() { _ = check.Retry(ctx, func() error { return c.ping(ctx, "pods") }) }) // The check shows the failure.
+	store, _ := c.watch(ctx, running, "pods", &corev1.Pod{}, func(object any, deleted bool) { changed(object.(*corev1.Pod), deleted) })
+	return store
+}
+
 // PodUIDs returns a function that gives the UID of the pod that has a name now, or "". It works until ctx ends.
 func (c *Cluster) PodUIDs(ctx context.Context, running *sync.WaitGroup, check *health.Check) func(namespace, name string) string {
-	running.Go(func() { _ = check.Retry(ctx, func() error { return c.ping(ctx, "pods") }) }) // The check shows the failure.
-	store, _ := c.watch(ctx, running, "pods", &corev1.Pod{}, func(any, bool) {})
+	store := c.WatchPods(ctx, running, check, func(*corev1.Pod, bool) {})
 	return func(namespace, name string) string {
 		if object, found, _ := store.GetByKey(namespace + "/" + name); found {
 			return string(object.(*corev1.Pod).UID)

@@ -19,14 +19,9 @@ type site struct {
 }
 
 func readSite(ctx context.Context, run slurmcli.Runner) (site, error) {
-	text, err := run(ctx, "scontrol", "show", "config")
+	settings, err := run.Settings(ctx)
 	if err != nil {
 		return site{}, err
-	}
-	settings := map[string]string{}
-	for line := range strings.Lines(strings.ToLower(text)) {
-		name, value, _ := strings.Cut(line, "=")
-		settings[strings.TrimSpace(name)] = strings.TrimSpace(value)
 	}
 	has := func(name, word string) bool { return strings.Contains(settings[name], word) }
 	s := site{cluster: settings["clustername"], version: settings["slurm_version"], accounting: has("accountingstoragetype", "slurmdbd")}

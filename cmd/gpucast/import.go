@@ -11,6 +11,7 @@ import (
 	"gpucast/agents/files"
 	"gpucast/agents/publish"
 	"gpucast/internal/config"
+	"gpucast/internal/pilot"
 	"gpucast/internal/pipeline"
 	"gpucast/internal/redact"
 	"gpucast/internal/units"
@@ -35,7 +36,9 @@ func newImport() *cobra.Command {
 each other and earlier imports, and running it twice changes nothing.
 
 Behind a live clock, history teaches the models and reserves nothing. Secrets are taken out of
-scripts, and users' names are replaced by pseudonyms.`,
+scripts, and users' names are replaced by pseudonyms.
+
+Given the folder of a stopped 'serve --state', it publishes all that has collected.`,
 		Example: `  gpucast import jobs.txt.gz --brokers 127.0.0.1:9092
   gpucast import 2026-*.jsonl --config /etc/gpucast.yaml --cluster hpc --rate 2000`,
 		Args: someFiles("FILE", true),
@@ -60,6 +63,9 @@ func (s *session) importFiles(f *importFlags, paths []string) error {
 	}
 	if err != nil {
 		return err
+	}
+	if len(paths) == 1 && pilot.IsState(paths[0]) {
+		return s.importPilot(f, conn, paths[0])
 	}
 	options, err := f.input.options()
 	if err != nil {
@@ -106,14 +112,18 @@ func (s *session) publishHistory(ctx context.Context, publisher *publish.Publish
 		if events++; r.GetHeartbeat() == nil {
 			s.progress.add(1)
 		}
-		if rate == 0 {
-			return publisher.Add(ctx, r)
-		}
-		// Ten bursts a second.
-		return publisher.AddAt(ctx, r, began.Add((time.Duration(events) * time.Second / time.Duration(rate)).Truncate(100*time.Millisecond)))
+		return addPaced(ctx, publisher, r, began, events, rate)
 	})
 	if err != nil {
 		return events, err
 	}
 	return events, publisher.Flush(ctx)
+}
+
+// addPaced adds the nth event, in ten bursts a second if there is a rate.
+func addPaced(ctx context.Context, publisher *publish.Publisher, r *schemas.Record, began time.Time, n int, rate uint) error {
+	if rate == 0 {
+		return publisher.Add(ctx, r)
+	}
+	return publisher.AddAt(ctx, r, began.Add((time.Duration(n) * time.Second / time.Duration(rate)).Truncate(100*time.Millisecond)))
 }

@@ -42,7 +42,7 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newDemo(), newRun(), newConvert(), newBacktest(), newImport(), newFleet(), newTail(), newPseudonym())
+	root.AddCommand(newDemo(), newRun(), newConvert(), newBacktest(), newImport(), newCollect(), newAdapt(), newFleet(), newTail(), newPseudonym())
 	root.AddCommand(slices.Concat(sizingCommands(), placementCommands(), encoderCommands(), serviceCommands())...)
 	return root
 }

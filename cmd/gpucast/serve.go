@@ -27,6 +27,7 @@ type serveFlags struct {
 	models         modelFlags
 	clickhouse     clickhouse.Flags
 	web            webFlags
+	pilot          pilotFlags
 	privacy        redact.Flags
 	roles          []string
 	probes         string
@@ -42,9 +43,13 @@ func newServe() *cobra.Command {
 API, and store everything in ClickHouse if one is given. It creates its topics and tables, and
 waits out outages of both.
 
-Start more processes with the same settings to share the work. SIGTERM hands it over.`,
+Start more processes with the same settings to share the work. SIGTERM hands it over.
+
+With --state it needs no Kafka or ClickHouse: one process collects from Slurm or Kubernetes, runs
+the stages, serves the dashboard and keeps everything in that folder.`,
 		Example: `  gpucast serve --brokers 127.0.0.1:9092 --clickhouse 127.0.0.1:9000
-  gpucast serve --config /etc/gpucast.yaml --roles stages`,
+  gpucast serve --config /etc/gpucast.yaml --roles stages
+  gpucast serve --state ~/gpucast --backfill 4w`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              work(func(s *session, _ []string) error { return s.serve(f) }),
@@ -55,6 +60,7 @@ Start more processes with the same settings to share the work. SIGTERM hands it 
 	flags := command.Flags()
 	f.clickhouse.Register(flags)
 	f.web.register(command)
+	f.pilot.register(command)
 	f.privacy.Register(flags)
 	flags.StringSliceVar(&f.roles, "roles", []string{"all"}, "`ROLES` of this process: usage and cluster (the stages), topics, clickhouse and web (the sinks), or all")
 	flags.StringVar(&f.probes, "metrics-listen", "127.0.0.1:9464", "`ADDRESS` for /metrics, /healthz and /readyz, or off")
@@ -94,6 +100,12 @@ func (f *serveFlags) config() (c server.Config, err error) {
 }
 
 func (s *session) serve(f *serveFlags) error {
+	if err := applySettings(f.command); err != nil {
+		return err
+	}
+	if f.pilot.state != "" {
+		return s.servePilot(f)
+	}
 	c, err := f.config()
 	if err != nil {
 		return err

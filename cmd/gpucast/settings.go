@@ -3,6 +3,7 @@ package main
 import (
 	"math"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -13,8 +14,8 @@ import (
 // applySettings completes a command's flags from the environment and the file, which all the commands share.
 func applySettings(command *cobra.Command) error {
 	var sets []*pflag.FlagSet
-	for _, other := range command.Root().Commands() {
-		sets = append(sets, other.Flags())
+	for rest := command.Root().Commands(); len(rest) > 0; rest = slices.Concat(rest[1:], rest[0].Commands()) {
+		sets = append(sets, rest[0].Flags())
 	}
 	if err := config.Apply(command.Flags(), config.Names(sets...), os.Environ()); err != nil {
 		return usageError{err}

@@ -88,3 +88,17 @@ func (t *TLS) Load() (*tls.Config, error) {
 	config.Certificates = []tls.Certificate{pair}
 	return config, nil
 }
+
+// ServerTLS returns a server's settings. The files are read for each connection, so that a renewed certificate needs no restart.
+func ServerTLS(certFile, keyFile string) (*tls.Config, error) {
+	first, err := tls.LoadX509KeyPair(certFile, keyFile)
+	if err != nil {
+		return nil, err
+	}
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		if latest, err := tls.LoadX509KeyPair(certFile, keyFile); err == nil {
+			return &latest, nil
+		}
+		return &first, nil // One file has been replaced, and the other not yet.
+	}}, nil
+}

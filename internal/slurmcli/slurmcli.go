@@ -97,3 +97,14 @@ func (run Runner) table(ctx context.Context, columns []string, delimiter, comman
 
 // Date spells a time for sacct's -S and -E.
 func Date(ms int64) string { return time.UnixMilli(ms).UTC().Format("2006-01-02T15:04:05") }
+
+// Settings returns the controller's configuration, all in lower case.
+func (run Runner) Settings(ctx context.Context) (map[string]string, error) {
+	text, err := run(ctx, "scontrol", "show", "config")
+	settings := map[string]string{}
+	for line := range strings.Lines(strings.ToLower(text)) {
+		name, value, _ := strings.Cut(line, "=")
+		settings[strings.TrimSpace(name)] = strings.TrimSpace(value)
+	}
+	return settings, err
+}

@@ -16,6 +16,11 @@ const recordsPerCommit = 1 << 14
 // A Host passes each record to the first stage that takes it, and each output
 // on to a later stage or to the sink. It is not safe for concurrent use.
 type Host struct {
+	// Committed, if set, is given each commit's changes to a stage, for a caller that stores them.
+	Committed func(stage string, changes []streams.Change)
+	// Passed, if set, is given each record that one stage passes to another.
+	Passed func(*schemas.Record)
+
 	stages      []streams.Stage
 	tasks       []*streams.Task
 	sink        func(*schemas.Record) error
@@ -78,6 +83,9 @@ func (h *Host) process(stage int, data []byte) error {
 			case len(h.stages):
 				err = h.sink(r)
 			default:
+				if h.Passed != nil {
+					h.Passed(r)
+				}
 				err = h.process(next, output)
 			}
 			if err != nil {
@@ -109,9 +117,13 @@ func Replay(stage streams.Stage, inputs []streams.Input) ([][]byte, []streams.Ch
 
 // Commit commits every stage. Publish also does so from time to time.
 func (h *Host) Commit() error {
-	for _, task := range h.tasks {
-		if _, err := task.Prepare(); err != nil {
+	for i, task := range h.tasks {
+		changes, err := task.Prepare()
+		if err != nil {
 			return err
+		}
+		if h.Committed != nil {
+			h.Committed(h.stages[i].Name, changes)
 		}
 		task.Commit()
 	}

@@ -1,0 +1,172 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"gpucast/agents/collect"
+	"gpucast/agents/publish"
+	"gpucast/agents/slurm"
+	"gpucast/internal/health"
+	"gpucast/internal/kafkaconn"
+	"gpucast/internal/redact"
+	"gpucast/schemas"
+)
+
+// fullSpoolBytes is the size at which a collector waits for Kafka. It drops nothing, since a lost end would leave a job running for ever.
+const fullSpoolBytes = 1 << 30
+
+type collectFlags struct {
+	serviceFlags
+	sources        sourceFlags
+	privacy        redact.Flags
+	probes         probeFlag
+	spool, jobcomp string
+}
+
+func newCollect() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "collect",
+		Short: "Publish a live cluster's jobs and nodes to Kafka",
+		Long: `Follow a scheduler, or dcgm-exporters, and publish what changes. Run one of each kind for a cluster.
+What Kafka cannot take yet waits on disk, and a restart resumes without gaps or repeats.`,
+		Example: `  gpucast collect slurm --brokers kafka1:9092
+  gpucast collect kube --config /etc/gpucast/gpucast.yaml`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return usagef("say what to collect from: slurm, kube or dcgm") },
+	}
+	command.AddCommand(
+		newCollector(fromSlurm, "Follow Slurm with squeue, sacct and scontrol", "--backfill 4w"),
+		newCollector(fromKube, "Follow Kubernetes' GPU pods and nodes", "--partition-label cloud.google.com/gke-nodepool"),
+		newCollector(fromDCGM, "Take samples from dcgm-exporters, in place of gpucast-agent", "--cluster hpc --dcgm-exporters 'gpu[01-16]'"))
+	return command
+}
+
+func newCollector(kind, short, example string) *cobra.Command {
+	f := &collectFlags{}
+	command := &cobra.Command{
+		Use: kind, Short: short, Example: fmt.Sprintf("  gpucast collect %s --brokers kafka1:9092 %s", kind, example),
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: work(func(s *session, _ []string) error { return s.collect(f, kind) }),
+	}
+	f.register(command)
+	f.sources.register(command, kind)
+	f.probes.register(command)
+	flags := command.Flags()
+	flags.StringVar(&f.spool, "spool", "", "`DIR` for what Kafka does not have yet, and for where to resume (default: gpucast in your cache folder)")
+	if kind == fromDCGM {
+		flags.BoolVar(&f.sources.onKube, "dcgm-pods", false, "the jobs are pods, whose UIDs are looked up in Kubernetes")
+		registerKubeconfig(command, &f.sources.kubeconfig)
+		return command
+	}
+	f.privacy.Register(flags)
+	flags.BoolVar(&f.sources.unsampled, "no-agents", false, "no node sends samples, so an ended job need not wait a minute for them")
+	if kind == fromSlurm {
+		flags.StringVar(&f.jobcomp, "jobcomp-topic", "", "`TOPIC` of Slurm's jobcomp/kafka plugin, on the same brokers, to learn of ends between polls")
+	}
+	return command
+}
+
+func (s *session) collect(f *collectFlags, kind string) error {
+	conn, err := f.load()
+	if err != nil {
+		return err
+	}
+	board := s.board()
+	if f.jobcomp != "" {
+		f.sources.completions = make(chan []byte)
+	}
+	source, err := f.sources.source(kind, board)
+	if err != nil {
+		return err
+	}
+	config := publish.Config{Conn: conn, Source: "collect " + kind, Check: board.Add("kafka")}
+	if kind != fromDCGM {
+		if config.Key, err = f.privacy.Load(func(path string) {
+			board.Log.Info("made a new key for users' pseudonyms; keep it, and give it to every source of this site", "path", path)
+		}); err != nil {
+			return usageError{err}
+		}
+	}
+	publisher, err := publish.New(config)
+	if err != nil {
+		return err
+	}
+	defer publisher.Close()
+	spool, err := f.openSpool(kind, publisher)
+	if err != nil {
+		return fmt.Errorf("--spool: %w", err)
+	}
+	defer spool.Close() //nolint:errcheck // Every write has been synced.
+
+	stopped, stop := s.untilStopped()
+	defer stop()
+	group, ctx := errgroup.WithContext(stopped)
+	registry := prometheus.NewRegistry()
+	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "gpucast_collector_spool_bytes", Help: "Size of the records that Kafka does not have yet."},
+		func() float64 { return float64(spool.Bytes()) })
+	if err := f.probes.serve(ctx, group, board, registry); err != nil {
+		return err
+	}
+	if f.jobcomp != "" {
+		group.Go(func() error {
+			return slurm.ReadCompletions(ctx, conn, f.jobcomp, board.Add("jobcomp"), f.sources.completions)
+		})
+	}
+	// Until there is something to send, nothing is known to be wrong.
+	config.Check.Set(nil)
+	runSpooled(ctx, group, source, spool)
+	return group.Wait()
+}
+
+// openSpool gives each kind a folder of its own, so that one setting serves them all.
+func (f *collectFlags) openSpool(kind string, publisher *publish.Publisher) (*publish.Spool, error) {
+	dir := f.spool
+	if dir == "" {
+		cache, err := os.UserCacheDir()
+		if err != nil {
+			return nil, fmt.Errorf("give one, since %w", err)
+		}
+		dir = filepath.Join(cache, "gpucast")
+	}
+	if kind == fromDCGM {
+		// Samples that wait are lost anyway, so the oldest make room.
+		return publish.OpenSpool(filepath.Join(dir, kind), fullSpoolBytes/2, publisher)
+	}
+	return publish.OpenSpool(filepath.Join(dir, kind), math.MaxUint64, publisher)
+}
+
+func runSpooled(ctx context.Context, group *errgroup.Group, source collect.Source, spool *publish.Spool) {
+	collected := make(chan struct{})
+	group.Go(func() error {
+		defer close(collected)
+		memory, err := spool.Memory()
+		if err != nil {
+			return err
+		}
+		return source(ctx, memory, func(records []*schemas.Record, change collect.Memory) error {
+			for spool.Bytes() > fullSpoolBytes && ctx.Err() == nil {
+				health.Sleep(ctx, time.Second)
+			}
+			return spool.AddRemembering(records, change)
+		})
+	})
+	group.Go(func() error {
+		graceCtx, cancel := kafkaconn.WithGrace(ctx)
+		defer cancel()
+		// What cannot be sent in time waits for the next start.
+		if err := spool.Drain(graceCtx, collected, false); graceCtx.Err() == nil {
+			return err
+		}
+		return nil
+	})
+}

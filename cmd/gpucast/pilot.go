@@ -1,0 +1,172 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"gpucast/agents/collect"
+	"gpucast/agents/encoder"
+	"gpucast/agents/publish"
+	"gpucast/internal/health"
+	"gpucast/internal/kafkaconn"
+	"gpucast/internal/pilot"
+	"gpucast/internal/pipeline"
+	"gpucast/internal/units"
+	"gpucast/schemas"
+	"gpucast/sinks/web"
+)
+
+// pilotFlags are those of 'serve --state'.
+type pilotFlags struct {
+	state, scheduler string
+	sources          sourceFlags
+	encoder          encoder.Flags
+}
+
+func (f *pilotFlags) register(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&f.state, "state", "", "`DIR` to keep everything in, in place of Kafka and ClickHouse; this process then collects too")
+	flags.StringVar(&f.scheduler, "scheduler", "auto", "`KIND` that --state collects from: slurm, kube, or auto for Slurm if its commands are here")
+	complete(command, "scheduler", "auto", fromSlurm, fromKube)
+	cobra.CheckErr(command.MarkFlagDirname("state"))
+	f.sources.register(command, fromSlurm, fromKube, fromDCGM)
+	f.encoder.Register(flags)
+}
+
+func (f *pilotFlags) load(board *health.Board) ([]collect.Source, error) {
+	kinds := []string{f.scheduler}
+	switch f.scheduler {
+	case fromSlurm, fromKube:
+	case "auto":
+		if _, err := exec.LookPath("squeue"); err != nil {
+			return nil, usagef("Slurm's commands are not on the PATH; for Kubernetes, give --scheduler kube")
+		}
+		kinds[0] = fromSlurm
+	default:
+		return nil, usagef("--scheduler must be slurm, kube or auto")
+	}
+	if f.sources.onKube, f.sources.unsampled = kinds[0] == fromKube, len(f.sources.exporters) == 0; !f.sources.unsampled {
+		kinds = append(kinds, fromDCGM)
+	}
+	var sources []collect.Source
+	for _, kind := range kinds {
+		source, err := f.sources.source(kind, board)
+		if err != nil {
+			return nil, err
+		}
+		sources = append(sources, source)
+	}
+	return sources, nil
+}
+
+func (s *session) servePilot(f *serveFlags) error {
+	for _, name := range []string{"brokers", "clickhouse", "roles"} {
+		if f.command.Flags().Changed(name) {
+			return usagef("--state and --%s do not go together", name)
+		}
+	}
+	board, registry := s.board(), prometheus.NewRegistry()
+	models, err := f.models.load()
+	if err != nil {
+		return err
+	}
+	endpoint, err := f.pilot.encoder.Load()
+	if err != nil {
+		return usageError{err}
+	}
+	models.Sizing.Encoder = endpoint != nil
+	sources, err := f.pilot.load(board)
+	if err != nil {
+		return err
+	}
+	stopped, stop := s.untilStopped()
+	defer stop()
+	c, listener, err := f.web.open(stopped)
+	if err != nil {
+		return err
+	}
+	if c.Key, err = f.privacy.Load(func(path string) {
+		board.Log.Info("made a key for users' pseudonyms; keep it with the state", "path", path)
+	}); err != nil {
+		return usageError{err}
+	}
+	var p *pilot.Pilot
+	c.Publish = func(_ context.Context, r *schemas.Record) error { return p.Store([]*schemas.Record{r}, nil) }
+	c.Troubles, c.Log = board.Troubles, board.Log
+	site, err := web.New(c)
+	if err != nil {
+		return usageError{err}
+	}
+	result, worker := site.Add, (*encoder.Worker)(nil)
+	if endpoint != nil {
+		// On a board of its own, since a dead endpoint costs only accuracy.
+		worker = encoder.NewWorker(endpoint, encoder.DefaultMaxWait, health.NewBoard(board.Log), registry)
+		result = func(r *schemas.Record) { site.Add(r); worker.Offer(r) }
+	}
+	if p, err = pilot.Open(pilot.Config{Dir: f.pilot.state, Stages: pipeline.Stages(models), Key: c.Key, Result: result}); err != nil {
+		return err
+	}
+	defer p.Close() //nolint:errcheck // Every write has been synced.
+	registry.MustRegister(site, p, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	memory, err := p.Memory()
+	if err != nil {
+		return err
+	}
+
+	group, ctx := errgroup.WithContext(stopped)
+	attributes := []any{"version", version(), "state", f.pilot.state}
+	if f.probes != "off" {
+		probes, err := f.listen(ctx)
+		if err != nil {
+			return fmt.Errorf("--metrics-listen: %w", err)
+		}
+		attributes = append(attributes, "metrics", fmt.Sprintf("http://%s/metrics", probes.Addr()))
+		group.Go(func() error { return board.Serve(ctx, probes, registry) })
+	}
+	board.Log.Info("starting", append(attributes, "dashboard", c.URL(listener))...)
+	group.Go(func() error { return site.Serve(ctx, listener) })
+	for _, source := range sources {
+		group.Go(func() error { return source(ctx, memory, p.Store) })
+	}
+	if worker != nil {
+		group.Go(func() error {
+			return worker.Run(ctx, func(_ context.Context, encodings []*schemas.Record) error { return p.Store(encodings, nil) })
+		})
+	}
+	return group.Wait()
+}
+
+// importPilot moves a pilot's history to Kafka.
+func (s *session) importPilot(f *importFlags, conn kafkaconn.Config, dir string) error {
+	if f.until != "" {
+		return usagef("--until is for files; a pilot knows which hours it saw")
+	}
+	ctx, stop := s.untilStopped()
+	defer stop()
+	publisher, err := s.publisher(ctx, f.topics, publish.Config{Conn: conn, Source: "import", Patience: time.Duration(f.timeout)})
+	if err != nil {
+		return err
+	}
+	defer publisher.Close()
+	events, began := 0, time.Now()
+	err = pilot.History(dir, func(r *schemas.Record) error {
+		if events++; f.cluster != "" {
+			r.Cluster = f.cluster
+		}
+		return addPaced(ctx, publisher, r, began, events, f.rate)
+	})
+	if err == nil {
+		err = publisher.Flush(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("the import is incomplete, and can safely be run again: %w", err)
+	}
+	return s.print(fmt.Sprintf("Published %s. 'gpucast serve' works through them. Give the collectors the pilot's key for pseudonyms.\n", units.Count(events, "event")))
+}

@@ -1,0 +1,129 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gpucast/agents/collect"
+	"gpucast/agents/dcgm"
+	"gpucast/agents/kube"
+	"gpucast/agents/slurm"
+	"gpucast/internal/config"
+	"gpucast/internal/health"
+	"gpucast/internal/pods"
+	"gpucast/internal/slurmcli"
+	"gpucast/schemas"
+)
+
+// The kinds of source.
+const (
+	fromSlurm = "slurm"
+	fromKube  = "kube"
+	fromDCGM  = "dcgm"
+)
+
+// sourceFlags are the collectors' settings, which 'collect' and 'serve --state' share.
+type sourceFlags struct {
+	cluster                               string
+	every, backfill                       config.Duration
+	kubeconfig, partitionLabel, userLabel string
+	exporters                             []string
+	// unsampled says that there are no samples to wait for, and onKube that the exporters' jobs are pods.
+	unsampled, onKube bool
+	completions       chan []byte
+}
+
+func (f *sourceFlags) register(command *cobra.Command, kinds ...string) {
+	flags := command.Flags()
+	flags.StringVar(&f.cluster, "cluster", "", "`NAME` of the cluster, as its agents have it (default: Slurm's ClusterName, or \"default\")")
+	registerPollEvery(command, &f.every)
+	for _, kind := range kinds {
+		switch kind {
+		case fromSlurm:
+			flags.Var(&f.backfill, "backfill", "how much of Slurm's accounting the first start reads, up to 12w")
+		case fromKube:
+			registerKubeconfig(command, &f.kubeconfig)
+			flags.StringVar(&f.partitionLabel, "partition-label", pods.ProductLabel, "node `LABEL` whose values are the partitions")
+			registerUserLabel(command, &f.userLabel)
+		case fromDCGM:
+			flags.StringSliceVar(&f.exporters, "dcgm-exporters", nil, "`HOSTS` or URLs, such as gpu[01-16]:9400, or dns+http://NAME:9400 for every address of a name")
+		}
+	}
+}
+
+func registerPollEvery(command *cobra.Command, every *config.Duration) {
+	*every = config.Duration(10 * time.Second)
+	command.Flags().Var(every, "poll-every", "time between looks at the cluster")
+}
+
+func checkPollEvery(every config.Duration) error {
+	if time.Duration(every) < 100*time.Millisecond || time.Duration(every) > 2*time.Minute {
+		return usagef("--poll-every must be from 100ms to 2m")
+	}
+	return nil
+}
+
+func registerKubeconfig(command *cobra.Command, path *string) {
+	command.Flags().StringVar(path, "kubeconfig", "", "`FILE` that names the Kubernetes cluster (default: as kubectl finds it, or the pod's own)")
+}
+
+func registerUserLabel(command *cobra.Command, label *string) {
+	command.Flags().StringVar(label, "user-label", "", "pod `LABEL` that names its user (default: a pod's user is its namespace)")
+}
+
+// source checks the flags, and returns a collector that has called nothing yet.
+func (f *sourceFlags) source(kind string, board *health.Board) (collect.Source, error) {
+	every := time.Duration(f.every)
+	cluster := cmp.Or(f.cluster, schemas.DefaultName)
+	if err := cmp.Or(checkPollEvery(f.every), checkCluster(cluster)); err != nil {
+		return nil, err
+	}
+	switch kind {
+	case fromSlurm:
+		if time.Duration(f.backfill) > slurm.MaxCatchUp {
+			return nil, usagef("--backfill must be at most 12w; 'gpucast import' takes more")
+		}
+		return slurm.Source(slurm.Config{
+			Cluster: f.cluster, Interval: every, Backfill: time.Duration(f.backfill), Unsampled: f.unsampled, Completions: f.completions, Run: slurmcli.Run, Board: board,
+		}), nil
+	case fromKube:
+		api, err := kube.Connect(f.kubeconfig)
+		if err != nil {
+			return nil, usageError{err}
+		}
+		return kube.Source(kube.Config{
+			API: api, Cluster: cluster, PartitionLabel: f.partitionLabel, UserLabel: f.userLabel, Interval: every, Unsampled: f.unsampled, Board: board,
+		}), nil
+	default:
+		return f.exporterSource(dcgm.Config{Cluster: cluster, Interval: every, Board: board})
+	}
+}
+
+func (f *sourceFlags) exporterSource(c dcgm.Config) (_ collect.Source, err error) {
+	switch c.Targets, err = dcgm.ParseTargets(f.exporters); {
+	case err != nil:
+		return nil, usagef("--dcgm-exporters: %w", err)
+	case len(c.Targets) == 0:
+		return nil, usagef("name the exporters with --dcgm-exporters")
+	case !f.onKube && f.cluster == "":
+		return nil, usagef("--dcgm-exporters needs --cluster, with Slurm's ClusterName")
+	case !f.onKube:
+		return dcgm.Source(c), nil
+	}
+	api, err := kube.Connect(f.kubeconfig)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return func(ctx context.Context, memory collect.Memory, store collect.Store) error {
+		var running sync.WaitGroup
+		defer running.Wait()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		c.PodUID = api.PodUIDs(ctx, &running, c.Board.Add("pods"))
+		return dcgm.Source(c)(ctx, memory, store)
+	}, nil
+}

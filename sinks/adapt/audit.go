@@ -1,0 +1,138 @@
+package adapt
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+)
+
+// The actions of the audit trail.
+const (
+	// Applied is written before the change is made, and Refused follows it if the scheduler would not make it.
+	Applied = "applied"
+	Refused = "refused"
+	DryRun  = "dry_run"
+	Undone  = "undone"
+	// Ended says that a changed job is no longer waiting or running.
+	Ended = "ended"
+	// Nothing is applied between Stopped and Resumed.
+	Stopped = "stopped"
+	Resumed = "resumed"
+)
+
+// An Entry is a line of the audit trail.
+type Entry struct {
+	Time   time.Time `json:"time"`
+	Action string    `json:"action"`
+	// Key tells the job from any other, and Job is how the scheduler spells it.
+	Key     string `json:"key,omitempty"`
+	Job     string `json:"job,omitempty"`
+	Account string `json:"account,omitempty"`
+	FromMiB int64  `json:"from_mib,omitempty"`
+	ToMiB   int64  `json:"to_mib,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+}
+
+// An Audit is a file of entries that only grows. Other processes may add to it. It is safe for concurrent use.
+type Audit struct {
+	mu   sync.Mutex
+	file *os.File
+	// offset is how much has been read, and torn is true if what follows is part of a line.
+	offset int64
+	torn   bool
+	// open has the latest entry of each job that has not ended.
+	open    map[string]Entry
+	stopped bool
+}
+
+// OpenAudit opens a trail, or makes one if create is true.
+func OpenAudit(path string, create bool) (*Audit, error) {
+	flags := os.O_RDWR | os.O_APPEND
+	if create {
+		flags |= os.O_CREATE
+	}
+	file, err := os.OpenFile(path, flags, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	a := &Audit{file: file, open: map[string]Entry{}}
+	if err := a.read(); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return a, nil
+}
+
+// Close closes the file.
+func (a *Audit) Close() error { return a.file.Close() }
+
+func (a *Audit) read() error {
+	for lines := bufio.NewReader(io.NewSectionReader(a.file, a.offset, 1<<62)); ; {
+		line, err := lines.ReadBytes('\n')
+		if a.torn = len(line) > 0; errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		var e Entry
+		// A crash may leave part of an entry, whose change was never made. Anything else is not a trail.
+		if json.Unmarshal(line, &e) != nil && line[0] != '{' && line[0] != '\n' {
+			return fmt.Errorf("%s is not an audit trail: it has a line that is not JSON", a.file.Name())
+		}
+		a.offset += int64(len(line))
+		switch e.Action {
+		case Stopped, Resumed:
+			a.stopped = e.Action == Stopped
+		case Ended:
+			delete(a.open, e.Key)
+		case Applied, Refused, DryRun, Undone:
+			a.open[e.Key] = e
+		}
+	}
+}
+
+// Write adds an entry durably.
+func (a *Audit) Write(e Entry) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	e.Time = time.Now().UTC().Truncate(time.Millisecond)
+	line, err := json.Marshal(e)
+	if err := cmp.Or(err, a.read()); err != nil {
+		return err
+	}
+	if a.torn {
+		line = append([]byte("\n"), line...)
+	}
+	_, err = a.file.Write(append(line, '\n'))
+	return cmp.Or(err, a.file.Sync(), a.read())
+}
+
+// Stopped reports whether applying is stopped. It is if the trail cannot be read.
+func (a *Audit) Stopped() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.read() != nil || a.stopped
+}
+
+// Latest returns a job's latest entry. It has no action if there is none, or the job has ended.
+func (a *Audit) Latest(key string) Entry {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.open[key]
+}
+
+// Open returns the latest entry of each job that has not ended.
+func (a *Audit) Open() []Entry {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	entries := make([]Entry, 0, len(a.open))
+	for _, e := range a.open {
+		entries = append(entries, e)
+	}
+	return entries
+}

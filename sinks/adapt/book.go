@@ -1,0 +1,95 @@
+// Package adapt is what the schedulers' adapters share: the advice that holds now, and the
+// limits on applying it. An adapter does nothing without advice, so no job waits for gpucast.
+package adapt
+
+import (
+	"context"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"gpucast/internal/health"
+	"gpucast/schemas/public"
+	"gpucast/sinks/web/client"
+)
+
+// maxBook bounds the advice that is kept. Past it, new jobs get none until some has expired.
+const maxBook = 500_000
+
+// A Book has the latest advice on each waiting job of one cluster. It is safe for concurrent use.
+type Book struct {
+	cluster string
+
+	mu     sync.Mutex
+	advice map[string]public.Placement
+	swept  time.Time
+	// news is closed and replaced when advice comes.
+	news chan struct{}
+}
+
+// NewBook returns an empty book.
+func NewBook(cluster string) *Book {
+	return &Book{cluster: cluster, advice: map[string]public.Placement{}, news: make(chan struct{})}
+}
+
+// Add takes a message of the placements topic. It never fails.
+func (b *Book) Add(p public.Placement) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := time.Now()
+	if now.Sub(b.swept) > time.Minute {
+		// Advice that is over stays until it expires, so that a repeat of an earlier revision is known for one.
+		maps.DeleteFunc(b.advice, func(_ string, old public.Placement) bool { return old.Expires == nil || now.After(*old.Expires) })
+		b.swept = now
+	}
+	old, known := b.advice[p.SchedulerID]
+	stale := known && (p.Submit.Before(old.Submit) || (p.ID == old.ID && p.Revision <= old.Revision))
+	if p.Cluster != b.cluster || stale || (!known && (!p.Holds(now) || len(b.advice) >= maxBook)) {
+		return nil
+	}
+	b.advice[p.SchedulerID] = p
+	close(b.news)
+	b.news = make(chan struct{})
+	return nil
+}
+
+// Get returns the advice that holds on a job, and a channel that is closed when there is news of any.
+func (b *Book) Get(schedulerID string) (p public.Placement, holds bool, news <-chan struct{}) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	p = b.advice[schedulerID]
+	return p, p.Holds(time.Now()), b.news
+}
+
+// All returns the advice that holds, the newest job first.
+func (b *Book) All() []public.Placement {
+	b.mu.Lock()
+	all := slices.Collect(maps.Values(b.advice))
+	b.mu.Unlock()
+	now := time.Now()
+	all = slices.DeleteFunc(all, func(p public.Placement) bool { return !p.Holds(now) })
+	slices.SortFunc(all, func(p, q public.Placement) int {
+		if order := q.Submit.Compare(p.Submit); order != 0 {
+			return order
+		}
+		return strings.Compare(p.ID, q.ID)
+	})
+	return all
+}
+
+// Poll fills the book from the API until ctx ends, for a site with no Kafka. It reads the newest 1,000 waiting jobs.
+func (b *Book) Poll(ctx context.Context, server *client.Client, every time.Duration, check *health.Check) {
+	for wait := time.Duration(0); health.Sleep(ctx, wait); wait = every {
+		var page struct{ Items []public.Placement }
+		err := server.Get(ctx, "placements?phase=pending&limit=1000&cluster="+url.QueryEscape(b.cluster), &page)
+		if ctx.Err() == nil {
+			check.Set(err)
+		}
+		for _, p := range page.Items {
+			_ = b.Add(p) // It never fails.
+		}
+	}
+}
