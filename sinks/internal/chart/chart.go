@@ -12,16 +12,15 @@ import (
 	"gpucast/internal/units"
 )
 
-// Templates defines "forecast-chart" for a [Forecast] and "bars" for [Bars].
+// Templates defines "forecast-chart" for a [Forecast], "lines-chart" for [Lines] and "bars" for [Bars].
 //
 //go:embed chart.html
 var Templates string
 
-// The plot's edges in a drawing of 900 by 230.
-const (
-	left, right = 52.0, 890.0
-	top, bottom = 24.0, 206.0
-)
+// Style has the colours, light and dark, and the rules that the templates need.
+//
+//go:embed chart.css
+var Style string
 
 // Series is what a forecast chart shows. Its steps are of equal length.
 type Series struct {
@@ -33,20 +32,17 @@ type Series struct {
 	// Label returns the text for the axis at the start of a step, or "" for none.
 	// Step 0 is the first of Past.
 	Label func(step int) string
-}
-
-// A Mark is a line across the plot, with its label.
-type Mark struct {
-	At    float64
-	Label string
+	// Axis, Width and Tip are as in [Axes], and may be left out.
+	Axis  string
+	Width float64
+	Tip   func(step int) string
 }
 
 // Forecast is a laid-out chart of the past, then a forecast and its band.
 type Forecast struct {
-	Unit               string
+	Frame
 	Past, Median, Band string
 	Origin             float64
-	Levels, Times      []Mark
 	Capacity           *Mark
 }
 
@@ -63,13 +59,9 @@ func NewForecast(s Series) Forecast {
 	if showCapacity {
 		highest = max(highest, *s.Capacity)
 	}
-	interval := roundInterval(highest / 4)
-	levels := max(1, math.Ceil(highest/interval))
-	steps := len(s.Past) + len(s.P50)
-	x := func(step int) float64 { return round(left + (right-left)*float64(step)/float64(steps)) }
-	y := func(value float64) float64 { return round(bottom - (bottom-top)*value/(levels*interval)) }
-
-	c := Forecast{Unit: s.Unit, Origin: x(len(s.Past))}
+	c := Forecast{Frame: newFrame(Axes{Unit: s.Unit, Axis: s.Axis, Width: s.Width, Label: s.Label, Tip: s.Tip}, len(s.Past)+len(s.P50), 0, highest)}
+	x, y := c.x, c.y
+	c.Origin = x(len(s.Past))
 	var past, median, band strings.Builder
 	for i, value := range s.Past {
 		if value != nil {
@@ -85,17 +77,6 @@ func NewForecast(s Series) Forecast {
 		flat(&band, false, 0, x(len(s.Past)+i), y(low))
 	}
 	c.Past, c.Median, c.Band = past.String(), median.String(), band.String()+"Z"
-
-	for level := 0.0; level <= levels; level++ {
-		c.Levels = append(c.Levels, Mark{y(level * interval), units.Number(level * interval)})
-	}
-	const minLabelGap = 62
-	for step := range steps {
-		crowded := len(c.Times) > 0 && x(step)-c.Times[len(c.Times)-1].At < minLabelGap
-		if label := s.Label(step); label != "" && !crowded && x(step) < right-minLabelGap/3 {
-			c.Times = append(c.Times, Mark{x(step), label})
-		}
-	}
 	if showCapacity {
 		c.Capacity = &Mark{y(*s.Capacity), "capacity " + units.Number(*s.Capacity)}
 	}
@@ -109,20 +90,6 @@ func flat(path *strings.Builder, newPiece bool, fromX, toX, y float64) {
 	} else {
 		fmt.Fprintf(path, "V%vH%v", y, toX)
 	}
-}
-
-// roundInterval returns the first of 1, 2, 5, 10, ... times a power of ten that reaches least.
-func roundInterval(least float64) float64 {
-	if least < 0.001 {
-		return 1
-	}
-	power := math.Pow(10, math.Floor(math.Log10(least)))
-	for _, multiple := range []float64{1, 2, 5} {
-		if multiple*power >= least {
-			return multiple * power
-		}
-	}
-	return 10 * power
 }
 
 // Bars is a laid-out row of small columns, for a table cell.

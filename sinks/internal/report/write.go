@@ -23,7 +23,7 @@ var (
 // WriteHTML writes the page. It loads nothing and runs nothing.
 func (r *Report) WriteHTML(w io.Writer) error {
 	t, err := template.New("report").Funcs(template.FuncMap{
-		"style":   func() template.CSS { return template.CSS(style) },
+		"style":   func() template.CSS { return template.CSS(chart.Style + style) },
 		"bytes":   units.Bytes,
 		"number":  units.Number,
 		"whole":   func(n int) string { return units.Number(float64(n)) },
