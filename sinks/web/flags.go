@@ -77,7 +77,7 @@ func (f *Flags) Load() (s Settings, err error) {
 	s.rules.AdminToken, tokenErr = readToken(tokenFlag, f.tokenFile)
 	s.rules.AdviceToken, adviceErr = readToken(adviceTokenFlag, f.adviceTokenFile)
 	s.rules.Proxies, proxiesErr = readNetworks(f.proxies)
-	s.tls, err = readCertificate(f.certFile, f.keyFile)
+	s.tls, err = f.loadTLS()
 	return s, cmp.Or(tokenErr, adviceErr, proxiesErr, err, s.check(f.listen))
 }
 
@@ -130,24 +130,19 @@ func readNetworks(texts []string) ([]netip.Prefix, error) {
 	return networks, nil
 }
 
-// readCertificate reads the files for each connection, so that a renewed certificate needs no restart.
-func readCertificate(certFile, keyFile string) (*tls.Config, error) {
-	if certFile+keyFile == "" {
+// loadTLS returns nil if the server is to speak plain HTTP.
+func (f *Flags) loadTLS() (*tls.Config, error) {
+	if f.certFile+f.keyFile == "" {
 		return nil, nil
 	}
-	if certFile == "" || keyFile == "" {
+	if f.certFile == "" || f.keyFile == "" {
 		return nil, errors.New("--web-tls-cert and --web-tls-key go together")
 	}
-	first, err := tls.LoadX509KeyPair(certFile, keyFile)
+	secure, err := config.ServerTLS(f.certFile, f.keyFile)
 	if err != nil {
 		return nil, fmt.Errorf("--web-tls-cert and --web-tls-key: %w", err)
 	}
-	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		if latest, err := tls.LoadX509KeyPair(certFile, keyFile); err == nil {
-			return &latest, nil
-		}
-		return &first, nil // One file has been replaced, and the other not yet.
-	}}, nil
+	return secure, nil
 }
 
 // Listen opens the address. If the default is taken it opens any free port, so that a second process needs no flags.
