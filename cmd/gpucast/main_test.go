@@ -74,9 +74,10 @@ func TestServeGivesOnlyTheResultsAndStopsCleanly(t *testing.T) {
 		url = regexp.MustCompile(`http://\S+`).FindString(lines.Text())
 	}
 	for _, c := range []struct{ path, host, want string }{
-		{"", "", "<h1>"},
+		{"", "", "Whole cluster"},
+		{"report.html", "", "<h1>"},
 		{"sizings.csv", "localhost:1", "job_id,resource"},
-		{"private.txt", "", "404"},
+		{"private.txt", "", "no such page"},
 		{"", "example.org", "open this page as localhost"},
 	} {
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url+c.path, nil)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"net"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -15,16 +14,17 @@ import (
 	"gpucast/agents/files"
 	"gpucast/internal/config"
 	"gpucast/internal/results"
+	"gpucast/schemas"
 	sink "gpucast/sinks/files"
-	"gpucast/sinks/web"
 )
 
 // reportFlags are the flags of the commands that write a report.
 type reportFlags struct {
-	out, since, listen string
-	serve              bool
-	models             modelFlags
-	encoder            encoder.Flags
+	out, since string
+	web        webFlags
+	serve      bool
+	models     modelFlags
+	encoder    encoder.Flags
 }
 
 func (f *reportFlags) register(command *cobra.Command) {
@@ -33,11 +33,10 @@ func (f *reportFlags) register(command *cobra.Command) {
 	f.encoder.Register(flags)
 	flags.StringVar(&f.out, "out", "gpucast-out", "`DIR` to write the report and the CSV files to")
 	flags.StringVar(&f.since, "since", "", "report from this `TIME` on, or on the input's last 4w, 10d or 36h; the models still learn from all of it")
-	flags.BoolVar(&f.serve, "serve", false, "then serve the report until interrupted")
-	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "loopback `ADDRESS` for --serve")
+	flags.BoolVar(&f.serve, "serve", false, "then serve the dashboard and the API until interrupted")
+	f.web.register(command)
 	cobra.CheckErr(command.MarkFlagDirname("out"))
 	complete(command, "since", "1w", "4w", "12w")
-	complete(command, "listen")
 }
 
 var lookBack = regexp.MustCompile(`^(\d{1,4})([wdh])$`)
@@ -59,6 +58,8 @@ type reportJob struct {
 	options files.Options
 	untilMs int64
 	about   string
+	// midstream has the dashboard stop at the last forecast, while jobs are still running.
+	midstream bool
 }
 
 // report runs an input through every stage, writes the files, prints a summary, and serves if asked to.
@@ -74,12 +75,13 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 		return err
 	}
 	models.Demand.Zone = job.options.Zone
-	var listener net.Listener
+	var site *replaySite
 	if flags.serve {
-		if listener, err = web.Listen(s.ctx, flags.listen); err != nil {
-			return fmt.Errorf("--listen: %w", err)
+		if site, err = flags.web.openReplay(s.ctx, flags.out, job.about); err != nil {
+			return err
 		}
-		defer listener.Close() //nolint:errcheck // Serving closes it too.
+		defer site.listener.Close() //nolint:errcheck // Serving closes it too.
+		models.Finished = site.answerWith
 	}
 	in, err := job.load()
 	if err != nil {
@@ -94,7 +96,12 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 		return fmt.Errorf("--since %s is after the end of the input", flags.since)
 	}
 	set := results.Set{ScoreFromMs: options.SinceMs}
-	if err := s.replay(models, replay, set.Add); err != nil {
+	if err := s.replay(models, replay, func(r *schemas.Record) error {
+		if site != nil && (!job.midstream || r.TimeMs <= options.UntilMs || site.publish != nil) {
+			site.Add(r)
+		}
+		return set.Add(r)
+	}); err != nil {
 		return err
 	}
 	options.Notes = append(options.Notes, s.encoderNotes...)
@@ -108,10 +115,10 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 	}
 	ctx, stop := s.untilStopped()
 	defer stop()
-	if err := s.print(fmt.Sprintf("Serving it at http://%s/ until interrupted.\n", listener.Addr())); err != nil {
+	if err := s.print(fmt.Sprintf("Serving the dashboard at %s until interrupted.\n", site.url)); err != nil {
 		return err
 	}
-	return web.ServeFiles(ctx, listener, flags.out, names)
+	return site.Serve(ctx, site.listener)
 }
 
 func reportOptions(in *files.Input, replay *files.Replay, job reportJob) sink.Options {

@@ -2,11 +2,16 @@ package main
 
 import (
 	"context"
+	"errors"
 	"net"
+	"path/filepath"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"gpucast/agents/files"
+	"gpucast/schemas"
+	sink "gpucast/sinks/files"
 	"gpucast/sinks/web"
 )
 
@@ -27,3 +32,38 @@ func (f *webFlags) open(ctx context.Context) (web.Config, net.Listener, error) {
 	listener, err := f.flags.Listen(ctx)
 	return web.Config{Settings: settings, ReadScript: files.ParseScript, Version: version()}, listener, err
 }
+
+// A replaySite serves the results of files, and answers from the state that they left.
+type replaySite struct {
+	*web.Server
+	listener net.Listener
+	url      string
+
+	mu sync.Mutex
+	// publish is nil until the replay has finished.
+	publish func(*schemas.Record) error
+}
+
+// openReplay starts to listen, so that a wrong address is known before a long replay. The report will be in dir.
+func (f *webFlags) openReplay(ctx context.Context, dir, about string) (*replaySite, error) {
+	c, listener, err := f.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	site := &replaySite{listener: listener, url: c.URL(listener)}
+	c.Replay, c.About = true, about
+	for _, name := range sink.Names() {
+		c.Files = append(c.Files, filepath.Join(dir, name))
+	}
+	c.Publish = func(_ context.Context, r *schemas.Record) error {
+		site.mu.Lock()
+		defer site.mu.Unlock()
+		return site.publish(r)
+	}
+	if site.Server, err = web.New(c); err != nil {
+		return nil, usageError{errors.Join(err, listener.Close())}
+	}
+	return site, nil
+}
+
+func (s *replaySite) answerWith(publish func(*schemas.Record) error) { s.publish = publish }

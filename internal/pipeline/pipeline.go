@@ -24,6 +24,9 @@ type Config struct {
 	SizingOnly bool
 	// Encode, if set, has [Run] answer the sizing operator's encode requests, straight after the record that caused them.
 	Encode func(ctx context.Context, requests []*schemas.Record) (encodings []*schemas.Record)
+	// Finished, if set, is given a way to send more records, such as questions, once [Run] has
+	// sent its own. Their results go to the same sink. It is not safe for concurrent use.
+	Finished func(publish func(*schemas.Record) error)
 }
 
 // Stages returns the stage that reduces each node's samples, and the stage that
@@ -62,21 +65,30 @@ func Run(ctx context.Context, config Config, records iter.Seq[*schemas.Record], 
 		}
 		return sink(r)
 	})
-	for r := range records {
+	publish := func(r *schemas.Record) error {
 		if err := ctx.Err(); err != nil {
-			return nil, err
+			return err
 		}
 		for queue := []*schemas.Record{r}; len(queue) > 0; queue = queue[1:] {
 			if err := host.Publish(queue[0]); err != nil {
-				return nil, err
+				return err
 			}
 			if len(requests) > 0 {
 				queue, requests = append(queue, config.Encode(ctx, requests)...), nil
 			}
 		}
+		return nil
+	}
+	for r := range records {
+		if err := publish(r); err != nil {
+			return nil, err
+		}
 	}
 	if err := host.Commit(); err != nil {
 		return nil, err
+	}
+	if config.Finished != nil {
+		config.Finished(publish)
 	}
 	return host.Counts(), nil
 }

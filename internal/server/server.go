@@ -68,7 +68,7 @@ type Config struct {
 	Roles  []string
 	// ClickHouse may be nil, and then that role does nothing.
 	ClickHouse *clickhouse.Target
-	// Web is served at Listener, if that is not nil. Its Publish and Troubles are set here.
+	// Web is served at Listener, if that is not nil. What joins it to Kafka is set here.
 	Web      web.Config
 	Listener net.Listener
 	// Probes, if not nil, is where metrics and health are served.
@@ -112,7 +112,7 @@ func (c Config) startWeb(ctx context.Context, group *errgroup.Group, registry pr
 		return func(topics.Layout) {}, nil
 	}
 	link := live.NewLink(c.Conn, c.Board.Add("web"))
-	c.Web.Publish, c.Web.Troubles, c.Web.Log = link.Publish, c.Board.Troubles, c.Board.Log
+	c.Web.Publish, c.Web.Lags, c.Web.Troubles, c.Web.Log = link.Publish, link.Lags, c.Board.Troubles, c.Board.Log
 	site, err := web.New(c.Web)
 	if err != nil {
 		return nil, err

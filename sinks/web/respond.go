@@ -13,6 +13,7 @@ import (
 	"gpucast/internal/plain"
 	"gpucast/schemas"
 	"gpucast/sinks/web/client"
+	"gpucast/sinks/web/internal/pages"
 )
 
 // A statusError is a failure with its HTTP status.
@@ -29,20 +30,26 @@ func statusOf(err error) int {
 	if known, ok := errors.AsType[statusError](err); ok {
 		return known.status
 	}
+	if errors.As(err, new(pages.Missing)) {
+		return http.StatusNotFound
+	}
 	return http.StatusInternalServerError
 }
 
-// fail answers with an error: as JSON to the API's callers, unless they want text.
+// fail answers with an error: as a page to a browser, and as JSON to the API's callers unless they want text.
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	status := statusOf(err)
 	s.metrics.requests.WithLabelValues(strconv.Itoa(status)).Inc()
-	if !strings.HasPrefix(r.URL.Path, "/v1/") || wantsLine(r) {
+	switch isAPI := strings.HasPrefix(r.URL.Path, "/v1/"); {
+	case !isAPI && accepts(r, "text/html"):
+		pages.Fail(w, r, status, err)
+	case !isAPI || wantsLine(r):
 		http.Error(w, plain.Text(err.Error()), status)
-		return
+	default:
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(status)
+		_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()}) // The caller has gone.
 	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()}) // The caller has gone.
 }
 
 func accepts(r *http.Request, mediaType string) bool {

@@ -15,9 +15,13 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/klauspost/compress/gzhttp"
+
+	"gpucast/internal/lag"
 	"gpucast/internal/redact"
 	"gpucast/schemas"
 	"gpucast/sinks/web/internal/access"
+	"gpucast/sinks/web/internal/pages"
 	"gpucast/sinks/web/internal/store"
 )
 
@@ -36,6 +40,12 @@ type Config struct {
 	Replay bool
 	// Troubles, if set, describes the parts of the process that are not working.
 	Troubles func() []string
+	// Lags, if set, says how far the stages and sinks are behind.
+	Lags func() ([]lag.Reader, error)
+	// About is a caution or description for the top of the overview.
+	About string
+	// Files are the paths of a run's report and tables, which those who may see every job can fetch.
+	Files []string
 	// Log is for faults of connections. Nil discards them.
 	Log     *slog.Logger
 	Version string
@@ -61,6 +71,7 @@ func New(c Config) (*Server, error) {
 	}
 	s := &Server{config: c, store: store.New(c.maxJobs), names: names, limiter: access.NewLimiter(c.rate), metrics: newMetrics(), mux: http.NewServeMux()}
 	s.routeAPI()
+	s.routePages()
 	return s, nil
 }
 
@@ -78,7 +89,7 @@ func (s *Server) Add(r *schemas.Record) {
 // Serve answers on the listener until ctx ends.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{
-		Handler: s, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler: gzhttp.GzipHandler(s), ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(cmp.Or(s.config.Log, slog.New(slog.DiscardHandler)).Handler(), slog.LevelWarn),
 	}
 	if s.config.tls != nil {
@@ -116,6 +127,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Referrer-Policy", "same-origin")
 	header.Set("Cache-Control", "no-store")
+	// The page that asks for a token needs these too.
+	if pages.ServeStatic(w, r) {
+		return
+	}
 	r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
 
 	// Refused requests count too, so that a token cannot be guessed quickly.

@@ -3,9 +3,9 @@
 package live
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,16 +14,28 @@ import (
 
 	"gpucast/internal/health"
 	"gpucast/internal/kafkaconn"
+	"gpucast/internal/lag"
 	"gpucast/internal/topics"
 	"gpucast/schemas"
 	"gpucast/sinks/internal/feed"
 )
+
+// lagsLast is how long a measurement of lags is used for, and how long one may take.
+const lagsLast = 3 * time.Second
+
+var errNotConnected = errors.New("there is no connection to Kafka yet")
 
 // A Link is one server's connection. It is safe for concurrent use.
 type Link struct {
 	conn   kafkaconn.Config
 	check  *health.Check
 	sender atomic.Pointer[sender]
+	lags   struct {
+		sync.Mutex
+		readers    []lag.Reader
+		err        error
+		measuredAt time.Time
+	}
 }
 
 type sender struct {
@@ -40,7 +52,7 @@ func NewLink(conn kafkaconn.Config, check *health.Check) *Link {
 func (l *Link) Publish(ctx context.Context, r *schemas.Record) error {
 	s := l.sender.Load()
 	if s == nil {
-		return errors.New("there is no connection to Kafka yet")
+		return errNotConnected
 	}
 	data, err := schemas.Encode(r)
 	if err != nil {
@@ -67,14 +79,16 @@ func (l *Link) Run(ctx context.Context, layout topics.Layout, add func(*schemas.
 		return err
 	}
 	defer client.Close()
-	ends, unread, err := l.backlog(ctx, client, results)
-	if err != nil {
-		return nil //nolint:nilerr // It gives up only when ctx has ended.
+	unread, ends := l.backlog(ctx, client, results), map[int32]kgo.Offset{}
+	for partition, span := range unread {
+		if ends[partition] = kgo.NewOffset().At(span.Until); span.From >= span.Until {
+			delete(unread, partition)
+		}
 	}
 	repliesCtx, caughtUp := context.WithCancel(ctx)
 	defer caughtUp()
 	if len(unread) > 0 {
-		replies, err := l.conn.Franz(repliesCtx, kgo.ConsumePartitions(ends.Offsets().KOffsets()), kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd()))
+		replies, err := l.conn.Franz(repliesCtx, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{results: ends}), kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd()))
 		if err != nil {
 			return err
 		}
@@ -99,7 +113,7 @@ func (l *Link) Run(ctx context.Context, layout topics.Layout, add func(*schemas.
 			if !record.Attrs.IsControl() {
 				add(feed.Result(record))
 			}
-			if record.Offset+1 >= unread[record.Partition] {
+			if record.Offset+1 >= unread[record.Partition].Until {
 				delete(unread, record.Partition)
 			}
 		}
@@ -107,26 +121,35 @@ func (l *Link) Run(ctx context.Context, layout topics.Layout, add func(*schemas.
 	return nil
 }
 
-// backlog returns where the topic's committed records end, and the same for only the partitions that have any.
-func (l *Link) backlog(ctx context.Context, client *kgo.Client, topic string) (ends kadm.ListedOffsets, unread map[int32]int64, err error) {
-	admin := kadm.NewClient(client)
+// backlog waits until it can say where the topic's committed records lie. It returns nil if ctx ends first.
+func (l *Link) backlog(ctx context.Context, client *kgo.Client, topic string) map[int32]lag.Span {
 	for {
-		starts, startErr := admin.ListStartOffsets(ctx, topic)
-		ends, err = admin.ListCommittedOffsets(ctx, topic)
-		if err = cmp.Or(startErr, err, starts.Error(), ends.Error()); err == nil {
-			unread = map[int32]int64{}
-			ends.Each(func(end kadm.ListedOffset) {
-				if starts[topic][end.Partition].Offset < end.Offset {
-					unread[end.Partition] = end.Offset
-				}
-			})
-			return ends, unread, nil
+		spans, err := lag.SpansOf(ctx, kadm.NewClient(client), topic)
+		if err == nil {
+			return spans
 		}
 		if !health.Sleep(ctx, time.Second/4) {
-			return nil, nil, ctx.Err()
+			return nil
 		}
 		l.check.Set(l.conn.Explain(err))
 	}
+}
+
+// Lags says how far the stages and sinks are behind. It asks Kafka at most once in a few seconds.
+func (l *Link) Lags() ([]lag.Reader, error) {
+	s := l.sender.Load()
+	if s == nil {
+		return nil, errNotConnected
+	}
+	l.lags.Lock()
+	defer l.lags.Unlock()
+	if time.Since(l.lags.measuredAt) > lagsLast {
+		ctx, cancel := context.WithTimeout(s.client.Context(), lagsLast)
+		defer cancel()
+		l.lags.readers, l.lags.err = lag.Measure(ctx, l.conn, s.client)
+		l.lags.measuredAt = time.Now()
+	}
+	return l.lags.readers, l.lags.err
 }
 
 // passReplies lets questions be answered while the earlier results are still being read.

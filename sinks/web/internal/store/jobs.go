@@ -135,6 +135,9 @@ func (s *Store) Shows(attemptID, user string) bool {
 
 // ClusterOf returns the cluster of a user's latest job, or "" if the user has none here.
 func (s *Store) ClusterOf(user string) string {
+	if user == "" {
+		return ""
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.lastCluster[user]
@@ -142,7 +145,7 @@ func (s *Store) ClusterOf(user string) string {
 
 // A Filter selects jobs. An empty field selects all.
 type Filter struct {
-	Cluster, Partition, User string
+	Cluster, Partition, User, ScriptHash string
 	// JobID is the id that users see, the scheduler's own, an array's or the attempt's.
 	JobID string
 	// Phase is a phase's word. "ended" takes in "final".
@@ -159,7 +162,7 @@ func (f *Filter) selects(j *Job) bool {
 	facts := j.Facts()
 	has := func(text string) bool { return strings.Contains(strings.ToLower(text), f.Text) }
 	return (f.Cluster == "" || f.Cluster == j.Attempt.Cluster) && (f.User == "" || f.User == facts.User) &&
-		(f.Partition == "" || f.Partition == facts.HomePartition()) &&
+		(f.Partition == "" || f.Partition == facts.HomePartition()) && (f.ScriptHash == "" || f.ScriptHash == facts.ScriptHash) &&
 		(f.JobID == "" || f.JobID == facts.JobId || f.JobID == facts.RawId || f.JobID == facts.ArrayId || f.JobID == j.ID()) &&
 		(f.Phase == "" || (f.Phase == "ended" && j.Ended()) || j.Phase() == f.phase) &&
 		(f.Text == "" || has(facts.JobId) || has(facts.Name) || has(facts.User) || has(facts.Account))

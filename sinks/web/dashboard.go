@@ -1,0 +1,99 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"gpucast/internal/advice"
+	"gpucast/sinks/web/client"
+	"gpucast/sinks/web/internal/access"
+	"gpucast/sinks/web/internal/pages"
+)
+
+// redrawEvery is how long a page may go unchanged while no result comes: it shows ages and troubles too.
+const redrawEvery = 15 * time.Second
+
+func (s *Server) routePages() {
+	for pattern, build := range map[string]func(*pages.Request) (pages.Page, error){
+		"/{$}": pages.Overview, "/partition": pages.Partition, "/jobs": pages.Jobs, "/job": pages.Job, "/waste": pages.Waste,
+		"/placement": pages.Placement, "/node": pages.Node, "/advise": pages.Advise, "/health": s.healthPage,
+	} {
+		s.handle("GET "+pattern, access.Researcher, func(c call) error { return s.sendPageOf(c, build) })
+	}
+	s.handle("POST /advise", access.Researcher, s.postAdvisePage)
+	for _, path := range s.config.Files {
+		s.handle("GET /"+filepath.Base(path), access.Reader, func(c call) error {
+			http.ServeFile(c.w, c.Request, path)
+			return nil
+		})
+	}
+	s.handle("/", access.Researcher, func(call) error { return errorf(http.StatusNotFound, "there is no such page") })
+}
+
+// sendPageOf builds and sends a page, unless the browser has it as it would be.
+func (s *Server) sendPageOf(c call, build func(*pages.Request) (pages.Page, error)) error {
+	tag := fmt.Sprintf(`W/"%d-%d"`, s.store.Version(), time.Now().Truncate(redrawEvery).Unix())
+	if c.w.Header().Set("ETag", tag); c.Header.Get("If-None-Match") == tag {
+		c.w.WriteHeader(http.StatusNotModified)
+		return nil
+	}
+	r, err := pages.NewRequest(c.Request, c.View, s.store)
+	if err != nil {
+		return errorf(http.StatusBadRequest, "%w", err)
+	}
+	name := r.Query.Get("cluster")
+	cluster, found := s.store.Cluster(cmp.Or(name, s.store.ClusterOf(c.Only)))
+	if !found && name != "" {
+		return s.noSuchCluster(name)
+	}
+	r.Cluster, r.NowMs, r.Troubles = cluster, s.nowMs(cluster), s.troubles(c.View)
+	r.About, r.Version, r.Replay = s.config.About, s.config.Version, s.config.Replay
+	for _, path := range s.config.Files {
+		r.Files = append(r.Files, filepath.Base(path))
+	}
+	page, err := build(r)
+	if err != nil {
+		return err
+	}
+	body, err := page.Render()
+	if err != nil {
+		return err
+	}
+	return c.send("text/html; charset=utf-8", body)
+}
+
+func (s *Server) healthPage(r *pages.Request) (pages.Page, error) {
+	return pages.Health(r, s.config.Lags), nil
+}
+
+// postAdvisePage shows a failure beside the form, so that the script is not lost.
+func (s *Server) postAdvisePage(c call) error {
+	body, err := readBody(c.Request)
+	if err != nil {
+		return err
+	}
+	form, err := url.ParseQuery(string(body))
+	if err != nil {
+		return errorf(http.StatusBadRequest, "the form: %w", err)
+	}
+	return s.sendPageOf(c, func(r *pages.Request) (pages.Page, error) {
+		// A browser sends line ends as CRLF, whatever was pasted.
+		asked := pages.Asked{User: strings.TrimSpace(form.Get("user")), Script: strings.ReplaceAll(form.Get("script"), "\r\n", "\n"), Options: form.Get("options")}
+		q := client.Question{Cluster: r.Query.Get("cluster"), User: asked.User, Script: asked.Script}
+		if strings.TrimSpace(asked.Options) != "" {
+			q.Options = []string{asked.Options}
+		}
+		if job, reply, err := s.advise(c, q); err != nil {
+			asked.Failure = err.Error()
+		} else {
+			asked.Advice = new(advice.For(job, reply.GetReply().Sizing, advice.Sbatch))
+			asked.Stranger = job.User != "" && !s.hasJobs(c.Published(job.User, s.hasJobs))
+		}
+		return pages.Advised(r, asked), nil
+	})
+}

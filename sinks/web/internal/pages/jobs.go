@@ -1,0 +1,164 @@
+package pages
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	"gpucast/internal/advice"
+	"gpucast/schemas"
+	"gpucast/sinks/web/internal/store"
+)
+
+const jobsPerPage = 50
+
+// A jobRow is one attempt, with what was asked, predicted and used.
+type jobRow struct {
+	*schemas.Job
+	// Who is the user as the reader may know them.
+	ID, Who, Status string
+	Failed          bool
+	Advice          advice.Advice
+	Mem, VRAM       gauge
+	Placement       *schemas.Placement
+	RanS            *int64
+	Warnings        []*schemas.Warning
+}
+
+// A gauge is one resource's figures, each of which may be nil.
+type gauge struct {
+	Limit, Estimate, Bound, Used *int64
+	Route                        string
+}
+
+// Known reports whether there is anything to draw.
+func (g gauge) Known() bool { return cmp.Or(g.Limit, g.Estimate, g.Used) != nil }
+
+// Over reports whether the job used more than its bound.
+func (g gauge) Over() bool { return numberOf(g.Used) > numberOf(g.Bound) }
+
+// Width returns a figure as a percentage of the largest.
+func (g gauge) Width(value *int64) float64 {
+	largest := schemas.Higher(schemas.Higher(g.Limit, g.Bound), schemas.Higher(g.Used, new(int64(1))))
+	return math.Round(100 * float64(*value) / float64(*largest))
+}
+
+func gaugeOf(limit *int64, predicted *advice.Memory, peak *schemas.Peak) gauge {
+	g := gauge{Limit: limit}
+	if predicted != nil {
+		g.Limit, g.Estimate, g.Bound, g.Route = cmp.Or(limit, predicted.RequestBytes), &predicted.EstimateBytes, &predicted.BoundBytes, predicted.Route
+	}
+	if peak != nil {
+		g.Used = &peak.Bytes
+	}
+	return g
+}
+
+func (r *Request) rowOf(j *store.Job) jobRow {
+	facts := j.Facts()
+	row := jobRow{Job: facts, ID: j.ID(), Who: r.NameOf(facts.User), Status: j.Phase().Word(), Placement: j.Placement.GetPlacement()}
+	row.Advice = advice.For(facts, j.Sizing.GetSizing(), advice.Sbatch)
+	row.Mem, row.VRAM = gaugeOf(facts.MemRequestBytes, row.Advice.Mem, facts.PeakMem), gaugeOf(facts.GpuCapacityBytes, row.Advice.VRAM, facts.PeakVram)
+	if j.Ended() {
+		row.Status, row.Failed = strings.ToLower(cmp.Or(facts.State, "ended")), !facts.Succeeded()
+	}
+	seenMs := r.NowMs
+	if r.lostSightOf(j) {
+		row.Status, seenMs = "last seen "+row.Status, j.Attempt.GetAttempt().GetKnownUntilMs()
+	}
+	if facts.StartMs != nil {
+		row.RanS = new(max(0, cmp.Or(facts.GetEndMs(), seenMs)-*facts.StartMs) / schemas.SecondMs)
+	}
+	return row
+}
+
+// lostSightOf reports whether an attempt has no end, and nothing has watched it for an hour: one that was running when its history was exported.
+func (r *Request) lostSightOf(j *store.Job) bool {
+	untilMs := j.Attempt.GetAttempt().KnownUntilMs
+	return untilMs != nil && *untilMs < r.NowMs-schemas.HourMs
+}
+
+func (r *Request) hasJobs(user string) bool { return r.Store.ClusterOf(user) != "" }
+
+func (r *Request) partitions() []string {
+	var names []string
+	for _, s := range r.Store.Series(r.Cluster.Name) {
+		if s.Partition != "" {
+			names = append(names, s.Partition)
+		}
+	}
+	if chosen := r.Query.Get("partition"); chosen != "" && !slices.Contains(names, chosen) {
+		names = append(names, chosen)
+	}
+	return slices.Compact(names)
+}
+
+// Jobs lists the jobs that a search finds, newest first.
+func Jobs(r *Request) (Page, error) {
+	var v struct {
+		Rows       []jobRow
+		Next       string
+		Partitions []string
+		Filtered   bool
+	}
+	text, user := strings.TrimSpace(r.Query.Get("q")), strings.TrimSpace(r.Query.Get("user"))
+	// A search for a login name means that user, whom results know by pseudonym.
+	if published := r.Published(text, r.hasJobs); user == "" && r.SeesAll() && published != text && r.hasJobs(published) {
+		text, user = "", text
+	}
+	filter := store.Filter{
+		Cluster: r.Cluster.Name, Partition: r.Query.Get("partition"), User: r.Published(user, r.hasJobs), ScriptHash: r.Query.Get("script"),
+		Phase: r.Query.Get("phase"), Text: text, After: store.ParseCursor(r.Query.Get("after")),
+	}
+	v.Partitions, v.Filtered = r.partitions(), text+user+filter.Partition+filter.Phase+filter.ScriptHash != ""
+	var last store.Cursor
+	for j := range r.Store.Jobs(filter) {
+		if len(v.Rows) == jobsPerPage {
+			v.Next = last.String()
+			break
+		}
+		v.Rows, last = append(v.Rows, r.rowOf(j)), j.Cursor()
+	}
+	return r.page("jobs", "jobs", "Jobs", v), nil
+}
+
+// Job tells one job's story, its latest attempt first.
+func Job(r *Request) (Page, error) {
+	const mostAttempts = 20
+	var rows []jobRow
+	for _, story := range slices.Backward(r.Store.Stories(store.Filter{Cluster: r.Cluster.Name, User: r.Only, JobID: r.Query.Get("id")}, mostAttempts)) {
+		row := r.rowOf(story.Job)
+		for _, warning := range story.Warnings {
+			row.Warnings = append(row.Warnings, warning.GetWarning())
+		}
+		rows = append(rows, row)
+	}
+	if len(rows) == 0 {
+		return Page{}, Missing("that job is not among the latest that you may see; older ones are in ClickHouse, if the site has one")
+	}
+	return r.page("job", "jobs", "Job "+rows[0].JobId, rows), nil
+}
+
+// Asked is the form of the Advise page, and what came of it.
+type Asked struct {
+	User, Script, Options string
+	Failure               string
+	Advice                *advice.Advice
+	// Stranger says that the user has no recent job.
+	Stranger bool
+}
+
+// Mem returns the RAM figures.
+func (a Asked) Mem() any { return gaugeOf(nil, a.Advice.Mem, nil) }
+
+// VRAM returns the VRAM figures.
+func (a Asked) VRAM() any { return gaugeOf(nil, a.Advice.VRAM, nil) }
+
+// Advise shows the form for a script.
+func Advise(r *Request) (Page, error) {
+	return Advised(r, Asked{User: cmp.Or(r.Query.Get("user"), r.Name)}), nil
+}
+
+// Advised shows the form with its answer.
+func Advised(r *Request, asked Asked) Page { return r.page("advise", "advise", "Advise", asked) }

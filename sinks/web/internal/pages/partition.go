@@ -1,0 +1,199 @@
+package pages
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"gpucast/internal/units"
+	"gpucast/schemas"
+	"gpucast/sinks/internal/chart"
+	"gpucast/sinks/web/internal/store"
+)
+
+type partition struct {
+	*Outlook
+	// Others are the partition's series, this one among them.
+	Others     []*Outlook
+	Days, Lead int
+	Soon       *chart.Forecast
+	Steps      []step
+	Reasons    []reason
+	Parts      *chart.Lines
+	Shapes     []shape
+	Spectrum   *chart.Lines
+	Cycles     []cycle
+	Scores     []score
+	Errors     *chart.Lines
+}
+
+type step struct {
+	StartMs               int64
+	P10, P50, P90, Chance float64
+}
+
+// A reason is one component at the forecast's peak. Left and Width place its bar, in percent.
+type reason struct {
+	Name                string
+	Amount, Left, Width float64
+}
+
+type shape struct {
+	*schemas.Primitive
+	Path   string
+	Amount float64
+}
+
+type cycle struct {
+	Length           string
+	Amplitude, Share float64
+}
+
+// A score is the mean absolute error of the forecasts made so many hours ahead, beside two rules' on the same hours.
+type score struct {
+	Lead, Hours                           int
+	Model, LastValue, Yesterday, Coverage float64
+}
+
+// Partition shows one series: its forecast, the reasons, the model's shapes and cycles, and its accuracy.
+func Partition(r *Request) (Page, error) {
+	v := partition{Days: r.choice("days", 7, 2, 14, 28), Lead: r.choice("lead", store.Leads[1], store.Leads[0], store.Leads[2])}
+	for _, s := range r.Store.Series(r.Cluster.Name) {
+		if s.Partition != r.Query.Get("partition") {
+			continue
+		}
+		o := r.outlookOf(s)
+		if v.Others = append(v.Others, o); v.Outlook == nil && cmp.Or(r.Query.Get("metric"), s.Metric.Word()) == s.Metric.Word() {
+			v.Outlook = o
+		}
+	}
+	if v.Outlook == nil {
+		return Page{}, Missing("this cluster has no such partition or series; a series begins when its first hour closes")
+	}
+	if short := v.Current(); short != nil {
+		v.Soon = v.chartOf(short, nil, wide, true)
+	}
+	if f := v.Hourly.GetForecast(); f != nil {
+		for i := range f.P50 {
+			v.Steps = append(v.Steps, step{v.Hourly.TimeMs + int64(i)*f.StepMs, v.scale * f.P10[i], v.scale * f.P50[i], v.scale * f.P90[i], math.NaN()})
+			if i < len(f.OverCapacityChance) {
+				v.Steps[i].Chance = f.OverCapacityChance[i]
+			}
+		}
+		v.explain(f)
+		v.describeModel(f)
+		v.score()
+	}
+	return r.page("partition", "overview", v.Name, v), nil
+}
+
+// explain gives each component at the peak, and draws those that change most.
+func (v *partition) explain(f *schemas.Forecast) {
+	const mostLines = 5
+	peak, lowest, highest := int(max(0, v.PeakMs-v.Hourly.TimeMs)/f.StepMs), 0.0, 0.0
+	var lines []chart.Line
+	for _, c := range f.Components {
+		if len(c.Values) != len(f.P50) {
+			continue
+		}
+		name, amount := cmp.Or(c.Description, c.Name), v.scale*c.Values[peak]
+		v.Reasons, lowest, highest = append(v.Reasons, reason{Name: name, Amount: amount}), min(lowest, amount), max(highest, amount)
+		if slices.Max(c.Values) > slices.Min(c.Values) {
+			lines = append(lines, chart.Line{Name: name, Values: v.scaled(c.Values)})
+		}
+	}
+	slices.SortStableFunc(v.Reasons, func(a, b reason) int { return cmp.Compare(math.Abs(b.Amount), math.Abs(a.Amount)) })
+	for i, r := range v.Reasons {
+		if span := highest - lowest; span > 0 {
+			v.Reasons[i].Left, v.Reasons[i].Width = math.Round(100*(min(0, r.Amount)-lowest)/span), math.Floor(100*math.Abs(r.Amount)/span)
+		}
+	}
+	swing := func(l chart.Line) float64 { return slices.Max(l.Values) - slices.Min(l.Values) }
+	if slices.SortStableFunc(lines, func(a, b chart.Line) int { return cmp.Compare(swing(b), swing(a)) }); len(lines) > 0 {
+		axes := chart.Axes{Unit: v.Unit, Axis: v.r.zoneAxis(), Width: half, Label: v.r.timeAxis(v.Hourly.TimeMs, f.StepMs, len(f.P50), half)}
+		v.Parts = new(chart.NewLines(axes, firstOf(lines, mostLines).Rows...))
+	}
+}
+
+func (v *partition) describeModel(f *schemas.Forecast) {
+	for _, p := range f.Primitives {
+		v.Shapes = append(v.Shapes, shape{p, chart.Shape(p.Shape), v.scale * p.Activation})
+	}
+	slices.SortStableFunc(v.Shapes, func(a, b shape) int {
+		return cmp.Or(cmp.Compare(math.Abs(b.Amount), math.Abs(a.Amount)), cmp.Compare(b.Usage, a.Usage))
+	})
+	cycleOf := func(p *schemas.Period) cycle {
+		return cycle{units.Duration(int64(float64(p.Hours) * float64(schemas.HourMs))), v.scale * float64(p.Amplitude), float64(p.Share)}
+	}
+	for _, p := range f.DominantPeriods {
+		v.Cycles = append(v.Cycles, cycleOf(p))
+	}
+	var amplitudes []float64
+	for _, p := range f.Spectrum {
+		amplitudes = append(amplitudes, cycleOf(p).Amplitude)
+	}
+	if len(amplitudes) > 0 {
+		// The strongest cycle has a label, and so do the steps at even distances from it.
+		strongest, every := slices.Index(amplitudes, slices.Max(amplitudes)), len(amplitudes)/7+1
+		v.Spectrum = new(chart.NewLines(chart.Axes{
+			Unit: "amplitude, " + v.Unit, Axis: "length of the cycle", Width: half,
+			Label: func(i int) string {
+				if (i-strongest)%every != 0 {
+					return ""
+				}
+				return cycleOf(f.Spectrum[i]).Length
+			},
+			Tip: func(i int) string {
+				return fmt.Sprintf("%s: ±%s %s", cycleOf(f.Spectrum[i]).Length, units.Number(amplitudes[i]), v.Unit)
+			},
+		}, chart.Line{Values: amplitudes, Filled: true}))
+	}
+}
+
+// score scores the kept hours as a whole at each lead, and a day at a time at the chosen one.
+func (v *partition) score() {
+	hours := v.r.Store.Hours(v.SeriesKey, v.Hourly.TimeMs, store.KeptHours)
+	for i := range store.Leads {
+		if s := v.scoreOf(hours, 0, i); s.Hours > 0 {
+			v.Scores = append(v.Scores, s)
+		}
+	}
+	days := (len(hours) + 23) / 24
+	model, lastValue, scored := make([]float64, days), make([]float64, days), false
+	for day := range days {
+		until := len(hours) - 24*(days-1-day)
+		s := v.scoreOf(hours[:until], max(0, until-24), slices.Index(store.Leads[:], v.Lead))
+		model[day], lastValue[day], scored = s.Model, s.LastValue, scored || s.Hours > 0
+	}
+	if scored {
+		day := func(i int) string { return v.r.local(v.Hourly.TimeMs - int64(days-i)*schemas.DayMs).Format("2 Jan") }
+		v.Errors = new(chart.NewLines(chart.Axes{
+			Unit: "mean error, " + v.Unit, Axis: "days, " + v.r.Zone.String(), Width: half, Label: day,
+			Tip: func(i int) string {
+				return fmt.Sprintf("24 hours from %s: %s; last value %s", day(i), units.Number(model[i]), units.Number(lastValue[i]))
+			},
+		}, chart.Line{Name: "gpucast", Values: model}, chart.Line{Name: "last value", Values: lastValue}))
+	}
+}
+
+// scoreOf scores the hours from one on, where the forecast and both rules have an answer. With none, its errors are NaN.
+func (v *partition) scoreOf(hours []store.Hour, from, leadIndex int) score {
+	s := score{Lead: store.Leads[leadIndex]}
+	for i := max(from, 24, s.Lead); i < len(hours); i++ {
+		actual, band, last, yesterday := hours[i].Value, hours[i].Ahead[leadIndex], hours[i-s.Lead].Value, hours[i-24].Value
+		if actual == nil || !band.Made || last == nil || yesterday == nil {
+			continue
+		}
+		s.Hours++
+		s.Model += math.Abs(float64(band.P50) - *actual)
+		s.LastValue += math.Abs(*last - *actual)
+		s.Yesterday += math.Abs(*yesterday - *actual)
+		if float32(*actual) >= band.P10 && float32(*actual) <= band.P90 {
+			s.Coverage++
+		}
+	}
+	n := float64(s.Hours)
+	s.Model, s.LastValue, s.Yesterday, s.Coverage = v.scale*s.Model/n, v.scale*s.LastValue/n, v.scale*s.Yesterday/n, s.Coverage/n
+	return s
+}

@@ -1,0 +1,179 @@
+package pages
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"gpucast/internal/lag"
+	"gpucast/internal/units"
+	"gpucast/schemas"
+	"gpucast/sinks/web/internal/store"
+)
+
+const (
+	// nodesPerPage is how many nodes are drawn GPU by GPU. It is also a row of the map of all of them.
+	nodesPerPage = 200
+	mostQueued   = 50
+	mostListed   = 30
+)
+
+// A fleetMap draws each node as one cell, with a path for each shade. Its rows are the pages.
+type fleetMap struct {
+	Width, Rows int
+	Paths       map[string]string
+}
+
+// shadeOf sums up a node: its worst trouble, or else how many of its GPUs are taken.
+func shadeOf(n store.Node) string {
+	counts := map[string]int{}
+	for _, g := range n.Gpus {
+		counts[n.StateOf(g)]++
+	}
+	switch {
+	case n.Unavailable:
+		return store.Unavailable
+	case n.Silent, counts[store.Faulty] > 0:
+		return store.Faulty
+	case counts[store.Idle] > 0:
+		return store.Idle
+	case counts[store.Free] == len(n.Gpus):
+		return store.Free
+	case counts[store.Free] > 0:
+		return "part"
+	default:
+		return store.Held
+	}
+}
+
+func mapOf(nodes []store.Node) *fleetMap {
+	paths := map[string][]byte{}
+	for i, n := range nodes {
+		shade := shadeOf(n)
+		paths[shade] = fmt.Appendf(paths[shade], "M%d %dh.8", i%nodesPerPage, i/nodesPerPage)
+	}
+	m := &fleetMap{Width: nodesPerPage, Rows: (len(nodes) + nodesPerPage - 1) / nodesPerPage, Paths: map[string]string{}}
+	for shade, path := range paths {
+		m.Paths[shade] = string(path)
+	}
+	return m
+}
+
+// byNumber orders names as people do, with gpu9 before gpu10.
+func byNumber(a, b string) int {
+	stem := func(name string) string { return strings.TrimRightFunc(name, unicode.IsDigit) }
+	return cmp.Or(strings.Compare(stem(a), stem(b)), cmp.Compare(len(a), len(b)), strings.Compare(a, b))
+}
+
+// Placement shows the nodes and their GPUs, the queue and the warnings.
+func Placement(r *Request) (Page, error) {
+	var v struct {
+		Partitions, States []string
+		Census             store.Census
+		Map                *fleetMap
+		Nodes              []store.Node
+		// Page counts from 0. Before and After are the pages beside it, or "".
+		Page, From, To int
+		Before, After  string
+		Queue          Part[jobRow]
+		Warnings       Part[*schemas.Warning]
+	}
+	partition, name, state := r.Query.Get("partition"), strings.ToLower(strings.TrimSpace(r.Query.Get("q"))), r.Query.Get("state")
+	nodes := slices.DeleteFunc(r.Store.Nodes(r.Cluster.Name), func(n store.Node) bool {
+		return !n.Serves(partition) || !strings.Contains(strings.ToLower(n.Id), name) ||
+			(state != "" && !slices.ContainsFunc(n.Gpus, func(g *schemas.GpuState) bool { return n.StateOf(g) == state }))
+	})
+	slices.SortFunc(nodes, func(a, b store.Node) int { return byNumber(a.Id, b.Id) })
+	v.Partitions, v.States, v.Census = r.partitions(), store.States(), store.CensusOf(nodes)
+	if len(nodes) > nodesPerPage {
+		v.Map = mapOf(nodes)
+		page, _ := strconv.Atoi(r.Query.Get("page")) // What is no number is the first.
+		if v.Page = max(0, min(page, v.Map.Rows-1)); v.Page > 0 {
+			v.Before = strconv.Itoa(v.Page - 1)
+		}
+		if v.Page < v.Map.Rows-1 {
+			v.After = strconv.Itoa(v.Page + 1)
+		}
+	}
+	v.Nodes = firstOf(nodes[v.Page*nodesPerPage:], nodesPerPage).Rows
+	v.From, v.To = v.Page*nodesPerPage+1, v.Page*nodesPerPage+len(v.Nodes)
+
+	pending := slices.DeleteFunc(slices.Collect(r.Store.Jobs(store.Filter{Cluster: r.Cluster.Name, Partition: partition, User: r.Only, Phase: "pending"})), r.lostSightOf)
+	slices.SortFunc(pending, soonerFirst)
+	queue := firstOf(pending, mostQueued)
+	v.Queue.More = queue.More
+	for _, j := range queue.Rows {
+		v.Queue.Rows = append(v.Queue.Rows, r.rowOf(j))
+	}
+	v.Warnings = firstOf(r.openWarnings(), mostListed)
+	return r.page("placement", "placement", "Placement", v), nil
+}
+
+func soonerFirst(a, b *store.Job) int {
+	startMs := func(j *store.Job) int64 {
+		if p := j.Placement.GetPlacement(); p.GetVerdict() != schemas.Verdict_VERDICT_PLACED {
+			return cmp.Or(p.GetExpectedStartMs(), schemas.MaxTimeMs)
+		}
+		return 0
+	}
+	rank := func(j *store.Job) int32 { return cmp.Or(j.Placement.GetPlacement().GetQueueRank(), 1<<30) }
+	return cmp.Or(cmp.Compare(startMs(a), startMs(b)), cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Facts().ArrivalMs(), b.Facts().ArrivalMs()), strings.Compare(a.ID(), b.ID()))
+}
+
+// Where says in a few words where a job is advised to start, or is expected to.
+func (j jobRow) Where() string {
+	const mostNodes = 3
+	slots := j.Placement.GetSlots()
+	if len(slots) == 0 && len(j.Placement.GetCandidates()) > 0 {
+		slots = []*schemas.Slot{{Node: j.Placement.Candidates[0].Node, Gpus: j.Placement.Candidates[0].Gpus}}
+	}
+	var texts []string
+	for _, slot := range firstOf(slots, mostNodes).Rows {
+		texts = append(texts, slot.Node+strings.TrimSuffix(strings.ReplaceAll(fmt.Sprint(slot.Gpus), " ", ","), "[]"))
+	}
+	if len(slots) > mostNodes {
+		texts = append(texts, "and "+units.Count(len(slots)-mostNodes, "more node"))
+	}
+	return cmp.Or(strings.Join(texts, " "), unknown)
+}
+
+// Shows reports whether the reader may see an attempt.
+func (r *Request) Shows(attemptID string) bool { return r.Store.Shows(attemptID, r.Only) }
+
+// Node shows one node's GPUs and who holds them.
+func Node(r *Request) (Page, error) {
+	nodes := r.Store.Nodes(r.Cluster.Name)
+	i := slices.IndexFunc(nodes, func(n store.Node) bool { return n.Id == r.Query.Get("name") })
+	if i < 0 {
+		return Page{}, Missing("this cluster has no such node")
+	}
+	return r.page("node", "placement", nodes[i].Id, struct {
+		store.Node
+		Warnings Part[*schemas.Warning]
+	}{nodes[i], firstOf(slices.DeleteFunc(r.openWarnings(), func(w *schemas.Warning) bool { return w.Node != nodes[i].Id }), mostListed)}), nil
+}
+
+// Health shows what is behind, silent or rejected. lags is nil where the stages run in this process.
+func Health(r *Request, lags func() ([]lag.Reader, error)) Page {
+	var v struct {
+		Lags               []lag.Reader
+		LagError           error
+		Nodes, SilentCount int
+		Silent             Part[store.Node]
+		Rejected           Part[store.Rejection]
+		Counts             store.Counts
+	}
+	if lags != nil {
+		v.Lags, v.LagError = lags()
+	}
+	nodes := r.Store.Nodes(r.Cluster.Name)
+	v.Nodes, v.Counts = len(nodes), r.Store.Counts()
+	v.Silent = firstOf(slices.DeleteFunc(nodes, func(n store.Node) bool { return !n.Silent }), nodesPerPage)
+	if v.SilentCount = len(v.Silent.Rows) + v.Silent.More; r.SeesAll() {
+		v.Rejected = firstOf(r.Store.Rejections(), mostListed)
+	}
+	return r.page("health", "health", "Health", v)
+}
