@@ -185,6 +185,11 @@ func (t *Tracker) revise(c *state.Collected, job *schemas.Job, nowMs int64) {
 	if old.ArrayTasks != nil && job.ArrayTasks == nil {
 		job.ArrayTasks = new(int32(1)) // An array's last task takes over the id of its range.
 	}
+	if job.StartMs != nil && old.StartMs == nil {
+		// Leaving the queue is no change to the request.
+		old = proto.CloneOf(old)
+		old.StartMs, old.Held = job.StartMs, job.Held
+	}
 	switch {
 	case job.EndMs == nil && !proto.Equal(request(job), request(old)):
 		t.emit(c, atMs, request(job), false)
