@@ -1,11 +1,8 @@
-# Needs only Go. The pinned tools and services are put into .tools on first use.
-BUF_VERSION := v1.75.0
-GOLANGCI_LINT_VERSION := v2.15.0
+# build, demo and test need only Go. The pinned tools and services are put into .tools on first use.
+BUF := .tools/linters/bin/buf
+GOLANGCI_LINT := .tools/linters/bin/golangci-lint
 
-BUF := .tools/buf-$(BUF_VERSION)/buf
-GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
-
-.PHONY: build demo test test-integration test-faults stack stack-down bench bench-stack lint vet generate check-generated
+.PHONY: linters build demo test test-integration test-faults stack stack-down bench bench-stack lint vet generate check-generated
 
 # With the immediate binding that hardened toolchains default to, the agent would not start without NVIDIA's driver.
 build:
@@ -45,25 +42,22 @@ stack-down:
 bench:
 	go test -run '^$$' -bench . ./tests
 
-lint: $(GOLANGCI_LINT) $(BUF)
+lint: linters
 	$(GOLANGCI_LINT) run
 	$(BUF) lint
 
 vet:
 	go vet -tags integration ./...
 
-generate: $(BUF)
+generate: linters
 	$(BUF) generate
 
-check-generated: $(BUF)
+check-generated: linters
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && $(BUF) generate --output "$$fresh" && \
 	for file in $$({ find schemas -name '*.pb.go'; cd "$$fresh" && find schemas -type f; } | sort -u); do \
 		cmp -s "$$file" "$$fresh/$$file" || { echo "$$file is out of date: run make generate"; exit 1; }; \
 	done
 	go mod tidy -diff
 
-$(BUF):
-	GOBIN="$(CURDIR)/$(@D)" go install github.com/bufbuild/buf/cmd/buf@$(BUF_VERSION)
-
-$(GOLANGCI_LINT):
-	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+linters:
+	@bash -c 'source deploy/stack/conda.sh && conda_env "$(CURDIR)/.tools/linters" buf=1.66.0 golangci-lint=2.12.2'

@@ -70,6 +70,7 @@ install_kubernetes() { conda_env "$kubernetes" kubernetes-server=1.34.3 etcd kub
 if [ "${BASH_SOURCE[0]}" = "$0" ]; then
   need gcc gcc libc6-dev
   need kcat kcat
+  need systemd-analyze systemd
   need "${CHROMIUM:-chromium}" chromium fonts-dejavu-core
   install_services
   install_kubernetes
