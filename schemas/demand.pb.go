@@ -692,7 +692,8 @@ func (x *Period) GetShare() float32 {
 }
 
 // Accuracy is a model's running mean absolute error beside two simple rules', on
-// the same steps. Hourly forecasts are scored 1 to 24 hours ahead. Old errors fade.
+// the same steps: the first 24 of an hourly forecast, or the first 12 of 5 minutes.
+// Old errors fade.
 type Accuracy struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Mae          float64                `protobuf:"fixed64,1,opt,name=mae,proto3" json:"mae,omitempty"`

@@ -64,19 +64,20 @@ func TestTheViews(t *testing.T) {
 		"SELECT gpu_uuid, time, used_bytes, busy, job_ids FROM samples ORDER BY 1":                  "g0 2026-03-02 00:00:00.001 0 0.5 ['9']\ng1 2026-03-02 00:00:00.001 \\N \\N []",
 		"SELECT toHour(time), value, capacity FROM demand WHERE partition = 'p' ORDER BY 1":         "0 2 3\n1 1 3\n2 2 3\n3 0 3\n4 3 3",
 		"SELECT job_id, verdict, slot_nodes, slot_gpus, need_cpus, expires - time FROM placements":  `3 placed ['a'] [[0,1,2]] \N 600`,
-		"SELECT count(), uniqExact(id), min(length(p50)) FROM forecasts":                            "10 10 48",
+		"SELECT count(), uniqExact(id), min(length(p50)) FROM forecasts WHERE step_ms = 3600000":    "10 10 48",
+		"SELECT count() > 0, min(length(p99)) FROM forecasts WHERE step_ms = 300000":                "1 36",
 		"SELECT mem_estimate_bytes, mem_route, vram_estimate_bytes FROM sizings WHERE job_id = '2'": `100 name \N`,
-		// The first forecast knows one hour, of 2 GPUs.
-		"SELECT step, toHour(time), p50, actual, error, in_band FROM forecast_vs_actual WHERE partition = 'p' AND toHour(origin) = 1 ORDER BY 1": `
-			1 1 2 1 1 1
-			2 2 2 2 0 1
-			3 3 2 0 2 0
-			4 4 2 3 -1 1`,
+		`SELECT step, toHour(time), actual, error = p50 - actual, in_band = (p10 <= actual AND actual <= p90), capacity
+			FROM forecast_vs_actual WHERE partition = 'p' AND toHour(origin) = 1 ORDER BY 1`: `
+			1 1 1 1 1 3
+			2 2 2 1 1 3
+			3 3 0 1 1 3
+			4 4 3 1 1 3`,
 		"SELECT job_id, resource, estimate_bytes, bound_bytes, peak_bytes, error_bytes, within_bound FROM sizing_vs_actual ORDER BY 1": `
 			1 mem 1000 1000 100 900 1
 			2 mem 100 150 200 -100 0`,
 		`SELECT count(), max(abs(total - p50)) < 1e-9 FROM forecast_steps
-			JOIN (SELECT id, step, sum(value) AS total FROM forecast_components GROUP BY id, step) AS c USING (id, step)`: "480 1",
+			JOIN (SELECT id, step, sum(value) AS total FROM forecast_components GROUP BY id, step) AS c USING (id, step) WHERE step_ms = 3600000`: "480 1",
 	} {
 		d.expectSQL(query, strings.ReplaceAll(want, "\t", ""))
 	}

@@ -44,6 +44,12 @@ func expectEveryKind(t *testing.T, results []*schemas.Record) {
 	}
 }
 
+// asRun has stages give what [pipeline.Run] does.
+func asRun() (config pipeline.Config) {
+	config.Demand.HourlyOnly = true
+	return config
+}
+
 func TestTwoRunsGiveIdenticalBytes(t *testing.T) {
 	first := run(t, randomCluster(1, 500))
 	expectEveryKind(t, first)
@@ -56,7 +62,7 @@ func TestTwoRunsGiveIdenticalBytes(t *testing.T) {
 }
 
 func TestASnapshotAndRestoreAfterEveryRecordChangesNothing(t *testing.T) {
-	stages := pipeline.Stages(pipeline.Config{})
+	stages := pipeline.Stages(asRun())
 	var results [2][]*schemas.Record
 	var states [2]map[string][]streams.Change
 	for i, restoring := range []bool{false, true} {
@@ -94,7 +100,7 @@ func TestAbortedBatchesLeaveNoTrace(t *testing.T) {
 	in.Samples = nil
 	records := slices.Collect(in.Replay(0).Records())
 	random := rand.New(rand.NewPCG(4, 4))
-	task := streams.NewTask(pipeline.Stages(pipeline.Config{})[1])
+	task := streams.NewTask(pipeline.Stages(asRun())[1])
 	var committed []*schemas.Record
 	for len(records) > 0 {
 		n := 1 + random.IntN(min(30, len(records)))

@@ -243,7 +243,12 @@ func (tr *trial) verify() {
 	}
 	results := committedResults(tr.Broker)
 	clean, gpuSamples := tr.cleanRun()
-	got, want := outcome(results), outcome(clean)
+	all := outcome(results)
+	got, want := maps.Clone(all), outcome(clean)
+	// A 5-minute forecast is left out when the nodes' windows come too late for it.
+	for _, facts := range []map[string]string{got, want} {
+		maps.DeleteFunc(facts, func(key, _ string) bool { return strings.HasSuffix(key, "/5m") })
+	}
 	for _, key := range slices.Sorted(maps.Keys(want)) {
 		if got[key] != want[key] {
 			t.Fatalf("%s is %q, and in a clean run %q", key, got[key], want[key])
@@ -253,7 +258,7 @@ func (tr *trial) verify() {
 		t.Errorf("%d results and %d rejections, and in a clean run %d and %d", len(got), rejected, len(want), tr.junk)
 	}
 	for _, view := range []string{"jobs", "demand", "sizings", "placements", "forecasts"} {
-		if ids := idsOf(want, view); len(ids) == 0 {
+		if ids := idsOf(all, view); len(ids) == 0 {
 			t.Errorf("there are no %s to compare", view)
 		} else {
 			tr.expectSQL("SELECT id FROM "+view+" ORDER BY id", strings.Join(ids, "\n"))
@@ -265,8 +270,8 @@ func (tr *trial) verify() {
 	}
 	tr.expectSQL("SELECT (SELECT sum(peak_mem_bytes) FROM jobs), (SELECT count() FROM samples), (SELECT count() FROM rejected)", peakBytes, gpuSamples, tr.junk)
 	for _, topic := range []string{topics.Forecasts, topics.Placements} {
-		if ids := distinctIDs(values(tr.Read(topic))); !slices.Equal(ids, idsOf(want, topic)) {
-			t.Errorf("%s has %d ids, and a clean run %d", topic, len(ids), len(idsOf(want, topic)))
+		if ids := distinctIDs(values(tr.Read(topic))); !slices.Equal(ids, idsOf(all, topic)) {
+			t.Errorf("%s has %d ids, and the results %d", topic, len(ids), len(idsOf(all, topic)))
 		}
 	}
 	t.Logf("checked %d results, %d distinct ids and %d GPU samples; %d transactions had been aborted",

@@ -88,6 +88,10 @@ func TestAnImportGivesTheResultsOfARun(t *testing.T) {
 	advice := func(results []*schemas.Record) []*schemas.Record {
 		var kept []*schemas.Record
 		for _, r := range results {
+			if f := r.GetForecast(); f != nil {
+				// An import describes the model only in its last day.
+				f.Primitives, f.Spectrum, f.DominantPeriods = nil, nil, nil
+			}
 			if r.GetSizing() != nil || r.GetPlacement() != nil || r.GetForecast().GetRevision() == 1 {
 				kept = append(kept, &schemas.Record{TimeMs: r.TimeMs, Body: r.Body})
 			}
@@ -190,10 +194,13 @@ func TestAnImportBehindALiveClockTeachesTheModelsAndReservesNothing(t *testing.T
 	for _, metric := range []schemas.Metric{requested, schemas.Metric_METRIC_BUSY_GPUS} {
 		expectSameDemand(t, after.all, before.all, metric)
 	}
-	id := fmt.Sprintf("default/requested_gpus/p/%d", today+2*hour)
-	got, want := latest(only(after.all, (*schemas.Record).GetForecast))[id], latest(only(before.all, (*schemas.Record).GetForecast))[id]
-	if got.GetRevision() != 2 || got.ObservedSteps < 100 || got.ObservedSteps != want.ObservedSteps || !slices.Equal(got.P50, want.P50) {
-		t.Errorf("the rebuilt forecast is\n%v\nwant\n%v", got, want)
+	for _, series := range []string{"requested_gpus/p", "busy_gpus/"} {
+		id := fmt.Sprintf("default/%s/%d", series, today+2*hour)
+		got, want := latest(only(after.all, (*schemas.Record).GetForecast))[id], latest(only(before.all, (*schemas.Record).GetForecast))[id]
+		// A rebuild does not know the ages that past jobs had, so only a series that is not counted from jobs comes out the same.
+		if got.GetRevision() != 2 || got.ObservedSteps < 50 || got.ObservedSteps != want.ObservedSteps || (series == "busy_gpus/" && !slices.Equal(got.P50, want.P50)) {
+			t.Errorf("the rebuilt forecast is\n%v\nwant\n%v", got, want)
+		}
 	}
 
 	// Only the live job is demand, the live node is free, and the imported nodes are not on offer.

@@ -14,9 +14,10 @@ import (
 func newBacktestDemand() *cobra.Command {
 	var settings backtest.DemandOptions
 	var start string
+	var without []string
 	command := &cobra.Command{
 		Use:   "demand FILE",
-		Short: "Score rolling forecasts against last value and yesterday",
+		Short: "Score rolling forecasts against last value, yesterday and ridge",
 		Long: `Forecast each series of a series file, or each partition of some jobs, from every origin on.
 An origin is the number of hourly rows seen, and step 1 is the next row.`,
 		Example: `  gpucast backtest demand series.csv --horizon 24 --from 504 --out forecasts.csv
@@ -27,6 +28,8 @@ An origin is the number of hourly rows seen, and step 1 is the next row.`,
 	flags.IntVar(&settings.Horizon, "horizon", 24, fmt.Sprintf("`HOURS` ahead, up to %d", demand.MaxHorizon))
 	flags.IntVar(&settings.From, "from", 24, "first `ORIGIN`")
 	flags.StringVar(&start, "start", "", "`TIME` of row 0 for jobs (default: the hour of the first submission)")
+	flags.StringSliceVar(&without, "without", nil, "`PARTS` of the model to leave out, to see what they add: dictionary, spectrum or jobs")
+	complete(command, "without", "dictionary", "spectrum", "jobs")
 	return asBacktest(command, arguments, func(s *session, paths []string, options files.Options) (_ *backtest.Result, err error) {
 		if settings.StartMs, err = timeFlag("start", start, options); err != nil {
 			return nil, err
@@ -39,6 +42,10 @@ An origin is the number of hourly rows seen, and step 1 is the next row.`,
 		case settings.StartMs%schemas.HourMs != 0:
 			return nil, usagef("--start must be on the hour in UTC")
 		}
+		if settings.Without, err = modelParts(without); err != nil {
+			return nil, err
+		}
+		settings.Zone = options.Zone
 		in, err := s.read(paths, options)
 		if err != nil {
 			return nil, err
@@ -47,9 +54,46 @@ An origin is the number of hourly rows seen, and step 1 is the next row.`,
 	})
 }
 
+func modelParts(names []string) (parts demand.Parts, err error) {
+	for _, name := range names {
+		switch name {
+		case "dictionary":
+			parts.Dictionary = true
+		case "spectrum":
+			parts.Spectrum = true
+		case "jobs":
+			parts.Jobs = true
+		default:
+			return parts, usagef("--without takes dictionary, spectrum or jobs, not %q", name)
+		}
+	}
+	return parts, nil
+}
+
 // demandFlags are the demand operator's settings.
-type demandFlags struct{}
+type demandFlags struct {
+	hours    int
+	timezone string
+}
 
-func (f *demandFlags) register(*cobra.Command) {}
+func (f *demandFlags) register(command *cobra.Command) {
+	flags := command.Flags()
+	flags.IntVar(&f.hours, "forecast-hours", demand.DefaultHorizon, fmt.Sprintf("`HOURS` that a forecast covers, from %d to %d", leastForecastHours, demand.MaxHorizon))
+	complete(command, "forecast-hours", "24", "48", "72", "168")
+	// The commands that replay files take the zone from their input.
+	if flags.Lookup("brokers") != nil {
+		flags.StringVar(&f.timezone, "timezone", "", "`ZONE` of the site, whose days and weeks the forecasts follow, such as Europe/Paris (default UTC)")
+		complete(command, "timezone", "UTC", "Local")
+	}
+}
 
-func (f *demandFlags) load() (demand.Config, error) { return demand.Config{}, nil }
+// leastForecastHours is what the running accuracy and the report's scores cover.
+const leastForecastHours = 24
+
+func (f *demandFlags) load() (demand.Config, error) {
+	if f.hours < leastForecastHours || f.hours > demand.MaxHorizon {
+		return demand.Config{}, usagef("--forecast-hours must be from %d to %d", leastForecastHours, demand.MaxHorizon)
+	}
+	zone, err := zoneFlag(f.timezone)
+	return demand.Config{Horizon: f.hours, Zone: zone}, err
+}

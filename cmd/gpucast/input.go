@@ -24,7 +24,7 @@ type inputFlags struct {
 
 func (f *inputFlags) register(command *cobra.Command) {
 	flags := command.Flags()
-	flags.StringVar(&f.timezone, "timezone", "", "`ZONE` of times that name none, such as Europe/Paris or Local (default UTC)")
+	flags.StringVar(&f.timezone, "timezone", "", "`ZONE` of the site, and of times that name none, such as Europe/Paris or Local (default UTC)")
 	flags.StringVar(&f.dateOrder, "date-order", "", "`ORDER` of dates like 01/02/2026: dmy or mdy (default: as the file shows)")
 	flags.BoolVar(&f.strict, "strict", false, "fail at a bad or doubtful row instead of going on")
 	complete(command, "date-order", "dmy", "mdy")
@@ -41,13 +41,21 @@ func (f *inputFlags) options() (files.Options, error) {
 	if !slices.Contains([]string{"", "dmy", "mdy"}, f.dateOrder) {
 		return options, usagef("--date-order must be dmy or mdy, not %q", f.dateOrder)
 	}
-	if f.timezone != "" {
-		var err error
-		if options.Zone, err = time.LoadLocation(f.timezone); err != nil {
-			return options, usagef("--timezone: %q is not a time zone; give a name like Europe/Paris", f.timezone)
-		}
+	var err error
+	options.Zone, err = zoneFlag(f.timezone)
+	return options, err
+}
+
+// zoneFlag reads --timezone, or returns nil if it was not given.
+func zoneFlag(name string) (*time.Location, error) {
+	if name == "" {
+		return nil, nil
 	}
-	return options, nil
+	zone, err := time.LoadLocation(name)
+	if err != nil {
+		return nil, usagef("--timezone: %q is not a time zone; give a name like Europe/Paris", name)
+	}
+	return zone, nil
 }
 
 // timeFlag reads a flag's time, or returns 0 if it was not given.

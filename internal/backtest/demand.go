@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"time"
 
 	"gpucast/agents/files"
 	"gpucast/internal/csvout"
@@ -23,6 +24,9 @@ type DemandOptions struct {
 	Horizon, From int
 	// StartMs is the time of row 0 for jobs; 0 is the hour of the first submission.
 	StartMs int64
+	// Zone and Without are as in [demand.Config].
+	Zone    *time.Location
+	Without demand.Parts
 }
 
 // A track is one series' values and forecasts, each by the time at which its hour ended.
@@ -55,15 +59,15 @@ func Demand(in *files.Input, options DemandOptions, run Runner) (*Result, error)
 		}
 		return tracks[series.Partition]
 	}
-	config := pipeline.Config{Demand: demand.Config{Horizon: max(options.Horizon, demand.DefaultHorizon)}}
+	config := pipeline.Config{Demand: demand.Config{Horizon: max(options.Horizon, demand.DefaultHorizon), Zone: options.Zone, Without: options.Without}}
 	err = run(config, in.Replay(rowsMs[len(rowsMs)-1]+schemas.HourMs), func(r *schemas.Record) error {
 		if window := r.GetDemandWindow(); window != nil {
 			if t := trackOf(window.Series); t != nil {
 				t.values[r.TimeMs] = window.Value
 			}
-		} else if forecast := r.GetForecast(); forecast != nil {
+		} else if forecast := r.GetForecast(); forecast.GetStepMs() == schemas.HourMs {
 			if t := trackOf(forecast.Series); t != nil {
-				t.forecasts[r.TimeMs] = forecast
+				t.forecasts[r.TimeMs] = &schemas.Forecast{P10: forecast.P10, P50: forecast.P50, P90: forecast.P90}
 			}
 		}
 		return nil
@@ -138,27 +142,31 @@ func (t *track) byOrigin(rowsMs []int64, options DemandOptions) []*schemas.Forec
 func demandResult(tracks map[string]*track, rowsMs []int64, options DemandOptions, unit string, fromJobs bool) *Result {
 	names := slices.Sorted(maps.Keys(tracks))
 	forecasts := map[string][]*schemas.Forecast{}
-	var scores []score.DemandScore
+	var scores, ridgeScores []score.DemandScore
 	for _, name := range names {
 		t := tracks[name]
 		forecasts[name] = t.byOrigin(rowsMs, options)
 		firstMs := slices.Min(slices.Collect(maps.Keys(t.values)))
-		scorer := score.NewDemand(options.Horizon)
+		scorer, ridgeScorer, ridge := score.NewDemand(options.Horizon), score.NewDemand(options.Horizon), score.NewRidge(options.Horizon)
 		for row, ms := range rowsMs {
 			if row >= options.From {
 				scorer.Forecast(forecasts[name][row-options.From])
+				rival := ridge.Forecast()
+				ridgeScorer.Forecast(&schemas.Forecast{P10: rival, P50: rival, P90: rival})
 			}
 			value := t.values[ms+schemas.HourMs]
 			if fromJobs && ms+schemas.HourMs < firstMs {
 				value = new(0.0) // The partition had no jobs yet.
 			}
 			scorer.Observe(value)
+			ridgeScorer.Observe(value)
+			ridge.Observe(value)
 		}
-		scores = append(scores, scorer.Score())
+		scores, ridgeScores = append(scores, scorer.Score()), append(ridgeScores, ridgeScorer.Score())
 	}
 	return &Result{
 		Summary: fmt.Sprintf("%d series of %s, origins %d to %d, %d h ahead. Errors are in %s, averaged over series.\n\n%s",
-			len(names), units.Count(len(rowsMs), "row"), options.From, len(rowsMs), options.Horizon, unit, demandTable(score.MeanDemand(scores))),
+			len(names), units.Count(len(rowsMs), "row"), options.From, len(rowsMs), options.Horizon, unit, demandTable(score.MeanDemand(scores), score.MeanDemand(ridgeScores).Model)),
 		WriteCSV: func(w io.Writer) error {
 			out := csvout.New(w, "series", "origin", "step", "forecast", "p10", "p90")
 			for _, name := range names {
@@ -173,7 +181,7 @@ func demandResult(tracks map[string]*track, rowsMs []int64, options DemandOption
 	}
 }
 
-func demandTable(s score.DemandScore) string {
+func demandTable(s score.DemandScore, ridge score.Errors) string {
 	if s.Points == 0 {
 		return "Nothing could be scored: an origin needs 24 rows before it and a whole horizon after it.\n"
 	}
@@ -181,5 +189,5 @@ func demandTable(s score.DemandScore) string {
 		return []string{method, units.Number(e.MAE), units.Number(e.RMSE), units.Number(e.BurstMAE), coverage}
 	}
 	return table([]string{"method", "MAE", "RMSE", "burst MAE", "p10 to p90 coverage"},
-		row("gpucast", s.Model, units.Percent(s.Coverage)), row("last value", s.LastValue, "–"), row("yesterday", s.Yesterday, "–"))
+		row("gpucast", s.Model, units.Percent(s.Coverage)), row("last value", s.LastValue, "–"), row("yesterday", s.Yesterday, "–"), row("ridge", ridge, "–"))
 }

@@ -55,8 +55,10 @@ func clusterKey(r *schemas.Record) (string, bool) {
 
 // Run passes records through every stage in this process, and the results to
 // sink. It returns the totals of what was dropped or evicted, by reason.
+// It is for replays of the past, so it makes no 5-minute forecasts.
 func Run(ctx context.Context, config Config, records iter.Seq[*schemas.Record], sink func(*schemas.Record) error) (map[string]int64, error) {
 	config.Sizing.Encoder = config.Encode != nil
+	config.Demand.HourlyOnly = true
 	var requests []*schemas.Record
 	host := local.New(Stages(config), func(r *schemas.Record) error {
 		if config.Encode != nil && r.GetEncodeRequest() != nil {

@@ -40,6 +40,9 @@ func (s *Set) addWindow(r *schemas.Record, window *schemas.DemandWindow) {
 }
 
 func (s *Set) addForecast(r *schemas.Record, forecast *schemas.Forecast) {
+	if forecast.StepMs != schemas.HourMs {
+		return
+	}
 	if series := s.seriesOf(r, forecast.Series); series.Values[len(series.Values)-1] != nil {
 		series.Forecast, series.OriginMs = forecast, r.TimeMs
 		if r.TimeMs >= s.ScoreFromMs {
@@ -106,7 +109,8 @@ func (s *Set) superseded(series *Series) bool {
 // WriteForecasts writes each series' latest forecast. hourZeroMs has, for the
 // clusters whose input counts hours, the time of hour 0; their times are written as hour numbers.
 func (s *Set) WriteForecasts(w io.Writer, hourZeroMs map[string]int64) error {
-	out := csvout.New(w, "series", "origin", "step", "forecast", "p10", "p90", "time", "metric", "capacity", "cluster")
+	out := csvout.New(w, "series", "origin", "step", "forecast", "p10", "p90", "time", "metric", "capacity", "cluster",
+		"p99", "burst_chance", "over_capacity_chance")
 	for _, series := range s.Series() {
 		at := func(ms int64) any {
 			if zeroMs := hourZeroMs[series.Cluster]; zeroMs != 0 {
@@ -119,8 +123,12 @@ func (s *Set) WriteForecasts(w io.Writer, hourZeroMs map[string]int64) error {
 			name = WholeCluster
 		}
 		for i := range f.P50 {
+			var overCapacity *float64
+			if f.Capacity != nil {
+				overCapacity = &f.OverCapacityChance[i]
+			}
 			out.Row(name, at(series.OriginMs), i+1, f.P50[i], f.P10[i], f.P90[i], at(series.OriginMs+int64(i)*f.StepMs),
-				series.Metric.Word(), series.Capacity, series.Cluster)
+				series.Metric.Word(), series.Capacity, series.Cluster, f.P99[i], f.BurstChance[i], overCapacity)
 		}
 	}
 	return out.Close()

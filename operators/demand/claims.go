@@ -16,14 +16,19 @@ const (
 
 // addAttempt replaces an attempt's claim with the one that its latest revision
 // implies. An attempt counts from when it could first have run until its end.
-func (o *operator) addAttempt(timeMs int64, a *schemas.Attempt) {
+func (o *operator) addAttempt(timeMs int64, a *schemas.Attempt, sized *schemas.Sizing) {
 	if a.PreviousPhase >= schemas.Phase_PHASE_ENDED {
 		return
 	}
 	defer o.applyShifts()
 	old, claim := o.claims.Get(a.Id), claimOf(a.Job)
 	if claim != nil {
-		claim.UntilMs = a.GetKnownUntilMs()
+		claim.UntilMs, claim.LengthClass = a.GetKnownUntilMs(), old.GetLengthClass()
+		if sized.GetId() == a.Id {
+			claim.LengthClass = lengthClass(a.Job, sized.RunTime)
+		} else if old == nil {
+			claim.LengthClass = lengthClass(a.Job, nil)
+		}
 	}
 	ended := a.Phase >= schemas.Phase_PHASE_ENDED
 	if a.Job.ArrayId != "" {
@@ -47,6 +52,7 @@ func (o *operator) addAttempt(timeMs int64, a *schemas.Attempt) {
 	o.count(claim, claim.FromMs, claim.Tasks)
 	if ended {
 		o.count(claim, max(claim.FromMs, a.Job.GetEndMs()), -claim.Tasks)
+		o.noteEnd(a.Job, old, claim)
 		return
 	}
 	o.claims.Put(a.Id, claim)
@@ -68,6 +74,7 @@ func claimOf(job *schemas.Job) *state.DemandClaim {
 	claim := &state.DemandClaim{
 		Partition: job.HomePartition(), FromMs: fromMs, Tasks: cmp.Or(job.GetArrayTasks(), 1),
 		GpuMilli: int64(math.Round(1000 * job.GPUAmount())), CpuMilli: int64(math.Round(1000 * job.GetCpus())),
+		StartMs: job.GetStartMs(), LimitMs: job.GetTimeLimitS() * schemas.SecondMs,
 	}
 	if job.StartMs != nil {
 		claim.Tasks = 1
@@ -154,6 +161,9 @@ func (o *operator) applyShifts() {
 			o.edit(partition, metric, func(key string, s *state.DemandSeries) {
 				s.FromJobs = true
 				o.changeLevel(key, s, shift.atMs, milli*shift.tasks)
+				if shift.tasks != 0 {
+					o.changeStep(key, shift.atMs, milli*shift.tasks)
+				}
 			})
 		}
 	}

@@ -1,5 +1,5 @@
 // Package demand measures each partition's demand, and the whole cluster's, in
-// hourly windows, and forecasts it after every hour.
+// hourly windows, and forecasts it after every hour, and every 5 minutes while it is live.
 package demand
 
 import (
@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"gpucast/operators/demand/internal/ridge"
+	"gpucast/operators/demand/internal/prism"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
 	"gpucast/streams"
@@ -16,7 +16,7 @@ import (
 // The hours ahead that a forecast covers, by default and at most.
 const (
 	DefaultHorizon = 48
-	MaxHorizon     = ridge.MaxHorizon
+	MaxHorizon     = prism.MaxHorizon
 )
 
 const (
@@ -32,46 +32,67 @@ type Config struct {
 	Horizon int
 	// Zone is the site's, for its days and weeks. Nil is UTC.
 	Zone *time.Location
+	// HourlyOnly leaves out the 5-minute forecasts, which a replay of the past has no use for.
+	HourlyOnly bool
+	// Without leaves parts out of the model, to measure what they add.
+	Without Parts
 }
+
+// Parts names some of the model's parts.
+type Parts struct{ Dictionary, Spectrum, Jobs bool }
 
 // New returns the operator. It must follow the jobs operator.
 func New(config Config) streams.Spec {
 	return streams.Spec{Name: "demand", Build: func(env *streams.Env) streams.Operator {
 		return &operator{
-			env:      env,
-			horizon:  min(cmp.Or(config.Horizon, DefaultHorizon), MaxHorizon),
-			clock:    streams.OpenTable[*state.DemandClock](env, "clock", 1),
-			observed: streams.OpenTable[*state.DemandSpans](env, "observed", 1),
-			rebuild:  streams.OpenTable[*state.DemandRebuild](env, "rebuild", 1),
-			series:   streams.OpenTable[*state.DemandSeries](env, "series", 1),
-			models:   streams.OpenTable[*state.RidgeModel](env, "models", 1),
-			weeks:    streams.OpenTable[*state.DemandWeek](env, "weeks", 1),
-			claims:   streams.OpenTable[*state.DemandClaim](env, "claims", 1),
-			arrays:   streams.OpenTable[*state.DemandArray](env, "arrays", 1),
-			nodes:    streams.OpenTable[*schemas.Node](env, "nodes", 1),
-			windows:  streams.OpenTable[*state.Instant](env, "windows", 1),
+			env:    env,
+			config: config,
+			hourly: prism.Hourly{
+				Horizon: min(cmp.Or(config.Horizon, DefaultHorizon), MaxHorizon), Zone: cmp.Or(config.Zone, time.UTC),
+				NoDictionary: config.Without.Dictionary, NoSpectrum: config.Without.Spectrum,
+			},
+			clock:       streams.OpenTable[*state.DemandClock](env, "clock", 1),
+			observed:    streams.OpenTable[*state.DemandSpans](env, "observed", 1),
+			rebuild:     streams.OpenTable[*state.DemandRebuild](env, "rebuild", 1),
+			series:      streams.OpenTable[*state.DemandSeries](env, "series", 1),
+			models:      streams.OpenTable[*state.PrismModel](env, "models", 2),
+			steps:       streams.OpenTable[*state.DemandSteps](env, "steps", 1),
+			shortModels: streams.OpenTable[*state.PrismShortModel](env, "short_models", 1),
+			hazards:     streams.OpenTable[*state.DemandHazard](env, "hazards", 1),
+			weeks:       streams.OpenTable[*state.DemandWeek](env, "weeks", 1),
+			claims:      streams.OpenTable[*state.DemandClaim](env, "claims", 1),
+			arrays:      streams.OpenTable[*state.DemandArray](env, "arrays", 1),
+			nodes:       streams.OpenTable[*schemas.Node](env, "nodes", 1),
+			windows:     streams.OpenTable[*state.Instant](env, "windows", 1),
 		}
 	}}
 }
 
 type operator struct {
-	env     *streams.Env
-	horizon int
+	env    *streams.Env
+	config Config
+	hourly prism.Hourly
 	// These have at most one row, under "".
 	clock    *streams.Table[*state.DemandClock]
 	observed *streams.Table[*state.DemandSpans]
 	rebuild  *streams.Table[*state.DemandRebuild]
-	// series changes with every job, and models, which is large, once an hour. They share keys.
-	series *streams.Table[*state.DemandSeries]
-	models *streams.Table[*state.RidgeModel]
-	weeks  *streams.Table[*state.DemandWeek]
-	claims *streams.Table[*state.DemandClaim]
-	arrays *streams.Table[*state.DemandArray]
+	// These four share keys. series and steps change with every job, models, which is large, once an hour,
+	// and shortModels every 5 minutes.
+	series      *streams.Table[*state.DemandSeries]
+	steps       *streams.Table[*state.DemandSteps]
+	models      *streams.Table[*state.PrismModel]
+	shortModels *streams.Table[*state.PrismShortModel]
+	hazards     *streams.Table[*state.DemandHazard]
+	weeks       *streams.Table[*state.DemandWeek]
+	claims      *streams.Table[*state.DemandClaim]
+	arrays      *streams.Table[*state.DemandArray]
 	// nodes is the inventory, and windows has the start of each node's latest window.
 	nodes   *streams.Table[*schemas.Node]
 	windows *streams.Table[*state.Instant]
 	// shifts is what the attempt in hand changes. It is empty between records.
 	shifts []shift
+	// sized is the sizing that came just before the attempt in hand. It is nil between records.
+	sized *schemas.Sizing
 }
 
 func (o *operator) Step(r *schemas.Record) {
@@ -81,9 +102,14 @@ func (o *operator) Step(r *schemas.Record) {
 	if o.noteCoverage() {
 		o.env.SetTimer(hourTimer, o.hourStartMs()+schemas.HourMs)
 	}
+	o.startSteps()
+	sized := o.sized
+	o.sized = nil
 	switch body := r.Body.(type) {
+	case *schemas.Record_Sizing:
+		o.sized = body.Sizing
 	case *schemas.Record_Attempt:
-		o.addAttempt(r.TimeMs, body.Attempt)
+		o.addAttempt(r.TimeMs, body.Attempt, sized)
 	case *schemas.Record_Node:
 		o.addNode(body.Node)
 	case *schemas.Record_NodeWindow:
@@ -99,8 +125,12 @@ func (o *operator) Step(r *schemas.Record) {
 	}
 }
 
-// Wake closes the open hour. Hours that were not observed are closed together, when one that is begins.
-func (o *operator) Wake(_ string, atMs int64) {
+// Wake closes the open step or hour. Hours that were not observed are closed together, when one that is begins.
+func (o *operator) Wake(timer string, atMs int64) {
+	if timer == stepTimer {
+		o.closeStep()
+		return
+	}
 	clock := o.clock.Get("")
 	if o.env.Input().History != nil && !clock.Unwatched {
 		clock.Unwatched = true
@@ -120,6 +150,10 @@ func (o *operator) closeHours(clock *state.DemandClock, endMs int64, observed bo
 	if observed {
 		o.observe(clock.HourStartMs, endMs)
 	}
+	var jobs outlooks
+	if observed {
+		jobs = o.outlooks(endMs, schemas.HourMs, o.hourly.Horizon, true)
+	}
 	capacities := o.capacities()
 	for key, s := range o.series.Scan("") {
 		if beginsLater(s, endMs) {
@@ -127,10 +161,7 @@ func (o *operator) closeHours(clock *state.DemandClock, endMs int64, observed bo
 			o.series.Put(key, s)
 			continue
 		}
-		window := &schemas.DemandWindow{Id: o.windowID(key, endMs), Revision: 1, Series: s.Series}
-		if capacity, known := capacities[key]; known {
-			window.Capacity = &capacity
-		}
+		window := &schemas.DemandWindow{Id: o.windowID(key, endMs), Revision: 1, Series: s.Series, Capacity: capacities[key]}
 		o.keepChanges(key, s, endMs)
 		if reading, counted := closeSeries(s, endMs); observed {
 			window.Value = cmp.Or(reading, counted)
@@ -138,10 +169,16 @@ func (o *operator) closeHours(clock *state.DemandClock, endMs int64, observed bo
 		}
 		o.series.Put(key, s)
 		o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: endMs, Body: &schemas.Record_DemandWindow{DemandWindow: window}})
-		if model, band := o.learn(o.models.Get(key), window.Value, endMs-clock.HourStartMs); model != nil {
-			o.adopt(key, model, band, window, endMs)
+		in := inputOf(window, endMs)
+		in.Jobs = jobs.forSeries(key, s)
+		if history := o.env.Input().History; history != nil {
+			in.Brief = endMs < history.UntilMs-schemas.DayMs
+		}
+		if model, forecast := o.hourly.Step(o.models.Get(key), in); model != nil {
+			o.adopt(key, model, forecast, window, endMs)
 		}
 	}
+	clock.CountedMs = endMs
 	o.openHour(clock, endMs)
 }
 
@@ -151,31 +188,20 @@ func (o *operator) openHour(clock *state.DemandClock, startMs int64) {
 	o.env.SetTimer(hourTimer, startMs+schemas.HourMs)
 }
 
-// learn takes a model past an hour's value, or past a period with none. There is no model before the first value.
-func (o *operator) learn(model *state.RidgeModel, value *float64, lengthMs int64) (*state.RidgeModel, ridge.Band) {
-	switch {
-	case value != nil:
-		if model == nil {
-			model = ridge.New(o.horizon)
-		}
-		return model, ridge.Observe(model, *value)
-	case model != nil:
-		return model, ridge.Skip(model, lengthMs/schemas.HourMs)
-	default:
-		return nil, ridge.Band{}
-	}
+// inputOf returns what a window that ends at endMs tells a model.
+func inputOf(window *schemas.DemandWindow, endMs int64) prism.Input {
+	return prism.Input{EndMs: endMs, Value: window.Value, Capacity: window.Capacity, Bounded: isUse(window.Series.Metric)}
+}
+
+// isUse reports whether a metric measures what is used, and not what is asked for.
+func isUse(metric schemas.Metric) bool {
+	return metric == schemas.Metric_METRIC_BUSY_GPUS || metric == schemas.Metric_METRIC_VRAM_BYTES
 }
 
 // adopt stores a series' model and emits its forecast, which follows the window that ended at originMs.
-func (o *operator) adopt(key string, model *state.RidgeModel, band ridge.Band, window *schemas.DemandWindow, originMs int64) {
+func (o *operator) adopt(key string, model *state.PrismModel, forecast *schemas.Forecast, window *schemas.DemandWindow, originMs int64) {
 	o.models.Put(key, model)
-	forecast := &schemas.Forecast{
-		Id: window.Id, Revision: window.Revision, Series: window.Series, StepMs: schemas.HourMs,
-		P10: band.P10, P50: band.P50, P90: band.P90, ObservedSteps: model.Observed,
-	}
-	for part, name := range ridge.PartNames() {
-		forecast.Components = append(forecast.Components, &schemas.Component{Name: name, Values: band.Parts[part]})
-	}
+	forecast.Id, forecast.Revision, forecast.Series = window.Id, window.Revision, window.Series
 	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: originMs, Body: &schemas.Record_Forecast{Forecast: forecast}})
 }
 
@@ -208,7 +234,9 @@ func (o *operator) remove(key string) {
 		return
 	}
 	o.series.Delete(key)
+	o.steps.Delete(key)
 	o.models.Delete(key)
+	o.shortModels.Delete(key)
 	for weekKey := range o.weeks.Scan(weekPrefix(key)) {
 		o.weeks.Delete(weekKey)
 	}

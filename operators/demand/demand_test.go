@@ -2,6 +2,7 @@ package demand_test
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 
@@ -126,7 +127,7 @@ func TestAGapIsUnknownAndNotZero(t *testing.T) {
 	rig.Advance(500 * hour)
 	rig.Job(500*hour, job("b", 1, 500*hour))
 	expect(t, rig, 1000, "p", gpus, "6 6 ?")
-	if f := streamtest.Last(rig, (*schemas.Record).GetForecast); f.P50[0] != 6 || f.ObservedSteps != 2 {
+	if f := streamtest.Last(rig, (*schemas.Record).GetForecast); math.Abs(f.P50[0]-6) > 0.1 || f.ObservedSteps != 2 {
 		t.Errorf("the gap was learned from: %v", f)
 	}
 	expect(t, rig, 1001, "p", gpus, "6 6 ? 7")

@@ -55,7 +55,7 @@ func (o *operator) weeksOf(key string) []*state.DemandWeek {
 }
 
 func (o *operator) keepChange(key string, s *state.DemandSeries, c *state.DemandChange) {
-	o.editHour(key, s, c.HourStartMs, func(week *state.DemandWeek, hour int) {
+	o.editHour(key, s, c.StartMs, func(week *state.DemandWeek, hour int) {
 		week.ChangeMilli[hour] += c.LevelMilli
 		week.AreaMilliMs[hour] += c.AreaMilliMs
 	})
@@ -65,10 +65,10 @@ func (o *operator) keepChange(key string, s *state.DemandSeries, c *state.Demand
 func (o *operator) keepChanges(key string, s *state.DemandSeries, endMs int64) {
 	area := s.AreaMilliMs - float64(s.LevelMilli-s.ChangeMilli)*float64(schemas.HourMs)
 	if s.ChangeMilli != 0 || area != 0 {
-		o.keepChange(key, s, &state.DemandChange{HourStartMs: o.hourStartMs(), LevelMilli: s.ChangeMilli, AreaMilliMs: area})
+		o.keepChange(key, s, &state.DemandChange{StartMs: o.hourStartMs(), LevelMilli: s.ChangeMilli, AreaMilliMs: area})
 	}
 	for _, c := range s.Ahead {
-		if c.HourStartMs < endMs {
+		if c.StartMs < endMs {
 			o.keepChange(key, s, c)
 		}
 	}

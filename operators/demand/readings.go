@@ -1,6 +1,7 @@
 package demand
 
 import (
+	"math"
 	"slices"
 
 	"gpucast/schemas"
@@ -21,37 +22,57 @@ func (o *operator) addNode(node *schemas.Node) {
 	o.nodes.Put(node.Name, schemas.MergeNode(o.nodes.Get(node.Name), node))
 }
 
-// addNodeWindow adds a node's busy GPUs to its partitions and to the whole cluster.
+// addNodeWindow adds a node's busy GPUs and VRAM to its partitions and to the whole cluster.
 func (o *operator) addNodeWindow(window *schemas.NodeWindow) {
-	var busy float64
-	measured := false
+	var busy, vram float64
+	var hasBusy, hasVRAM bool
 	for _, g := range window.Gpus {
 		if g.MeasuredMs > 0 {
-			busy, measured = busy+g.BusyMs/float64(g.MeasuredMs), true
+			busy, hasBusy = busy+g.BusyMs/float64(g.MeasuredMs), true
+		}
+		if g.PeakBytes != nil && !g.Gpu.GetSliced() {
+			vram, hasVRAM = vram+float64(*g.PeakBytes), true
 		}
 	}
-	if !measured || o.repeats(window) {
+	if !hasBusy && !hasVRAM {
 		return
 	}
-	for _, partition := range slices.Concat(o.nodes.Get(window.Node).GetPartitions(), []string{""}) {
-		o.read(partition, schemas.Metric_METRIC_BUSY_GPUS, window.FromMs, func(reading *state.DemandReading) {
-			reading.Sum += busy
-			reading.Reports++
-		})
+	late := window.FromMs < o.hourStartMs() && o.env.Input().History != nil
+	if !late && o.repeats(window) {
+		return
+	}
+	if hasBusy {
+		o.addUse(window, schemas.Metric_METRIC_BUSY_GPUS, busy)
+	}
+	if hasVRAM {
+		o.addUse(window, schemas.Metric_METRIC_VRAM_BYTES, vram)
 	}
 }
 
-// repeats reports whether a window of an open hour was counted before, and notes that it now is.
-func (o *operator) repeats(window *schemas.NodeWindow) bool {
-	latest := o.windows.Get(window.Node)
-	switch {
-	case window.FromMs < o.hourStartMs():
-	case latest != nil && window.FromMs <= latest.Ms:
-		return true
-	default:
-		o.windows.Put(window.Node, &state.Instant{Ms: window.FromMs})
-		o.windows.Trim(maxNodes, (*state.Instant).GetMs)
+func (o *operator) addUse(window *schemas.NodeWindow, metric schemas.Metric, amount float64) {
+	add := func(reading *state.DemandReading) {
+		reading.Sum += amount
+		reading.Reports++
 	}
+	for _, partition := range slices.Concat(o.nodes.Get(window.Node).GetPartitions(), []string{""}) {
+		o.read(partition, metric, window.FromMs, add)
+		if key := seriesKey(partition, metric); o.env.Input().History == nil && o.series.Get(key) != nil {
+			o.editSteps(key, window.FromMs, func(steps *state.DemandSteps) {
+				if reading := readingAt(&steps.Readings, window.FromMs); reading != nil {
+					add(reading)
+				}
+			})
+		}
+	}
+}
+
+// repeats reports whether a node's window was counted before, and notes that it now is.
+func (o *operator) repeats(window *schemas.NodeWindow) bool {
+	if latest := o.windows.Get(window.Node); latest != nil && window.FromMs <= latest.Ms {
+		return true
+	}
+	o.windows.Put(window.Node, &state.Instant{Ms: window.FromMs})
+	o.windows.Trim(maxNodes, (*state.Instant).GetMs)
 	return false
 }
 
@@ -83,9 +104,29 @@ func (o *operator) read(partition string, metric schemas.Metric, timeMs int64, c
 	})
 }
 
-// capacities returns what the available nodes offer each series, by its key.
-func (o *operator) capacities() map[string]float64 {
-	type offer struct{ gpus, cpus float64 }
+// An offer is what some nodes have. Its VRAM is NaN if any of their GPUs' is unknown.
+type offer struct{ gpus, cpus, vramBytes float64 }
+
+func (a offer) plus(b offer) offer {
+	return offer{a.gpus + b.gpus, a.cpus + b.cpus, a.vramBytes + b.vramBytes}
+}
+
+func offerOf(node *schemas.Node) offer {
+	own := offer{gpus: float64(len(node.Gpus)), cpus: node.GetCpus()}
+	for _, g := range node.Gpus {
+		switch {
+		case g.Sliced:
+		case g.CapacityBytes == nil:
+			own.vramBytes = math.NaN()
+		default:
+			own.vramBytes += float64(*g.CapacityBytes)
+		}
+	}
+	return own
+}
+
+// capacities returns what the available nodes offer each series, by its key, where that is known.
+func (o *operator) capacities() map[string]*float64 {
 	// Nodes that name no partition serve all.
 	var whole, shared offer
 	named := map[string]offer{}
@@ -93,27 +134,31 @@ func (o *operator) capacities() map[string]float64 {
 		if node.Unavailable {
 			continue
 		}
-		add := func(to offer) offer { return offer{to.gpus + float64(len(node.Gpus)), to.cpus + node.GetCpus()} }
-		whole = add(whole)
+		own := offerOf(node)
+		whole = whole.plus(own)
 		if len(node.Partitions) == 0 {
-			shared = add(shared)
+			shared = shared.plus(own)
 		}
 		for _, partition := range node.Partitions {
-			named[partition] = add(named[partition])
+			named[partition] = named[partition].plus(own)
 		}
 	}
-	capacities := map[string]float64{}
+	capacities := map[string]*float64{}
 	for key, s := range o.series.Scan("") {
 		total := whole
 		if partition := s.Series.Partition; partition != "" {
-			total = offer{shared.gpus + named[partition].gpus, shared.cpus + named[partition].cpus}
+			total = shared.plus(named[partition])
 		}
 		capacity := total.gpus
-		if s.Series.Metric == schemas.Metric_METRIC_REQUESTED_CPUS {
+		switch s.Series.Metric {
+		case schemas.Metric_METRIC_REQUESTED_CPUS:
 			capacity = total.cpus
+		case schemas.Metric_METRIC_VRAM_BYTES:
+			capacity = total.vramBytes
+		default:
 		}
 		if capacity > 0 {
-			capacities[key] = capacity
+			capacities[key] = &capacity
 		}
 	}
 	return capacities

@@ -9,7 +9,8 @@ import (
 
 // After an import, each series whose closed hours changed is played again into a
 // new model. That goes a slice at a time, so that live records are not held up,
-// and the old model serves until the new one has caught up.
+// and the old model serves until the new one has caught up. The closed hours do
+// not say how old the jobs were, so the new model learns what to make of that afterwards.
 
 // sliceHours is how many hours one Resume record plays.
 const sliceHours = 96
@@ -83,9 +84,14 @@ func (o *operator) playSlice(b *state.DemandRebuild, s *state.DemandSeries) bool
 		if window.Value != nil && startMs >= b.ChangedMs {
 			o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: b.NextMs, Body: &schemas.Record_DemandWindow{DemandWindow: window}})
 		}
-		model, band := o.learn(b.Model, window.Value, b.NextMs-startMs)
-		if b.Model = model; model != nil && b.NextMs == openMs {
-			o.adopt(key, model, band, window, openMs)
+		in := inputOf(window, b.NextMs)
+		if in.Brief = b.NextMs < openMs; !in.Brief {
+			in.Capacity = o.capacities()[key]
+			in.Jobs = o.outlooks(openMs, schemas.HourMs, o.hourly.Horizon, false).forSeries(key, s)
+		}
+		model, forecast := o.hourly.Step(b.Model, in)
+		if b.Model = model; model != nil && !in.Brief {
+			o.adopt(key, model, forecast, window, openMs)
 		}
 	}
 	return b.NextMs >= openMs

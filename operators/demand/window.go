@@ -24,28 +24,29 @@ func (o *operator) changeLevel(key string, s *state.DemandSeries, atMs, deltaMil
 	case startMs < openMs:
 		s.LevelMilli += deltaMilli
 		s.AreaMilliMs += float64(deltaMilli) * float64(schemas.HourMs)
-		o.keepChange(key, s, &state.DemandChange{HourStartMs: startMs, LevelMilli: deltaMilli, AreaMilliMs: area})
+		o.keepChange(key, s, &state.DemandChange{StartMs: startMs, LevelMilli: deltaMilli, AreaMilliMs: area})
 		o.markChanged(s, startMs)
 	case startMs == openMs:
 		s.LevelMilli += deltaMilli
 		s.ChangeMilli += deltaMilli
 		s.AreaMilliMs += area
 	default:
-		changeAhead(s, startMs, deltaMilli, area)
+		addChange(&s.Ahead, startMs, deltaMilli, area)
 	}
 }
 
-func changeAhead(s *state.DemandSeries, startMs, deltaMilli int64, area float64) {
-	i := slices.IndexFunc(s.Ahead, func(c *state.DemandChange) bool { return c.HourStartMs == startMs })
+// addChange adds to a list's change for the period that starts at startMs.
+func addChange(list *[]*state.DemandChange, startMs, deltaMilli int64, area float64) {
+	i := slices.IndexFunc(*list, func(c *state.DemandChange) bool { return c.StartMs == startMs })
 	if i < 0 {
-		if len(s.Ahead) < maxAhead {
-			s.Ahead = append(s.Ahead, &state.DemandChange{HourStartMs: startMs})
+		if len(*list) < maxAhead {
+			*list = append(*list, &state.DemandChange{StartMs: startMs})
 		}
 		// With no room, the change joins the last one, so that the level still comes right.
-		i = len(s.Ahead) - 1
+		i = len(*list) - 1
 	}
-	s.Ahead[i].LevelMilli += deltaMilli
-	s.Ahead[i].AreaMilliMs += area
+	(*list)[i].LevelMilli += deltaMilli
+	(*list)[i].AreaMilliMs += area
 }
 
 // readingAt returns a list's reading for timeMs, or nil if there is no room for it.
@@ -71,7 +72,7 @@ func meanOf(areaMilliMs float64) *float64 {
 // That happens when an import fills hours that a live source has left open.
 func beginsLater(s *state.DemandSeries, endMs int64) bool {
 	return s.FirstMs == 0 && s.LevelMilli == 0 && s.AreaMilliMs == 0 && len(s.Ahead)+len(s.Readings) > 0 &&
-		!slices.ContainsFunc(s.Ahead, func(c *state.DemandChange) bool { return c.HourStartMs < endMs }) &&
+		!slices.ContainsFunc(s.Ahead, func(c *state.DemandChange) bool { return c.StartMs < endMs }) &&
 		!slices.ContainsFunc(s.Readings, func(r *state.DemandReading) bool { return r.TimeMs < endMs })
 }
 
@@ -84,12 +85,12 @@ func closeSeries(s *state.DemandSeries, nextMs int64) (reading, counted *float64
 	}
 	var opening *state.DemandChange
 	s.Ahead = slices.DeleteFunc(s.Ahead, func(c *state.DemandChange) bool {
-		if c.HourStartMs < nextMs {
+		if c.StartMs < nextMs {
 			s.LevelMilli += c.LevelMilli
-		} else if c.HourStartMs == nextMs {
+		} else if c.StartMs == nextMs {
 			opening = c
 		}
-		return c.HourStartMs <= nextMs
+		return c.StartMs <= nextMs
 	})
 	s.AreaMilliMs = float64(s.LevelMilli)*float64(schemas.HourMs) + opening.GetAreaMilliMs()
 	s.ChangeMilli = opening.GetLevelMilli()

@@ -29,7 +29,11 @@ type DemandClock struct {
 	GapFromMs   int64                  `protobuf:"varint,2,opt,name=gap_from_ms,json=gapFromMs,proto3" json:"gap_from_ms,omitempty"`
 	GapUntilMs  int64                  `protobuf:"varint,3,opt,name=gap_until_ms,json=gapUntilMs,proto3" json:"gap_until_ms,omitempty"`
 	// An import brought the clock here, and no live source has spoken since.
-	Unwatched     bool `protobuf:"varint,4,opt,name=unwatched,proto3" json:"unwatched,omitempty"`
+	Unwatched bool `protobuf:"varint,4,opt,name=unwatched,proto3" json:"unwatched,omitempty"`
+	// The running jobs' time has been counted toward the hazards up to here.
+	CountedMs int64 `protobuf:"varint,5,opt,name=counted_ms,json=countedMs,proto3" json:"counted_ms,omitempty"`
+	// The start of the open 5-minute step, or 0 before a live source has opened one.
+	StepStartMs   int64 `protobuf:"varint,6,opt,name=step_start_ms,json=stepStartMs,proto3" json:"step_start_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -90,6 +94,20 @@ func (x *DemandClock) GetUnwatched() bool {
 		return x.Unwatched
 	}
 	return false
+}
+
+func (x *DemandClock) GetCountedMs() int64 {
+	if x != nil {
+		return x.CountedMs
+	}
+	return 0
+}
+
+func (x *DemandClock) GetStepStartMs() int64 {
+	if x != nil {
+		return x.StepStartMs
+	}
+	return 0
 }
 
 // DemandSpans is a set of hours: sorted periods that do not touch.
@@ -413,7 +431,7 @@ type DemandRebuild struct {
 	// Hours from here on are published again.
 	ChangedMs     int64       `protobuf:"varint,2,opt,name=changed_ms,json=changedMs,proto3" json:"changed_ms,omitempty"`
 	NextMs        int64       `protobuf:"varint,3,opt,name=next_ms,json=nextMs,proto3" json:"next_ms,omitempty"`
-	Model         *RidgeModel `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
+	Model         *PrismModel `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -469,17 +487,17 @@ func (x *DemandRebuild) GetNextMs() int64 {
 	return 0
 }
 
-func (x *DemandRebuild) GetModel() *RidgeModel {
+func (x *DemandRebuild) GetModel() *PrismModel {
 	if x != nil {
 		return x.Model
 	}
 	return nil
 }
 
-// DemandChange is the sum of the changes within one hour.
+// DemandChange is the sum of the changes within one hour, or one 5-minute step.
 type DemandChange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	HourStartMs   int64                  `protobuf:"varint,1,opt,name=hour_start_ms,json=hourStartMs,proto3" json:"hour_start_ms,omitempty"`
+	StartMs       int64                  `protobuf:"varint,1,opt,name=start_ms,json=startMs,proto3" json:"start_ms,omitempty"`
 	LevelMilli    int64                  `protobuf:"varint,2,opt,name=level_milli,json=levelMilli,proto3" json:"level_milli,omitempty"`
 	AreaMilliMs   float64                `protobuf:"fixed64,3,opt,name=area_milli_ms,json=areaMilliMs,proto3" json:"area_milli_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -516,9 +534,9 @@ func (*DemandChange) Descriptor() ([]byte, []int) {
 	return file_schemas_state_demand_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *DemandChange) GetHourStartMs() int64 {
+func (x *DemandChange) GetStartMs() int64 {
 	if x != nil {
-		return x.HourStartMs
+		return x.StartMs
 	}
 	return 0
 }
@@ -609,7 +627,13 @@ type DemandClaim struct {
 	// How many tasks count.
 	Tasks int32 `protobuf:"varint,5,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	// When it lapses, or 0 if only its end stops it.
-	UntilMs       int64 `protobuf:"varint,6,opt,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
+	UntilMs int64 `protobuf:"varint,6,opt,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
+	// 0 while it waits.
+	StartMs int64 `protobuf:"varint,7,opt,name=start_ms,json=startMs,proto3" json:"start_ms,omitempty"`
+	// 0 if it has no time limit.
+	LimitMs int64 `protobuf:"varint,8,opt,name=limit_ms,json=limitMs,proto3" json:"limit_ms,omitempty"`
+	// The class of its expected run time, or 0 if nothing is expected.
+	LengthClass   int32 `protobuf:"varint,9,opt,name=length_class,json=lengthClass,proto3" json:"length_class,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -682,6 +706,27 @@ func (x *DemandClaim) GetTasks() int32 {
 func (x *DemandClaim) GetUntilMs() int64 {
 	if x != nil {
 		return x.UntilMs
+	}
+	return 0
+}
+
+func (x *DemandClaim) GetStartMs() int64 {
+	if x != nil {
+		return x.StartMs
+	}
+	return 0
+}
+
+func (x *DemandClaim) GetLimitMs() int64 {
+	if x != nil {
+		return x.LimitMs
+	}
+	return 0
+}
+
+func (x *DemandClaim) GetLengthClass() int32 {
+	if x != nil {
+		return x.LengthClass
 	}
 	return 0
 }
@@ -764,33 +809,31 @@ func (x *DemandArray) GetChangedMs() int64 {
 	return 0
 }
 
-// RidgeModel is one series' forecaster.
-type RidgeModel struct {
+// DemandHazard is how soon one kind of a partition's jobs end. Both lists are by age, and fade.
+type DemandHazard struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The latest hours, oldest first, with missing ones filled in.
-	History  []float64 `protobuf:"fixed64,1,rep,packed,name=history,proto3" json:"history,omitempty"`
-	Steps    int64     `protobuf:"varint,2,opt,name=steps,proto3" json:"steps,omitempty"`
-	Observed int64     `protobuf:"varint,3,opt,name=observed,proto3" json:"observed,omitempty"`
-	// One per horizon.
-	Heads         []*RidgeHead `protobuf:"bytes,4,rep,name=heads,proto3" json:"heads,omitempty"`
+	Ends  []float64              `protobuf:"fixed64,1,rep,packed,name=ends,proto3" json:"ends,omitempty"`
+	// The hours that jobs have run at that age.
+	Hours         []float64 `protobuf:"fixed64,2,rep,packed,name=hours,proto3" json:"hours,omitempty"`
+	FadedMs       int64     `protobuf:"varint,3,opt,name=faded_ms,json=fadedMs,proto3" json:"faded_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *RidgeModel) Reset() {
-	*x = RidgeModel{}
+func (x *DemandHazard) Reset() {
+	*x = DemandHazard{}
 	mi := &file_schemas_state_demand_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *RidgeModel) String() string {
+func (x *DemandHazard) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*RidgeModel) ProtoMessage() {}
+func (*DemandHazard) ProtoMessage() {}
 
-func (x *RidgeModel) ProtoReflect() protoreflect.Message {
+func (x *DemandHazard) ProtoReflect() protoreflect.Message {
 	mi := &file_schemas_state_demand_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -802,70 +845,57 @@ func (x *RidgeModel) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use RidgeModel.ProtoReflect.Descriptor instead.
-func (*RidgeModel) Descriptor() ([]byte, []int) {
+// Deprecated: Use DemandHazard.ProtoReflect.Descriptor instead.
+func (*DemandHazard) Descriptor() ([]byte, []int) {
 	return file_schemas_state_demand_proto_rawDescGZIP(), []int{10}
 }
 
-func (x *RidgeModel) GetHistory() []float64 {
+func (x *DemandHazard) GetEnds() []float64 {
 	if x != nil {
-		return x.History
+		return x.Ends
 	}
 	return nil
 }
 
-func (x *RidgeModel) GetSteps() int64 {
+func (x *DemandHazard) GetHours() []float64 {
 	if x != nil {
-		return x.Steps
-	}
-	return 0
-}
-
-func (x *RidgeModel) GetObserved() int64 {
-	if x != nil {
-		return x.Observed
-	}
-	return 0
-}
-
-func (x *RidgeModel) GetHeads() []*RidgeHead {
-	if x != nil {
-		return x.Heads
+		return x.Hours
 	}
 	return nil
 }
 
-// RidgeHead is the regression and the band for one horizon.
-type RidgeHead struct {
+func (x *DemandHazard) GetFadedMs() int64 {
+	if x != nil {
+		return x.FadedMs
+	}
+	return 0
+}
+
+// DemandSteps is the part of a series that only 5-minute forecasts need.
+type DemandSteps struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The lower triangle, row by row.
-	Gram   []float64 `protobuf:"fixed64,1,rep,packed,name=gram,proto3" json:"gram,omitempty"`
-	Moment []float64 `protobuf:"fixed64,2,rep,packed,name=moment,proto3" json:"moment,omitempty"`
-	// The forecasts not yet due, in a ring; negative where none was made.
-	Made        []float32 `protobuf:"fixed32,3,rep,packed,name=made,proto3" json:"made,omitempty"`
-	ErrorSum    float64   `protobuf:"fixed64,4,opt,name=error_sum,json=errorSum,proto3" json:"error_sum,omitempty"`
-	ErrorWeight float64   `protobuf:"fixed64,5,opt,name=error_weight,json=errorWeight,proto3" json:"error_weight,omitempty"`
-	// The band's edges, in mean absolute errors from the forecast.
-	Low           float64 `protobuf:"fixed64,6,opt,name=low,proto3" json:"low,omitempty"`
-	High          float64 `protobuf:"fixed64,7,opt,name=high,proto3" json:"high,omitempty"`
+	// Changes of level by step, from the open step on.
+	Changes []*DemandChange `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
+	// The readings of the latest steps.
+	Readings      []*DemandReading `protobuf:"bytes,2,rep,name=readings,proto3" json:"readings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *RidgeHead) Reset() {
-	*x = RidgeHead{}
+func (x *DemandSteps) Reset() {
+	*x = DemandSteps{}
 	mi := &file_schemas_state_demand_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *RidgeHead) String() string {
+func (x *DemandSteps) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*RidgeHead) ProtoMessage() {}
+func (*DemandSteps) ProtoMessage() {}
 
-func (x *RidgeHead) ProtoReflect() protoreflect.Message {
+func (x *DemandSteps) ProtoReflect() protoreflect.Message {
 	mi := &file_schemas_state_demand_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -877,71 +907,39 @@ func (x *RidgeHead) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use RidgeHead.ProtoReflect.Descriptor instead.
-func (*RidgeHead) Descriptor() ([]byte, []int) {
+// Deprecated: Use DemandSteps.ProtoReflect.Descriptor instead.
+func (*DemandSteps) Descriptor() ([]byte, []int) {
 	return file_schemas_state_demand_proto_rawDescGZIP(), []int{11}
 }
 
-func (x *RidgeHead) GetGram() []float64 {
+func (x *DemandSteps) GetChanges() []*DemandChange {
 	if x != nil {
-		return x.Gram
+		return x.Changes
 	}
 	return nil
 }
 
-func (x *RidgeHead) GetMoment() []float64 {
+func (x *DemandSteps) GetReadings() []*DemandReading {
 	if x != nil {
-		return x.Moment
+		return x.Readings
 	}
 	return nil
-}
-
-func (x *RidgeHead) GetMade() []float32 {
-	if x != nil {
-		return x.Made
-	}
-	return nil
-}
-
-func (x *RidgeHead) GetErrorSum() float64 {
-	if x != nil {
-		return x.ErrorSum
-	}
-	return 0
-}
-
-func (x *RidgeHead) GetErrorWeight() float64 {
-	if x != nil {
-		return x.ErrorWeight
-	}
-	return 0
-}
-
-func (x *RidgeHead) GetLow() float64 {
-	if x != nil {
-		return x.Low
-	}
-	return 0
-}
-
-func (x *RidgeHead) GetHigh() float64 {
-	if x != nil {
-		return x.High
-	}
-	return 0
 }
 
 var File_schemas_state_demand_proto protoreflect.FileDescriptor
 
 const file_schemas_state_demand_proto_rawDesc = "" +
 	"\n" +
-	"\x1aschemas/state/demand.proto\x12\x10gpucast.state.v1\x1a\x14schemas/demand.proto\"\x91\x01\n" +
+	"\x1aschemas/state/demand.proto\x12\x10gpucast.state.v1\x1a\x14schemas/demand.proto\x1a\x19schemas/state/prism.proto\"\xd4\x01\n" +
 	"\vDemandClock\x12\"\n" +
 	"\rhour_start_ms\x18\x01 \x01(\x03R\vhourStartMs\x12\x1e\n" +
 	"\vgap_from_ms\x18\x02 \x01(\x03R\tgapFromMs\x12 \n" +
 	"\fgap_until_ms\x18\x03 \x01(\x03R\n" +
 	"gapUntilMs\x12\x1c\n" +
-	"\tunwatched\x18\x04 \x01(\bR\tunwatched\"A\n" +
+	"\tunwatched\x18\x04 \x01(\bR\tunwatched\x12\x1d\n" +
+	"\n" +
+	"counted_ms\x18\x05 \x01(\x03R\tcountedMs\x12\"\n" +
+	"\rstep_start_ms\x18\x06 \x01(\x03R\vstepStartMs\"A\n" +
 	"\vDemandSpans\x122\n" +
 	"\x05spans\x18\x01 \x03(\v2\x1c.gpucast.state.v1.DemandSpanR\x05spans\"@\n" +
 	"\n" +
@@ -977,44 +975,40 @@ const file_schemas_state_demand_proto_rawDesc = "" +
 	"\n" +
 	"changed_ms\x18\x02 \x01(\x03R\tchangedMs\x12\x17\n" +
 	"\anext_ms\x18\x03 \x01(\x03R\x06nextMs\x122\n" +
-	"\x05model\x18\x04 \x01(\v2\x1c.gpucast.state.v1.RidgeModelR\x05model\"w\n" +
-	"\fDemandChange\x12\"\n" +
-	"\rhour_start_ms\x18\x01 \x01(\x03R\vhourStartMs\x12\x1f\n" +
+	"\x05model\x18\x04 \x01(\v2\x1c.gpucast.state.v1.PrismModelR\x05model\"n\n" +
+	"\fDemandChange\x12\x19\n" +
+	"\bstart_ms\x18\x01 \x01(\x03R\astartMs\x12\x1f\n" +
 	"\vlevel_milli\x18\x02 \x01(\x03R\n" +
 	"levelMilli\x12\"\n" +
 	"\rarea_milli_ms\x18\x03 \x01(\x01R\vareaMilliMs\"T\n" +
 	"\rDemandReading\x12\x17\n" +
 	"\atime_ms\x18\x01 \x01(\x03R\x06timeMs\x12\x10\n" +
 	"\x03sum\x18\x02 \x01(\x01R\x03sum\x12\x18\n" +
-	"\areports\x18\x03 \x01(\x05R\areports\"\xaf\x01\n" +
+	"\areports\x18\x03 \x01(\x05R\areports\"\x88\x02\n" +
 	"\vDemandClaim\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\tR\tpartition\x12\x17\n" +
 	"\afrom_ms\x18\x02 \x01(\x03R\x06fromMs\x12\x1b\n" +
 	"\tgpu_milli\x18\x03 \x01(\x03R\bgpuMilli\x12\x1b\n" +
 	"\tcpu_milli\x18\x04 \x01(\x03R\bcpuMilli\x12\x14\n" +
 	"\x05tasks\x18\x05 \x01(\x05R\x05tasks\x12\x19\n" +
-	"\buntil_ms\x18\x06 \x01(\x03R\auntilMs\"\x8f\x01\n" +
+	"\buntil_ms\x18\x06 \x01(\x03R\auntilMs\x12\x19\n" +
+	"\bstart_ms\x18\a \x01(\x03R\astartMs\x12\x19\n" +
+	"\blimit_ms\x18\b \x01(\x03R\alimitMs\x12!\n" +
+	"\flength_class\x18\t \x01(\x05R\vlengthClass\"\x8f\x01\n" +
 	"\vDemandArray\x12\x16\n" +
 	"\x06active\x18\x01 \x01(\x05R\x06active\x12\x19\n" +
 	"\brange_id\x18\x02 \x01(\tR\arangeId\x12\x18\n" +
 	"\awaiting\x18\x03 \x01(\x05R\awaiting\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\x05R\x05limit\x12\x1d\n" +
 	"\n" +
-	"changed_ms\x18\x05 \x01(\x03R\tchangedMs\"\x8b\x01\n" +
-	"\n" +
-	"RidgeModel\x12\x18\n" +
-	"\ahistory\x18\x01 \x03(\x01R\ahistory\x12\x14\n" +
-	"\x05steps\x18\x02 \x01(\x03R\x05steps\x12\x1a\n" +
-	"\bobserved\x18\x03 \x01(\x03R\bobserved\x121\n" +
-	"\x05heads\x18\x04 \x03(\v2\x1b.gpucast.state.v1.RidgeHeadR\x05heads\"\xb1\x01\n" +
-	"\tRidgeHead\x12\x12\n" +
-	"\x04gram\x18\x01 \x03(\x01R\x04gram\x12\x16\n" +
-	"\x06moment\x18\x02 \x03(\x01R\x06moment\x12\x12\n" +
-	"\x04made\x18\x03 \x03(\x02R\x04made\x12\x1b\n" +
-	"\terror_sum\x18\x04 \x01(\x01R\berrorSum\x12!\n" +
-	"\ferror_weight\x18\x05 \x01(\x01R\verrorWeight\x12\x10\n" +
-	"\x03low\x18\x06 \x01(\x01R\x03low\x12\x12\n" +
-	"\x04high\x18\a \x01(\x01R\x04highB\x17Z\x15gpucast/schemas/stateb\x06proto3"
+	"changed_ms\x18\x05 \x01(\x03R\tchangedMs\"S\n" +
+	"\fDemandHazard\x12\x12\n" +
+	"\x04ends\x18\x01 \x03(\x01R\x04ends\x12\x14\n" +
+	"\x05hours\x18\x02 \x03(\x01R\x05hours\x12\x19\n" +
+	"\bfaded_ms\x18\x03 \x01(\x03R\afadedMs\"\x84\x01\n" +
+	"\vDemandSteps\x128\n" +
+	"\achanges\x18\x01 \x03(\v2\x1e.gpucast.state.v1.DemandChangeR\achanges\x12;\n" +
+	"\breadings\x18\x02 \x03(\v2\x1f.gpucast.state.v1.DemandReadingR\breadingsB\x17Z\x15gpucast/schemas/stateb\x06proto3"
 
 var (
 	file_schemas_state_demand_proto_rawDescOnce sync.Once
@@ -1040,9 +1034,10 @@ var file_schemas_state_demand_proto_goTypes = []any{
 	(*DemandReading)(nil),  // 7: gpucast.state.v1.DemandReading
 	(*DemandClaim)(nil),    // 8: gpucast.state.v1.DemandClaim
 	(*DemandArray)(nil),    // 9: gpucast.state.v1.DemandArray
-	(*RidgeModel)(nil),     // 10: gpucast.state.v1.RidgeModel
-	(*RidgeHead)(nil),      // 11: gpucast.state.v1.RidgeHead
+	(*DemandHazard)(nil),   // 10: gpucast.state.v1.DemandHazard
+	(*DemandSteps)(nil),    // 11: gpucast.state.v1.DemandSteps
 	(*schemas.Series)(nil), // 12: gpucast.v1.Series
+	(*PrismModel)(nil),     // 13: gpucast.state.v1.PrismModel
 }
 var file_schemas_state_demand_proto_depIdxs = []int32{
 	2,  // 0: gpucast.state.v1.DemandSpans.spans:type_name -> gpucast.state.v1.DemandSpan
@@ -1050,13 +1045,14 @@ var file_schemas_state_demand_proto_depIdxs = []int32{
 	6,  // 2: gpucast.state.v1.DemandSeries.ahead:type_name -> gpucast.state.v1.DemandChange
 	7,  // 3: gpucast.state.v1.DemandSeries.readings:type_name -> gpucast.state.v1.DemandReading
 	7,  // 4: gpucast.state.v1.DemandSeries.late:type_name -> gpucast.state.v1.DemandReading
-	10, // 5: gpucast.state.v1.DemandRebuild.model:type_name -> gpucast.state.v1.RidgeModel
-	11, // 6: gpucast.state.v1.RidgeModel.heads:type_name -> gpucast.state.v1.RidgeHead
-	7,  // [7:7] is the sub-list for method output_type
-	7,  // [7:7] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	13, // 5: gpucast.state.v1.DemandRebuild.model:type_name -> gpucast.state.v1.PrismModel
+	6,  // 6: gpucast.state.v1.DemandSteps.changes:type_name -> gpucast.state.v1.DemandChange
+	7,  // 7: gpucast.state.v1.DemandSteps.readings:type_name -> gpucast.state.v1.DemandReading
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_schemas_state_demand_proto_init() }
@@ -1064,6 +1060,7 @@ func file_schemas_state_demand_proto_init() {
 	if File_schemas_state_demand_proto != nil {
 		return
 	}
+	file_schemas_state_prism_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -3,7 +3,9 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
+	"strings"
 
 	"gpucast/internal/results"
 	"gpucast/internal/score"
@@ -17,6 +19,9 @@ const (
 	defaultPastHours, mostPastHours = 14 * 24, 13 * 7 * 24
 	// youngHours is how long a model needs to have seen each day of the week.
 	youngHours = 7 * 24
+	// A risk is mentioned from this chance on, and a reason from this share of the forecast.
+	leastRisk, leastReason = 0.25, 0.005
+	hourLayout             = "Mon 2 Jan 15:04"
 )
 
 // Demand is one series.
@@ -25,60 +30,159 @@ type Demand struct {
 	// What says what the series counts, and Unit in what.
 	What, Unit string
 	Chart      chart.Forecast
-	// Outlook sums up the forecast in a sentence, and Caution qualifies it.
+	// Outlook sums up the forecast in a sentence, and Caution qualifies it. Risks are sentences too.
 	Outlook, Caution string
-	Score            score.DemandScore
+	Risks            []string
+	// Reasons add up to the forecast's peak, which is at PeakAt.
+	Reasons []Reason
+	PeakAt  string
+	// Cycles lists the dominant periods.
+	Cycles string
+	Score  score.DemandScore
+}
+
+// Reason is one part of a forecast's peak.
+type Reason struct{ Name, Description, Amount string }
+
+// A seriesView puts one series' amounts and times as the report shows them.
+type seriesView struct {
+	*results.Series
+	report *Report
+	// perUnit is how many of the series' own units make one of the report's.
+	perUnit float64
 }
 
 func (r *Report) newDemand(s *results.Series, nameCluster bool) Demand {
-	d := Demand{Name: cmp.Or(s.Partition, "Whole cluster"), What: "requested GPUs", Unit: "GPUs", Score: s.Accuracy.Score()}
+	d := Demand{Name: cmp.Or(s.Partition, "Whole cluster"), What: "requested GPUs", Unit: "GPUs"}
+	v, f := seriesView{s, r, 1}, s.Forecast
 	switch s.Metric {
 	case schemas.Metric_METRIC_REQUESTED_CPUS:
 		d.What, d.Unit = "requested CPUs", "CPUs"
 	case schemas.Metric_METRIC_BUSY_GPUS:
 		d.What = "busy GPUs"
+	case schemas.Metric_METRIC_VRAM_BYTES:
+		d.What, d.Unit, v.perUnit = "GiB of VRAM in use", "GiB", 1<<30
 	default:
 	}
 	if nameCluster {
 		d.Name = s.Cluster + " / " + d.Name
 	}
-
-	end := int((s.OriginMs - s.FirstMs) / schemas.HourMs)
-	start := max(0, end-defaultPastHours)
-	if r.SinceMs != 0 {
-		start = min(end, max(0, end-mostPastHours, int((r.SinceMs-s.FirstMs)/schemas.HourMs)))
-	}
-	f, zeroMs := s.Forecast, r.HourZeroMs[s.Cluster]
-	at := func(ms int64, layout string) string {
-		if zeroMs != 0 {
-			return fmt.Sprintf("hour %d", (ms-zeroMs)/schemas.HourMs)
-		}
-		return r.time(ms).Format(layout)
-	}
-	d.Chart = chart.NewForecast(chart.Series{
-		Past: s.Values[start:end], P10: f.P10, P50: f.P50, P90: f.P90, Capacity: s.Capacity, Unit: d.Unit,
-		Label: func(step int) string {
-			switch ms := s.FirstMs + int64(start+step)*schemas.HourMs; {
-			case r.time(ms).Hour() == 0:
-				return at(ms, "Mon 2 Jan")
-			case end-start < 48 && r.time(ms).Hour()%6 == 0:
-				return at(ms, "15:04")
-			}
-			return ""
-		},
-	})
-
-	const hourLayout = "Mon 2 Jan 15:04"
 	peak := slices.Index(f.P50, slices.Max(f.P50))
-	d.Outlook = fmt.Sprintf("%s in the last hour; the next %d h peak at %s (band %s to %s), %s", units.Number(*s.Values[end-1]), len(f.P50),
-		units.Number(f.P50[peak]), units.Number(f.P10[peak]), units.Number(f.P90[peak]), at(s.OriginMs+int64(peak)*f.StepMs, hourLayout))
+	d.PeakAt, d.Reasons = v.hour(peak), v.reasons(peak)
+	d.Chart, d.Risks, d.Cycles, d.Score = v.chart(d.Unit), v.risks(), v.cycles(), v.score()
+	d.Outlook = fmt.Sprintf("%s in the last hour; the next %d h peak at %s (band %s to %s), %s",
+		v.number(f.GetLastValue()), len(f.P50), v.number(f.P50[peak]), v.number(f.P10[peak]), v.number(f.P90[peak]), d.PeakAt)
 	if s.Capacity != nil {
-		d.Outlook += "; capacity " + units.Number(*s.Capacity)
+		d.Outlook += "; capacity " + v.number(*s.Capacity)
 	}
 	if f.ObservedSteps < youngHours {
 		d.Caution = fmt.Sprintf("Only %s of history: daily and weekly patterns are not learned yet.", units.Count(f.ObservedSteps, "hour"))
 	}
 	return d
+}
+
+func (v seriesView) number(amount float64) string { return units.Number(amount / v.perUnit) }
+
+func (v seriesView) at(ms int64, layout string) string {
+	if zeroMs := v.report.HourZeroMs[v.Cluster]; zeroMs != 0 {
+		return fmt.Sprintf("hour %d", (ms-zeroMs)/schemas.HourMs)
+	}
+	return v.report.time(ms).Format(layout)
+}
+
+// hour names a step of the forecast.
+func (v seriesView) hour(step int) string {
+	return v.at(v.OriginMs+int64(step)*schemas.HourMs, hourLayout)
+}
+
+func (v seriesView) chart(unit string) chart.Forecast {
+	end := int((v.OriginMs - v.FirstMs) / schemas.HourMs)
+	start := max(0, end-defaultPastHours)
+	if sinceMs := v.report.SinceMs; sinceMs != 0 {
+		start = min(end, max(0, end-mostPastHours, int((sinceMs-v.FirstMs)/schemas.HourMs)))
+	}
+	known := func(amount *float64) *float64 {
+		if amount == nil {
+			return nil
+		}
+		return new(*amount / v.perUnit)
+	}
+	s := chart.Series{Capacity: known(v.Capacity), Unit: unit, Label: func(step int) string {
+		switch ms := v.FirstMs + int64(start+step)*schemas.HourMs; {
+		case v.report.time(ms).Hour() == 0:
+			return v.at(ms, "Mon 2 Jan")
+		case end-start < 48 && v.report.time(ms).Hour()%6 == 0:
+			return v.at(ms, "15:04")
+		}
+		return ""
+	}}
+	for _, value := range v.Values[start:end] {
+		s.Past = append(s.Past, known(value))
+	}
+	for i, middle := range v.Forecast.P50 {
+		s.P10, s.P50, s.P90 = append(s.P10, v.Forecast.P10[i]/v.perUnit), append(s.P50, middle/v.perUnit), append(s.P90, v.Forecast.P90[i]/v.perUnit)
+	}
+	return chart.NewForecast(s)
+}
+
+func (v seriesView) risks() (risks []string) {
+	f := v.Forecast
+	highest := func(chances []float64) (string, bool) {
+		if len(chances) == 0 {
+			return "", false
+		}
+		top := slices.Max(chances)
+		return fmt.Sprintf("the chance is highest at %s, %.0f%%", v.hour(slices.Index(chances, top)), 100*top), top >= leastRisk
+	}
+	if text, worth := highest(f.OverCapacityChance); f.FirstOverCapacityMs != nil {
+		risks = append(risks, fmt.Sprintf("Likely to exceed capacity from %s; %s.", v.at(*f.FirstOverCapacityMs, hourLayout), text))
+	} else if worth {
+		risks = append(risks, fmt.Sprintf("May exceed capacity; %s.", text))
+	}
+	// Until a week is known, so is little of what a burst is.
+	if text, worth := highest(f.BurstChance); worth && f.ObservedSteps >= youngHours {
+		risks = append(risks, fmt.Sprintf("May burst above %s, which nine in ten of the last week's hours did not pass; %s.", v.number(f.BurstThreshold), text))
+	}
+	return risks
+}
+
+// reasons returns the level, then the other parts of a step by their size. The smallest are left in the level.
+func (v seriesView) reasons(step int) []Reason {
+	total, parts := v.Forecast.P50[step], slices.Clone(v.Forecast.Components)
+	slices.SortStableFunc(parts, func(a, b *schemas.Component) int {
+		return cmp.Compare(math.Abs(b.Values[step]), math.Abs(a.Values[step]))
+	})
+	reasons, level := []Reason{{Name: "level"}}, total
+	for _, c := range parts {
+		switch amount := c.Values[step]; {
+		case c.Name == "level":
+			reasons[0].Description = c.Description
+		case math.Abs(amount) > leastReason*total:
+			sign := "+"
+			if amount < 0 {
+				sign = "−"
+			}
+			reasons, level = append(reasons, Reason{strings.ReplaceAll(c.Name, "_", " "), c.Description, sign + v.number(math.Abs(amount))}), level-amount
+		}
+	}
+	reasons[0].Amount = v.number(level)
+	return reasons
+}
+
+func (v seriesView) cycles() string {
+	var cycles []string
+	for _, p := range v.Forecast.DominantPeriods {
+		cycles = append(cycles, fmt.Sprintf("%s h (±%s, %.0f%% of the variance)", units.Number(float64(p.Hours)), v.number(float64(p.Amplitude)), 100*p.Share))
+	}
+	return strings.Join(cycles, ", ")
+}
+
+func (v seriesView) score() score.DemandScore {
+	s := v.Accuracy.Score()
+	for _, e := range []*score.Errors{&s.Model, &s.LastValue, &s.Yesterday} {
+		*e = score.Errors{MAE: e.MAE / v.perUnit, RMSE: e.RMSE / v.perUnit, BurstMAE: e.BurstMAE / v.perUnit}
+	}
+	return s
 }
 
 // ScoredDemand returns the series whose forecasts could be scored.
@@ -100,6 +204,9 @@ func (r *Report) demandText(line lineWriter) {
 			break
 		}
 		line("  %s, %s: %s", d.Name, d.What, d.Outlook)
+		for _, risk := range d.Risks {
+			line("    %s", risk)
+		}
 		if d.Caution != "" {
 			line("    %s", d.Caution)
 		} else if d.Score.Points > 0 {

@@ -1,0 +1,83 @@
+package heads
+
+import (
+	"math"
+	"slices"
+
+	"gpucast/schemas/state"
+)
+
+// The experts of every design, before its own.
+const (
+	regression = iota
+	lastValue
+	ownExperts
+)
+
+const (
+	// lossMemory is the age, in steps, at which an expert's error has 1/e of its weight.
+	lossMemory = 120
+	// sharpness is the power of its loss by which an expert's share falls: 7% more error halves it.
+	sharpness = 10
+	// youngSteps is the number of scored steps at which half of that sharpness is reached.
+	youngSteps = 48
+	// regressionSay is the regression's [Expert.Say].
+	regressionSay = 3
+)
+
+// opinion returns the change that an expert predicts from features x, if it has a view.
+func opinion[F float32 | float64](e Expert, x []F) (change float64, held bool) {
+	held = !e.Optional
+	for _, k := range e.Features {
+		change, held = change+float64(x[k]), held || x[k] != 0
+	}
+	return change, held
+}
+
+// charge adds each expert's error to its loss. One with no opinion is charged as the regression is.
+func (d *Design) charge(head *state.PrismHead, due []float32, change, weight float64) {
+	add := func(expert int, predicted float64) {
+		head.Losses[expert] = (1-1.0/lossMemory)*head.Losses[expert] + weight*math.Abs(change-predicted)
+	}
+	add(regression, float64(due[fittedAt]))
+	add(lastValue, 0)
+	for i, e := range d.Experts {
+		predicted, held := opinion(e, due[featuresAt:])
+		if !held {
+			predicted = float64(due[fittedAt])
+		}
+		add(ownExperts+i, predicted)
+	}
+}
+
+// mix returns the weights of features x once the experts have their shares.
+// Every expert is linear in the features, so the mix is too, and its terms add up.
+func (d *Design) mix(head *state.PrismHead, x []float64) []float64 {
+	says := []float64{regression: regressionSay, lastValue: 1}
+	for _, e := range d.Experts {
+		say := 0.0
+		if _, held := opinion(e, x); held {
+			say = e.Say
+		}
+		says = append(says, say)
+	}
+	best, total := slices.Min(head.Losses), 0.0
+	power := sharpness * head.Scored / (head.Scored + youngSteps)
+	for i, loss := range head.Losses {
+		if loss > best {
+			// The floor leaves the others a share when the best has no opinion.
+			says[i] *= math.Pow(max(best/loss, 1e-6), power)
+		}
+		total += says[i]
+	}
+	weights := make([]float64, len(x))
+	for k, w := range head.Weights {
+		weights[k] = float64(w) * says[regression] / total
+	}
+	for i, e := range d.Experts {
+		for _, k := range e.Features {
+			weights[k] += says[ownExperts+i] / total
+		}
+	}
+	return weights
+}
