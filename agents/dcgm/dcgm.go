@@ -11,17 +11,15 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 
 	"gpucast/agents/collect"
-	"gpucast/agents/internal/slurm"
 	"gpucast/internal/health"
 	"gpucast/schemas"
 )
@@ -29,8 +27,6 @@ import (
 const (
 	maxPageBytes = 16 << 20
 	parallel     = 32
-	// discover starts a target whose name stands for many exporters, as a headless Service's does.
-	discover = "dns+"
 )
 
 // Config holds the collector's settings.
@@ -39,40 +35,9 @@ type Config struct {
 	// Targets come from [ParseTargets].
 	Targets  []*url.URL
 	Interval time.Duration
-	// PodUID is nil except on Kubernetes. It finds a pod's UID for an exporter that gives only its name.
-	PodUID func(namespace, name string) string
-	Board  *health.Board
-}
-
-// ParseTargets reads hosts or URLs. A host may be a Slurm list, such as gpu[01-16]:9400.
-func ParseTargets(texts []string) ([]*url.URL, error) {
-	var targets []*url.URL
-	for _, text := range texts {
-		scheme, rest, found := strings.Cut(text, "://")
-		if !found {
-			scheme, rest = "http", text
-		}
-		address, path, _ := strings.Cut(rest, "/")
-		hosts := []string{address}
-		var err error
-		if !strings.HasPrefix(address, "[") {
-			hosts, err = slurm.Hosts(address)
-		}
-		if plain := strings.TrimPrefix(scheme, discover); err != nil || len(hosts) == 0 || (plain != "http" && plain != "https") {
-			return nil, fmt.Errorf("%q is not a host, a list of hosts or an HTTP URL", text)
-		}
-		for _, host := range hosts {
-			target, err := url.Parse(scheme + "://" + host + "/" + cmp.Or(path, "metrics"))
-			if err != nil {
-				return nil, fmt.Errorf("%q: %w", text, errors.Unwrap(err))
-			}
-			if target.Port() == "" && !found {
-				target.Host += ":9400"
-			}
-			targets = append(targets, target)
-		}
-	}
-	return targets, nil
+	// Pod is nil except on Kubernetes. It finds the pod that has a name now, or gives nil.
+	Pod   func(namespace, name string) *corev1.Pod
+	Board *health.Board
 }
 
 // Source returns the collector. It does not move the cluster's clock, so it needs a scheduler's collector beside it.
@@ -82,7 +47,7 @@ func Source(c Config) collect.Source {
 		client := &http.Client{Timeout: min(c.Interval, 10*time.Second), Transport: &http.Transport{DisableKeepAlives: true}}
 		for {
 			began := time.Now()
-			targets, err := c.resolve(ctx)
+			targets, err := resolve(ctx, c.Targets)
 			records, scrapeErr := c.scrapeAll(ctx, client, targets, nodes)
 			if ctx.Err() != nil {
 				return nil
@@ -97,25 +62,6 @@ func Source(c Config) collect.Source {
 			}
 		}
 	}
-}
-
-func (c Config) resolve(ctx context.Context) (targets map[string]*url.URL, failure error) {
-	targets = map[string]*url.URL{}
-	for _, target := range c.Targets {
-		scheme, many := strings.CutPrefix(target.Scheme, discover)
-		if !many {
-			targets[target.String()] = target
-			continue
-		}
-		addresses, err := net.DefaultResolver.LookupHost(ctx, target.Hostname())
-		failure = cmp.Or(failure, err)
-		for _, address := range addresses {
-			one := *target
-			one.Scheme, one.Host = scheme, net.JoinHostPort(address, cmp.Or(target.Port(), "9400"))
-			targets[one.String()] = &one
-		}
-	}
-	return targets, failure
 }
 
 // scrapeAll returns the records of the exporters that answered, and an error that names one that did not.

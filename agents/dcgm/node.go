@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpucast/internal/pods"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )
@@ -21,16 +22,59 @@ type node struct {
 	starts map[string]int64
 	// xids has each device's last Xid. The exporter repeats it until there is another.
 	xids map[string]int64
+	// holds has each device's last tenant.
+	holds map[string]hold
+}
+
+// refreshMs is how long an exporter repeats a reading, by default. It may name a new job beside the last one's memory.
+const refreshMs = 30 * schemas.SecondMs
+
+// A hold is a job's on a device that it has alone. Its id is "" if there is none such.
+type hold struct {
+	id        string
+	usedBytes int64
+	// Until then the reading may be from before the job had the device.
+	staleUntilMs int64
+}
+
+func (h hold) next(id string, usedBytes, nowMs int64) hold {
+	switch {
+	case usedBytes != h.usedBytes:
+		return hold{id, usedBytes, 0}
+	case id != h.id:
+		return hold{id, usedBytes, nowMs + refreshMs}
+	}
+	return h
+}
+
+// jobsOn returns the ids of a device's jobs, and the one that has it alone, or "".
+func (n *node) jobsOn(d *device) (ids []string, alone string) {
+	shared := len(d.tenants) != 1
+	for _, t := range d.tenants {
+		if n.Pod != nil {
+			// An exporter may name only one of the pods that share a card.
+			if pod := n.Pod(t.namespace, t.pod); pod != nil {
+				t.id, shared = cmp.Or(t.id, string(pod.UID)), shared || pods.Shares(pod)
+			}
+		}
+		if t.id != "" && !slices.Contains(ids, t.id) {
+			ids = append(ids, t.id)
+		}
+	}
+	if shared || len(ids) == 0 {
+		return ids, ""
+	}
+	return ids, ids[0]
 }
 
 func (n *node) records(p page, nowMs int64) ([]*schemas.Record, error) {
 	name := cmp.Or(p.host, n.host)
 	// Slurm knows nodes by their short names, and Kubernetes by their whole ones.
-	if n.PodUID == nil && net.ParseIP(name) == nil {
+	if n.Pod == nil && net.ParseIP(name) == nil {
 		name, _, _ = strings.Cut(name, ".")
 	}
 	sample := &schemas.Sample{Node: name, IntervalMs: max(1, min(nowMs-n.lastMs, n.Interval.Milliseconds()*11/10))}
-	jobs, xids := map[string]*schemas.JobSample{}, map[string]int64{}
+	jobs, xids, holds := map[string]*schemas.JobSample{}, map[string]int64{}, map[string]hold{}
 	for _, d := range p.devices {
 		g := gpuOf(d)
 		if xid := read[int64](d, 1, "DEV_XID_ERRORS"); xid != nil {
@@ -40,19 +84,15 @@ func (n *node) records(p page, nowMs int64) ([]*schemas.Record, error) {
 			}
 		}
 		sample.Gpus, g.UnattributedBytes = append(sample.Gpus, g), g.UsedBytes
-		for _, t := range d.tenants {
-			if t.id == "" && n.PodUID != nil {
-				t.id = n.PodUID(t.namespace, t.pod)
-			}
-			if t.id == "" {
-				continue
-			}
-			jobs[t.id] = cmp.Or(jobs[t.id], &schemas.JobSample{JobId: t.id, StartMs: new(cmp.Or(n.starts[t.id], nowMs-sample.IntervalMs))})
+		ids, alone := n.jobsOn(d)
+		holds[d.uuid] = n.holds[d.uuid].next(alone, g.GetUsedBytes(), nowMs)
+		for _, id := range ids {
+			jobs[id] = cmp.Or(jobs[id], &schemas.JobSample{JobId: id, StartMs: new(cmp.Or(n.starts[id], nowMs-sample.IntervalMs))})
 			use := &schemas.JobGpu{Uuid: d.uuid}
-			if len(d.tenants) == 1 && g.UsedBytes != nil {
+			if id == alone && g.UsedBytes != nil && nowMs >= holds[d.uuid].staleUntilMs {
 				use.VramBytes, g.UnattributedBytes = g.UsedBytes, new(int64(0))
 			}
-			jobs[t.id].Gpus = append(jobs[t.id].Gpus, use)
+			jobs[id].Gpus = append(jobs[id].Gpus, use)
 		}
 	}
 	starts := map[string]int64{}
@@ -68,7 +108,7 @@ func (n *node) records(p page, nowMs int64) ([]*schemas.Record, error) {
 	if err := sample.Validate(); err != nil {
 		return nil, err
 	}
-	n.lastMs, n.starts, n.xids = nowMs, starts, xids
+	n.lastMs, n.starts, n.xids, n.holds = nowMs, starts, xids, holds
 	return []*schemas.Record{{Cluster: n.Cluster, TimeMs: nowMs, CompleteThroughMs: &nowMs, Body: &schemas.Record_Sample{Sample: sample}}}, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -40,9 +41,9 @@ func readPage(r io.Reader) (page, error) {
 	}
 	var p page
 	devices := map[string]*device{}
-	for name, family := range families {
+	for _, name := range slices.Sorted(maps.Keys(families)) {
 		field, ours := strings.CutPrefix(name, "DCGM_FI_")
-		for _, metric := range family.Metric {
+		for _, metric := range families[name].Metric {
 			labels := map[string]string{}
 			for _, label := range metric.Label {
 				labels[strings.ToLower(label.GetName())] = label.GetValue()

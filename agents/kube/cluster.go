@@ -62,8 +62,14 @@ func (c *Cluster) watch(ctx context.Context, running *sync.WaitGroup, resource s
 	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewListWatchFromClient(c.client, resource, metav1.NamespaceAll, fields.Everything()), ObjectType: kind, Transform: slim,
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(object any) { changed(object, false) },
-			UpdateFunc: func(_, object any) { changed(object, false) },
+			AddFunc: func(object any) { changed(object, false) },
+			UpdateFunc: func(old, object any) {
+				// After a break in the watch, one that was made again under its old name comes as a change.
+				if old.(metav1.Object).GetUID() != object.(metav1.Object).GetUID() {
+					changed(old, true)
+				}
+				changed(object, false)
+			},
 			DeleteFunc: func(object any) {
 				if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
 					object = missed.Obj
@@ -80,7 +86,7 @@ func (c *Cluster) watch(ctx context.Context, running *sync.WaitGroup, resource s
 func slim(object any) (any, error) {
 	switch o := object.(type) {
 	case *corev1.Pod:
-		if pods.Job(o, "").GetGpus() == 0 {
+		if !pods.HasGPU(o) {
 			return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion}}, nil
 		}
 		o.ManagedFields, o.Spec.Volumes = nil, nil
@@ -91,19 +97,14 @@ func slim(object any) (any, error) {
 }
 
 // WatchPods gives changed each pod that is new, changed or gone, until ctx ends. One with no GPU has only its names.
-func (c *Cluster) WatchPods(ctx context.Context, running *sync.WaitGroup, check *health.Check, changed func(pod *corev1.Pod, deleted bool)) cache.Store {
-	running.Go(func() { _ = check.Retry(ctx, func() error { return c.ping(ctx, "pods") }) }) // The check shows the failure.
-	store, _ := c.watch(ctx, running, "pods", &corev1.Pod{}, func(object any, deleted bool) { changed(object.(*corev1.Pod), deleted) })
-	return store
-}
-
-// PodUIDs returns a function that gives the UID of the pod that has a name now, or "". It works until ctx ends.
-func (c *Cluster) PodUIDs(ctx context.Context, running *sync.WaitGroup, check *health.Check) func(namespace, name string) string {
-	store := c.WatchPods(ctx, running, check, func(*corev1.Pod, bool) {})
-	return func(namespace, name string) string {
-		if object, found, _ := store.GetByKey(namespace + "/" + name); found {
-			return string(object.(*corev1.Pod).UID)
-		}
-		return ""
+// It returns when changed has had every pod that there is, with a function that finds one by its name, or gives nil.
+func (c *Cluster) WatchPods(ctx context.Context, running *sync.WaitGroup, check *health.Check, changed func(pod *corev1.Pod, deleted bool)) func(namespace, name string) *corev1.Pod {
+	_ = check.Retry(ctx, func() error { return c.ping(ctx, "pods") }) // It gives up only when ctx ends.
+	store, synced := c.watch(ctx, running, "pods", &corev1.Pod{}, func(object any, deleted bool) { changed(object.(*corev1.Pod), deleted) })
+	cache.WaitForCacheSync(ctx.Done(), synced)
+	return func(namespace, name string) *corev1.Pod {
+		object, _, _ := store.GetByKey(namespace + "/" + name) // A store in memory does not fail.
+		pod, _ := object.(*corev1.Pod)
+		return pod
 	}
 }

@@ -44,18 +44,17 @@ type podChange struct {
 
 type collector struct {
 	Config
-	tracker     *collect.Tracker
-	pods, nodes cache.Store
-	wake        chan struct{}
+	tracker *collect.Tracker
+	nodes   cache.Store
+	wake    chan struct{}
 
 	mu           sync.Mutex
 	changes      []podChange
 	nodesChanged bool
 
-	// machines has the nodes with GPUs, and partitions and largestCard sum them up.
-	machines    map[string]machine
-	partitions  []string
-	largestCard int64
+	// machines has the nodes with GPUs, and partitions sums them up.
+	machines   map[string]machine
+	partitions map[string]sharing
 }
 
 // Source returns the collector.
@@ -73,8 +72,8 @@ func Source(config Config) collect.Source {
 		if check.Retry(ctx, func() error { return c.API.ping(ctx, "pods", "nodes") }) != nil {
 			return nil //nolint:nilerr // It gives up only when ctx ends.
 		}
-		var podsSynced, nodesSynced cache.InformerSynced
-		c.pods, podsSynced = c.API.watch(ctx, &running, "pods", &corev1.Pod{}, c.changed)
+		var nodesSynced cache.InformerSynced
+		_, podsSynced := c.API.watch(ctx, &running, "pods", &corev1.Pod{}, c.changed)
 		c.nodes, nodesSynced = c.API.watch(ctx, &running, "nodes", &corev1.Node{}, c.changed)
 		if !cache.WaitForCacheSync(ctx.Done(), podsSynced, nodesSynced) {
 			return nil
@@ -98,8 +97,6 @@ func (c *collector) changed(object any, deleted bool) {
 		}
 	}
 }
-
-func (c *collector) throughMs() int64 { return c.tracker.Time(collect.Through) }
 
 func (c *collector) run(ctx context.Context, check *health.Check, store collect.Store) error {
 	ticker := time.NewTicker(c.Interval)
@@ -133,7 +130,7 @@ func (c *collector) publish(nowMs int64, first bool, store collect.Store) error 
 	c.changes, c.nodesChanged = nil, false
 	c.mu.Unlock()
 
-	lastSeenMs := c.throughMs()
+	lastSeenMs := c.tracker.Time(collect.Through)
 	// The API server's times are whole seconds.
 	throughMs := schemas.Floor(nowMs, schemas.SecondMs)
 	if nowMs-lastSeenMs > blindMs+c.Interval.Milliseconds() {
@@ -144,7 +141,7 @@ func (c *collector) publish(nowMs int64, first bool, store collect.Store) error 
 	}
 	gone := map[string]bool{}
 	for _, change := range changes {
-		c.see(change.pod, change.deleted, nowMs)
+		c.see(change.pod, change.deleted, lastSeenMs, nowMs)
 		gone[string(change.pod.UID)] = change.deleted
 	}
 	if first || slices.Contains(slices.Collect(maps.Values(gone)), true) {
@@ -161,17 +158,15 @@ func (c *collector) publish(nowMs int64, first bool, store collect.Store) error 
 }
 
 func (c *collector) readNodes(nowMs int64) {
-	c.machines, c.partitions, c.largestCard = map[string]machine{}, nil, 0
+	c.machines, c.partitions = map[string]machine{}, map[string]sharing{}
 	var nodes []*schemas.Node
 	for _, object := range c.nodes.List() {
 		m := machineOf(object.(*corev1.Node), c.PartitionLabel)
 		if len(m.Gpus) > 0 {
 			c.machines[m.Name], nodes = m, append(nodes, m.Node)
-			c.partitions, c.largestCard = append(c.partitions, m.Partitions[0]), max(c.largestCard, m.Gpus[0].GetCapacityBytes())
+			c.partitions[m.Partitions[0]] = m.with(c.partitions[m.Partitions[0]])
 		}
 	}
-	slices.Sort(c.partitions)
-	c.partitions = slices.Compact(c.partitions)
 	slices.SortFunc(nodes, func(a, b *schemas.Node) int { return strings.Compare(a.Name, b.Name) })
 	c.tracker.SeeNodes(nodes, nowMs)
 }

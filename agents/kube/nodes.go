@@ -24,10 +24,10 @@ const (
 	volcanoRegister = "volcano.sh/node-vgpu-register"
 )
 
-// A machine is a node's inventory, and how many pods may take turns on each of its GPUs.
+// A machine is a node's inventory, and how its cards are divided.
 type machine struct {
 	*schemas.Node
-	replicas int64
+	sharing
 }
 
 func machineOf(n *corev1.Node, partitionLabel string) machine {
@@ -42,7 +42,7 @@ func machineOf(n *corev1.Node, partitionLabel string) machine {
 	ready := slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
-	m := machine{replicas: max(1, number(replicasLabel)), Node: &schemas.Node{
+	m := machine{Node: &schemas.Node{
 		Name: n.Name, Partitions: []string{cmp.Or(n.Labels[partitionLabel], schemas.DefaultName)}, Unavailable: n.Spec.Unschedulable || !ready,
 		Gpus: registered(cmp.Or(n.Annotations[hamiRegister], n.Annotations[volcanoRegister])),
 	}}
@@ -56,10 +56,19 @@ func machineOf(n *corev1.Node, partitionLabel string) machine {
 	for _, gpu := range m.Gpus {
 		gpu.Model = cmp.Or(model, gpu.Model) // Pods ask for a model by its label.
 	}
+	// Time-slicing multiplies what is offered, under either name.
+	replicas := max(1, number(replicasLabel))
+	if offered(pods.SharedGPU) > 0 {
+		m.sharedTurns = replicas
+	} else if offered(pods.GPU) > 0 {
+		m.turns = replicas
+	}
 	if len(m.Gpus) == 0 {
-		// Sharing multiplies what is offered.
-		count := (offered(pods.GPU) + offered(pods.SharedGPU) + offered(pods.VolcanoGPU)) / m.replicas
+		count := (offered(pods.GPU)+offered(pods.VolcanoGPU))/max(1, m.turns) + offered(pods.SharedGPU)/replicas
 		m.add(min(count, cmp.Or(number(countLabel), count)), model, number(memoryLabel)*units.MiB)
+	}
+	for _, gpu := range m.Gpus {
+		m.cardBytes = max(m.cardBytes, gpu.GetCapacityBytes())
 	}
 	for _, name := range slices.Sorted(maps.Keys(n.Status.Allocatable)) {
 		if profile, capacityBytes := pods.MIG(name); profile != "" {
@@ -83,8 +92,16 @@ func card(uuid, model string, capacityBytes int64) *schemas.Gpu {
 	return gpu
 }
 
-// registered reads a list of cards: JSON, or "UUID,shares,MiB,...:" for each.
-func registered(text string) (gpus []*schemas.Gpu) {
+// registered returns the cards in an annotation, or nil if no node could have them.
+func registered(text string) []*schemas.Gpu {
+	if node := (&schemas.Node{Name: "any", Gpus: readCards(text)}); node.Validate() == nil {
+		return node.Gpus
+	}
+	return nil
+}
+
+// readCards reads JSON, or "UUID,shares,MiB,...:" for each.
+func readCards(text string) (gpus []*schemas.Gpu) {
 	var cards []struct {
 		ID, Type string
 		Devmem   int32
@@ -95,8 +112,8 @@ func registered(text string) (gpus []*schemas.Gpu) {
 		}
 		return gpus
 	}
-	for entry := range strings.SplitSeq(text, ":") {
-		if fields := strings.Split(strings.TrimSpace(entry), ","); len(fields) > 4 {
+	for entry := range strings.SplitSeq(strings.ToValidUTF8(text, ""), ":") {
+		if fields := strings.Split(strings.TrimSpace(entry), ","); len(fields) > 4 && !strings.ContainsAny(entry, `{}"`) {
 			mib, _ := strconv.ParseInt(fields[2], 10, 32)
 			// HAMi has a number of cores before the model, and Volcano has not.
 			model := fields[3]

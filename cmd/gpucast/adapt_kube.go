@@ -18,6 +18,7 @@ import (
 
 	"gpucast/agents/kube"
 	"gpucast/internal/config"
+	"gpucast/internal/health"
 	"gpucast/schemas"
 	"gpucast/sinks/adapt"
 	kubesink "gpucast/sinks/kube"
@@ -55,7 +56,7 @@ A pod with the annotation gpucast/apply: "false" is neither held nor changed.`,
 	flags := command.Flags()
 	flags.StringSliceVar(&f.policy.Accounts, "apply-namespaces", nil, "`NAMESPACES` whose pods are held to the advice")
 	flags.StringVar(&f.extenderAddress, "extender-listen", "127.0.0.1:8888", "`ADDRESS` for kube-scheduler's calls")
-	flags.Var(&f.wait, "extender-wait", "how long a new pod may wait for its advice; after one wait in vain, none does until advice comes again")
+	flags.Var(&f.wait, "extender-wait", "how long a new pod may wait for its advice; after one wait in vain, none does for a minute, unless advice comes")
 	flags.StringVar(&f.webhookAddress, "webhook-listen", "off", "`ADDRESS` for the API server's calls to /mutate; it needs --server")
 	flags.StringVar(&f.certFile, "webhook-tls-cert", "", "PEM `FILE` with the webhook's certificate")
 	flags.StringVar(&f.keyFile, "webhook-tls-key", "", "PEM `FILE` with its key")
@@ -82,7 +83,7 @@ func (s *session) adaptKube(f *adaptKubeFlags) error {
 			return err
 		}
 	}
-	extender, mux := &kubesink.Extender{Book: adapt.NewBook(f.cluster), Policy: f.policy, Wait: time.Duration(f.wait)}, http.NewServeMux()
+	extender, mux := &kubesink.Extender{Book: adapt.NewBook(f.cluster), Policy: f.policy, Log: a.board.Log, Wait: time.Duration(f.wait)}, http.NewServeMux()
 	if extender.Route(mux); a.guard != nil {
 		extender.Audit = a.guard.Audit
 	}
@@ -105,13 +106,17 @@ func (f *adaptKubeFlags) serveWebhook(ctx context.Context, group *errgroup.Group
 	if err != nil {
 		return usageError{err}
 	}
-	webhook := &kubesink.Webhook{Advise: a.server.Advise, Cluster: f.cluster, UserLabel: f.userLabel, Policy: f.policy, Guard: a.guard, Log: a.board.Log}
+	webhook := &kubesink.Webhook{Advise: a.server.Advise, Cluster: f.cluster, UserLabel: f.userLabel, Policy: f.policy, Audit: a.guard.Audit, Log: a.board.Log}
 	mux, check := http.NewServeMux(), a.board.Add("pods")
 	webhook.Route(mux)
 	group.Go(func() error {
 		var running sync.WaitGroup
-		api.WatchPods(ctx, &running, check, webhook.Watch)
-		running.Wait()
+		defer running.Wait()
+		outcomes := kubesink.NewOutcomes(f.policy, a.guard)
+		api.WatchPods(ctx, &running, check, outcomes.See)
+		for wait := time.Duration(0); health.Sleep(ctx, wait); wait = time.Minute {
+			outcomes.Sweep(time.Now())
+		}
 		return nil
 	})
 	return serveCalls(ctx, group, a, "webhook", f.webhookAddress, mux, secure)

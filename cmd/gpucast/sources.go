@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 
 	"gpucast/agents/collect"
 	"gpucast/agents/dcgm"
@@ -123,7 +124,7 @@ func (f *sourceFlags) exporterSource(c dcgm.Config) (_ collect.Source, err error
 		defer running.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		c.PodUID = api.PodUIDs(ctx, &running, c.Board.Add("pods"))
+		c.Pod = api.WatchPods(ctx, &running, c.Board.Add("pods"), func(*corev1.Pod, bool) {})
 		return dcgm.Source(c)(ctx, memory, store)
 	}, nil
 }

@@ -23,17 +23,24 @@ const (
 	VolcanoMemory = "volcano.sh/vgpu-memory"
 	VolcanoShare  = "volcano.sh/vgpu-memory-percentage"
 	// KAI's are annotations.
-	KAIMemory   = "gpu-memory"
-	KAIFraction = "gpu-fraction"
-	KAIDevices  = "gpu-fraction-num-devices"
+	KAIMemory    = "gpu-memory"
+	KAIFraction  = "gpu-fraction"
+	KAIDevices   = "gpu-fraction-num-devices"
+	kaiContainer = "gpu-fraction-container-name"
 	// ProductLabel is the node label that names a GPU's model.
 	ProductLabel = "nvidia.com/gpu.product"
 )
 
-var migResource = regexp.MustCompile(`^nvidia\.com/mig-((?:\dc\.)?\d+g\.(\d{1,4})gb\S*)$`)
+// kaiReservations is the namespace of the pods by which KAI holds a card for the pods that share it.
+const kaiReservations = "kai-resource-reservation"
 
-// MIG returns the profile that a resource such as nvidia.com/mig-1g.10gb stands for, and
-// a size that its memory is not below. Profiles' names round their memory up. The profile is "" for any other resource.
+// MaxValues keeps a list of a label's values within what an event may hold.
+const MaxValues = 60
+
+var migResource = regexp.MustCompile(`^nvidia\.com/mig-((?:\dc\.)?\d{1,2}g\.(\d{1,4})gb\S{0,40})$`)
+
+// MIG returns the profile that a resource such as nvidia.com/mig-1g.10gb stands for, and about
+// how much memory that has. Profiles' names round it up. The profile is "" for any other resource.
 func MIG(resource corev1.ResourceName) (profile string, capacityBytes int64) {
 	m := migResource.FindStringSubmatch(string(resource))
 	if m == nil {
@@ -52,8 +59,8 @@ type gpus struct {
 
 // Asked returns how much of an extended resource a container asks for.
 func Asked(c *corev1.Container, name corev1.ResourceName) int64 {
-	limit, request := c.Resources.Limits[name], c.Resources.Requests[name]
-	return min(max(limit.Value(), request.Value(), 0), 1<<30)
+	const most = 1 << 30
+	return max(bounded(c.Resources.Limits[name], most).Value(), bounded(c.Resources.Requests[name], most).Value())
 }
 
 func gpusOf(c corev1.Container) gpus {
@@ -76,11 +83,19 @@ func gpusOf(c corev1.Container) gpus {
 	return g
 }
 
-func setGPUs(job *schemas.Job, pod *corev1.Pod) {
-	var all gpus
+func gpusOfPod(pod *corev1.Pod) (all gpus) {
+	if pod.Namespace == kaiReservations {
+		return all
+	}
 	for _, c := range running(pod) {
 		g := gpusOf(c)
 		all = gpus{all.count + g.count, max(all.memBytes, g.memBytes), max(all.share, g.share), cmp.Or(all.profile, g.profile)}
+	}
+	// What an init container is given stays with the pod.
+	for _, c := range pod.Spec.InitContainers {
+		if g := gpusOf(c); g.count > all.count {
+			all = g
+		}
 	}
 	number := func(annotation string) float64 {
 		if n, err := strconv.ParseFloat(pod.Annotations[annotation], 64); err == nil && n > 0 && n < 1<<30 {
@@ -91,6 +106,23 @@ func setGPUs(job *schemas.Job, pod *corev1.Pod) {
 	if share, mib := number(KAIFraction), number(KAIMemory); all.count == 0 && share+mib > 0 {
 		all = gpus{count: max(1, int64(number(KAIDevices))), memBytes: int64(mib) * units.MiB, share: share}
 	}
+	return all
+}
+
+// HasGPU reports whether a pod asks for a GPU, or part of one.
+func HasGPU(pod *corev1.Pod) bool { return gpusOfPod(pod).count > 0 }
+
+// Sliced reports whether a pod asks for MIG slices.
+func Sliced(pod *corev1.Pod) bool { return gpusOfPod(pod).profile != "" }
+
+// Shares reports whether a pod asks for part of a card, with nothing in the hardware between it and the others there.
+func Shares(pod *corev1.Pod) bool {
+	g := gpusOfPod(pod)
+	return g.profile == "" && (g.memBytes > 0 || (g.share > 0 && g.share < 1) || Asked(Main(pod), SharedGPU) > 0)
+}
+
+func setGPUs(job *schemas.Job, pod *corev1.Pod) {
+	all := gpusOfPod(pod)
 	job.Gpus, job.GpuModelsWanted = new(int32(min(all.count, schemas.MaxNodeGPUs))), Allowed(pod, ProductLabel)
 	if all.profile != "" {
 		job.GpuModelsWanted = []string{all.profile}
@@ -107,6 +139,7 @@ func setGPUs(job *schemas.Job, pod *corev1.Pod) {
 func Share(part float64) *float64 { return new(min(max(part, 0.001), 1)) }
 
 // Allowed returns the values of a node label to which a pod is bound by its selector or its affinity, or nil if any will do.
+// More than [MaxValues] count as any.
 func Allowed(pod *corev1.Pod, label string) []string {
 	if value := pod.Spec.NodeSelector[label]; value != "" {
 		return []string{value}
@@ -127,5 +160,8 @@ func Allowed(pod *corev1.Pod, label string) []string {
 		values = append(values, term.MatchExpressions[i].Values...)
 	}
 	slices.Sort(values)
-	return slices.Compact(values)
+	if values = slices.Compact(values); len(values) > MaxValues {
+		return nil
+	}
+	return values
 }

@@ -4,12 +4,11 @@ package pods
 
 import (
 	"cmp"
-	"path"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"mvdan.cc/sh/v3/syntax"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"gpucast/schemas"
 )
@@ -22,12 +21,18 @@ const (
 	Apply = "gpucast/apply"
 )
 
+// The API server takes amounts that no event may hold. These are more than any node has.
+const (
+	maxCPUs     = 1 << 20
+	maxMemBytes = 1 << 50
+)
+
 // Job returns a pod's request, with no id or times. Its user is the value of
 // userLabel, or else its namespace. It has no GPUs if it asks for none that are known.
 func Job(pod *corev1.Pod, userLabel string) *schemas.Job {
 	job := &schemas.Job{
 		User: cmp.Or(pod.Labels[userLabel], pod.Namespace), Account: pod.Namespace, Qos: pod.Spec.PriorityClassName, Name: name(pod),
-		Nodes: new(int32(1)), Gpus: new(int32(0)), TimeLimitS: pod.Spec.ActiveDeadlineSeconds, Script: script(Main(pod)),
+		Nodes: new(int32(1)), TimeLimitS: pod.Spec.ActiveDeadlineSeconds, Script: script(Main(pod)),
 		Deferrable: pod.Annotations[Deferrable] == "true",
 		// What is always restarted is a service.
 		LatencySensitive: pod.Spec.RestartPolicy == corev1.RestartPolicyAlways,
@@ -38,20 +43,45 @@ func Job(pod *corev1.Pod, userLabel string) *schemas.Job {
 	if pod.Spec.Priority != nil {
 		job.Priority = new(int64(*pod.Spec.Priority))
 	}
-	var milliCPUs, memBytes int64
-	for _, c := range running(pod) {
-		milliCPUs += cmp.Or(c.Resources.Requests.Cpu().MilliValue(), c.Resources.Limits.Cpu().MilliValue())
-		// The limit is what a pod is killed at.
-		memBytes += cmp.Or(c.Resources.Limits.Memory().Value(), c.Resources.Requests.Memory().Value())
+	if milli := total(pod, maxCPUs*1000, milliCPUs); milli > 0 {
+		job.Cpus = new(float64(milli) / 1000)
 	}
-	if milliCPUs > 0 {
-		job.Cpus = new(float64(milliCPUs) / 1000)
-	}
-	if memBytes > 0 {
-		job.MemRequestBytes = &memBytes
+	if bytes := total(pod, maxMemBytes, memBytes); bytes > 0 {
+		job.MemRequestBytes = &bytes
 	}
 	setGPUs(job, pod)
 	return job
+}
+
+func milliCPUs(r corev1.ResourceRequirements) int64 {
+	return cmp.Or(bounded(*r.Requests.Cpu(), maxCPUs).MilliValue(), bounded(*r.Limits.Cpu(), maxCPUs).MilliValue())
+}
+
+// memBytes prefers the limit, which is what a pod is killed at.
+func memBytes(r corev1.ResourceRequirements) int64 {
+	return cmp.Or(bounded(*r.Limits.Memory(), maxMemBytes).Value(), bounded(*r.Requests.Memory(), maxMemBytes).Value())
+}
+
+func bounded(q resource.Quantity, most int64) *resource.Quantity {
+	if amount := q.AsApproximateFloat64(); !(amount > 0) {
+		return new(resource.Quantity)
+	} else if amount > float64(most) {
+		return resource.NewQuantity(most, resource.DecimalSI)
+	}
+	return &q
+}
+
+// total returns a pod's own amount, or else its containers' sum. It is 0 if the main one has none, since a sidecar's says nothing of the work.
+func total(pod *corev1.Pod, most int64, amount func(corev1.ResourceRequirements) int64) (sum int64) {
+	if pod.Spec.Resources != nil {
+		sum = amount(*pod.Spec.Resources)
+	}
+	if sum == 0 && amount(Main(pod).Resources) > 0 {
+		for _, c := range running(pod) {
+			sum = min(sum+amount(c.Resources), most)
+		}
+	}
+	return sum
 }
 
 // running returns the containers that last as long as the pod: its own, and its sidecars.
@@ -65,37 +95,14 @@ func Main(pod *corev1.Pod) *corev1.Container {
 	if len(pod.Spec.Containers) == 0 {
 		return &corev1.Container{}
 	}
-	return &pod.Spec.Containers[max(0, slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return gpusOf(c).count > 0 }))]
+	hasGPU := func(c corev1.Container) bool {
+		return gpusOf(c).count > 0 || (c.Name != "" && c.Name == pod.Annotations[kaiContainer])
+	}
+	return &pod.Spec.Containers[max(0, slices.IndexFunc(pod.Spec.Containers, hasGPU))]
 }
 
 // name is what the runs of one workload have in common.
 func name(pod *corev1.Pod) string {
 	generated := strings.TrimSuffix(strings.TrimSuffix(pod.GenerateName, "-"), "-"+pod.Labels["pod-template-hash"])
 	return cmp.Or(pod.Labels["app.kubernetes.io/name"], pod.Labels["app"], generated, pod.Name)
-}
-
-// script spells a container's image, command and arguments as a shell script.
-func script(c *corev1.Container) string {
-	text := "IMAGE=" + quote(c.Image) + "\n"
-	words := slices.Concat(c.Command, c.Args)
-	if len(words) == 3 && slices.Contains([]string{"sh", "bash"}, path.Base(words[0])) && strings.HasPrefix(words[1], "-") && strings.HasSuffix(words[1], "c") {
-		return text + strings.TrimRight(words[2], "\n") + "\n"
-	}
-	if len(c.Command) == 0 {
-		words = slices.Insert(words, 0, "entrypoint")
-	}
-	for i, word := range words {
-		// Quoting the flag with its value would hide it from whatever looks for flags.
-		if flag, value, found := strings.Cut(word, "="); found && quote(flag) == flag {
-			words[i] = flag + "=" + quote(value)
-		} else {
-			words[i] = quote(word)
-		}
-	}
-	return text + strings.Join(words, " ") + "\n"
-}
-
-func quote(word string) string {
-	quoted, _ := syntax.Quote(strings.ReplaceAll(word, "\x00", ""), syntax.LangBash) // Only NUL cannot be quoted.
-	return quoted
 }

@@ -5,13 +5,16 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"log/slog"
 	"math"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"gpucast/internal/pods"
 	"gpucast/schemas/public"
@@ -25,6 +28,10 @@ const (
 	topScore = 10
 	// restFor is how long the extender stops waiting once advice has failed to come, unless some does.
 	restFor = time.Minute
+	// newFor is the age up to which a pod's advice may still be on its way.
+	newFor = time.Minute
+	// held is the action in the audit trail for a pod that was kept to its candidates.
+	held = "held"
 )
 
 // An Extender answers kube-scheduler's filter and prioritize calls. Without advice on a pod, it is neutral.
@@ -34,13 +41,15 @@ type Extender struct {
 	Policy adapt.Policy
 	// Audit is nil unless the policy is on.
 	Audit *adapt.Audit
+	Log   *slog.Logger
 	// Wait is how long a pod may wait for its advice, since the scheduler hears of it as soon as the collector does.
 	Wait time.Duration
 
 	mu sync.Mutex
-	// silence is the book's news as of the last wait in vain, which was at gaveUp.
-	silence <-chan struct{}
-	gaveUp  time.Time
+	// The last wait in vain: for which pod, when, and the book's news as of then.
+	unadvised types.UID
+	gaveUp    time.Time
+	silence   <-chan struct{}
 }
 
 // A call holds the nodes by name, or whole.
@@ -86,7 +95,7 @@ func send(w http.ResponseWriter, answer any) {
 
 // advice returns a placement with no candidates if there is none.
 func (e *Extender) advice(ctx context.Context, pod *corev1.Pod) public.Placement {
-	if pods.Job(pod, "").GetGpus() == 0 {
+	if !pods.HasGPU(pod) {
 		return public.Placement{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, e.Wait)
@@ -97,9 +106,10 @@ func (e *Extender) advice(ctx context.Context, pod *corev1.Pod) public.Placement
 			return p
 		}
 		e.mu.Lock()
-		resting := news == e.silence && time.Since(e.gaveUp) < restFor
+		// The scheduler takes one pod at a time, so every wait holds up the rest.
+		resting := time.Since(pod.CreationTimestamp.Time) > newFor || pod.UID == e.unadvised || (news == e.silence && time.Since(e.gaveUp) < restFor)
 		if ctx.Err() != nil {
-			e.silence, e.gaveUp, resting = news, time.Now(), true
+			e.unadvised, e.gaveUp, e.silence, resting = pod.UID, time.Now(), news, true
 		}
 		e.mu.Unlock()
 		if resting {
@@ -121,7 +131,7 @@ func scoreOf(p public.Placement, node string) int64 {
 		return topScore
 	}
 	// Below the first, however close, or the scheduler would break the tie its own way.
-	return int64(max(1, math.Floor(p.Candidates[i].Score*topScore/2)))
+	return int64(max(1, math.Floor(min(p.Candidates[i].Score, 1)*topScore/2)))
 }
 
 func prioritize(c call, p public.Placement) any {
@@ -141,11 +151,12 @@ func (e *Extender) filter(c call, p public.Placement) any {
 	pod, names := c.Pod, c.names()
 	c.Pod = nil
 	advised := func(name string) bool { return scoreOf(p, name) > 0 }
-	if !e.Policy.Covers(pod.Namespace) || e.Policy.DryRun || pod.Annotations[pods.Apply] == "false" || !slices.ContainsFunc(names, advised) || e.Audit.Stopped() {
+	keptNames := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !advised(name) })
+	if len(keptNames) == 0 || len(keptNames) == len(names) || !e.hold(pod, keptNames) {
 		return c
 	}
 	if c.NodeNames != nil {
-		return call{NodeNames: new(slices.DeleteFunc(names, func(name string) bool { return !advised(name) }))}
+		return call{NodeNames: &keptNames}
 	}
 	var kept []json.RawMessage
 	for i, item := range c.Nodes.Items {
@@ -155,4 +166,25 @@ func (e *Extender) filter(c call, p public.Placement) any {
 	}
 	c.Nodes.Items = kept
 	return c
+}
+
+// hold reports whether a pod is to be kept to some nodes, and if so has written that down.
+func (e *Extender) hold(pod *corev1.Pod, nodes []string) bool {
+	if !applies(e.Policy, e.Audit, pod) {
+		return false
+	}
+	entry := adapt.Entry{Action: held, Job: pod.Name, Account: pod.Namespace, Reason: "only " + strings.Join(nodes, ", ")}
+	if e.Policy.DryRun {
+		entry.Action = adapt.DryRun
+	}
+	err := e.Audit.Write(entry)
+	if err != nil {
+		e.Log.Error("a pod was not held to its advice, since the audit trail could not be written", "error", err)
+	}
+	return err == nil && !e.Policy.DryRun
+}
+
+// applies reports whether advice is to be applied to a pod now, or would be but for a dry run.
+func applies(policy adapt.Policy, audit *adapt.Audit, pod *corev1.Pod) bool {
+	return policy.Covers(pod.Namespace) && pod.Annotations[pods.Apply] != "false" && !audit.Stopped()
 }

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,13 +34,8 @@ type Webhook struct {
 	Advise             func(context.Context, *schemas.Job) (*schemas.Sizing, error)
 	Cluster, UserLabel string
 	Policy             adapt.Policy
-	Guard              *adapt.Guard
+	Audit              *adapt.Audit
 	Log                *slog.Logger
-
-	mu sync.Mutex
-	// judged has the pods whose outcome the guard has been given.
-	judged map[string]bool
-	began  time.Time
 }
 
 type review struct {
@@ -71,7 +65,6 @@ type operation struct {
 
 // Route adds the webhook's path.
 func (h *Webhook) Route(mux *http.ServeMux) {
-	h.judged, h.began = map[string]bool{}, time.Now()
 	mux.HandleFunc("POST /mutate", func(w http.ResponseWriter, r *http.Request) {
 		var in review
 		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 8<<20)).Decode(&in); err != nil || in.Request == nil {
@@ -92,6 +85,12 @@ func (h *Webhook) Route(mux *http.ServeMux) {
 func memoryOf(pod *corev1.Pod) (mib int64, paths []string) {
 	if mib, err := strconv.ParseInt(pod.Annotations[pods.KAIMemory], 10, 32); err == nil {
 		return mib, []string{"/metadata/annotations/" + pods.KAIMemory}
+	}
+	// The peak may have been an init container's.
+	if slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
+		return pods.Asked(&c, pods.HAMiMemory)+pods.Asked(&c, pods.VolcanoMemory) > 0
+	}) {
+		return 0, nil
 	}
 	for i, c := range pod.Spec.Containers {
 		for _, name := range []corev1.ResourceName{pods.HAMiMemory, pods.VolcanoMemory} {
@@ -117,7 +116,7 @@ func memoryOf(pod *corev1.Pod) (mib int64, paths []string) {
 func (h *Webhook) mutate(ctx context.Context, pod *corev1.Pod, out *response) error {
 	fromMiB, paths := memoryOf(pod)
 	// A copy of a changed pod is not cut again.
-	if fromMiB <= 0 || !h.Policy.Covers(pod.Namespace) || pod.Annotations[pods.Apply] == "false" || pod.Annotations[originalMemory] != "" || h.Guard.Audit.Stopped() {
+	if fromMiB <= 0 || pod.Annotations[originalMemory] != "" || !applies(h.Policy, h.Audit, pod) {
 		return nil
 	}
 	job := pods.Job(pod, h.UserLabel)
@@ -126,7 +125,8 @@ func (h *Webhook) mutate(ctx context.Context, pod *corev1.Pod, out *response) er
 	defer cancel()
 	sizing, err := h.Advise(ctx, job)
 	toMiB := h.Policy.Cut(fromMiB*units.MiB, sizing.GetVram().GetRecommendedBytes())
-	if err != nil || toMiB == 0 {
+	// What takes a share of whatever it is given would be cut again at each run.
+	if err != nil || toMiB == 0 || sizing.GetVram().GetPreallocated() {
 		return err
 	}
 	entry := adapt.Entry{Action: adapt.Applied, Key: out.UID, Job: cmp.Or(pod.Name, pod.GenerateName), Account: pod.Namespace, FromMiB: fromMiB, ToMiB: toMiB}
@@ -134,7 +134,7 @@ func (h *Webhook) mutate(ctx context.Context, pod *corev1.Pod, out *response) er
 		// No pod carries the key, so nothing would ever close it.
 		entry.Action, entry.Key = adapt.DryRun, ""
 		out.Warnings = []string{fmt.Sprintf("gpucast: %d MiB of GPU memory would do, in place of %d", toMiB, fromMiB)}
-		return h.Guard.Audit.Write(entry)
+		return h.Audit.Write(entry)
 	}
 	annotations := map[string]string{originalMemory: fmt.Sprint(fromMiB), auditKey: entry.Key}
 	for name, value := range pod.Annotations {
@@ -145,45 +145,10 @@ func (h *Webhook) mutate(ctx context.Context, pod *corev1.Pod, out *response) er
 		patch = append(patch, operation{"replace", path, fmt.Sprint(toMiB)})
 	}
 	data, err := json.Marshal(patch)
-	if err := cmp.Or(err, h.Guard.Audit.Write(entry)); err != nil {
+	if err := cmp.Or(err, h.Audit.Write(entry)); err != nil {
 		return err
 	}
 	out.Patch, out.PatchType = data, "JSONPatch"
 	out.Warnings = []string{fmt.Sprintf(`gpucast: GPU memory cut from %d to %d MiB; the annotation %s: "false" prevents this`, fromMiB, toMiB, pods.Apply)}
 	return nil
-}
-
-// Watch takes each change to a pod, and gives the guard the outcome of the first run of each that the webhook could have changed.
-func (h *Webhook) Watch(pod *corev1.Pod, deleted bool) {
-	if mib, _ := memoryOf(pod); mib <= 0 || !h.Policy.Covers(pod.Namespace) {
-		return
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	uid, entry := string(pod.UID), h.Guard.Audit.Latest(pod.Annotations[auditKey])
-	changed := entry.Action == adapt.Applied
-	var run *corev1.ContainerStateTerminated
-	for _, status := range pod.Status.ContainerStatuses {
-		if status.Name == pods.Main(pod).Name {
-			run = cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
-		}
-	}
-	var err error
-	// One that is being deleted was stopped by someone. And what ended before the start may have led to a stop that has since been lifted.
-	if run != nil && !h.judged[uid] && pod.DeletionTimestamp == nil && (changed || !run.FinishedAt.Time.Before(h.began)) {
-		outcome := adapt.Succeeded
-		if run.ExitCode != 0 {
-			outcome = adapt.Failed
-		}
-		h.judged[uid], err = true, h.Guard.Add(outcome, changed)
-	}
-	if changed && (run != nil || deleted) {
-		err = cmp.Or(err, h.Guard.Audit.Write(adapt.Entry{Action: adapt.Ended, Key: entry.Key, Job: pod.Name}))
-	}
-	if deleted {
-		delete(h.judged, uid)
-	}
-	if err != nil {
-		h.Log.Error("the audit trail could not be written", "error", err)
-	}
 }

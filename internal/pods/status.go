@@ -1,0 +1,69 @@
+package pods
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gpucast/schemas"
+)
+
+// The states, beside those of [schemas], in which a run ends. They are Slurm's words.
+const (
+	StateFailed    = "FAILED"
+	StateCancelled = "CANCELLED"
+	StatePreempted = "PREEMPTED"
+	StateTimeout   = "TIMEOUT"
+)
+
+// Status returns that of a pod's main container. It is empty until a kubelet has the pod.
+func Status(pod *corev1.Pod) corev1.ContainerStatus {
+	name := Main(pod).Name
+	if i := slices.IndexFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == name }); i >= 0 {
+		return pod.Status.ContainerStatuses[i]
+	}
+	return corev1.ContainerStatus{}
+}
+
+// RunState says how a run ended that nothing stopped.
+func RunState(run *corev1.ContainerStateTerminated) string {
+	switch {
+	case run.Reason == "OOMKilled":
+		return schemas.StateOutOfMemory
+	case run.ExitCode == 0:
+		return schemas.StateCompleted
+	}
+	return StateFailed
+}
+
+// LastState says how a pod ended, given its last run, which may be nil. A program that is told to stop may exit with 0, but has not run its course.
+func LastState(pod *corev1.Pod, run *corev1.ContainerStateTerminated) string {
+	disrupted := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
+	})
+	stopped := false
+	if pod.DeletionTimestamp != nil && run != nil {
+		// The timestamp is the end of the grace period.
+		askedS := pod.DeletionTimestamp.Unix()
+		if grace := pod.DeletionGracePeriodSeconds; grace != nil {
+			askedS -= *grace
+		}
+		stopped = run.FinishedAt.Unix() >= askedS
+	}
+	switch {
+	case run != nil && RunState(run) == schemas.StateOutOfMemory:
+		return schemas.StateOutOfMemory
+	case pod.Status.Reason == "DeadlineExceeded":
+		return StateTimeout
+	case disrupted || pod.Status.Reason == "Evicted":
+		return StatePreempted
+	case stopped:
+	case run != nil:
+		return RunState(run)
+	case pod.Status.Phase == corev1.PodSucceeded:
+		return schemas.StateCompleted
+	case pod.Status.Phase == corev1.PodFailed:
+		return StateFailed
+	}
+	return StateCancelled
+}
