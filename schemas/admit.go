@@ -18,11 +18,18 @@ const (
 
 // Admit decodes an event and checks all that can be checked without state.
 // appendMs is when a broker stored it, or 0 where there is none.
-func Admit(data []byte, appendMs int64) (*Record, error) {
+func Admit(data []byte, appendMs int64) (*Record, error) { return admit(Decode, data, appendMs) }
+
+// Admit is like the function of that name, with the limits of [Decoder.Decode].
+func (d *Decoder) Admit(data []byte, appendMs int64) (*Record, error) {
+	return admit(d.Decode, data, appendMs)
+}
+
+func admit(decode func([]byte) (*Record, error), data []byte, appendMs int64) (*Record, error) {
 	if len(data) > MaxRecordBytes {
 		return nil, fmt.Errorf("record has %d bytes, where the limit is %d", len(data), MaxRecordBytes)
 	}
-	r, err := Decode(data)
+	r, err := decode(data)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +68,18 @@ func (r *Record) node() string { return r.GetSample().GetNode() + r.GetHeartbeat
 // Key returns what r is partitioned by: its cluster, and its node if it is for one.
 func (r *Record) Key() string {
 	if r.ForNode() {
-		return strconv.Quote(r.Cluster) + r.node()
+		var room [96]byte
+		return string(append(appendQuoted(room[:0], r.Cluster), r.node()...))
 	}
 	return r.Cluster
+}
+
+// appendQuoted is strconv.AppendQuote, but quick for plain names.
+func appendQuoted(to []byte, name string) []byte {
+	for i := range len(name) {
+		if c := name[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return strconv.AppendQuote(to, name)
+		}
+	}
+	return append(append(append(to, '"'), name...), '"')
 }

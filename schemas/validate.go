@@ -22,6 +22,7 @@ const (
 
 	maxTextBytes     = 4096
 	maxNameBytes     = 255
+	maxStatusBytes   = 64
 	maxNodeListBytes = 128 << 10
 	maxWiringBytes   = 1024
 	maxListLength    = 256
@@ -155,7 +156,7 @@ func (g *Gpu) validate() error {
 }
 
 func (g *GpuSample) validate() error {
-	err := cmp.Or(g.Gpu.validate(), checkName("GPU uuid", g.Gpu.GetUuid()), checkLength("GPU status", len(g.Status), maxNameBytes),
+	err := cmp.Or(g.Gpu.validate(), checkName("GPU uuid", g.Gpu.GetUuid()), checkLength("GPU status", len(g.Status), maxStatusBytes),
 		checkRange("used memory", g.UsedBytes, 0, maxBytes), checkRange("unattributed memory", g.UnattributedBytes, 0, maxBytes),
 		checkRange("utilisation", g.Busy, 0, 1), checkRange("power", g.PowerWatts, 0, math.MaxUint32),
 		checkRange("temperature", g.TemperatureCelsius, 0, math.MaxUint32), checkLength("the list of Xids", len(g.Xids), MaxXids))

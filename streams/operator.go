@@ -13,10 +13,17 @@ import "gpucast/schemas"
 // also cache whatever it can derive from them.
 type Operator interface {
 	// Step handles an input record or an earlier operator's output. It must not
-	// change r, or keep a part of r that it will change later.
+	// change r, or keep a part of r that it will change later. Of a sample it may keep
+	// only copies, even of text: the next one is decoded into the same memory.
 	Step(r *schemas.Record)
 	// Wake handles a timer set with [Env.SetTimer], once the clock has reached it.
 	Wake(timer string, atMs int64)
+}
+
+// A Saver is an operator that works on a faster form of its state than tables.
+type Saver interface {
+	// Save puts that state into the tables, before a commit. Results must not depend on when it is called.
+	Save()
 }
 
 // A Spec names an operator and says how to build it. The name prefixes the
@@ -37,6 +44,10 @@ type Stage struct {
 	// Owns is set by a host that shares the keys among several tasks. A record
 	// with another task's key is rejected, since its state is not here.
 	Owns func(key string) bool
+	// MaxKeys, if set, bounds the keys that have state in one task. A record of a further one is
+	// rejected. But with EvictKeys, the tenth whose clocks are furthest behind lose their state.
+	MaxKeys   int
+	EvictKeys bool
 }
 
 // Route returns the stage that takes r when stage from has output it, or
@@ -91,6 +102,6 @@ func (e *Env) CancelTimer(name string) { e.scope.timers.cancel(e.name, name) }
 // Count adds to a counter of things dropped or evicted. Counters are not state.
 func (e *Env) Count(reason string, n int) {
 	if n > 0 {
-		e.scope.task.pendingCounts[e.name+"."+reason] += int64(n)
+		e.scope.task.count(e.name+"."+reason, n)
 	}
 }

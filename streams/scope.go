@@ -8,47 +8,94 @@ import (
 	"gpucast/schemas/state"
 )
 
-// maxSenders bounds the sources and boots remembered per key. The longest silent go first.
-const maxSenders = 256
-
 const liveKey = "live"
 
-// A scope is the live form of one key's state: its clock, timers, tables and operators.
+// A scope is one key's state: its tables and, while it is open, the clock, timers and operators that work on them.
 type scope struct {
-	task      *Task
-	key       string
-	tables    map[string]table
-	operators []Operator
+	task   *Task
+	key    string
+	tables []*rows
+	// touched is true if it has had a record since the last commit.
+	touched bool
 
-	clockMs int64
+	// The rest is set while it is open.
+	operators []Operator
+	clockMs   int64
 	// live is true once a record that is not history has moved the clock.
 	live bool
 	// clock has the time under "", and under liveKey the time at which live became true.
 	clock   *Table[*state.Instant]
-	senders *Table[*state.SenderMark]
-	timers  *timers
+	senders senders
+	timers  timers
 }
 
-func newScope(t *Task, key string) *scope {
-	s := &scope{task: t, key: key, tables: map[string]table{}}
-	s.clock = openTable[*state.Instant](s, "task.clock", 1)
-	s.clockMs, s.live = s.clock.Get("").GetMs(), s.clock.Get(liveKey) != nil
-	s.senders = openTable[*state.SenderMark](s, "task.senders", 1)
-	s.timers = openTimers(s)
-	for i, spec := range t.stage.Operators {
-		s.operators = append(s.operators, spec.Build(&Env{scope: s, name: spec.Name, position: i}))
-	}
-	for name, rows := range t.committed[key] {
-		if s.tables[name] == nil && len(rows) > 0 {
-			t.fail(fmt.Errorf("state of %q has a table %s that this build does not know: a newer gpucast wrote it", key, name))
+// table returns the rows of that name, which it makes if need be.
+func (s *scope) table(name string) *rows {
+	for _, table := range s.tables {
+		if table.name == name {
+			return table
 		}
 	}
-	return s
+	s.tables = append(s.tables, newRows(s.task.intern(name)))
+	return s.tables[len(s.tables)-1]
+}
+
+func (s *scope) holdsState() bool {
+	return s.clockMs != 0 || slices.ContainsFunc(s.tables, func(table *rows) bool { return table.tree.Len() > 0 })
+}
+
+// open builds the operators, unless that is done.
+func (s *scope) open() {
+	if s.clock != nil {
+		return
+	}
+	s.clock = openTable[*state.Instant](s, "task.clock", 1, true)
+	s.clockMs, s.live = s.clock.Get("").GetMs(), s.clock.Has(liveKey)
+	s.senders, s.timers = openSenders(s), openTimers(s)
+	for i, spec := range s.task.stage.Operators {
+		s.operators = append(s.operators, spec.Build(&Env{scope: s, name: spec.Name, position: i}))
+	}
+	for _, table := range s.tables {
+		if table.version == 0 && table.tree.Len() > 0 {
+			s.task.fail(fmt.Errorf("state of %q has a table %s that this build does not know: a newer gpucast wrote it", s.key, table.name))
+		}
+	}
+}
+
+// save puts into the tables whatever has been kept outside them.
+func (s *scope) save() {
+	for _, operator := range s.operators {
+		if saver, ok := operator.(Saver); ok {
+			saver.Save()
+		}
+	}
+	if s.clockMs != 0 {
+		s.clock.Put("", &state.Instant{Ms: s.clockMs})
+	}
+	s.senders.save()
+}
+
+// erase deletes all the state, and closes the scope.
+func (s *scope) erase() {
+	for _, table := range s.tables {
+		for _, r := range table.list("") {
+			table.delete(r.key)
+		}
+	}
+	*s = scope{task: s.task, key: s.key, tables: s.tables, touched: s.touched}
+}
+
+// rollback returns the tables to what is committed, and closes the scope.
+func (s *scope) rollback() {
+	for _, table := range s.tables {
+		table.rollback()
+	}
+	*s = scope{task: s.task, key: s.key, tables: s.tables}
 }
 
 func (s *scope) process(r *schemas.Record) {
-	if s.repeats(r) {
-		s.task.pendingCounts["task.repeats"]++
+	if s.senders.repeats(r) {
+		s.task.count("task.repeats", 1)
 		return
 	}
 	if !s.live && r.History == nil && r.CompleteThroughMs != nil {
@@ -60,26 +107,9 @@ func (s *scope) process(r *schemas.Record) {
 	s.advance(s.clockMs)
 }
 
-// repeats reports whether r's sender has sent it before, and notes that it now has.
-func (s *scope) repeats(r *schemas.Record) bool {
-	if r.Sender == nil {
-		return false
-	}
-	key := r.Sender.Source + separator + r.Sender.BootId
-	if mark := s.senders.Get(key); mark != nil && r.Sender.Sequence <= mark.Sequence {
-		return true
-	}
-	s.senders.Put(key, &state.SenderMark{Sequence: r.Sender.Sequence, SeenMs: r.TimeMs})
-	s.senders.Trim(maxSenders, (*state.SenderMark).GetSeenMs)
-	return false
-}
-
 // advance moves the clock forward to toMs, stopping at each timer on the way.
 func (s *scope) advance(toMs int64) {
 	toMs = max(toMs, s.clockMs)
-	if toMs > s.clockMs {
-		s.clock.Put("", &state.Instant{Ms: toMs})
-	}
 	for {
 		operator, name, atMs, ok := s.timers.popDue(toMs)
 		if !ok {

@@ -5,122 +5,114 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"strings"
 
-	"github.com/google/btree"
 	"google.golang.org/protobuf/proto"
-
-	"gpucast/schemas/state"
 )
-
-// MaxValueBytes bounds one state value, so that each fits a changelog record.
-const MaxValueBytes = 256 << 10
-
-// btreeDegree suits short string keys; any value from 8 to 64 does about as well.
-const btreeDegree = 16
 
 // A Table is an ordered map from keys to Protobuf messages that is part of a
 // task's state. A value that is changed in place must be Put again, or the
 // change is lost at the next restore.
 type Table[V proto.Message] struct {
-	version uint32
-	rows    *btree.BTreeG[row[V]]
-	dirty   map[string]struct{}
-}
-
-type row[V any] struct {
-	key   string
-	value V
-}
-
-// table is what a scope needs of a Table of any type.
-type table interface {
-	flush(yield func(key string, value []byte)) error
+	scope  *scope
+	rows   *rows
+	packed bool
 }
 
 // OpenTable returns the operator's table of that name, with what was stored in
-// it. Call it from [Spec.Build]. Raise version when a value's meaning changes:
-// a task refuses state that is newer than it knows.
+// it. Call it from [Spec.Build]. Versions start at 1. Raise one when a value's
+// meaning changes: a task refuses state that is newer than it knows.
 func OpenTable[V proto.Message](env *Env, name string, version uint32) *Table[V] {
-	return openTable[V](env.scope, env.name+"."+name, version)
+	return openTable[V](env.scope, env.name+"."+name, version, false)
 }
 
-func openTable[V proto.Message](s *scope, name string, version uint32) *Table[V] {
-	t := &Table[V]{
-		version: version,
-		rows:    btree.NewG(btreeDegree, func(a, b row[V]) bool { return a.key < b.key }),
-		dirty:   map[string]struct{}{},
+// OpenPackedTable is like [OpenTable], but keeps the values only in encoded form,
+// which takes about a fifth of the memory. Put encodes its value and keeps no part
+// of it, and every read decodes a new copy. It suits many small rows that are seldom read.
+func OpenPackedTable[V proto.Message](env *Env, name string, version uint32) *Table[V] {
+	return openTable[V](env.scope, env.name+"."+name, version, true)
+}
+
+func openTable[V proto.Message](s *scope, name string, version uint32, packed bool) *Table[V] {
+	t := &Table[V]{s, s.table(name), packed}
+	checked := t.rows.version != 0
+	t.rows.version = version
+	if packed && checked {
+		return t
 	}
-	s.tables[name] = t
-	for key, data := range s.task.committed[s.key][name] {
-		if err := t.load(key, data); err != nil {
-			s.task.fail(fmt.Errorf("state of %q in table %s: %w", s.key, name, err))
+	for _, r := range t.rows.list("") {
+		value := t.decode(r.data)
+		switch {
+		case s.task.err != nil:
+			// The task will be refused. Until then its operators must not meet what they cannot read.
+			t.rows = newRows(name)
+			return t
+		case !packed:
+			t.rows.tree.ReplaceOrInsert(row{r.key, r.data, value})
 		}
 	}
 	return t
 }
 
-func (t *Table[V]) load(key string, data []byte) error {
-	var entry state.Entry
-	if err := proto.Unmarshal(data, &entry); err != nil {
-		return err
-	}
-	if entry.Version > t.version {
-		return fmt.Errorf("written by a newer gpucast (version %d; this build reads up to %d)", entry.Version, t.version)
-	}
+func (t *Table[V]) decode(data []byte) V {
 	var none V
 	value, _ := none.ProtoReflect().New().Interface().(V)
-	if err := proto.Unmarshal(entry.Value, value); err != nil {
-		return err
+	if err := t.rows.decode(data, value); err != nil {
+		t.scope.task.fail(fmt.Errorf("state of %q in table %s: %w", t.scope.key, t.rows.name, err))
 	}
-	t.rows.ReplaceOrInsert(row[V]{key, value})
-	return nil
+	return value
+}
+
+func (t *Table[V]) valueOf(r row) V {
+	if t.packed && r.data != nil {
+		return t.decode(r.data)
+	}
+	value, _ := r.value.(V)
+	return value
 }
 
 // Get returns the value under key, or nil.
 func (t *Table[V]) Get(key string) V {
-	found, _ := t.rows.Get(row[V]{key: key})
-	return found.value
+	found, _ := t.rows.tree.Get(row{key: key})
+	return t.valueOf(found)
 }
 
-// Put stores value under key. The table owns it from then on.
+// Has reports whether there is a value under key.
+func (t *Table[V]) Has(key string) bool { return t.rows.tree.Has(row{key: key}) }
+
+// First returns the lowest key that is not below from, or false if there is none.
+func (t *Table[V]) First(from string) (key string, found bool) {
+	t.rows.tree.AscendGreaterOrEqual(row{key: from}, func(r row) bool {
+		key, found = r.key, true
+		return false
+	})
+	return key, found
+}
+
+// Put stores value under key. The table owns it from then on, unless it is packed.
 func (t *Table[V]) Put(key string, value V) {
-	t.rows.ReplaceOrInsert(row[V]{key, value})
-	t.dirty[key] = struct{}{}
-}
-
-// Delete removes key, if it is there.
-func (t *Table[V]) Delete(key string) {
-	if _, found := t.rows.Delete(row[V]{key: key}); found {
-		t.dirty[key] = struct{}{}
+	if t.packed {
+		t.rows.put(row{key: key, data: t.rows.encode(t.scope.task, key, value)})
+	} else {
+		t.rows.put(row{key: key, value: value})
 	}
 }
 
+// Delete removes key, if it is there.
+func (t *Table[V]) Delete(key string) { t.rows.delete(key) }
+
 // Len returns the number of keys.
-func (t *Table[V]) Len() int { return t.rows.Len() }
+func (t *Table[V]) Len() int { return t.rows.tree.Len() }
 
 // Scan yields the rows whose keys start with prefix, in key order. The loop may
 // change the table; it sees the rows as they were when it began.
 func (t *Table[V]) Scan(prefix string) iter.Seq2[string, V] {
 	return func(yield func(string, V) bool) {
-		for _, r := range t.list(prefix) {
-			if !yield(r.key, r.value) {
+		for _, r := range t.rows.list(prefix) {
+			if !yield(r.key, t.valueOf(r)) {
 				return
 			}
 		}
 	}
-}
-
-func (t *Table[V]) list(prefix string) []row[V] {
-	var rows []row[V]
-	t.rows.AscendGreaterOrEqual(row[V]{key: prefix}, func(r row[V]) bool {
-		if !strings.HasPrefix(r.key, prefix) {
-			return false
-		}
-		rows = append(rows, r)
-		return true
-	})
-	return rows
 }
 
 // Trim bounds the table. Once it has over limit rows, it deletes the oldest
@@ -129,37 +121,20 @@ func (t *Table[V]) Trim(limit int, timeMs func(V) int64) []V {
 	if t.Len() <= limit {
 		return nil
 	}
-	rows := t.list("")
-	slices.SortStableFunc(rows, func(a, b row[V]) int { return cmp.Compare(timeMs(a.value), timeMs(b.value)) })
+	type dated struct {
+		key string
+		ms  int64
+	}
+	all := make([]dated, 0, t.Len())
+	t.rows.tree.Ascend(func(r row) bool {
+		all = append(all, dated{r.key, timeMs(t.valueOf(r))})
+		return true
+	})
+	slices.SortFunc(all, func(a, b dated) int { return cmp.Or(cmp.Compare(a.ms, b.ms), cmp.Compare(a.key, b.key)) })
 	var evicted []V
-	for _, r := range rows[:len(rows)-limit+limit/10] {
+	for _, r := range all[:len(all)-limit+limit/10] {
+		evicted = append(evicted, t.Get(r.key))
 		t.Delete(r.key)
-		evicted = append(evicted, r.value)
 	}
 	return evicted
-}
-
-// flush yields each key that changed since the last flush, with nil for a deleted one.
-func (t *Table[V]) flush(yield func(key string, value []byte)) error {
-	for key := range t.dirty {
-		found, ok := t.rows.Get(row[V]{key: key})
-		if !ok {
-			yield(key, nil)
-			continue
-		}
-		value, err := proto.MarshalOptions{Deterministic: true}.Marshal(found.value)
-		if err != nil {
-			return fmt.Errorf("key %q: %w", key, err)
-		}
-		if len(value) > MaxValueBytes {
-			return fmt.Errorf("key %q: the value has %d bytes, where the limit is %d", key, len(value), MaxValueBytes)
-		}
-		data, err := proto.Marshal(&state.Entry{Version: t.version, Value: value})
-		if err != nil {
-			return fmt.Errorf("key %q: %w", key, err)
-		}
-		yield(key, data)
-	}
-	clear(t.dirty)
-	return nil
 }

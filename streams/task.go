@@ -1,7 +1,7 @@
 package streams
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,6 +25,9 @@ type Input struct {
 	// Partition and Offset say where the broker stored it.
 	Partition int32
 	Offset    int64
+	// Again is set if the record's outputs are committed and its changes to state were not.
+	// It then makes those changes, and gives no outputs or counts.
+	Again bool
 }
 
 // Change is one state key's new value. A nil Value deletes the key.
@@ -36,69 +39,89 @@ type Change struct {
 // A Task runs one stage over one ordered input. It is not safe for concurrent use.
 //
 // A host calls Process for some records, then Prepare. It stores the outputs and
-// the changes together and calls Commit, or calls Rollback if it could not.
+// the changes together and calls Commit, or calls Rollback if it could not. It may
+// also store outputs alone and call CommitOutputs; see [Input.Again].
 type Task struct {
-	stage Stage
-	// committed holds the encoded state by scope, table and key.
-	committed map[string]map[string]map[string][]byte
-	scopes    map[string]*scope
+	stage  Stage
+	scopes map[string]*scope
+	// names has one copy of each table's name.
+	names map[string]string
 
 	// Since the last commit or rollback:
-	touched       map[string]*scope
-	prepared      []Change
+	touched       []*scope
 	pendingCounts map[string]int64
 	err           error
 
 	// The record in hand, and what it has given so far:
+	decoder schemas.Decoder
 	encoded Input
 	input   *schemas.Record
 	outputs [][]byte
+	scratch []byte
 
 	counts map[string]int64
 }
 
 // NewTask returns a task with no state.
 func NewTask(stage Stage) *Task {
-	return &Task{
-		stage:         stage,
-		committed:     map[string]map[string]map[string][]byte{},
-		scopes:        map[string]*scope{},
-		touched:       map[string]*scope{},
-		pendingCounts: map[string]int64{},
-		counts:        map[string]int64{},
-	}
+	return &Task{stage: stage, scopes: map[string]*scope{}, names: map[string]string{}, pendingCounts: map[string]int64{}, counts: map[string]int64{}}
 }
 
 // RestoreTask returns a task with the state that a changelog or a snapshot
 // describes. It fails on state that is damaged or from a newer version.
-func RestoreTask(stage Stage, changes []Change) (*Task, error) {
+func RestoreTask(stage Stage, changes []Change) (restored *Task, err error) {
 	t := NewTask(stage)
+	// An operator may meet values that decode, and yet are none that it could have written.
+	defer func() {
+		if cause := recover(); cause != nil {
+			t.fail(fmt.Errorf("the state is damaged: %v", cause))
+			restored, err = nil, t.err
+		}
+	}()
 	for _, change := range changes {
-		t.store(change)
+		scopeKey, rest, _ := strings.Cut(change.Key, separator)
+		name, key, ok := strings.Cut(rest, separator)
+		if !ok {
+			return nil, fmt.Errorf("stage %s: %q is not a state key", stage.Name, change.Key)
+		}
+		t.scope(scopeKey).table(name).set(strings.Clone(key), change.Value)
 	}
-	for key := range t.committed {
-		t.scopes[key] = newScope(t, key)
-	}
-	if t.err != nil {
-		return nil, t.err
+	for _, key := range slices.Sorted(maps.Keys(t.scopes)) {
+		if t.scopes[key].open(); t.err != nil {
+			return nil, t.err
+		}
 	}
 	return t, nil
+}
+
+func (t *Task) scope(key string) *scope {
+	s := t.scopes[key]
+	if s == nil {
+		s = &scope{task: t, key: strings.Clone(key)}
+		t.scopes[s.key] = s
+	}
+	return s
+}
+
+func (t *Task) intern(name string) string {
+	if _, known := t.names[name]; !known {
+		name = strings.Clone(name)
+		t.names[name] = name
+	}
+	return t.names[name]
 }
 
 // Process handles one record and returns the encoded outputs. A bad record gives
 // a Rejected output and changes nothing. An error means that the task itself is
 // at fault; nothing since the last commit can then be committed.
 func (t *Task) Process(in Input) ([][]byte, error) {
-	t.outputs = nil
-	if r, key, err := t.admit(in); err != nil {
-		t.reject(in, err)
+	t.outputs, t.encoded = nil, in
+	if r, s, err := t.admit(in); err != nil {
+		t.reject(err)
 	} else {
-		s := t.scopes[key]
-		if s == nil {
-			s = newScope(t, key)
-			t.scopes[key] = s
-		}
-		t.touched[key], t.encoded, t.input = s, in, r
+		t.input = r
+		t.touch(s)
+		s.open()
 		s.process(r)
 	}
 	if t.err != nil {
@@ -107,19 +130,62 @@ func (t *Task) Process(in Input) ([][]byte, error) {
 	return t.outputs, nil
 }
 
-func (t *Task) admit(in Input) (*schemas.Record, string, error) {
-	r, err := schemas.Admit(in.Value, in.AppendMs)
+func (t *Task) admit(in Input) (*schemas.Record, *scope, error) {
+	r, err := t.decoder.Admit(in.Value, in.AppendMs)
 	if err != nil {
-		return nil, "", err
+		return nil, nil, err
 	}
 	key, ok := t.stage.Key(r)
-	if !ok || strings.Contains(key, separator) {
-		return nil, "", errors.New("record is not for this stage")
+	if s := t.scopes[key]; ok && s != nil && s.holdsState() {
+		return r, s, nil
 	}
-	if t.stage.Owns != nil && !t.stage.Owns(key) {
-		return nil, "", fmt.Errorf("record is in the wrong partition; produce it with the key %s and the murmur2 partitioner", key)
+	switch {
+	case !ok || strings.Contains(key, separator):
+		return nil, nil, errors.New("record is not for this stage")
+	case t.stage.Owns != nil && !t.stage.Owns(key):
+		return nil, nil, fmt.Errorf("record is in the wrong partition; produce it with the key %s and the murmur2 partitioner", key)
 	}
-	return r, key, nil
+	if err := t.makeRoom(); err != nil {
+		return nil, nil, err
+	}
+	return r, t.scope(key), nil
+}
+
+// makeRoom applies [Stage.MaxKeys] before a key is added.
+func (t *Task) makeRoom() error {
+	limit := t.stage.MaxKeys
+	if limit == 0 || len(t.scopes) < limit {
+		return nil
+	}
+	held := slices.DeleteFunc(slices.Collect(maps.Values(t.scopes)), func(s *scope) bool { return !s.holdsState() })
+	switch {
+	case len(held) < limit:
+		return nil
+	case !t.stage.EvictKeys:
+		return fmt.Errorf("the task already has %d %ss, which is the limit", limit, t.stage.Name)
+	}
+	for _, s := range held {
+		s.open()
+	}
+	slices.SortFunc(held, func(a, b *scope) int { return cmp.Or(cmp.Compare(a.clockMs, b.clockMs), cmp.Compare(a.key, b.key)) })
+	for _, s := range held[:1+limit/10] {
+		t.touch(s)
+		s.erase()
+		t.count("task.evicted_keys", 1)
+	}
+	return nil
+}
+
+func (t *Task) touch(s *scope) {
+	if !s.touched {
+		s.touched, t.touched = true, append(t.touched, s)
+	}
+}
+
+func (t *Task) count(reason string, n int) {
+	if !t.encoded.Again {
+		t.pendingCounts[reason] += int64(n)
+	}
 }
 
 // Reject returns the output for a record that cannot be processed, and counts it.
@@ -133,18 +199,23 @@ func (t *Task) Reject(in Input, cause error) ([]byte, error) {
 	return schemas.Encode(r)
 }
 
-func (t *Task) reject(in Input, cause error) {
-	data, err := t.Reject(in, cause)
+func (t *Task) reject(cause error) {
+	if t.encoded.Again {
+		return
+	}
+	data, err := t.Reject(t.encoded, cause)
 	t.fail(err)
 	t.outputs = append(t.outputs, data)
 }
 
 func (t *Task) emit(r *schemas.Record) {
-	r.History = t.input.History
+	if r.History = t.input.History; t.encoded.Again {
+		return
+	}
 	data, err := schemas.Encode(r)
 	t.fail(err)
 	if len(data) > MaxRecordBytes {
-		t.reject(t.encoded, fmt.Errorf("one of its results has %d bytes, where the limit is %d, and was left out", len(data), MaxRecordBytes))
+		t.reject(fmt.Errorf("one of its results has %d bytes, where the limit is %d, and was left out", len(data), MaxRecordBytes))
 		return
 	}
 	t.outputs = append(t.outputs, data)
@@ -159,79 +230,67 @@ func (t *Task) fail(err error) {
 // Prepare returns the keys whose values differ from the committed ones, in key
 // order. Only Commit or Rollback may follow it.
 func (t *Task) Prepare() ([]Change, error) {
-	for scopeKey, s := range t.touched {
-		for name, table := range s.tables {
-			stored := t.committed[scopeKey][name]
-			err := table.flush(func(key string, value []byte) {
-				if !bytes.Equal(value, stored[key]) {
-					t.prepared = append(t.prepared, Change{scopeKey + separator + name + separator + key, value})
-				}
-			})
-			if err != nil {
-				t.fail(fmt.Errorf("table %s: %w", name, err))
-			}
+	var changes []Change
+	for _, s := range t.touched {
+		s.save()
+		for _, table := range s.tables {
+			table.changes(t, collect(&changes, s, table))
 		}
 	}
 	if t.err != nil {
 		return nil, t.err
 	}
-	sortChanges(t.prepared)
-	return t.prepared, nil
+	sortChanges(changes)
+	return changes, nil
+}
+
+func collect(changes *[]Change, s *scope, table *rows) func(key string, data []byte) {
+	return func(key string, data []byte) {
+		*changes = append(*changes, Change{s.key + separator + table.name + separator + key, data})
+	}
 }
 
 // Commit makes the prepared changes the state that Rollback returns to.
 func (t *Task) Commit() {
-	for _, change := range t.prepared {
-		t.store(change)
+	for _, s := range t.touched {
+		s.touched = false
+		for _, table := range s.tables {
+			table.before = nil
+		}
+		if !s.holdsState() {
+			delete(t.scopes, s.key)
+		}
 	}
+	t.touched = t.touched[:0]
+	t.CommitOutputs()
+}
+
+// CommitOutputs says that the outputs so far are stored, which makes their counts final.
+// Rollback still returns to the last Commit.
+func (t *Task) CommitOutputs() {
 	for reason, n := range t.pendingCounts {
 		t.counts[reason] += n
 	}
-	t.reset()
+	clear(t.pendingCounts)
 }
 
 // Rollback undoes everything since the last commit, clocks and timers included.
 func (t *Task) Rollback() {
-	for key := range t.touched {
-		delete(t.scopes, key)
+	for _, s := range t.touched {
+		if s.rollback(); !s.holdsState() {
+			delete(t.scopes, s.key)
+		}
 	}
-	t.reset()
-}
-
-func (t *Task) reset() {
-	clear(t.touched)
 	clear(t.pendingCounts)
-	t.prepared, t.err = nil, nil
-}
-
-func (t *Task) store(change Change) {
-	parts := strings.SplitN(change.Key, separator, 3)
-	if len(parts) != 3 {
-		t.fail(fmt.Errorf("%q is not a state key", change.Key))
-		return
-	}
-	scopeKey, name, key := parts[0], parts[1], parts[2]
-	if change.Value == nil {
-		delete(t.committed[scopeKey][name], key)
-		return
-	}
-	if t.committed[scopeKey] == nil {
-		t.committed[scopeKey] = map[string]map[string][]byte{}
-	}
-	if t.committed[scopeKey][name] == nil {
-		t.committed[scopeKey][name] = map[string][]byte{}
-	}
-	t.committed[scopeKey][name][key] = change.Value
+	t.touched, t.err = nil, nil
 }
 
 // Snapshot returns the whole committed state, in key order.
 func (t *Task) Snapshot() []Change {
 	var changes []Change
-	for scopeKey, tables := range t.committed {
-		for name, rows := range tables {
-			for key, value := range rows {
-				changes = append(changes, Change{scopeKey + separator + name + separator + key, value})
-			}
+	for _, s := range t.scopes {
+		for _, table := range s.tables {
+			table.committed(collect(&changes, s, table))
 		}
 	}
 	sortChanges(changes)

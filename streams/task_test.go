@@ -2,6 +2,8 @@ package streams_test
 
 import (
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
@@ -171,7 +173,7 @@ func TestNewerOrDamagedStateIsRefused(t *testing.T) {
 	for want, changes := range map[string][]streams.Change{
 		"newer gpucast (version 2": commit(newer),
 		"does not know":            {{Key: "c\x00counter.future\x00a", Value: []byte{8, 1}}},
-		"invalid wire-format":      {{Key: "c\x00counter.counts\x00a", Value: []byte{0xff}}},
+		"it is damaged":            {{Key: "c\x00counter.counts\x00a", Value: []byte{0xff}}},
 		"not a state key":          {{Key: "c", Value: []byte{8, 1}}},
 	} {
 		if _, err := streams.RestoreTask(stage(1), changes); err == nil || !strings.Contains(err.Error(), want) {
@@ -257,5 +259,81 @@ func TestAnOversizedValueCannotBeCommitted(t *testing.T) {
 	})
 	if _, err := task.Prepare(); err == nil || !strings.Contains(err.Error(), "where the limit is 262144") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestARecordThatComesAgainChangesOnlyState(t *testing.T) {
+	task := streams.NewTask(stage(1))
+	expect(t, feedBytes(task, streams.Input{Value: must(schemas.Encode(query("a", 0))), Again: true}))
+	expect(t, feedBytes(task, streams.Input{Value: []byte("bad"), Again: true}))
+	expect(t, feed(task, query("a", 0)), "a=2")
+	if commit(task); len(task.Counts()) != 0 {
+		t.Errorf("counts: %v", task.Counts())
+	}
+}
+
+// Random changes, commits, rollbacks and restores are made to a table and to a map.
+func TestBothKindsOfTableActLikeAMap(t *testing.T) {
+	for _, open := range []func(*streams.Env, string, uint32) *streams.Table[*state.Instant]{streams.OpenTable[*state.Instant], streams.OpenPackedTable[*state.Instant]} {
+		random := rand.New(rand.NewPCG(1, 1))
+		model, committed := map[string]int64{}, map[string]int64{}
+		s := stage(1)
+		s.Operators[0].Build = func(env *streams.Env) streams.Operator {
+			table := open(env, "table", 1)
+			return stepFunc(func(*schemas.Record) {
+				if key := fmt.Sprint(random.IntN(6)); random.IntN(2) == 0 {
+					model[key] = random.Int64N(3)
+					table.Put(key, &state.Instant{Ms: model[key]})
+				} else {
+					delete(model, key)
+					table.Delete(key)
+				}
+				got := map[string]int64{}
+				for key, value := range table.Scan("") {
+					got[key] = value.Ms
+				}
+				if !maps.Equal(got, model) || table.Len() != len(model) {
+					t.Fatalf("got %v, want %v", got, model)
+				}
+			})
+		}
+		task := streams.NewTask(s)
+		var changelog []streams.Change
+		for range 2000 {
+			switch feed(task, query("a", 0)); random.IntN(10) {
+			case 0, 1:
+				changelog, committed = append(changelog, commit(task)...), maps.Clone(model)
+			case 2:
+				must(task.Prepare())
+				fallthrough
+			case 3:
+				task.Rollback()
+				model = maps.Clone(committed)
+			case 4:
+				task, model = must(streams.RestoreTask(s, task.Snapshot())), maps.Clone(committed)
+			case 5:
+				task, model = must(streams.RestoreTask(s, changelog)), maps.Clone(committed)
+			}
+		}
+	}
+}
+
+func TestKeysPastTheLimitAreRejectedOrMakeRoom(t *testing.T) {
+	of := func(cluster string, r *schemas.Record) *schemas.Record {
+		r.Cluster = cluster
+		return r
+	}
+	for evict, want := range map[bool][]string{
+		false: {"the task already has 2 tests, which is the limit", "a=2", "a=2"},
+		true:  {"a=1", "a=2", "a=1"},
+	} {
+		s := stage(1)
+		s.MaxKeys, s.EvictKeys = 2, evict
+		task := streams.NewTask(s)
+		feed(task, of("recent", heartbeat(5)), of("recent", query("a", 5)), of("silent", heartbeat(1)), of("silent", query("a", 1)))
+		changelog := commit(task)
+		expect(t, feed(task, of("new", query("a", 6))), want[0])
+		task = must(streams.RestoreTask(s, append(changelog, commit(task)...)))
+		expect(t, feed(task, of("recent", query("a", 6)), of("silent", query("a", 6))), want[1:]...)
 	}
 }

@@ -1,7 +1,7 @@
 package streams
 
 import (
-	"cmp"
+	"math"
 	"strings"
 
 	"github.com/google/btree"
@@ -13,6 +13,8 @@ import (
 type timers struct {
 	table *Table[*state.Instant]
 	queue *btree.BTreeG[timer]
+	// No timer is due before quietUntilMs, which spares most records a look at the queue.
+	quietUntilMs int64
 }
 
 type timer struct {
@@ -20,12 +22,12 @@ type timer struct {
 	key  string
 }
 
-func openTimers(s *scope) *timers {
-	t := &timers{
-		table: openTable[*state.Instant](s, "task.timers", 1),
-		queue: btree.NewG(btreeDegree, func(a, b timer) bool {
-			return cmp.Or(cmp.Compare(a.atMs, b.atMs), cmp.Compare(a.key, b.key)) < 0
-		}),
+func openTimers(s *scope) timers {
+	t := timers{
+		table: openTable[*state.Instant](s, "task.timers", 1, true),
+		queue: btree.NewWithFreeListG(btreeDegree, func(a, b timer) bool {
+			return a.atMs < b.atMs || (a.atMs == b.atMs && a.key < b.key)
+		}, btree.NewFreeListG[timer](0)),
 	}
 	for key, at := range t.table.Scan("") {
 		t.queue.ReplaceOrInsert(timer{at.Ms, key})
@@ -38,6 +40,7 @@ func (t *timers) set(operator, name string, atMs int64) {
 	key := operator + separator + name
 	t.table.Put(key, &state.Instant{Ms: atMs})
 	t.queue.ReplaceOrInsert(timer{atMs, key})
+	t.quietUntilMs = min(t.quietUntilMs, atMs)
 }
 
 func (t *timers) cancel(operator, name string) {
@@ -50,11 +53,19 @@ func (t *timers) cancel(operator, name string) {
 
 // popDue removes the earliest timer, if it is due by clockMs.
 func (t *timers) popDue(clockMs int64) (operator, name string, atMs int64, ok bool) {
+	if clockMs < t.quietUntilMs {
+		return "", "", 0, false
+	}
 	next, ok := t.queue.Min()
-	if !ok || next.atMs > clockMs {
+	if !ok {
+		next.atMs = math.MaxInt64
+	}
+	if next.atMs > clockMs {
+		t.quietUntilMs = next.atMs
 		return "", "", 0, false
 	}
 	operator, name, _ = strings.Cut(next.key, separator)
-	t.cancel(operator, name)
+	t.queue.Delete(next)
+	t.table.Delete(next.key)
 	return operator, name, next.atMs, true
 }

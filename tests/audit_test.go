@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -61,7 +62,16 @@ func (l ledger) audit() error {
 					inputs = append(inputs, kafka.InputOf(r))
 				}
 			}
-			outputs, state, err := local.Replay(kafka.TaskStage(stage, wirings[i].Input, partition), inputs)
+			var stateOffset int64
+			for _, r := range l.records[wirings[i].Changelog.Name] {
+				if offset, ok := kafka.StateOffset(r); ok && r.Partition == partition {
+					stateOffset = offset
+				}
+			}
+			if wirings[i].StateEvery == 0 {
+				stateOffset = math.MaxInt64
+			}
+			outputs, state, err := local.Replay(kafka.TaskStage(stage, wirings[i].Input, partition), inputs, stateOffset)
 			check(err)
 			for _, output := range outputs {
 				r, topic := must(schemas.Decode(output)), l.layout[topics.Results]

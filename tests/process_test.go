@@ -28,10 +28,12 @@ type process struct {
 }
 
 // start runs gpucast on the deployment's broker and topics, unless args say otherwise.
-func (d *deployment) start(args ...string) *process {
+func (d *deployment) start(args ...string) *process { return d.startProgram(d.binary, args...) }
+
+func (d *deployment) startProgram(program string, args ...string) *process {
 	log := must(os.CreateTemp(workDir, "log"))
 	defer func() { check(log.Close()) }()
-	p := &process{d, exec.CommandContext(context.Background(), d.binary, args...), log.Name(), make(chan struct{})}
+	p := &process{d, exec.CommandContext(context.Background(), program, args...), log.Name(), make(chan struct{})}
 	p.command.Env = append(os.Environ(), "GPUCAST_BROKERS="+theStack.kafka, "GPUCAST_TOPIC_PREFIX="+d.name, "GPUCAST_METRICS_LISTEN=127.0.0.1:0",
 		"GPUCAST_LISTEN=127.0.0.1:0", "XDG_CONFIG_HOME="+workDir+"/settings")
 	p.command.Env = append(p.command.Env, d.env...)

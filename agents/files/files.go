@@ -197,5 +197,3 @@ func displayName(path string) string {
 	}
 	return path
 }
-
-func eventScript(script string) (text, hash string) { return lifecycle.Script(script) }

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/text/encoding/charmap"
 
+	"gpucast/agents/internal/lifecycle"
 	"gpucast/agents/internal/scan"
 	"gpucast/agents/internal/slurm"
 	"gpucast/schemas"
@@ -36,7 +37,7 @@ func ParseScript(text string, options []string) (*schemas.Job, error) {
 			return nil, err
 		}
 	}
-	job.Script, job.ScriptHash = eventScript(script)
+	job.Script, job.ScriptHash = lifecycle.Script(script)
 	return job, nil
 }
 

@@ -150,31 +150,3 @@ func TestLocalTimesAroundDaylightSaving(t *testing.T) {
 	expectJobs(t, in, row{"start": "2026-07-01T10:00:00Z"}, row{"end": "2026-10-25T01:30:00Z"},
 		row{"start": "2026-10-25T00:20:00Z"}, row{"start": "2026-10-25T00:50:00Z", "end": "2026-10-25T01:10:00Z"})
 }
-
-// FuzzRead wants any input to be refused, or else to give valid events and a job file that reads back the same.
-func FuzzRead(f *testing.F) {
-	for _, seed := range []string{
-		cleanCSV, gpuLog, processLog, "hour,a,b\n0,1,\n2,3,4\n", "NodeName=n Gres=gpu:a:2 CPUTot=4\n",
-		export("JobID|JobName|@|NodeList|AllocTRES|MaxRSS", "1_[1-3%2]|a|b|@|n[1-2]|cpu=1,gres/gpu=2,mem=1G|", "1.0|x|@|n1||1G"),
-		`{"meta": {}, "jobs": [{"job_id": 1, "state": {"current": "PENDING"}, "time": {"submission": 1772400000}}]}`,
-	} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		in, _, err := tryRead(files.Options{}, text)
-		if err != nil {
-			return
-		}
-		for r := range in.Replay(0).Records() {
-			if err := r.Validate(); err != nil {
-				t.Fatalf("%v: %v", r, err)
-			}
-		}
-		if first := jobFile(t, in); first != "" {
-			second := jobFile(t, read(t, first))
-			if third := jobFile(t, read(t, second)); third != second {
-				t.Fatalf("got\n%swant\n%s", third, second)
-			}
-		}
-	})
-}

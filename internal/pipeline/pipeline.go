@@ -15,6 +15,9 @@ import (
 	"gpucast/streams/local"
 )
 
+// The most that one task has state for. Nodes come and go, so the longest silent make room; a cluster is never given up.
+const maxNodes, maxClusters = 50_000, 256
+
 // Config holds every operator's settings. The zero value gives the defaults.
 type Config struct {
 	Sizing    sizing.Config
@@ -37,8 +40,8 @@ func Stages(config Config) []streams.Stage {
 		cluster = append(cluster, demand.New(config.Demand), placement.New(config.Placement))
 	}
 	return []streams.Stage{
-		{Name: "usage", Key: nodeKey, Operators: []streams.Spec{usage.New()}},
-		{Name: "cluster", Key: clusterKey, Operators: cluster},
+		{Name: "usage", Key: nodeKey, Operators: []streams.Spec{usage.New()}, MaxKeys: maxNodes, EvictKeys: true},
+		{Name: "cluster", Key: clusterKey, Operators: cluster, MaxKeys: maxClusters},
 	}
 }
 

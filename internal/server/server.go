@@ -37,7 +37,9 @@ const (
 const (
 	// usageLinger trades how soon a job's peaks are known against the number of transactions.
 	usageLinger = 500 * time.Millisecond
-	pingEvery   = 2 * time.Second
+	// Every sample changes its node's state, so usageStateEvery trades the changelog's size against the input that a restore reads again.
+	usageStateEvery = 5 * time.Minute
+	pingEvery       = 2 * time.Second
 )
 
 // Roles returns the roles that some words stand for, each once.
@@ -125,7 +127,7 @@ func (c Config) startWeb(ctx context.Context, group *errgroup.Group, registry pr
 // Wirings gives the stages their topics.
 func Wirings(layout topics.Layout) []kafka.Wiring {
 	return []kafka.Wiring{
-		{Input: layout[topics.Samples], Changelog: layout[topics.UsageChangelog], Linger: usageLinger},
+		{Input: layout[topics.Samples], Changelog: layout[topics.UsageChangelog], Linger: usageLinger, StateEvery: usageStateEvery},
 		{Input: layout[topics.Jobs], Changelog: layout[topics.ClusterChangelog]},
 	}
 }

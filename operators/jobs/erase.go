@@ -17,12 +17,7 @@ func (o *operator) erase(user string) {
 		switch {
 		case a.Job.User != user:
 		case a.Phase == schemas.Phase_PHASE_FINAL:
-			o.attempts.Delete(key)
-			o.env.CancelTimer(forgetTimer + key)
-			o.archive.add(a.Job)
-			for runKey := range o.runs.Scan(jobPrefix(a.Job.SchedulerID())) {
-				o.runs.Delete(runKey)
-			}
+			o.forget(key, a.Job)
 		default:
 			anonymise(a)
 			o.attempts.Put(key, a)

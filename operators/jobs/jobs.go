@@ -4,7 +4,6 @@ package jobs
 
 import (
 	"fmt"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -18,13 +17,14 @@ const (
 	// GraceMs is how long an ended attempt waits for its nodes' last samples.
 	GraceMs = schemas.MinuteMs
 
-	// retentionMs is how long an ended attempt is kept, to take corrections. Then it is archived.
+	// A final attempt is kept for retentionMs, to take corrections, or until maxFinal later ones are. Then it is archived.
 	retentionMs = 7 * schemas.DayMs
+	maxFinal    = 100_000
 	// Past these bounds the earliest submitted attempts and the earliest ended runs go.
 	maxAttempts = 2_000_000
 	maxRuns     = 2_000_000
 
-	// A timer's name is one of these and a table key.
+	// A timer's name is one of these and a table key, except that there is only one forgetTimer.
 	finishTimer     = "f"
 	forgetTimer     = "x"
 	forgetRunTimer  = "r"
@@ -36,8 +36,9 @@ func New() streams.Spec {
 	return streams.Spec{Name: "jobs", Build: func(env *streams.Env) streams.Operator {
 		return &operator{
 			env:      env,
-			attempts: streams.OpenTable[*state.JobsAttempt](env, "attempts", 1),
-			runs:     streams.OpenTable[*schemas.JobUsage](env, "runs", 1),
+			attempts: streams.OpenPackedTable[*state.JobsAttempt](env, "attempts", 1),
+			final:    streams.OpenPackedTable[*state.Instant](env, "final", 1),
+			runs:     streams.OpenPackedTable[*schemas.JobUsage](env, "runs", 1),
 			archive:  openArchive(env),
 			key:      streams.OpenTable[*state.JobsKey](env, "key", 1),
 		}
@@ -48,8 +49,10 @@ func New() streams.Spec {
 type operator struct {
 	env      *streams.Env
 	attempts *streams.Table[*state.JobsAttempt]
-	runs     *streams.Table[*schemas.JobUsage]
-	archive  archive
+	// final has when to archive each final attempt, under that time and the attempt's key.
+	final   *streams.Table[*state.Instant]
+	runs    *streams.Table[*schemas.JobUsage]
+	archive archive
 	// key has at most one row, under "".
 	key *streams.Table[*state.JobsKey]
 }
@@ -58,6 +61,10 @@ func jobPrefix(schedulerID string) string { return schedulerID + "\x00" }
 
 func attemptKey(job *schemas.Job) string {
 	return fmt.Sprintf("%s%013d/%08d", jobPrefix(job.SchedulerID()), job.ArrivalMs(), job.Attempt)
+}
+
+func runKey(run *schemas.JobUsage) string {
+	return fmt.Sprintf("%s%s\x00%013d", jobPrefix(run.JobId), run.Node, run.FromMs)
 }
 
 func (o *operator) Step(r *schemas.Record) {
@@ -86,10 +93,7 @@ func (o *operator) Wake(timer string, atMs int64) {
 			o.publish(atMs, key, a)
 		}
 	case forgetTimer:
-		if a := o.attempts.Get(key); a != nil {
-			o.attempts.Delete(key)
-			o.archive.add(a.Job)
-		}
+		o.forgetFinal()
 	case forgetRunTimer:
 		o.forgetRun(atMs, key)
 	}
@@ -132,7 +136,7 @@ func (o *operator) addEvent(timeMs int64, event *schemas.JobEvent) {
 }
 
 func (o *operator) addRun(timeMs int64, run *schemas.JobUsage) {
-	key := fmt.Sprintf("%s%s\x00%013d", jobPrefix(run.JobId), run.Node, run.FromMs)
+	key := runKey(run)
 	known := o.runs.Get(key)
 	if known == nil {
 		o.env.SetTimer(forgetRunTimer+key, max(run.ToMs, o.env.ClockMs())+retentionMs)
@@ -140,30 +144,15 @@ func (o *operator) addRun(timeMs int64, run *schemas.JobUsage) {
 		return
 	}
 	o.runs.Put(key, run)
-	o.env.Count("evicted_runs", len(o.runs.Trim(maxRuns, (*schemas.JobUsage).GetToMs)))
+	for _, evicted := range o.runs.Trim(maxRuns, (*schemas.JobUsage).GetToMs) {
+		o.env.Count("evicted_runs", 1)
+		o.env.CancelTimer(forgetRunTimer + runKey(evicted))
+	}
 	// A running attempt's usage is published with its end.
 	for key, a := range o.attempts.Scan(jobPrefix(run.JobId)) {
 		if a.Job.EndMs != nil {
 			o.publish(timeMs, key, a)
 		}
-	}
-}
-
-// forgetRun drops a run once no attempt of its job is left to use it.
-func (o *operator) forgetRun(nowMs int64, key string) {
-	run := o.runs.Get(key)
-	if run == nil {
-		return
-	}
-	id, _, _ := strings.Cut(key, "\x00")
-	needed := run.ToMs+retentionMs > nowMs
-	for range o.attempts.Scan(jobPrefix(id)) {
-		needed = true
-	}
-	if needed {
-		o.env.SetTimer(forgetRunTimer+key, nowMs+retentionMs)
-	} else {
-		o.runs.Delete(key)
 	}
 }
 
@@ -193,8 +182,10 @@ func (o *operator) publish(timeMs int64, key string, a *state.JobsAttempt) {
 	case schemas.Phase_PHASE_ENDED:
 		o.env.SetTimer(finishTimer+key, *a.Job.EndMs+GraceMs)
 	case schemas.Phase_PHASE_FINAL:
-		o.env.CancelTimer(finishTimer + key)
-		o.env.SetTimer(forgetTimer+key, max(*a.Job.EndMs, o.env.ClockMs())+retentionMs)
+		if a.Phase != schemas.Phase_PHASE_FINAL {
+			o.env.CancelTimer(finishTimer + key)
+			o.keepFinal(key, max(*a.Job.EndMs, o.env.ClockMs())+retentionMs)
+		}
 	default:
 	}
 	out.Revision, out.PreviousPhase = a.Revision+1, a.Phase

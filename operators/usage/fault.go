@@ -3,6 +3,7 @@ package usage
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"gpucast/schemas"
 )
@@ -12,17 +13,7 @@ import (
 // fell off the bus (79) and its firmware (119, 120).
 var deviceXids = []int32{48, 64, 74, 79, 95, 119, 120}
 
-// noteFault marks a GPU's entry if the sample shows it to be unwell. The mark lasts for the window.
-func noteFault(list []*schemas.GpuUsage, g *schemas.GpuSample) {
-	fault := faultOf(g)
-	if fault == "" {
-		return
-	}
-	if i := slices.IndexFunc(list, func(u *schemas.GpuUsage) bool { return u.Gpu.Uuid == g.Gpu.Uuid }); i >= 0 {
-		list[i].Fault = fault
-	}
-}
-
+// faultOf returns why the sample shows the GPU to be unwell, or nothing.
 func faultOf(g *schemas.GpuSample) string {
 	for _, xid := range g.Xids {
 		if slices.Contains(deviceXids, xid.Code) {
@@ -32,5 +23,5 @@ func faultOf(g *schemas.GpuSample) string {
 	if g.Status == "" && g.GetEccUncorrected() > 0 {
 		return "uncorrected memory errors"
 	}
-	return g.Status
+	return strings.Clone(g.Status)
 }

@@ -3,12 +3,12 @@
 package usage
 
 import (
-	"strconv"
-
-	"google.golang.org/protobuf/proto"
+	"cmp"
+	"slices"
+	"sort"
+	"strings"
 
 	"gpucast/schemas"
-	"gpucast/schemas/state"
 	"gpucast/streams"
 )
 
@@ -24,23 +24,12 @@ const (
 
 // New returns the operator. Its stage's key must be one node of one cluster.
 func New() streams.Spec {
-	return streams.Spec{Name: "usage", Build: func(env *streams.Env) streams.Operator {
-		return &operator{
-			env:      env,
-			window:   streams.OpenTable[*state.UsageWindow](env, "window", 1),
-			readings: streams.OpenTable[*state.UsageReading](env, "readings", 1),
-			runs:     streams.OpenTable[*state.UsageRun](env, "runs", 1),
-		}
-	}}
+	return streams.Spec{Name: "usage", Build: func(env *streams.Env) streams.Operator { return &operator{env, loadNode(env)} }}
 }
 
 type operator struct {
 	env *streams.Env
-	// window holds the open window under "", if there is one.
-	window *streams.Table[*state.UsageWindow]
-	// readings is keyed by GPU, and runs by job and start.
-	readings *streams.Table[*state.UsageReading]
-	runs     *streams.Table[*state.UsageRun]
+	node
 }
 
 func (o *operator) Step(r *schemas.Record) {
@@ -51,136 +40,138 @@ func (o *operator) Step(r *schemas.Record) {
 	}
 	// A sample's time is the end of its interval, so one on a boundary belongs to the window before.
 	endMs := schemas.Ceil(r.TimeMs, schemas.NodeWindowMs)
-	window := o.window.Get("")
-	if window != nil && endMs > window.EndMs {
+	if o.windowEndMs != 0 && endMs > o.windowEndMs {
 		o.closeWindow()
-		window = nil
 	}
-	if window == nil {
-		window = &state.UsageWindow{EndMs: max(endMs, schemas.Ceil(o.env.ClockMs(), schemas.NodeWindowMs)), Cluster: r.Cluster, Node: sample.Node}
+	if o.windowEndMs == 0 {
+		if o.name == "" {
+			o.cluster, o.name = strings.Clone(r.Cluster), strings.Clone(sample.Node)
+		}
+		o.windowEndMs = max(endMs, schemas.Ceil(o.env.ClockMs(), schemas.NodeWindowMs))
+		// One millisecond on, since a sample's own time moves the clock before it is handled.
+		o.env.SetTimer(windowTimer, o.windowEndMs+1)
 	}
-	if endMs == window.EndMs {
-		o.addGPUs(window, r.TimeMs, sample)
+	if endMs == o.windowEndMs {
+		o.addGPUs(r.TimeMs, sample)
 	} else {
 		o.env.Count("late_samples", 1)
 	}
-	o.window.Put("", window)
-	o.addJobs(r, sample)
-	// One millisecond on, since a sample's own time moves the clock before it is handled.
-	o.env.SetTimer(windowTimer, window.EndMs+1)
+	o.addJobs(r.TimeMs, sample)
 }
 
 func (o *operator) Wake(string, int64) { o.closeWindow() }
 
-func (o *operator) addGPUs(window *state.UsageWindow, timeMs int64, sample *schemas.Sample) {
-	for _, g := range sample.Gpus {
-		freshMs := min(sample.IntervalMs, timeMs-o.readings.Get(g.Gpu.Uuid).GetTimeMs())
+func (o *operator) addGPUs(timeMs int64, sample *schemas.Sample) {
+	for i, g := range sample.Gpus {
+		seen, last := deviceOf(g.Gpu), o.reading(g.Gpu.Uuid, i)
+		if last == nil {
+			o.readings = append(o.readings, reading{device: seen.kept()})
+			last = &o.readings[len(o.readings)-1]
+		}
+		freshMs := min(sample.IntervalMs, timeMs-last.timeMs)
 		if freshMs <= 0 {
 			continue
 		}
-		o.readings.Put(g.Gpu.Uuid, &state.UsageReading{Sample: &schemas.GpuSample{Gpu: g.Gpu, Busy: g.Busy}, TimeMs: timeMs, IntervalMs: sample.IntervalMs})
-		window.Gpus = addGPU(window.Gpus, g.Gpu, g.UsedBytes, g.Busy, freshMs)
-		noteFault(window.Gpus, g)
+		if *last.device != seen {
+			last.device = seen.kept()
+		}
+		last.timeMs, last.intervalMs, last.busy = timeMs, sample.IntervalMs, orMissing(g.Busy)
+		// A fault's mark lasts for the window.
+		if t, fault := o.window.add(last.device, orMissing(g.UsedBytes), last.busy, freshMs), faultOf(g); t != nil && fault != "" {
+			t.fault = fault
+		}
 	}
-	o.readings.Trim(schemas.MaxNodeGPUs, (*state.UsageReading).GetTimeMs)
+	if extra := len(o.readings) - schemas.MaxNodeGPUs; extra > 0 {
+		slices.SortStableFunc(o.readings, func(a, b reading) int { return cmp.Compare(a.timeMs, b.timeMs) })
+		o.readings = slices.Delete(o.readings, 0, extra)
+	}
 }
 
-func (o *operator) addJobs(r *schemas.Record, sample *schemas.Sample) {
-	tenants := map[string]int{}
+func (o *operator) addJobs(timeMs int64, sample *schemas.Sample) {
+	for i := range o.readings {
+		o.readings[i].tenants = 0
+	}
+	hint := 0
 	for _, job := range sample.Jobs {
 		for _, g := range job.Gpus {
-			tenants[g.Uuid]++
+			if last := o.reading(g.Uuid, hint); last != nil {
+				last.tenants++
+			}
+			hint++
 		}
 	}
 	for _, job := range sample.Jobs {
-		key := job.JobId + "\x00" + strconv.FormatInt(job.GetStartMs(), 10)
-		run := o.runs.Get(key)
-		if run != nil && r.TimeMs-sample.IntervalMs > run.ExpiresMs {
-			o.endRun(r.Cluster, r.TimeMs, run)
-			run = nil
+		startMs := job.GetStartMs()
+		i, found := sort.Find(len(o.runs), func(i int) int { return -o.runs[i].compare(job.JobId, startMs) })
+		if found && timeMs-sample.IntervalMs > o.runs[i].expiresMs {
+			o.endRun(timeMs, i)
+			found = false
 		}
-		if run == nil {
-			fromMs := min(r.TimeMs, max(r.TimeMs-sample.IntervalMs, job.GetStartMs()))
-			run = &state.UsageRun{Usage: &schemas.JobUsage{JobId: job.JobId, Node: sample.Node, FromMs: fromMs, ToMs: fromMs}}
+		if !found {
+			fromMs := min(timeMs, max(timeMs-sample.IntervalMs, startMs))
+			o.runs = slices.Insert(o.runs, i, run{
+				jobID: strings.Clone(job.JobId), startMs: startMs, fromMs: fromMs, toMs: fromMs, peakMemBytes: missing, gpus: make(tallies, 0, len(job.Gpus)),
+			})
 		}
-		o.addJob(run.Usage, job, r.TimeMs, sample.IntervalMs, tenants)
-		run.ExpiresMs = run.Usage.ToMs + max(minSilenceMs, missedSamples*sample.IntervalMs)
-		if job.Ended {
-			o.runs.Delete(key)
-			o.endRun(r.Cluster, r.TimeMs, run)
-		} else {
-			o.runs.Put(key, run)
+		if o.addJob(&o.runs[i], job, timeMs, sample.IntervalMs); job.Ended {
+			o.endRun(timeMs, i)
 		}
 	}
-	for _, run := range o.runs.Trim(maxRuns, (*state.UsageRun).GetExpiresMs) {
+	for len(o.runs) > maxRuns {
+		oldest := 0
+		for i := range o.runs {
+			if o.runs[i].expiresMs < o.runs[oldest].expiresMs {
+				oldest = i
+			}
+		}
 		o.env.Count("evicted_runs", 1)
-		o.endRun(r.Cluster, r.TimeMs, run)
+		o.endRun(timeMs, oldest)
 	}
 }
 
 // addJob adds a sample to a run. One that is late or overlaps the last may raise
 // a peak, but adds no time twice.
-func (o *operator) addJob(u *schemas.JobUsage, job *schemas.JobSample, timeMs, intervalMs int64, tenants map[string]int) {
-	freshMs := max(0, min(intervalMs, timeMs-u.ToMs))
-	u.CoveredMs += freshMs
-	u.ToMs = max(u.ToMs, timeMs)
-	u.PeakMemBytes = schemas.Higher(u.PeakMemBytes, job.MemBytes)
-	for _, g := range job.Gpus {
-		gpu := &schemas.Gpu{Uuid: g.Uuid}
-		var busy *float64
-		if reading := o.readings.Get(g.Uuid); reading != nil {
-			gpu = reading.Sample.Gpu
+func (o *operator) addJob(r *run, job *schemas.JobSample, timeMs, intervalMs int64) {
+	freshMs := max(0, min(intervalMs, timeMs-r.toMs))
+	r.coveredMs += freshMs
+	r.toMs = max(r.toMs, timeMs)
+	r.expiresMs = r.toMs + max(minSilenceMs, missedSamples*intervalMs)
+	r.peakMemBytes = max(r.peakMemBytes, orMissing(job.MemBytes))
+	for i, g := range job.Gpus {
+		var d *device
+		busy := float64(missing)
+		if last := o.reading(g.Uuid, i); last == nil {
+			d = device{uuid: g.Uuid}.kept()
+		} else if d = last.device; last.tenants == 1 && timeMs-last.timeMs <= 2*last.intervalMs {
 			// A device's utilisation is a job's only while the job has it alone.
-			if tenants[g.Uuid] == 1 && timeMs-reading.TimeMs <= 2*reading.IntervalMs {
-				busy = reading.Sample.Busy
-			}
+			busy = last.busy
 		}
-		u.Gpus = addGPU(u.Gpus, gpu, g.VramBytes, busy, freshMs)
-		for _, used := range u.Gpus {
-			used.Preallocated = used.Preallocated || (g.Preallocated && used.Gpu.Uuid == g.Uuid)
+		if t := r.gpus.add(d, orMissing(g.VramBytes), busy, freshMs); t != nil && g.Preallocated {
+			t.preallocated = true
 		}
 	}
 }
 
-func (o *operator) endRun(cluster string, timeMs int64, run *state.UsageRun) {
-	run.Usage.Ended = true
-	o.env.Emit(&schemas.Record{Cluster: cluster, TimeMs: timeMs, Body: &schemas.Record_JobUsage{JobUsage: run.Usage}})
+func (o *operator) endRun(timeMs int64, i int) {
+	usage := o.runs[i].message(o.name)
+	usage.Ended = true
+	o.runTable.Delete(o.runs[i].key())
+	o.runs = slices.Delete(o.runs, i, i+1)
+	o.env.Emit(&schemas.Record{Cluster: o.cluster, TimeMs: timeMs, Body: &schemas.Record_JobUsage{JobUsage: usage}})
 }
 
 // closeWindow reports the open window with the runs that go on, and ends those that fell silent.
 func (o *operator) closeWindow() {
-	window := o.window.Get("")
-	o.window.Delete("")
-	out := &schemas.NodeWindow{Node: window.Node, FromMs: window.EndMs - schemas.NodeWindowMs, Gpus: window.Gpus}
-	for key, run := range o.runs.Scan("") {
-		if run.ExpiresMs < window.EndMs {
-			o.runs.Delete(key)
-			o.endRun(window.Cluster, window.EndMs, run)
+	endMs := o.windowEndMs
+	out := &schemas.NodeWindow{Node: o.name, FromMs: endMs - schemas.NodeWindowMs, Gpus: o.window.messages()}
+	o.windowEndMs, o.window = 0, o.window[:0]
+	for i := 0; i < len(o.runs); {
+		if o.runs[i].expiresMs < endMs {
+			o.endRun(endMs, i)
 		} else {
-			out.Jobs = append(out.Jobs, run.Usage)
+			out.Jobs = append(out.Jobs, o.runs[i].message(o.name))
+			i++
 		}
 	}
-	o.env.Emit(&schemas.Record{Cluster: window.Cluster, TimeMs: window.EndMs, Body: &schemas.Record_NodeWindow{NodeWindow: out}})
-}
-
-// addGPU adds a reading that lasted lengthMs to its GPU's entry in the list.
-func addGPU(list []*schemas.GpuUsage, gpu *schemas.Gpu, usedBytes *int64, busy *float64, lengthMs int64) []*schemas.GpuUsage {
-	i := 0
-	for i < len(list) && list[i].Gpu.Uuid != gpu.Uuid {
-		i++
-	}
-	if i == schemas.MaxNodeGPUs {
-		return list
-	}
-	if i == len(list) {
-		list = append(list, &schemas.GpuUsage{Gpu: &schemas.Gpu{}})
-	}
-	entry := list[i]
-	proto.Merge(entry.Gpu, gpu)
-	entry.PeakBytes = schemas.Higher(entry.PeakBytes, usedBytes)
-	if busy != nil {
-		entry.BusyMs += *busy * float64(lengthMs)
-		entry.MeasuredMs += lengthMs
-	}
-	return list
+	o.env.Emit(&schemas.Record{Cluster: o.cluster, TimeMs: endMs, Body: &schemas.Record_NodeWindow{NodeWindow: out}})
 }

@@ -179,8 +179,10 @@ type Position struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The input topic's id, which a topic of the same name made later does not share.
 	TopicId []byte `protobuf:"bytes,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
-	// The next record to read.
-	Offset        int64 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	// The first record whose outputs are not committed.
+	Offset int64 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	// The first record whose changes to state are not. It is at most `offset`.
+	StateOffset   int64 `protobuf:"varint,3,opt,name=state_offset,json=stateOffset,proto3" json:"state_offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -225,6 +227,13 @@ func (x *Position) GetTopicId() []byte {
 func (x *Position) GetOffset() int64 {
 	if x != nil {
 		return x.Offset
+	}
+	return 0
+}
+
+func (x *Position) GetStateOffset() int64 {
+	if x != nil {
+		return x.StateOffset
 	}
 	return 0
 }
@@ -298,19 +307,65 @@ func (x *UsageWindow) GetNode() string {
 	return ""
 }
 
+// UsageReadings has the latest sample of each of a node's GPUs.
+type UsageReadings struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Readings      []*UsageReading        `protobuf:"bytes,1,rep,name=readings,proto3" json:"readings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageReadings) Reset() {
+	*x = UsageReadings{}
+	mi := &file_schemas_state_state_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageReadings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageReadings) ProtoMessage() {}
+
+func (x *UsageReadings) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_state_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageReadings.ProtoReflect.Descriptor instead.
+func (*UsageReadings) Descriptor() ([]byte, []int) {
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *UsageReadings) GetReadings() []*UsageReading {
+	if x != nil {
+		return x.Readings
+	}
+	return nil
+}
+
 // UsageReading is the latest sample of one GPU.
 type UsageReading struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sample        *schemas.GpuSample     `protobuf:"bytes,1,opt,name=sample,proto3" json:"sample,omitempty"`
+	Gpu           *schemas.Gpu           `protobuf:"bytes,1,opt,name=gpu,proto3" json:"gpu,omitempty"`
 	TimeMs        int64                  `protobuf:"varint,2,opt,name=time_ms,json=timeMs,proto3" json:"time_ms,omitempty"`
 	IntervalMs    int64                  `protobuf:"varint,3,opt,name=interval_ms,json=intervalMs,proto3" json:"interval_ms,omitempty"`
+	Busy          *float64               `protobuf:"fixed64,4,opt,name=busy,proto3,oneof" json:"busy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UsageReading) Reset() {
 	*x = UsageReading{}
-	mi := &file_schemas_state_state_proto_msgTypes[5]
+	mi := &file_schemas_state_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -322,7 +377,7 @@ func (x *UsageReading) String() string {
 func (*UsageReading) ProtoMessage() {}
 
 func (x *UsageReading) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[5]
+	mi := &file_schemas_state_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -335,12 +390,12 @@ func (x *UsageReading) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageReading.ProtoReflect.Descriptor instead.
 func (*UsageReading) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{5}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *UsageReading) GetSample() *schemas.GpuSample {
+func (x *UsageReading) GetGpu() *schemas.Gpu {
 	if x != nil {
-		return x.Sample
+		return x.Gpu
 	}
 	return nil
 }
@@ -359,19 +414,28 @@ func (x *UsageReading) GetIntervalMs() int64 {
 	return 0
 }
 
+func (x *UsageReading) GetBusy() float64 {
+	if x != nil && x.Busy != nil {
+		return *x.Busy
+	}
+	return 0
+}
+
 // UsageRun is a job's run on a node.
 type UsageRun struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Usage *schemas.JobUsage      `protobuf:"bytes,1,opt,name=usage,proto3" json:"usage,omitempty"`
 	// The run counts as ended if no sample has named it by then.
-	ExpiresMs     int64 `protobuf:"varint,2,opt,name=expires_ms,json=expiresMs,proto3" json:"expires_ms,omitempty"`
+	ExpiresMs int64 `protobuf:"varint,2,opt,name=expires_ms,json=expiresMs,proto3" json:"expires_ms,omitempty"`
+	// As its samples give it, or 0.
+	StartMs       int64 `protobuf:"varint,3,opt,name=start_ms,json=startMs,proto3" json:"start_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UsageRun) Reset() {
 	*x = UsageRun{}
-	mi := &file_schemas_state_state_proto_msgTypes[6]
+	mi := &file_schemas_state_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -383,7 +447,7 @@ func (x *UsageRun) String() string {
 func (*UsageRun) ProtoMessage() {}
 
 func (x *UsageRun) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[6]
+	mi := &file_schemas_state_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -396,7 +460,7 @@ func (x *UsageRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRun.ProtoReflect.Descriptor instead.
 func (*UsageRun) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{6}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *UsageRun) GetUsage() *schemas.JobUsage {
@@ -409,6 +473,13 @@ func (x *UsageRun) GetUsage() *schemas.JobUsage {
 func (x *UsageRun) GetExpiresMs() int64 {
 	if x != nil {
 		return x.ExpiresMs
+	}
+	return 0
+}
+
+func (x *UsageRun) GetStartMs() int64 {
+	if x != nil {
+		return x.StartMs
 	}
 	return 0
 }
@@ -434,7 +505,7 @@ type JobsAttempt struct {
 
 func (x *JobsAttempt) Reset() {
 	*x = JobsAttempt{}
-	mi := &file_schemas_state_state_proto_msgTypes[7]
+	mi := &file_schemas_state_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -446,7 +517,7 @@ func (x *JobsAttempt) String() string {
 func (*JobsAttempt) ProtoMessage() {}
 
 func (x *JobsAttempt) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[7]
+	mi := &file_schemas_state_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -459,7 +530,7 @@ func (x *JobsAttempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobsAttempt.ProtoReflect.Descriptor instead.
 func (*JobsAttempt) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{7}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *JobsAttempt) GetJob() *schemas.Job {
@@ -528,7 +599,7 @@ type JobsKey struct {
 
 func (x *JobsKey) Reset() {
 	*x = JobsKey{}
-	mi := &file_schemas_state_state_proto_msgTypes[8]
+	mi := &file_schemas_state_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -540,7 +611,7 @@ func (x *JobsKey) String() string {
 func (*JobsKey) ProtoMessage() {}
 
 func (x *JobsKey) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[8]
+	mi := &file_schemas_state_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -553,7 +624,7 @@ func (x *JobsKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobsKey.ProtoReflect.Descriptor instead.
 func (*JobsKey) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{8}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *JobsKey) GetFingerprint() string {
@@ -575,7 +646,7 @@ type JobsArchive struct {
 
 func (x *JobsArchive) Reset() {
 	*x = JobsArchive{}
-	mi := &file_schemas_state_state_proto_msgTypes[9]
+	mi := &file_schemas_state_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -587,7 +658,7 @@ func (x *JobsArchive) String() string {
 func (*JobsArchive) ProtoMessage() {}
 
 func (x *JobsArchive) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[9]
+	mi := &file_schemas_state_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -600,7 +671,7 @@ func (x *JobsArchive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobsArchive.ProtoReflect.Descriptor instead.
 func (*JobsArchive) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{9}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *JobsArchive) GetHourStartMs() int64 {
@@ -630,24 +701,30 @@ const file_schemas_state_state_proto_rawDesc = "" +
 	"\n" +
 	"SenderMark\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x17\n" +
-	"\aseen_ms\x18\x02 \x01(\x03R\x06seenMs\"=\n" +
+	"\aseen_ms\x18\x02 \x01(\x03R\x06seenMs\"`\n" +
 	"\bPosition\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x16\n" +
-	"\x06offset\x18\x02 \x01(\x03R\x06offset\"|\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12!\n" +
+	"\fstate_offset\x18\x03 \x01(\x03R\vstateOffset\"|\n" +
 	"\vUsageWindow\x12\x15\n" +
 	"\x06end_ms\x18\x01 \x01(\x03R\x05endMs\x12(\n" +
 	"\x04gpus\x18\x02 \x03(\v2\x14.gpucast.v1.GpuUsageR\x04gpus\x12\x18\n" +
 	"\acluster\x18\x03 \x01(\tR\acluster\x12\x12\n" +
-	"\x04node\x18\x04 \x01(\tR\x04node\"w\n" +
-	"\fUsageReading\x12-\n" +
-	"\x06sample\x18\x01 \x01(\v2\x15.gpucast.v1.GpuSampleR\x06sample\x12\x17\n" +
+	"\x04node\x18\x04 \x01(\tR\x04node\"K\n" +
+	"\rUsageReadings\x12:\n" +
+	"\breadings\x18\x01 \x03(\v2\x1e.gpucast.state.v1.UsageReadingR\breadings\"\x8d\x01\n" +
+	"\fUsageReading\x12!\n" +
+	"\x03gpu\x18\x01 \x01(\v2\x0f.gpucast.v1.GpuR\x03gpu\x12\x17\n" +
 	"\atime_ms\x18\x02 \x01(\x03R\x06timeMs\x12\x1f\n" +
 	"\vinterval_ms\x18\x03 \x01(\x03R\n" +
-	"intervalMs\"U\n" +
+	"intervalMs\x12\x17\n" +
+	"\x04busy\x18\x04 \x01(\x01H\x00R\x04busy\x88\x01\x01B\a\n" +
+	"\x05_busy\"p\n" +
 	"\bUsageRun\x12*\n" +
 	"\x05usage\x18\x01 \x01(\v2\x14.gpucast.v1.JobUsageR\x05usage\x12\x1d\n" +
 	"\n" +
-	"expires_ms\x18\x02 \x01(\x03R\texpiresMs\"\x8b\x02\n" +
+	"expires_ms\x18\x02 \x01(\x03R\texpiresMs\x12\x19\n" +
+	"\bstart_ms\x18\x03 \x01(\x03R\astartMs\"\x8b\x02\n" +
 	"\vJobsAttempt\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x12\x14\n" +
 	"\x05ranks\x18\x02 \x03(\x03R\x05ranks\x12\x1c\n" +
@@ -675,35 +752,37 @@ func file_schemas_state_state_proto_rawDescGZIP() []byte {
 	return file_schemas_state_state_proto_rawDescData
 }
 
-var file_schemas_state_state_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_schemas_state_state_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_schemas_state_state_proto_goTypes = []any{
-	(*Entry)(nil),             // 0: gpucast.state.v1.Entry
-	(*Instant)(nil),           // 1: gpucast.state.v1.Instant
-	(*SenderMark)(nil),        // 2: gpucast.state.v1.SenderMark
-	(*Position)(nil),          // 3: gpucast.state.v1.Position
-	(*UsageWindow)(nil),       // 4: gpucast.state.v1.UsageWindow
-	(*UsageReading)(nil),      // 5: gpucast.state.v1.UsageReading
-	(*UsageRun)(nil),          // 6: gpucast.state.v1.UsageRun
-	(*JobsAttempt)(nil),       // 7: gpucast.state.v1.JobsAttempt
-	(*JobsKey)(nil),           // 8: gpucast.state.v1.JobsKey
-	(*JobsArchive)(nil),       // 9: gpucast.state.v1.JobsArchive
-	(*schemas.GpuUsage)(nil),  // 10: gpucast.v1.GpuUsage
-	(*schemas.GpuSample)(nil), // 11: gpucast.v1.GpuSample
-	(*schemas.JobUsage)(nil),  // 12: gpucast.v1.JobUsage
-	(*schemas.Job)(nil),       // 13: gpucast.v1.Job
-	(schemas.Phase)(0),        // 14: gpucast.v1.Phase
+	(*Entry)(nil),            // 0: gpucast.state.v1.Entry
+	(*Instant)(nil),          // 1: gpucast.state.v1.Instant
+	(*SenderMark)(nil),       // 2: gpucast.state.v1.SenderMark
+	(*Position)(nil),         // 3: gpucast.state.v1.Position
+	(*UsageWindow)(nil),      // 4: gpucast.state.v1.UsageWindow
+	(*UsageReadings)(nil),    // 5: gpucast.state.v1.UsageReadings
+	(*UsageReading)(nil),     // 6: gpucast.state.v1.UsageReading
+	(*UsageRun)(nil),         // 7: gpucast.state.v1.UsageRun
+	(*JobsAttempt)(nil),      // 8: gpucast.state.v1.JobsAttempt
+	(*JobsKey)(nil),          // 9: gpucast.state.v1.JobsKey
+	(*JobsArchive)(nil),      // 10: gpucast.state.v1.JobsArchive
+	(*schemas.GpuUsage)(nil), // 11: gpucast.v1.GpuUsage
+	(*schemas.Gpu)(nil),      // 12: gpucast.v1.Gpu
+	(*schemas.JobUsage)(nil), // 13: gpucast.v1.JobUsage
+	(*schemas.Job)(nil),      // 14: gpucast.v1.Job
+	(schemas.Phase)(0),       // 15: gpucast.v1.Phase
 }
 var file_schemas_state_state_proto_depIdxs = []int32{
-	10, // 0: gpucast.state.v1.UsageWindow.gpus:type_name -> gpucast.v1.GpuUsage
-	11, // 1: gpucast.state.v1.UsageReading.sample:type_name -> gpucast.v1.GpuSample
-	12, // 2: gpucast.state.v1.UsageRun.usage:type_name -> gpucast.v1.JobUsage
-	13, // 3: gpucast.state.v1.JobsAttempt.job:type_name -> gpucast.v1.Job
-	14, // 4: gpucast.state.v1.JobsAttempt.phase:type_name -> gpucast.v1.Phase
-	5,  // [5:5] is the sub-list for method output_type
-	5,  // [5:5] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	11, // 0: gpucast.state.v1.UsageWindow.gpus:type_name -> gpucast.v1.GpuUsage
+	6,  // 1: gpucast.state.v1.UsageReadings.readings:type_name -> gpucast.state.v1.UsageReading
+	12, // 2: gpucast.state.v1.UsageReading.gpu:type_name -> gpucast.v1.Gpu
+	13, // 3: gpucast.state.v1.UsageRun.usage:type_name -> gpucast.v1.JobUsage
+	14, // 4: gpucast.state.v1.JobsAttempt.job:type_name -> gpucast.v1.Job
+	15, // 5: gpucast.state.v1.JobsAttempt.phase:type_name -> gpucast.v1.Phase
+	6,  // [6:6] is the sub-list for method output_type
+	6,  // [6:6] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_schemas_state_state_proto_init() }
@@ -711,13 +790,14 @@ func file_schemas_state_state_proto_init() {
 	if File_schemas_state_state_proto != nil {
 		return
 	}
+	file_schemas_state_state_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_state_state_proto_rawDesc), len(file_schemas_state_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

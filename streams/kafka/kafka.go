@@ -3,7 +3,7 @@
 // A consumer group per stage decides which process runs which task. It decides
 // nothing else. Each task has a transactional id of its own, and whoever takes the
 // task over first fences that id, which ends whatever the last owner was doing.
-// It then reads state and input position from the changelog, where they were
+// It then reads state and input position from the changelog, where the position was
 // committed together with the outputs. So a process that is wrong about owning a
 // task can delay it, but never repeat or lose its work.
 package kafka
@@ -28,6 +28,9 @@ type Wiring struct {
 	Input, Changelog topics.Topic
 	// Linger is how long input is gathered for one transaction. With none, each fetch has its own.
 	Linger time.Duration
+	// StateEvery is how long changes to state may wait, while outputs are committed without them.
+	// A restore makes up for them from the input. With none, every transaction has its own.
+	StateEvery time.Duration
 }
 
 // Config describes a whole pipeline, of which a process may run any stages.

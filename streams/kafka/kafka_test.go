@@ -2,12 +2,15 @@ package kafka_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -53,12 +56,14 @@ type rig struct {
 	*kafkatest.Broker
 	t    *testing.T
 	fake *kfake.Cluster
+	// stateEvery is that of the hosts that it starts.
+	stateEvery time.Duration
 }
 
 func newRig(t *testing.T) rig {
 	b, fake := kafkatest.Fake(t)
 	b.Ensure(topics.Options{SamplePartitions: 1, JobPartitions: 1})
-	return rig{b, t, fake}
+	return rig{Broker: b, t: t, fake: fake}
 }
 
 // start runs a host, and returns a function that stops it and returns its error. ended closes when it ends by itself.
@@ -70,7 +75,7 @@ func (r rig) start() (stop func() error, ended <-chan struct{}) {
 		},
 	}}}
 	host := kafka.New(kafka.Config{
-		Conn: r.Conn, Stages: []streams.Stage{stage}, Wirings: []kafka.Wiring{{Input: layout[topics.Jobs], Changelog: layout[topics.ClusterChangelog]}},
+		Conn: r.Conn, Stages: []streams.Stage{stage}, Wirings: []kafka.Wiring{{Input: layout[topics.Jobs], Changelog: layout[topics.ClusterChangelog], StateEvery: r.stateEvery}},
 		Results: layout[topics.Results], Board: kafkatest.Board(r.t),
 	}, prometheus.NewRegistry())
 	ctx, cancel := context.WithCancel(context.Background())
@@ -129,10 +134,11 @@ func (r rig) expect(want string) {
 }
 
 func TestAFailedCommitIsRolledBackAndDoneAgain(t *testing.T) {
-	for _, code := range []*kerr.Error{kerr.TransactionAbortable, kerr.ProducerFenced, kerr.UnknownServerError} {
+	for i, code := range slices.Repeat([]*kerr.Error{kerr.TransactionAbortable, kerr.ProducerFenced, kerr.UnknownServerError}, 2) {
 		t.Run(code.Message, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
+			r.stateEvery = time.Duration(i%2) * time.Hour
 			r.start()
 			r.send("a")
 			r.expect("a1")
@@ -183,12 +189,69 @@ func TestARecordThatBreaksTheStageIsRejectedAlone(t *testing.T) {
 	r.expect("a1 b2 !2 c3 !4 d4 !6 e6")
 }
 
-func TestStateFromANewerBuildIsRefused(t *testing.T) {
+func (r rig) stateWrites() int {
+	return len(slices.DeleteFunc(r.Read(topics.ClusterChangelog), func(record *kgo.Record) bool { return !kafka.IsState(record) }))
+}
+
+// The first host loses its broker, so the second has only the outputs and the input to go on.
+func TestStateThatWasNotStoredIsMadeUpFromTheInput(t *testing.T) {
+	r := newRig(t)
+	r.stateEvery = time.Hour
+	stop, _ := r.start()
+	r.send("a", "b")
+	r.expect("a1 b2")
+	var cut atomic.Bool
+	cut.Store(true)
+	r.fake.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		r.fake.KeepControl()
+		return nil, io.ErrClosedPipe, cut.Load()
+	})
+	r.must(stop())
+	if cut.Store(false); r.stateWrites() != 0 {
+		t.Fatal("the state was stored before it was due")
+	}
+	r.send("c")
+	r.start()
+	r.expect("a1 b2 c3")
+}
+
+func TestStateIsStoredAtAStopAndWhenItIsDue(t *testing.T) {
+	r := newRig(t)
+	r.stateEvery = time.Hour
+	stop, _ := r.start()
+	r.send("a")
+	r.expect("a1")
+	if r.must(stop()); r.stateWrites() != 1 {
+		t.Errorf("%d writes after a stop", r.stateWrites())
+	}
+	r.stateEvery = time.Second
+	r.start()
+	r.send("b")
+	r.expect("a1 b2")
+	kafkatest.Eventually(t, func() error {
+		if r.stateWrites() != 2 {
+			return errors.New("an idle task has not stored its state")
+		}
+		return nil
+	})
+}
+
+func TestARecordThatBreaksTheStageCostsNoStateThatWasWaiting(t *testing.T) {
+	r := newRig(t)
+	r.stateEvery = time.Hour
+	r.start()
+	r.send("a", "b")
+	r.expect("a1 b2")
+	r.send("c", "panic", "d")
+	r.expect("a1 b2 c3 !3 d4")
+}
+
+func TestStateFromANewerBuildIsRefusedAndLeftAsItWas(t *testing.T) {
 	r := newRig(t)
 	r.Produce(topics.ClusterChangelog, "c\x00tally.counts\x00", entry(2, 1))
 	r.send("a")
 	stop, ended := r.start()
-	if <-ended; stop() == nil || !strings.Contains(stop().Error(), "written by a newer gpucast") || len(r.Read(topics.Results)) > 0 {
+	if <-ended; stop() == nil || !strings.Contains(stop().Error(), "written by a newer gpucast") || len(r.Read(topics.Results)) > 0 || r.stateWrites() != 1 {
 		t.Errorf("got %v", stop())
 	}
 }

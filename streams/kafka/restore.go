@@ -29,6 +29,13 @@ func IsState(r *kgo.Record) bool {
 	return !r.Attrs.IsControl() && string(r.Key) != positionKey && string(r.Key) != fenceKey
 }
 
+// StateOffset returns, for a changelog record that is a position, the first input record that the state lacks.
+func StateOffset(r *kgo.Record) (offset int64, ok bool) {
+	var position state.Position
+	ok = !r.Attrs.IsControl() && string(r.Key) == positionKey && proto.Unmarshal(r.Value, &position) == nil
+	return position.StateOffset, ok
+}
+
 // restore fences every earlier session of the task, brings its state up to what
 // they committed, and starts reading the input where they stopped.
 func (s *session) restore(ctx context.Context) error {
@@ -88,7 +95,7 @@ func (s *session) load(rows map[string][]byte) error {
 	}
 	if position.Offset > 0 && !bytes.Equal(position.TopicId, s.wiring.Input.ID[:]) {
 		s.log.Warn("the input topic has been made anew, so it is read from its start")
-		position.Offset = 0
+		position.Offset, position.StateOffset = 0, 0
 	}
 	delete(rows, positionKey)
 	changes := make([]streams.Change, 0, len(rows))
@@ -96,7 +103,7 @@ func (s *session) load(rows map[string][]byte) error {
 		changes = append(changes, streams.Change{Key: key, Value: value})
 	}
 	task, err := streams.RestoreTask(TaskStage(s.host.Stages[s.stage], s.wiring.Input, s.partition), changes)
-	s.task, s.counted = task, nil
+	s.task, s.counted, s.stateOffset = task, nil, position.StateOffset
 	s.position.Store(position.Offset)
 	return err
 }
@@ -107,7 +114,7 @@ func TaskStage(stage streams.Stage, input topics.Topic, partition int32) streams
 	return stage
 }
 
-// seek starts reading the input at the position, or as near to it as the topic still reaches.
+// seek starts reading the input where the stored state ends, or as near to it as the topic still reaches.
 func (s *session) seek(ctx context.Context, fence int64) error {
 	s.changelogOffset = fence + 1
 	start, end, err := s.wiring.Input.Bounds(ctx, s.client, s.partition)
@@ -115,14 +122,16 @@ func (s *session) seek(ctx context.Context, fence int64) error {
 		return err
 	}
 	switch position := s.position.Load(); {
-	case position < start && position > 0:
-		s.log.Error("Kafka deleted input before it was read; its retention is shorter than this task was stopped", "offsets", start-position)
-		s.host.metrics.dropped.WithLabelValues(s.stageName(), "host.expired_input").Add(float64(start - position))
+	case s.stateOffset < start && position > 0:
+		s.log.Error("Kafka deleted input before it was read; its retention is shorter than this task was stopped", "offsets", start-s.stateOffset)
+		s.host.metrics.dropped.WithLabelValues(s.stageName(), "host.expired_input").Add(float64(start - s.stateOffset))
 	case position > end:
 		s.log.Error("Kafka has lost input that was already processed", "offsets", position-end)
 	}
 	s.position.Store(min(max(s.position.Load(), start), end))
-	s.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{s.wiring.Input.Name: {s.partition: kgo.NewOffset().At(s.position.Load())}})
+	s.stateOffset = min(max(s.stateOffset, start), end)
+	s.next, s.carefulUntil = s.stateOffset, min(max(s.carefulUntil, s.position.Load()), end)
+	s.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{s.wiring.Input.Name: {s.partition: kgo.NewOffset().At(s.next)}})
 	s.observeLag(nil, end)
 	return nil
 }

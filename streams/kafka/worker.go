@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -38,8 +37,11 @@ type worker struct {
 	// task is nil until it has been restored. It matches the changelog up to changelogOffset.
 	task            *streams.Task
 	changelogOffset int64
-	// position is the next input record that is not yet committed.
-	position atomic.Int64
+	// position is the first input record whose outputs are not committed, and stateOffset the first whose changes are not.
+	position    atomic.Int64
+	stateOffset int64
+	// Before carefulUntil, every transaction has the state.
+	carefulUntil int64
 	// counted holds the task's counts that the metrics have.
 	counted map[string]int64
 	// failedBytes is the size of the last transaction that took input, if it failed.
@@ -95,24 +97,35 @@ func (w *worker) session(ctx context.Context, check *health.Check) error {
 		return health.Permanent(err)
 	}
 	defer client.Close()
-	s := &session{worker: w, client: client, writeCtx: graceCtx, limit: w.timeout()}
+	s := &session{worker: w, client: client, writeCtx: graceCtx, limit: w.timeout(), stateStored: time.Now()}
 	if err := s.restore(ctx); err != nil {
 		return err
 	}
 	check.Set(nil)
+	if err := s.work(ctx); err != nil {
+		s.task.Rollback()
+		return err
+	}
+	return nil
+}
+
+func (s *session) work(ctx context.Context) error {
 	for ctx.Err() == nil {
 		batch, end, err := s.gather(ctx)
-		for err == nil && len(batch) > 0 {
+		if err == nil && len(batch) == 0 {
+			err = s.commitState()
+		}
+		for err == nil && len(batch) > 0 && ctx.Err() == nil {
 			s.observeLag(batch, end)
 			batch, err = s.commitSome(batch)
-			err = cmp.Or(err, ctx.Err())
 		}
 		if err != nil {
 			return err
 		}
 		s.observeLag(nil, end)
 	}
-	return nil
+	// The next owner may be another build, which should not have to work out this one's state.
+	return s.commitState()
 }
 
 // A session is a worker for as long as one client holds the transactional id.
@@ -123,15 +136,24 @@ type session struct {
 	writeCtx context.Context
 	// limit is the transaction timeout.
 	limit time.Duration
+	// next is the first input record that the task's memory lacks. It is from stateOffset to position.
+	next        int64
+	stateStored time.Time
 }
 
 // gather waits for input, and returns it with the offset at which the partition's committed records end.
+// It returns none when ctx ends, or when the state is due.
 func (s *session) gather(ctx context.Context) (batch []*kgo.Record, end int64, err error) {
+	if s.stateOffset < s.next {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, s.stateStored.Add(s.wiring.StateEvery))
+		defer cancel()
+	}
 	pollCtx := ctx
 	for len(batch) < maxBatchRecords {
 		fetches := s.client.PollRecords(pollCtx, maxBatchRecords-len(batch))
 		for _, failure := range fetches.Errors() {
-			if failure.Topic != "" || pollCtx.Err() == nil || ctx.Err() != nil {
+			if failure.Topic != "" || pollCtx.Err() == nil {
 				return nil, 0, failure.Err
 			}
 		}

@@ -97,21 +97,21 @@ func (h *Host) process(stage int, data []byte) error {
 }
 
 // Replay runs one task's whole input, as another host logged it, from no state.
-// It returns the outputs and the state that this input must have given there.
-func Replay(stage streams.Stage, inputs []streams.Input) ([][]byte, []streams.Change, error) {
+// It returns the outputs that this input must have given there, and the state before stateOffset.
+func Replay(stage streams.Stage, inputs []streams.Input, stateOffset int64) ([][]byte, []streams.Change, error) {
 	task := streams.NewTask(stage)
 	var all [][]byte
-	for _, in := range inputs {
+	for i, in := range inputs {
 		outputs, err := task.Process(in)
+		if err == nil && in.Offset < stateOffset && (i+1 == len(inputs) || inputs[i+1].Offset >= stateOffset) {
+			_, err = task.Prepare()
+			task.Commit()
+		}
 		if err != nil {
 			return nil, nil, err
 		}
 		all = append(all, outputs...)
 	}
-	if _, err := task.Prepare(); err != nil {
-		return nil, nil, err
-	}
-	task.Commit()
 	return all, task.Snapshot(), nil
 }
 

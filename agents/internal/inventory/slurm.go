@@ -89,7 +89,7 @@ func slurmNode(f *scan.File, name string, partitions []string, cpus, memoryMiB, 
 		MemBytes:   scan.Take[*int64](&fields, "RealMemory")(f.Bytes(memoryMiB, units.MiB)),
 	}
 	for _, group := range scan.Take[[]slurm.GPUGroup](&fields, "Gres")(slurm.ParseGRES(gres)) {
-		fields.Check("Gres", addGPUs(node, group.Count, group.Model, nil))
+		fields.Check("Gres", addGPUs(f, node, group.Count, group.Model, nil))
 	}
 	// POWERED_DOWN is not among these: such a node is started when it is needed.
 	for word := range strings.SplitSeq(strings.ToUpper(state), "+") {
@@ -101,10 +101,12 @@ func slurmNode(f *scan.File, name string, partitions []string, cpus, memoryMiB, 
 	return node, cmp.Or(fields.Err, node.Validate())
 }
 
-func addGPUs(node *schemas.Node, count int32, model string, capacityBytes *int64) error {
+func addGPUs(f *scan.File, node *schemas.Node, count int32, model string, capacityBytes *int64) error {
 	if len(node.Gpus)+int(count) > schemas.MaxNodeGPUs {
 		return fmt.Errorf("a node may have at most %d GPUs", schemas.MaxNodeGPUs)
 	}
+	const gpuBytes = 128
+	f.Spend(int(count)*gpuBytes, "its nodes have too many GPUs")
 	for range count {
 		node.Gpus = append(node.Gpus, &schemas.Gpu{Model: model, CapacityBytes: capacityBytes})
 	}

@@ -24,7 +24,7 @@ func ReadNodes(f *scan.File, table *scan.Table) []*schemas.Node {
 		node.Cpus, node.MemBytes = readSize(f, row, &fields)
 		capacity := scan.Take[*int64](&fields, "gpu_memory_mib")(f.Bytes(row.Get("gpu_memory_mib"), units.MiB))
 		gpus := required(f, row, "gpu", &fields)
-		fields.Check("gpu", addGPUs(node, gpus, row.Get("model"), scan.Positive(capacity)))
+		fields.Check("gpu", addGPUs(f, node, gpus, row.Get("model"), scan.Positive(capacity)))
 		if f.Count(row.Line, cmp.Or(fields.Err, node.Validate())) {
 			nodes = append(nodes, node)
 		}

@@ -180,7 +180,7 @@ func readState(p *parsed, text string) error {
 }
 
 func readHosts(p *parsed, text string) (err error) {
-	p.job.NodeList, err = slurm.Hosts(text)
+	p.job.NodeList, err = slurm.HostsIn(p.file, text)
 	return err
 }
 

@@ -48,7 +48,7 @@ func newBuilder(f *scan.File) *builder { return &builder{file: f, latest: map[st
 func (b *builder) lose(id string) {
 	id, _, isStep := strings.Cut(id, ".")
 	if !isStep {
-		b.latest[id] = nil
+		b.latest[strings.Clone(id)] = nil
 	} else if a := b.latest[id]; a != nil {
 		a.steps = append(a.steps, step{unread: true})
 	}
@@ -72,7 +72,7 @@ func (b *builder) addRow(line int, r row) *schemas.Job {
 		err = b.addStep(line, id, stepName, r)
 	default:
 		if job, err = readJob(b.file, line, fullID, r); err == nil {
-			b.add(fullID, &attempt{job: job})
+			b.add(&attempt{job: job})
 		}
 	}
 	if !b.file.Count(line, err) {
@@ -82,8 +82,8 @@ func (b *builder) addRow(line int, r row) *schemas.Job {
 	return job
 }
 
-func (b *builder) add(id string, a *attempt) {
-	b.attempts, b.latest[id] = append(b.attempts, a), a
+func (b *builder) add(a *attempt) {
+	b.attempts, b.latest[a.job.JobId] = append(b.attempts, a), a
 	// A step whose own id was cut names its job by the raw id.
 	if raw := a.job.RawId; raw != "" && b.latest[raw] == nil {
 		b.latest[raw] = a
@@ -107,12 +107,16 @@ func (b *builder) addStep(line int, id, name string, r row) error {
 		if a == nil {
 			job.Name = ""
 			a = &attempt{job: job, fromSteps: true}
-			b.add(id, a)
+			b.add(a)
 		}
 		widen(a.job, job)
 	}
 	// Elsewhere a repeated step comes after a repeated job row.
 	if !a.fromSteps || !slices.ContainsFunc(a.steps, func(t step) bool { return t.name == s.name && t.startMs == s.startMs }) {
+		// Most jobs have two or three steps, and append would leave room for more in each of millions.
+		if n := len(a.steps); n < 4 {
+			a.steps = append(make([]step, 0, n+1), a.steps...)
+		}
 		a.steps = append(a.steps, s)
 	}
 	return nil
@@ -134,7 +138,7 @@ func (b *builder) finish(mayIncludeCache bool) []*schemas.Job {
 	fromSteps := 0
 	for i, a := range b.attempts {
 		setPeaks(a.job, a.steps, mayIncludeCache)
-		if jobs[i] = a.job; a.fromSteps {
+		if jobs[i], a.steps = a.job, nil; a.fromSteps {
 			fromSteps++
 		}
 	}

@@ -14,14 +14,13 @@ import (
 
 // readJob reads a job's own row.
 func readJob(f *scan.File, line int, id string, r row) (*schemas.Job, error) {
-	// Copies, so that a job does not keep its whole line alive.
-	text := func(column string) string { return strings.Clone(r.get(column)) }
+	text := func(column string) string { return f.Keep(r.get(column)) }
 	job := &schemas.Job{
 		JobId: strings.Clone(id), Cluster: text("cluster"), User: cmp.Or(text("user"), text("uid")), Account: text("account"),
 		Qos: text("qos"), Name: text("jobname"), Partition: text("partition"),
 	}
-	if raw, _, _ := strings.Cut(text("jobidraw"), "."); raw != id && !strings.HasSuffix(raw, "+") {
-		job.RawId = raw
+	if raw, _, _ := strings.Cut(r.get("jobidraw"), "."); raw != id && !strings.HasSuffix(raw, "+") {
+		job.RawId = strings.Clone(raw)
 	}
 	if reason := text("reason"); !scan.Missing(reason) {
 		job.PendingReason = reason
@@ -36,7 +35,7 @@ func readJob(f *scan.File, line int, id string, r row) (*schemas.Job, error) {
 	}
 	job.Priority = scan.Take[*int64](&fields, "Priority")(scan.Whole[int64](f, r.get("priority")))
 	job.TimeLimitS = scan.Positive(scan.Take[*int64](&fields, "Timelimit")(slurm.Seconds(r.get("timelimit", "timelimitraw", "timelimitr"))))
-	job.NodeList = scan.Take[[]string](&fields, "NodeList")(slurm.Hosts(text("nodelist")))
+	job.NodeList = scan.Take[[]string](&fields, "NodeList")(slurm.HostsIn(f, r.get("nodelist")))
 	readSize(f, job, r, &fields)
 	readTimes(f, job, line, r, &fields)
 	if err := readJobstats(job, r.get("admincomment")); err != nil && fields.Err == nil {
@@ -102,11 +101,11 @@ func readSize(f *scan.File, job *schemas.Job, r row, fields *scan.Fields) {
 	if cpus := count("NCPUS", allocated.Get("cpu"), r.get("ncpus"), r.get("alloccpus"), requested.Get("cpu"), r.get("reqcpus")); cpus != nil {
 		job.Cpus = new(float64(*cpus))
 	}
-	fields.Check("GPUs", readGPUs(job, r, allocated, requested))
+	fields.Check("GPUs", readGPUs(f, job, r, allocated, requested))
 	fields.Check("ReqMem", readMemory(f, job, allocated.Get("mem"), requested.Get("mem"), r.get("reqmem")))
 }
 
-func readGPUs(job *schemas.Job, r row, allocated, requested slurm.TRES) error {
+func readGPUs(f *scan.File, job *schemas.Job, r row, allocated, requested slurm.TRES) error {
 	got, models, errGot := allocated.GPUs()
 	asked, wanted, errAsked := requested.GPUs()
 	job.Gpus, job.GpuModelsWanted = cmp.Or(got, asked), wanted
@@ -118,7 +117,10 @@ func readGPUs(job *schemas.Job, r row, allocated, requested slurm.TRES) error {
 	} else if perNode, oldWanted := slurm.SumGPUs(oldAsked); job.GetGpus() == 0 && perNode > 0 {
 		job.Gpus, job.GpuModelsWanted = new(perNode*max(1, job.GetNodes())), oldWanted
 	}
-	job.GpuModel = strings.Clone(strings.Join(models, "+"))
+	job.GpuModel = f.Keep(strings.Join(models, "+"))
+	for i, model := range job.GpuModelsWanted {
+		job.GpuModelsWanted[i] = f.Keep(model)
+	}
 	return cmp.Or(errGot, errAsked, errOldGot, errOldAsked)
 }
 

@@ -1,6 +1,7 @@
 package sacct
 
 import (
+	"fmt"
 	"strings"
 
 	"gpucast/agents/internal/scan"
@@ -28,8 +29,8 @@ func ReadScripts(f *scan.File) map[string]string {
 			flush()
 			id = strings.TrimSpace(next)
 			f.Next()
-		} else {
-			text.WriteString(line.Text + "\n")
+		} else if text.WriteString(line.Text + "\n"); text.Len() > scan.MaxRowBytes {
+			f.Fail(fmt.Errorf("line %d: the script is longer than %d MiB", line.Number, scan.MaxRowBytes>>20))
 		}
 	}
 	flush()

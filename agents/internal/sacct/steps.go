@@ -39,7 +39,7 @@ func readStep(f *scan.File, name string, r row) (step, error) {
 	allocated, largest, total := tres("AllocTRES"), tres("TRESUsageInMax"), tres("TRESUsageInTot")
 	state, _ := slurm.State(r.get("state"))
 	s := step{
-		name:        strings.Clone(name),
+		name:        f.Keep(name),
 		startMs:     scan.Take[scan.Stamp](&fields, "Start")(f.Time(r.get("start"))).Early,
 		endMs:       scan.Take[scan.Stamp](&fields, "End")(f.Time(r.get("end"))).Late,
 		nodes:       amount("NNodes", r.get("nnodes", "allocnodes"), allocated.Get("node")),
@@ -53,7 +53,7 @@ func readStep(f *scan.File, name string, r row) (step, error) {
 	var err error
 	s.gpus, _, err = allocated.GPUs()
 	fields.Check("AllocTRES", err)
-	s.hosts = scan.Take[[]string](&fields, "NodeList")(slurm.Hosts(strings.Clone(r.get("nodelist"))))
+	s.hosts = scan.Take[[]string](&fields, "NodeList")(slurm.HostsIn(f, r.get("nodelist")))
 	return s, fields.Err
 }
 

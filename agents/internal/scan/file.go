@@ -11,13 +11,14 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 const (
 	// headBytes is how much of a file is looked at to tell its kind and its conventions.
 	headBytes = 1 << 20
-	// maxRowBytes is well above Slurm's 4 MB limit on a script.
-	maxRowBytes = 16 << 20
+	// MaxRowBytes is well above Slurm's 4 MB limit on a script.
+	MaxRowBytes = 16 << 20
 )
 
 // Options says how to read what a file leaves open.
@@ -43,10 +44,12 @@ type File struct {
 
 	options      Options
 	source       io.Closer
+	budget       *budget
 	text         *bufio.Reader
 	lineNumber   int
 	unread       []Line
 	decimalComma bool
+	kept         map[string]string
 	err          error
 }
 
@@ -58,12 +61,13 @@ type Line struct {
 
 // Open starts reading r. Close the file when done; that does not close r.
 func Open(r io.Reader, options Options) (*File, error) {
-	source, err := decompress(r)
+	budget := &budget{source: r}
+	source, err := decompress(budget)
 	if err != nil {
 		return nil, err
 	}
-	f := &File{options: options, source: source}
-	text, err := toUTF8(source, func() { f.Note("some text is not UTF-8 and was read as Windows-1252") })
+	f := &File{options: options, source: source, budget: budget}
+	text, err := toUTF8(spender{source, budget}, func() { f.Note("some text is not UTF-8 and was read as Windows-1252") })
 	if err != nil {
 		return nil, errors.Join(err, source.Close())
 	}
@@ -125,6 +129,20 @@ func (f *File) Note(text string) {
 	}
 }
 
+// Keep returns a copy of text that does not keep its whole line alive. Equal texts mostly share one.
+func (f *File) Keep(text string) string {
+	const most = 1 << 17
+	kept, found := f.kept[text]
+	if !found {
+		if f.kept == nil || len(f.kept) == most {
+			f.kept = map[string]string{}
+		}
+		kept = strings.Clone(text)
+		f.kept[kept] = kept
+	}
+	return kept
+}
+
 // Next returns the next line, or false at the end.
 func (f *File) Next() (Line, bool) {
 	for f.err == nil {
@@ -135,6 +153,7 @@ func (f *File) Next() (Line, bool) {
 		}
 		text, length, err := f.readLine()
 		if err != nil && !errors.Is(err, io.EOF) {
+			f.Fail(f.budget.err)
 			f.Fail(fmt.Errorf("it is damaged or cut short after line %d: %w", f.lineNumber, err))
 			break
 		}
@@ -142,10 +161,10 @@ func (f *File) Next() (Line, bool) {
 			break
 		}
 		f.lineNumber++
-		if length <= maxRowBytes {
+		if length <= MaxRowBytes {
 			return Line{f.lineNumber, strings.TrimRight(text, "\r\n")}, true
 		}
-		f.Skip(f.lineNumber, fmt.Errorf("the line is longer than %d MiB", maxRowBytes>>20))
+		f.Skip(f.lineNumber, fmt.Errorf("the line is longer than %d MiB", MaxRowBytes>>20))
 	}
 	return Line{}, false
 }
@@ -155,7 +174,7 @@ func (f *File) readLine() (text string, length int, err error) {
 	var line strings.Builder
 	for {
 		part, err := f.text.ReadSlice('\n')
-		if length += len(part); length <= maxRowBytes {
+		if length += len(part); length <= MaxRowBytes {
 			line.Write(part)
 		}
 		if !errors.Is(err, bufio.ErrBufferFull) {
@@ -168,13 +187,14 @@ func (f *File) readLine() (text string, length int, err error) {
 func (f *File) Unread(lines ...Line) {
 	for _, line := range slices.Backward(lines) {
 		f.unread = append(f.unread, line)
+		f.Spend(lineOverheadBytes+len(line.Text), "stray quotes or line breaks leave it unclear where its rows end")
 	}
 }
 
 // Quote shows a value from a file in a message: escaped, and cut if it is long.
 func Quote(value string) string {
 	const most = 60
-	if runes := []rune(value); len(runes) > most {
+	if runes := []rune(value[:min(len(value), (most+1)*utf8.UTFMax)]); len(runes) > most {
 		value = string(runes[:most]) + "…"
 	}
 	return fmt.Sprintf("%q", value)

@@ -17,7 +17,9 @@ type Stream struct {
 // JSON returns the file as a stream. Do not mix it with Next.
 func (f *File) JSON() *Stream {
 	lines := &lineCounter{source: f.text, line: 1}
-	return &Stream{json.NewDecoder(lines), lines}
+	s := &Stream{json.NewDecoder(lines), lines}
+	lines.decoded = s.InputOffset
+	return s
 }
 
 // Raw returns the next value and the line on which it starts.
@@ -66,9 +68,15 @@ type lineCounter struct {
 	offset   int64
 	line     int
 	newlines []int64
+	// decoded returns the offset at which the value in hand starts.
+	decoded func() int64
 }
 
 func (c *lineCounter) Read(p []byte) (int, error) {
+	from := c.decoded()
+	if c.at(from); c.offset-from > MaxRowBytes {
+		return 0, fmt.Errorf("one value is longer than %d MiB", MaxRowBytes>>20)
+	}
 	n, err := c.source.Read(p)
 	for i, b := range p[:n] {
 		if b == '\n' {

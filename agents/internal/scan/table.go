@@ -9,8 +9,11 @@ import (
 	"strings"
 )
 
-// maxTitleLines is how far down a file its header may be.
-const maxTitleLines = 30
+const (
+	// maxTitleLines is how far down a file its header may be.
+	maxTitleLines = 30
+	maxColumns    = 4096
+)
 
 // A Table is delimited text with a header, quoted as in CSV. It is not built on
 // encoding/csv, which cannot resume after a stray quote has swallowed good rows.
@@ -91,6 +94,10 @@ func Having(wanted ...string) func(columns, firstRow []string) bool {
 func (t *Table) Rows() iter.Seq[Row] {
 	return func(yield func(Row) bool) {
 		f := t.file
+		if len(t.Columns) > maxColumns {
+			f.Fail(fmt.Errorf("line %d: the header has %d columns, where the limit is %d", t.header.Number, len(t.Columns), maxColumns))
+			return
+		}
 		for i, name := range t.Columns {
 			if name != "" && slices.Index(t.Names, t.Names[i]) < i {
 				f.Fail(fmt.Errorf("line %d: the header has two columns named %s", t.header.Number, Quote(t.Names[i])))
@@ -121,9 +128,9 @@ func (t *Table) read(line Line) (cells []string, more []Line, err error) {
 	cells, err = SplitQuoted(line.Text, t.delimiter, func() (string, bool) {
 		next, ok := t.file.Next()
 		if ok {
-			more, size = append(more, next), size+len(next.Text)
+			more, size = append(more, next), size+len(next.Text)+lineOverheadBytes
 		}
-		return next.Text, ok && size < maxRowBytes
+		return next.Text, ok && size < MaxRowBytes
 	})
 	if err != nil || blank(cells) {
 		return cells, more, err

@@ -28,7 +28,23 @@ func Hosts(list string) ([]string, error) {
 	return hosts, nil
 }
 
-var errTooManyHosts = fmt.Errorf("it has over %d hosts", schemas.MaxJobNodes)
+// HostsIn is [Hosts] for a list that is kept from a file. Many long ranges fail the file.
+func HostsIn(f *scan.File, list string) ([]string, error) {
+	hosts, err := Hosts(list)
+	size := 0
+	for i, host := range hosts {
+		hosts[i], size = f.Keep(host), size+hostOverheadBytes+len(host)
+	}
+	f.Spend(size, "its host lists name too many hosts")
+	return hosts, err
+}
+
+const maxNameBytes, hostOverheadBytes = 255, 24
+
+var (
+	errTooManyHosts = fmt.Errorf("it has over %d hosts", schemas.MaxJobNodes)
+	errLongName     = fmt.Errorf("a name is over %d bytes", maxNameBytes)
+)
 
 func expand(pattern string, limit int) ([]string, error) {
 	const maxPatternBytes = 64 << 10
@@ -53,7 +69,11 @@ func expand(pattern string, limit int) ([]string, error) {
 		if len(hosts)*len(numbers) > limit {
 			return nil, errTooManyHosts
 		}
-		var longer []string
+		// This stops a list of long names before it is made.
+		if len(hosts[0])+len(prefix)+len(numbers[0]) > maxNameBytes {
+			return nil, errLongName
+		}
+		longer := make([]string, 0, len(hosts)*len(numbers))
 		for _, host := range hosts {
 			for _, number := range numbers {
 				longer = append(longer, host+prefix+number)
@@ -76,6 +96,9 @@ func expandRanges(ranges string, limit int) ([]string, error) {
 		}
 		// The first number's zeros set the width.
 		digits, _, _ := strings.Cut(part, "-")
+		if len(digits) > maxNameBytes {
+			return nil, errLongName
+		}
 		for n := first; n <= last; n++ {
 			numbers = append(numbers, fmt.Sprintf("%0*d", len(digits), n))
 		}

@@ -67,12 +67,19 @@ func (n *Number) UnmarshalJSON(data []byte) error {
 	if bytes.HasPrefix(data, []byte("{")) {
 		var wrapper struct {
 			Set, Infinite bool
-			Number        Number
+			Number        json.RawMessage
 		}
-		err := json.Unmarshal(data, &wrapper)
-		*n = Number{wrapper.Number.Value, wrapper.Number.Set && wrapper.Set && !wrapper.Infinite}
+		if err := json.Unmarshal(data, &wrapper); err != nil {
+			return err
+		}
+		err := n.read(wrapper.Number)
+		n.Set = n.Set && wrapper.Set && !wrapper.Infinite
 		return err
 	}
+	return n.read(data)
+}
+
+func (n *Number) read(data []byte) error {
 	text := strings.Trim(string(data), `"`)
 	if scan.Missing(text) {
 		*n = Number{}

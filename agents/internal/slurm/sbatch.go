@@ -2,10 +2,9 @@ package slurm
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
-
-	"mvdan.cc/sh/v3/shell"
 
 	"gpucast/agents/internal/scan"
 	"gpucast/internal/units"
@@ -19,7 +18,9 @@ func ReadScript(f *scan.File) (*schemas.Job, error) {
 	options := map[string]string{}
 	inHeader := true
 	for line, ok := f.Next(); ok; line, ok = f.Next() {
-		text.WriteString(line.Text + "\n")
+		if text.WriteString(line.Text + "\n"); text.Len() > scan.MaxRowBytes {
+			return nil, fmt.Errorf("the script is longer than %d MiB", scan.MaxRowBytes>>20)
+		}
 		// sbatch reads directives only down to the first command.
 		trimmed := strings.TrimSpace(line.Text)
 		inHeader = inHeader && (trimmed == "" || trimmed[0] == '#')
@@ -40,17 +41,43 @@ var shortOptions = map[byte]string{
 	'J': "job-name", 'p': "partition", 'A': "account", 'q': "qos", 'N': "nodes", 'n': "ntasks", 'c': "cpus-per-task", 'G': "gpus", 't': "time",
 }
 
-func readDirective(text string, options map[string]string) error {
-	if i := strings.Index(text, " #"); i >= 0 && !strings.ContainsAny(text[:i], `"'`) {
-		text = text[:i]
-	}
-	// sbatch knows quotes, but none of the shell's other syntax.
-	words := strings.Fields(text)
-	if strings.ContainsAny(text, `"'`) {
-		var err error
-		if words, err = shell.Fields(text, func(name string) string { return "$" + name }); err != nil {
-			return fmt.Errorf("cannot read the #SBATCH line: %w", err)
+// directiveWords splits a #SBATCH line. sbatch knows quotes, backslashes and comments, but none of the shell's other syntax.
+func directiveWords(text string) ([]string, error) {
+	var words []string
+	var word []byte
+	var quote byte
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\' && i+1 < len(text):
+			i++
+			word = append(word, text[i])
+		case quote != 0 && c == quote:
+			quote = 0
+		case quote != 0:
+			word = append(word, c)
+		case c == '"' || c == '\'':
+			quote = c
+		case c == '#' && len(word) == 0:
+			return words, nil
+		case c != ' ' && c != '\t':
+			word = append(word, c)
+		case len(word) > 0:
+			words, word = append(words, string(word)), word[:0]
 		}
+	}
+	if quote != 0 {
+		return nil, errors.New("cannot read the #SBATCH line: a quote is never closed")
+	}
+	if len(word) > 0 {
+		words = append(words, string(word))
+	}
+	return words, nil
+}
+
+func readDirective(text string, options map[string]string) error {
+	words, err := directiveWords(text)
+	if err != nil {
+		return err
 	}
 	for i, word := range words {
 		var name, value string

@@ -1,0 +1,80 @@
+package files_test
+
+import (
+	"os"
+	"testing"
+
+	"gpucast/agents/files"
+	"gpucast/schemas"
+)
+
+// FuzzRead wants any input to be refused, or else to give valid events and a job file that reads back the same.
+// There is a seed for each reader, and the second file joins the first.
+func FuzzRead(f *testing.F) {
+	for _, seed := range []string{
+		cleanCSV, gpuLog, processLog, "hour,a,b\n0,1,\n2,3,4\n", "time;a\n31.01.2026 10:00;1,5\n31.01.2026 11:00;2\n", "NodeName=n Gres=gpu:a:2 CPUTot=4\n",
+		export("JobID|JobName|@|NodeList|AllocTRES|MaxRSS", "1_[1-3%2]|a|b|@|n[1-2]|cpu=1,gres/gpu=2,mem=1G|", "1.0|x|@|n1||1G"),
+		"JobID  Submit     Elapsed    ReqMem\n------ ---------- ---------- ------\n7      1772400000 1-02:03:04 2Gn\n",
+		`{"meta": {}, "jobs": [{"job_id": 1, "state": {"current": "PENDING"}, "time": {"submission": {"set": true, "number": 1772400000}}}]}`,
+		`{"nodes": [{"name": "n", "gres": "gpu:a:2(S:0)", "cpus": 4, "real_memory": 100, "state": ["IDLE"], "partitions": ["p"]}]}`,
+		`{"job_id": "1", "submit": "2026-03-01T10:00:00+01:00", "gpus": 0.5, "mem_request_bytes": "1.5G", "node_list": ["a", "b"], "gpu_busy": NaN}`,
+		`[{"job_id": 1, "start": 1772400000000}]`,
+		`{"cluster":"c","timeMs":"1772400000000","sample":{"node":"n","intervalMs":"10000","gpus":[{"gpu":{"uuid":"A"},"busy":0.5}]}}` + "\n" +
+			`{"cluster":"c","timeMs":"1772400000000","jobEvent":{"job":{"jobId":"1","startMs":"1772400000000"}}}`,
+		"sn,cpu_milli,memory_mib,gpu,model,partitions\nn,4000,100,2,A,p|q\n", "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec\np,1000,10,1,500,A|B\n",
+		"Batch Script for 1\n----------\n#!/bin/sh\n", "\xff\xfeh\x00o\x00u\x00r\x00,\x00a\x00\r\x00\n\x000\x00,\x001\x00",
+	} {
+		f.Add(seed, "")
+		f.Add(seed, cleanCSV)
+	}
+	f.Add(gpuLog, processLog)
+	exported, err := os.ReadFile("testdata/sacct.txt")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(string(exported[:min(len(exported), 3000)]), "")
+	f.Fuzz(func(t *testing.T, text, other string) {
+		texts := []string{text, other}
+		if other == "" {
+			texts = texts[:1]
+		}
+		in, _, err := tryRead(files.Options{}, texts...)
+		if err != nil {
+			return
+		}
+		for r := range in.Replay(0).Records() {
+			if err := r.Validate(); err != nil {
+				t.Fatalf("%v: %v", r, err)
+			}
+			if _, err := schemas.Encode(r); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if first := jobFile(t, in); first != "" {
+			second := jobFile(t, read(t, first))
+			if third := jobFile(t, read(t, second)); third != second {
+				t.Fatalf("got\n%swant\n%s", third, second)
+			}
+		}
+	})
+}
+
+// FuzzScript wants a batch script and sbatch's options to be refused, or to give a job that can be sent.
+func FuzzScript(f *testing.F) {
+	f.Add("#!/bin/bash\n#SBATCH -N 2 -c4 --mem-per-cpu=2G -t 1-00 # note\n#SBATCH --gres=gpu:a100:2 -J 'a b'\npython x.py\n", "--gpus-per-task=1 -n 8")
+	f.Add("#SBATCH --mem=0 --gpus=h100:3 --mem-per-gpu=1T\r\n", "")
+	f.Fuzz(func(t *testing.T, script, option string) {
+		job, err := files.ParseScript(script, []string{option})
+		if err != nil {
+			return
+		}
+		job.JobId, job.SubmitMs = "1", new(schemas.MinTimeMs)
+		r := &schemas.Record{Cluster: "c", TimeMs: schemas.MinTimeMs, Body: &schemas.Record_JobEvent{JobEvent: &schemas.JobEvent{Job: job}}}
+		if _, err := schemas.Encode(r); err != nil {
+			t.Fatal(err)
+		}
+		if job.GetGpus() < 0 || job.GetCpus() < 0 || job.GetMemRequestBytes() < 0 || job.GetNodes() < 0 {
+			t.Fatalf("got %v", job)
+		}
+	})
+}

@@ -1,0 +1,60 @@
+package files_test
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"github.com/klauspost/compress/zstd"
+
+	"gpucast/agents/files"
+)
+
+func TestASmallFileThatWouldGrowWithoutBoundIsRefused(t *testing.T) {
+	encoder, err := zstd.NewWriter(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	frame := func(text string) []byte { return encoder.EncodeAll([]byte(text), nil) }
+	const header = "job_id,submit,node_list\n"
+	for want, text := range map[string]string{
+		"packed too tightly":      string(frame(header)) + string(bytes.Repeat(frame(strings.Repeat("x", mib)), 100_000)),
+		"name too many hosts":     header + strings.Repeat("1,1772400000,"+strings.Repeat("n", 240)+"[1-16000]\n", 200),
+		"too many GPUs":           strings.Repeat("NodeName=n Gres=gpu:256\n", 10_000),
+		"where its rows end":      header + strings.Repeat(`a",b,"c`+"\n", 20_000),
+		"where the limit is 4096": header[:len(header)-1] + strings.Repeat(",x", 5000) + "\n",
+		"longer than 16 MiB":      `[{"job_id": "1", "name": "` + strings.Repeat("x", 40*mib) + `"}]`,
+		"exceeded max depth":      `{"jobs": [` + strings.Repeat(`{"job_id":`, 20_000),
+		"script is longer than":   "Batch Script for 1\n----------\n" + strings.Repeat(strings.Repeat("x", mib)+"\n", 17),
+	} {
+		_, _, err := tryRead(files.Options{}, text)
+		expectError(t, err, want)
+	}
+}
+
+func TestARowPastALimitIsSkippedAlone(t *testing.T) {
+	in, problems, err := tryRead(files.Options{}, "job_id,submit,node_list,gpus,gpu_busy\n"+
+		"1,1772400000,n[1-99999],,\n"+
+		"2,1772400000,"+strings.Repeat("n", 60_000)+"[1-16000],,\n"+
+		"3_[0-2000000000],1772400000,,,\n"+
+		"4,1772400000,,-1,\n"+
+		"5,1772400000,,,Inf\n"+
+		"6,2300-01-01T00:00:00Z,,,\n"+
+		"7,1772400000,n[1-2],1,0.5\n")
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectJobs(t, in, row{"job_id": 7})
+	for i, want := range []string{"over 16384 hosts", "a name is over 255 bytes", "array_tasks is", "gpus", "gpu_busy", "submit"} {
+		if i >= len(problems) || !strings.Contains(problems[i], want) {
+			t.Errorf("problem %d of %.200q lacks %q", i, problems, want)
+		}
+	}
+}
+
+func TestADirectiveIsNotExpandedAsAShellWould(t *testing.T) {
+	job, err := files.ParseScript("#!/bin/sh\n#SBATCH --comment='it is' -J \"a b\"{1..9999999999}(x)$(y) # it's a note\n", nil)
+	if want := "a b{1..9999999999}(x)$(y)"; err != nil || job.Name != want {
+		t.Errorf("got %q and %v, want %q", job.GetName(), err, want)
+	}
+}

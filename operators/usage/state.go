@@ -1,0 +1,111 @@
+package usage
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpucast/schemas"
+	"gpucast/schemas/state"
+	"gpucast/streams"
+)
+
+// A node is one node's state. Every sample touches nearly all of it, so it is
+// held in a few flat arrays, and becomes messages only for a commit.
+type node struct {
+	cluster, name string
+	// windowEndMs is 0 while no window is open.
+	windowEndMs int64
+	window      tallies
+	readings    []reading
+	// runs is in order of job and start.
+	runs []run
+
+	windowTable  *streams.Table[*state.UsageWindow]
+	readingTable *streams.Table[*state.UsageReadings]
+	runTable     *streams.Table[*state.UsageRun]
+}
+
+// A reading is the latest sample of one GPU.
+type reading struct {
+	device             *device
+	timeMs, intervalMs int64
+	busy               float64
+	// tenants counts the jobs on it in the sample in hand.
+	tenants int
+}
+
+// A run is a schemas.JobUsage in the making.
+type run struct {
+	jobID                            string
+	startMs, fromMs, toMs, coveredMs int64
+	peakMemBytes                     int64
+	// The run counts as ended if no sample has named it by expiresMs.
+	expiresMs int64
+	gpus      tallies
+}
+
+func (r *run) key() string { return r.jobID + "\x00" + strconv.FormatInt(r.startMs, 10) }
+
+func (r *run) compare(jobID string, startMs int64) int {
+	return cmp.Or(strings.Compare(r.jobID, jobID), cmp.Compare(r.startMs, startMs))
+}
+
+func (r *run) message(node string) *schemas.JobUsage {
+	return &schemas.JobUsage{
+		JobId: r.jobID, Node: node, FromMs: r.fromMs, ToMs: r.toMs, CoveredMs: r.coveredMs, PeakMemBytes: optional(r.peakMemBytes), Gpus: r.gpus.messages(),
+	}
+}
+
+func loadNode(env *streams.Env) node {
+	n := node{
+		windowTable:  streams.OpenPackedTable[*state.UsageWindow](env, "window", 1),
+		readingTable: streams.OpenPackedTable[*state.UsageReadings](env, "readings", 1),
+		runTable:     streams.OpenPackedTable[*state.UsageRun](env, "runs", 1),
+	}
+	if window := n.windowTable.Get(""); window != nil {
+		n.cluster, n.name, n.windowEndMs, n.window = window.Cluster, window.Node, window.EndMs, talliesOf(window.Gpus)
+	}
+	for _, r := range n.readingTable.Get("").GetReadings() {
+		n.readings = append(n.readings, reading{device: new(deviceOf(r.Gpu)), timeMs: r.TimeMs, intervalMs: r.IntervalMs, busy: orMissing(r.Busy)})
+	}
+	for _, r := range n.runTable.Scan("") {
+		u := r.Usage
+		n.runs = append(n.runs, run{u.JobId, r.StartMs, u.FromMs, u.ToMs, u.CoveredMs, orMissing(u.PeakMemBytes), r.ExpiresMs, talliesOf(u.Gpus)})
+	}
+	slices.SortFunc(n.runs, func(a, b run) int { return a.compare(b.jobID, b.startMs) })
+	return n
+}
+
+// Save makes the operator a [streams.Saver]. A run's row is deleted when it ends.
+func (n *node) Save() {
+	if n.windowEndMs == 0 {
+		n.windowTable.Delete("")
+	} else {
+		n.windowTable.Put("", &state.UsageWindow{EndMs: n.windowEndMs, Gpus: n.window.messages(), Cluster: n.cluster, Node: n.name})
+	}
+	if len(n.readings) > 0 {
+		readings := make([]*state.UsageReading, len(n.readings))
+		for i, r := range n.readings {
+			readings[i] = &state.UsageReading{Gpu: r.device.message(), TimeMs: r.timeMs, IntervalMs: r.intervalMs, Busy: optional(r.busy)}
+		}
+		n.readingTable.Put("", &state.UsageReadings{Readings: readings})
+	}
+	for _, r := range n.runs {
+		n.runTable.Put(r.key(), &state.UsageRun{Usage: r.message(""), ExpiresMs: r.expiresMs, StartMs: r.startMs})
+	}
+}
+
+// reading returns a GPU's, or nil. It looks at the place of hint first.
+func (n *node) reading(uuid string, hint int) *reading {
+	if hint < len(n.readings) && n.readings[hint].device.uuid == uuid {
+		return &n.readings[hint]
+	}
+	for i := range n.readings {
+		if n.readings[i].device.uuid == uuid {
+			return &n.readings[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,157 @@
+//go:build integration
+
+package tests
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"flag"
+	"maps"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"gpucast/agents/fleet"
+	"gpucast/internal/topics"
+	"gpucast/schemas"
+)
+
+var (
+	benchNodes   = flag.Int("nodes", 12_500, "how many nodes of 8 GPUs the benchmarks' fleet has")
+	benchMinutes = flag.Int64("minutes", 20, "how many minutes of samples BenchmarkUsage measures, after 10 to warm up")
+	peerFlags    = flag.String("peer-flags", "-XX:+UseSerialGC -Xmx512m", "the JVM's flags for the Kafka Streams peer")
+	peerStore    = flag.String("peer-store", "memory", "the peer's state store: memory or rocksdb")
+)
+
+// benchFleet submits about 80 jobs a day for each node, which is a million for 12,500.
+func benchFleet() fleet.Config {
+	return fleet.Config{
+		Cluster: "fleet", Seed: 1, Nodes: *benchNodes, GPUsPerNode: 8, Partitions: max(1, *benchNodes*200/12_500), IntervalMs: 10 * schemas.SecondMs, JobMs: 30 * schemas.MinuteMs,
+	}
+}
+
+// BenchmarkUsage gives the same samples to the usage stage, to Kafka Streams and to two readers that only decode them.
+// Each has a process of its own and works alone. What is measured is its CPU time for a backlog, once it is warm.
+func BenchmarkUsage(b *testing.B) {
+	classPath := strings.TrimSpace(string(must(exec.CommandContext(b.Context(), "peer/build.sh").Output())))
+	d, ceiling := newDeployment(b), build("ceiling", "../tests/ceiling", nil)
+	layout := d.Ensure(topics.Options{})
+	samples, peerOutput := layout[topics.Samples].Name, d.Conn.Name("peer.jobs")
+	must(d.Admin.CreateTopic(b.Context(), 1, 1, nil, peerOutput))
+	contenders := []struct {
+		group string
+		start func() *process
+	}{
+		{"usage", func() *process { return d.start("serve", "--roles", "usage") }},
+		{"peer", func() *process {
+			return d.startProgram("java", append(strings.Fields(*peerFlags), "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classPath,
+				"Peer", theStack.kafka, d.Conn.Name("peer"), samples, peerOutput, b.TempDir(), *peerStore)...)
+		}},
+		{"ceiling", func() *process {
+			return d.startProgram(ceiling, theStack.kafka, samples, d.Conn.Name("ceiling"), "decoder")
+		}},
+		{"stock", func() *process {
+			return d.startProgram(ceiling, theStack.kafka, samples, d.Conn.Name("stock"), "protobuf")
+		}},
+	}
+
+	const warmUpMs = 10 * schemas.MinuteMs
+	fromMs := time.Date(2026, 3, 3, 12, 0, 0, 0, time.UTC).UnixMilli()
+	warm, all := d.produceSamples(benchFleet(), fromMs, fromMs+warmUpMs, fromMs+warmUpMs+*benchMinutes*schemas.MinuteMs)
+	rates, peaks := map[string]float64{}, map[string]float64{}
+	for _, c := range contenders {
+		p := c.start()
+		from, fromCPU := d.awaitRecords(c.group, p, warm), p.cpuSeconds()
+		d.awaitRecords(c.group, p, all)
+		rates[c.group], peaks[c.group] = 8*float64(all-from)/(p.cpuSeconds()-fromCPU), p.peakMB()
+		if p.signal(syscall.SIGTERM); from > (warm+all)/2 {
+			b.Errorf("%s was too quick to be measured; raise -minutes", c.group)
+		}
+		<-p.exited
+		b.ReportMetric(rates[c.group], c.group+"-samples/cpu-s")
+		b.ReportMetric(peaks[c.group], c.group+"-MB")
+	}
+
+	ours, theirs := outputsByNode(d.Read(topics.Jobs)), outputsByNode(d.Read("peer.jobs"))
+	if len(ours) != *benchNodes || !maps.Equal(ours, theirs) {
+		b.Errorf("the outputs differ: gpucast's are of %d nodes, and the peer's of %d", len(ours), len(theirs))
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(d.topicBytes(layout[topics.UsageChangelog].Name)/d.topicBytes(samples), "changelog-B/input-B")
+	b.ReportMetric(d.topicBytes(samples)/float64(8*all), "input-B/sample")
+	atLeast(b, "x-peer's-speed", rates["usage"]/rates["peer"], 3)
+	atLeast(b, "x-less-memory", peaks["peer"]/peaks["usage"], 4)
+	atLeast(b, "%-of-ceiling", 100*rates["usage"]/rates["ceiling"], 40)
+	b.ReportMetric(100*rates["usage"]/rates["stock"], "%-of-stock")
+}
+
+// produceSamples publishes a fleet's samples, each node as its own sender. It returns how many are before midMs, and how many there are.
+func (d *deployment) produceSamples(f fleet.Config, fromMs, midMs, untilMs int64) (before, all int64) {
+	// A batch has about 30 records, like those of 'gpucast fleet'.
+	client := must(d.Conn.Franz(d.t.Context(), kgo.ProducerBatchCompression(kgo.SnappyCompression()), kgo.ProducerBatchMaxBytes(24<<10)))
+	defer client.Close()
+	for r := range f.Live(fromMs, untilMs) {
+		if !r.ForNode() {
+			continue
+		}
+		if all++; r.TimeMs < midMs {
+			before = all
+		}
+		r.Sender = &schemas.Sender{Source: "agent/" + r.GetSample().Node, BootId: "JBSWY3DPEHPK3", Sequence: uint64(r.TimeMs-fromMs) / 1000}
+		client.Produce(d.t.Context(), &kgo.Record{Topic: d.Conn.Name(topics.Samples), Key: []byte(r.Key()), Value: must(schemas.Encode(r))},
+			func(_ *kgo.Record, err error) { check(err) })
+	}
+	check(client.Flush(d.t.Context()))
+	return before, all
+}
+
+// awaitRecords waits until a group has committed at least n records, and returns how many it has.
+func (d *deployment) awaitRecords(group string, p *process, n int64) (done int64) {
+	for ; p.alive(); time.Sleep(25 * time.Millisecond) {
+		offsets, _ := d.Offsets(group) // The group may not exist yet.
+		done = 0
+		for _, offset := range offsets {
+			done += max(0, offset)
+		}
+		if done >= n {
+			return done
+		}
+	}
+	d.t.Fatalf("%s has exited:\n%s", group, p.log())
+	return 0
+}
+
+// outputsByNode returns a hash of each node's outputs, in their order.
+func outputsByNode(records []*kgo.Record) map[string][sha256.Size]byte {
+	sums := map[string][sha256.Size]byte{}
+	for _, record := range records {
+		r := must(schemas.Decode(record.Value))
+		node := cmp.Or(r.GetJobUsage().GetNode(), r.GetNodeWindow().GetNode())
+		sum := sums[node]
+		sums[node] = sha256.Sum256(append(sum[:], must(schemas.Encode(r))...))
+	}
+	return sums
+}
+
+// topicBytes returns what a topic's batches take, as compressed. Compaction may have removed some.
+func (d *deployment) topicBytes(topic string) (total float64) {
+	dirs := must(d.Admin.DescribeAllLogDirs(context.Background(), nil))
+	dirs.Each(func(dir kadm.DescribedLogDir) {
+		for _, partition := range dir.Topics[topic] {
+			total += float64(partition.Size)
+		}
+	})
+	return total
+}
+
+func atLeast(b *testing.B, unit string, value, least float64) {
+	if b.ReportMetric(value, unit); value < least {
+		b.Logf("MISSED: %.3g %s, where the target is at least %g", value, unit, least)
+	}
+}
