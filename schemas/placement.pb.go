@@ -224,11 +224,11 @@ type Placement struct {
 	// The id by which the scheduler knows the job.
 	SchedulerId string `protobuf:"bytes,11,opt,name=scheduler_id,json=schedulerId,proto3" json:"scheduler_id,omitempty"`
 	Account     string `protobuf:"bytes,12,opt,name=account,proto3" json:"account,omitempty"`
-	// Best first, so the slots lead. For a job that waits, where it is expected to start.
+	// At most 8, best first, so the slots lead. For a job that waits, where it is expected to start, then any with room now.
 	Candidates []*Candidate `protobuf:"bytes,13,rep,name=candidates,proto3" json:"candidates,omitempty"`
 	// Unset when the ends of the jobs ahead of it are unknown, or it is far down the queue.
 	ExpectedStartMs *int64 `protobuf:"varint,14,opt,name=expected_start_ms,json=expectedStartMs,proto3,oneof" json:"expected_start_ms,omitempty"`
-	// A waiting job's place in the cluster's queue, from 1, when this revision was made.
+	// A waiting job's place in its partition's queue, from 1, when this revision was made.
 	QueueRank *int32 `protobuf:"varint,15,opt,name=queue_rank,json=queueRank,proto3,oneof" json:"queue_rank,omitempty"`
 	// Per node.
 	Mem *Request `protobuf:"bytes,16,opt,name=mem,proto3" json:"mem,omitempty"`
@@ -409,7 +409,7 @@ type Need struct {
 	GpuMilli  int32    `protobuf:"varint,6,opt,name=gpu_milli,json=gpuMilli,proto3" json:"gpu_milli,omitempty"`
 	VramBytes *int64   `protobuf:"varint,7,opt,name=vram_bytes,json=vramBytes,proto3,oneof" json:"vram_bytes,omitempty"`
 	GpuModels []string `protobuf:"bytes,8,rep,name=gpu_models,json=gpuModels,proto3" json:"gpu_models,omitempty"`
-	// The job asked for a whole GPU, and `gpu_milli` is its predicted busy share.
+	// The job asked for a whole GPU, and `gpu_milli` follows from its predicted busy share.
 	Shared        bool `protobuf:"varint,9,opt,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -843,7 +843,7 @@ func (x *Warning) GetClearedMs() int64 {
 }
 
 // NodeState is a node as the placement operator sees it. It is sent within
-// seconds of a change, and at least every hour of the cluster's clock.
+// seconds of a change, and at least every day of the cluster's clock.
 type NodeState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The node's name.

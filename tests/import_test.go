@@ -203,15 +203,20 @@ func TestAnImportBehindALiveClockTeachesTheModelsAndReservesNothing(t *testing.T
 		}
 	}
 
-	// Only the live job is demand, the live node is free, and the imported nodes are not on offer.
+	// Only the live jobs are demand, the live node is kept for the first, and the imported nodes are not on offer.
+	if p := only(after.all, (*schemas.Record).GetPlacement); len(p[len(p)-1].Slots) != 1 {
+		t.Errorf("the import has taken the live node: %v", p[len(p)-1])
+	}
 	results = after.send(liveJob("next", today+2*hour), liveJob("third", today+2*hour), heartbeat(today+3*hour))
 	var words []string
 	for _, p := range only(results, (*schemas.Record).GetPlacement) {
-		words = append(words, p.Verdict.Word())
+		if p.Revision == 1 {
+			words = append(words, p.Verdict.Word())
+		}
 	}
 	words = append(words, only(results, (*schemas.Record).GetSizing)[0].Mem.Route,
 		fmt.Sprint(knownDemand(results, requested)[fmt.Sprintf("default/requested_gpus//%d", today+3*hour)]))
-	if got := strings.Join(words, " "); got != "placed wait script 9" {
+	if got := strings.Join(words, " "); got != "wait wait script 9" {
 		t.Errorf("got %q", got)
 	}
 }

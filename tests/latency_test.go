@@ -35,7 +35,9 @@ func tenThousandGPUs(d *deployment) func() []arrival {
 		done <- subscribe.Placements(ctx, subscribe.Options{Brokers: d.Conn.Brokers, Prefix: d.name}, func(p public.Placement) error {
 			mu.Lock()
 			defer mu.Unlock()
-			arrivals = append(arrivals, arrival{p.Submit, time.Now()})
+			if p.Revision == 1 {
+				arrivals = append(arrivals, arrival{p.Submit, time.Now()})
+			}
 			return nil
 		})
 	}()

@@ -125,8 +125,11 @@ func TestPublicMessagesMatchTheirSchemasAndTheResults(t *testing.T) {
 	placements, forecasts := latest(only(results, (*schemas.Record).GetPlacement)), latest(only(results, (*schemas.Record).GetForecast))
 	err := errors.Join(subscribe.Placements(t.Context(), options, func(p public.Placement) error {
 		want := placements[p.ID]
+		if p.Revision < want.GetRevision() {
+			return nil
+		}
 		if delete(placements, p.ID); p.JobID != want.JobId || !p.Imported || p.Submit.UnixMilli() != want.SubmitMs || len(p.Slots) != len(want.Slots) ||
-			(p.Need.GPUs == nil) != (want.Need.Gpus == nil) || (p.Expires == nil) != (p.Verdict != "placed") {
+			(p.Need.GPUs == nil) != (want.Need.Gpus == nil) || p.Expires == nil {
 			t.Errorf("got %+v, want %v", p, want)
 		}
 		return nil

@@ -10,6 +10,7 @@ import (
 	"gpucast/internal/pipeline"
 	"gpucast/internal/results"
 	"gpucast/internal/units"
+	"gpucast/operators/placement"
 	"gpucast/schemas"
 )
 
@@ -22,7 +23,7 @@ func Placement(nodes []*schemas.Node, pods []*schemas.Job, run Runner) (*Result,
 		return nil, errors.New("the file given as --pods lists no pods; it needs the columns name, cpu_milli, memory_mib and num_gpu")
 	}
 	var set results.Set
-	if err := run(pipeline.Config{}, (&files.Input{Nodes: nodes, Jobs: pods}).Replay(0), set.Add); err != nil {
+	if err := run(pipeline.Config{Placement: placement.Config{NoNodeStates: true}}, (&files.Input{Nodes: nodes, Jobs: pods}).Replay(0), set.Add); err != nil {
 		return nil, err
 	}
 	var capacity, asked, allocated float64

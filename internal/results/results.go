@@ -12,6 +12,8 @@ import (
 type Set struct {
 	// ScoreFromMs is the origin from which forecasts count toward accuracy.
 	ScoreFromMs int64
+	// Warnings are as they were first raised, in order.
+	Warnings []*schemas.Warning
 
 	attempts []*Attempt
 	byID     map[string]*Attempt
@@ -24,9 +26,7 @@ type Attempt struct {
 	Cluster string
 	Job     *schemas.Job
 	Sizing  *schemas.Sizing
-	// Placement is nil for an attempt that never waited for resources.
-	Placement *schemas.Placement
-	PlacedMs  int64
+	Advice
 }
 
 // Add takes the next result. It never fails; it returns an error so that it can be a sink.
@@ -37,8 +37,11 @@ func (s *Set) Add(r *schemas.Record) error {
 	case *schemas.Record_Sizing:
 		s.attempt(r.Cluster, body.Sizing.Id).Sizing = body.Sizing
 	case *schemas.Record_Placement:
-		a := s.attempt(r.Cluster, body.Placement.Id)
-		a.Placement, a.PlacedMs = body.Placement, r.TimeMs
+		s.attempt(r.Cluster, body.Placement.Id).add(r.TimeMs, body.Placement)
+	case *schemas.Record_Warning:
+		if body.Warning.Revision == 1 {
+			s.Warnings = append(s.Warnings, body.Warning)
+		}
 	case *schemas.Record_DemandWindow:
 		s.addWindow(r, body.DemandWindow)
 	case *schemas.Record_Forecast:

@@ -2,14 +2,42 @@ package placement
 
 import (
 	"cmp"
-	"fmt"
 	"math"
-	"strings"
 
-	"gpucast/internal/units"
 	"gpucast/operators/placement/internal/ledger"
 	"gpucast/schemas"
 )
+
+// maxTenants is how many jobs may share a GPU on predictions.
+const maxTenants = 4
+
+// factsOf returns the fields of a job that placement reads.
+func factsOf(job *schemas.Job) *schemas.Job {
+	return &schemas.Job{
+		JobId: job.JobId, RawId: job.RawId, Attempt: job.Attempt, Account: job.Account, Partition: job.Partition, Priority: job.Priority,
+		Nodes: new(max(1, job.GetNodes(), int32(len(job.NodeList)))), Cpus: job.Cpus, Gpus: job.Gpus, GpuShare: job.GpuShare,
+		GpuModelsWanted: job.GpuModelsWanted, TimeLimitS: job.TimeLimitS, MemRequestBytes: job.MemRequestBytes, MemWholeNode: job.MemWholeNode,
+		LatencySensitive: job.LatencySensitive, Deferrable: job.Deferrable,
+	}
+}
+
+// figuresOf returns the fields of a sizing that placement reads.
+func figuresOf(s *schemas.Sizing) *schemas.Sizing {
+	estimate := func(e *schemas.Estimate) *schemas.Estimate {
+		if e == nil {
+			return nil
+		}
+		return &schemas.Estimate{BoundBytes: e.BoundBytes, LimitBytes: e.LimitBytes, RecommendedBytes: e.RecommendedBytes, Preallocated: e.Preallocated}
+	}
+	figures := &schemas.Sizing{Mem: estimate(s.Mem), Vram: estimate(s.Vram)}
+	if s.RunTime != nil {
+		figures.RunTime = &schemas.RunTime{EstimateS: s.RunTime.EstimateS, BoundS: s.RunTime.BoundS}
+	}
+	if s.GpuBusy != nil {
+		figures.GpuBusy = new(*s.GpuBusy)
+	}
+	return figures
+}
 
 // bound returns an estimate's bound, or nil if that only repeats the request or the card's size.
 func bound(e *schemas.Estimate) *int64 {
@@ -19,14 +47,27 @@ func bound(e *schemas.Estimate) *int64 {
 	return new(e.BoundBytes)
 }
 
-// needOf spreads a job's totals evenly over its nodes. Without a bound for RAM it needs its request.
-func needOf(job *schemas.Job, memBytes, vramBytes *int64) *schemas.Need {
-	need := &schemas.Need{
-		Nodes:     max(1, job.GetNodes(), int32(len(job.NodeList))),
-		MemBytes:  cmp.Or(memBytes, job.MemRequestBytes),
-		GpuModels: job.GpuModelsWanted,
+// room returns what a job should be given: what it is advised to ask for, or else its bound. Nil leaves it at its request.
+func room(e *schemas.Estimate) *int64 {
+	if e == nil {
+		return nil
 	}
-	need.MemWholeNode = need.MemBytes == nil && job.MemWholeNode
+	return cmp.Or(e.RecommendedBytes, bound(e))
+}
+
+// vramBound is nil for a job that takes a fixed share of whichever card it gets.
+func (c *Config) vramBound(s *schemas.Sizing) *int64 {
+	if !c.uses(Memory) || s.Vram.GetPreallocated() {
+		return nil
+	}
+	return bound(s.Vram)
+}
+
+// askedNeed spreads a job's totals evenly over its nodes.
+func askedNeed(job *schemas.Job, vramBytes *int64) *schemas.Need {
+	need := &schemas.Need{
+		Nodes: job.GetNodes(), MemBytes: job.MemRequestBytes, MemWholeNode: job.MemWholeNode && job.MemRequestBytes == nil, GpuModels: job.GpuModelsWanted,
+	}
 	if job.Cpus != nil {
 		need.CpuMilli = new(int64(math.Round(1000 * *job.Cpus / float64(need.Nodes))))
 	}
@@ -34,48 +75,59 @@ func needOf(job *schemas.Job, memBytes, vramBytes *int64) *schemas.Need {
 		need.Gpus = new((*job.Gpus + need.Nodes - 1) / need.Nodes)
 	}
 	if need.GetGpus() > 0 {
-		need.GpuMilli, need.VramBytes = int32(math.Round(1000*cmp.Or(job.GetGpuShare(), 1))), vramBytes
+		need.GpuMilli, need.VramBytes = max(1, int32(math.Round(ledger.WholeGPU*cmp.Or(job.GetGpuShare(), 1)))), vramBytes
 	}
 	return need
 }
 
-// reasons puts a placement's verdict into words. The obstacle matters only if the job never fits.
-func reasons(p *schemas.Placement, obstacle ledger.Obstacle) []string {
-	var reason string
-	switch p.Verdict {
-	case schemas.Verdict_VERDICT_PLACED:
-		reason = "the tightest fit that is free"
-	case schemas.Verdict_VERDICT_WAIT:
-		reason = "it fits the partition, but too little is free now"
-	case schemas.Verdict_VERDICT_NEVER_FITS:
-		reason = neverFits(p, obstacle)
-	default:
-		reason = "no node inventory was given"
+// predictedNeed is what a job takes if it follows the advice. An attempt that runs
+// again may have been cut short by a wrong prediction, so it gets no less than it asks for.
+func (c *Config) predictedNeed(job *schemas.Job, s *schemas.Sizing) *schemas.Need {
+	need := askedNeed(job, c.vramBound(s))
+	if memBytes := room(s.Mem); c.uses(Memory) && memBytes != nil && (job.Attempt == 0 || (!need.MemWholeNode && *memBytes > need.GetMemBytes())) {
+		need.MemBytes, need.MemWholeNode = memBytes, false
 	}
-	if p.Need.Gpus == nil {
-		return []string{reason, "the number of GPUs is unknown, so none are set aside"}
+	if job.Attempt > 0 || job.GetGpus() != 1 || need.Nodes > 1 || need.GpuMilli < ledger.WholeGPU || need.VramBytes == nil ||
+		s.GpuBusy == nil || c.urgent(job) || !c.shares(job) {
+		return need
 	}
-	return []string{reason}
+	// It gets as much of the card's memory as of its time. No other job could use the rest, and it makes a wrong bound harmless.
+	milli := max(ledger.WholeGPU/maxTenants, int32(math.Round(ledger.WholeGPU**s.GpuBusy/c.MaxBusy)))
+	if milli <= ledger.WholeGPU-ledger.WholeGPU/maxTenants {
+		need.GpuMilli, need.Shared = milli, true
+		need.VramBytes = new(max(*room(s.Vram), s.Vram.GetLimitBytes()/ledger.WholeGPU*int64(milli)))
+	}
+	return need
 }
 
-func neverFits(p *schemas.Placement, obstacle ledger.Obstacle) string {
-	need := p.Need
-	var lack string
-	switch obstacle {
-	case ledger.Partition:
-		return fmt.Sprintf("the inventory has no node in partition %s", p.Partition)
-	case ledger.NodeCount:
-		return fmt.Sprintf("fewer than %d nodes are large enough", need.Nodes)
-	case ledger.CPUs:
-		lack = units.Number(float64(need.GetCpuMilli())/1000) + " CPUs"
-	case ledger.Memory:
-		lack = units.Bytes(need.GetMemBytes()) + " of RAM"
-	case ledger.GPUModel:
-		lack = "enough GPUs of model " + strings.Join(need.GpuModels, " or ")
-	case ledger.VRAM:
-		lack = "enough GPUs with " + units.Bytes(need.GetVramBytes()) + " of VRAM"
-	default:
-		lack = units.Count(need.GetGpus(), "GPU")
+func (c *Config) ledgerNeed(job *schemas.Job, need *schemas.Need) ledger.Need {
+	return ledger.Need{
+		Partitions: job.Partition, Nodes: need.Nodes, GPUs: need.GetGpus(), CPUMilli: need.GetCpuMilli(), MemBytes: need.GetMemBytes(),
+		WholeMem: need.MemWholeNode, GPUMilli: need.GpuMilli, VRAMBytes: need.GetVramBytes(), Models: need.GpuModels,
+		Shared: need.Shared, Urgent: c.urgent(job),
 	}
-	return "no node that suits it otherwise has " + lack
+}
+
+// memRequest recommends only what the job is placed with.
+func (c *Config) memRequest(j *job) *schemas.Request {
+	request := &schemas.Request{LimitBytes: j.Job.MemRequestBytes}
+	if e := j.Sizing.Mem; e != nil && c.uses(Memory) && e.GetRecommendedBytes() == j.Need.GetMemBytes() {
+		request.RecommendedBytes = e.RecommendedBytes
+	}
+	return request
+}
+
+// vramRequest recommends all of its room to a job that shares.
+func (c *Config) vramRequest(j *job) *schemas.Request {
+	e := j.Sizing.Vram
+	if e == nil {
+		return nil
+	}
+	request := &schemas.Request{LimitBytes: e.LimitBytes}
+	if j.Need.Shared {
+		request.RecommendedBytes = j.Need.VramBytes
+	} else if c.uses(Memory) {
+		request.RecommendedBytes = e.RecommendedBytes
+	}
+	return request
 }

@@ -1,11 +1,10 @@
-// Package placement advises where each submission should run: the feasible nodes
-// and GPUs that its predicted size fits best.
+// Package placement advises where and when each submission should run, and warns
+// of trouble on the jobs that do. docs/placement.md describes the method.
 package placement
 
 import (
 	"cmp"
-
-	"google.golang.org/protobuf/proto"
+	"slices"
 
 	"gpucast/operators/placement/internal/ledger"
 	"gpucast/schemas"
@@ -14,152 +13,171 @@ import (
 )
 
 const (
-	// adviceMs is how long advice holds, and reserves its room, if the job does not start.
-	adviceMs = 10 * schemas.MinuteMs
 	// Past maxJobs the earliest submitted jobs are forgotten. Nodes past maxNodes are ignored.
 	maxJobs  = 2_000_000
 	maxNodes = 200_000
+
+	// settleMs is how long a plan waits after a change that tends to come by the thousand.
+	settleMs = schemas.SecondMs
+
+	// A timer's name is one of these, and an attempt's id or a node's name.
+	planTimer       = "p"
+	inventoryTimer  = "i"
+	jobTimer        = "j"
+	stateTimer      = "n"
+	silenceTimer    = "s"
+	timerKindLength = 1
 )
 
-// Config holds the operator's settings. The zero value gives the defaults.
-type Config struct{}
-
-// New returns the operator. It must follow the jobs and sizing operators.
-func New(Config) streams.Spec {
+// New returns the operator. It must follow the jobs, sizing and demand operators.
+func New(config Config) streams.Spec {
 	return streams.Spec{Name: "placement", Build: func(env *streams.Env) streams.Operator {
-		return &operator{
-			env:   env,
-			nodes: streams.OpenTable[*schemas.Node](env, "nodes", 1),
-			jobs:  streams.OpenTable[*state.PlacementJob](env, "jobs", 1),
+		o := &operator{
+			env:      env,
+			config:   config.withDefaults(),
+			nodes:    streams.OpenTable[*state.PlacementNode](env, "nodes", 1),
+			watches:  streams.OpenTable[*state.PlacementWatch](env, "watches", 1),
+			stored:   streams.OpenTable[*state.PlacementJob](env, "jobs", 1),
+			outlooks: streams.OpenTable[*state.PlacementOutlook](env, "outlooks", 1),
+			due:      streams.OpenTable[*state.Instant](env, "due", 1),
+			mix:      openMix(env),
+			ledger:   ledger.New(),
+			jobs:     map[string]*job{},
+			unfit:    map[string]*job{},
+			queues:   map[string][]*job{},
+			holders:  map[string][]holder{},
 		}
+		o.load()
+		return o
 	}}
 }
 
 type operator struct {
-	env   *streams.Env
-	nodes *streams.Table[*schemas.Node]
-	// jobs is keyed by attempt, as are the timers that end reservations.
-	jobs *streams.Table[*state.PlacementJob]
-	// cached is derived from both tables; nil when it must be built again.
-	cached *ledger.Ledger
+	env    *streams.Env
+	config Config
+	// nodes and watches are keyed by node, stored by attempt, and outlooks by partition.
+	nodes    *streams.Table[*state.PlacementNode]
+	watches  *streams.Table[*state.PlacementWatch]
+	stored   *streams.Table[*state.PlacementJob]
+	outlooks *streams.Table[*state.PlacementOutlook]
+	// due has those of the plan and inventory timers that are set, and the next review.
+	due *streams.Table[*state.Instant]
+	mix mix
+
+	// These follow from the tables. A job's stage says which of them it is in.
+	ledger      *ledger.Ledger
+	jobs, unfit map[string]*job
+	// queues has the waiting jobs in order, by the partitions that they name.
+	queues map[string][]*job
+	// ends has the jobs that hold slots, in order of expected end. holders has them by node, in order of id.
+	ends    []*job
+	holders map[string][]holder
+
+	// scratch is the space that each plan lines its jobs up in.
+	scratch []waiter
+	turn
+}
+
+// A turn is what one Step or Wake has found so far.
+type turn struct {
+	nowMs int64
+	// freed is set when jobs that wait may now fit.
+	freed bool
+	// subjects must have advice that stands by the end of the turn.
+	subjects []*job
+	// lapsed has just let its advice expire, and lets the others choose first.
+	lapsed *job
+}
+
+func (o *operator) load() {
+	var nodes []*state.PlacementNode
+	for _, node := range o.nodes.Scan("") {
+		nodes = append(nodes, node)
+	}
+	slices.SortFunc(nodes, func(a, b *state.PlacementNode) int { return cmp.Compare(a.Index, b.Index) })
+	for _, node := range nodes {
+		o.ledger.SetNode(node.Node)
+		o.setHealth(node.Node.Name)
+	}
+	o.mix.apply(o.ledger)
+	var jobs []*job
+	for id, stored := range o.stored.Scan("") {
+		j := &job{PlacementJob: stored}
+		o.derive(j)
+		o.jobs[id], jobs = j, append(jobs, j)
+	}
+	// In this order nearly every job goes at the end of its list.
+	slices.SortFunc(jobs, func(a, b *job) int { return cmp.Or(cmp.Compare(a.EndMs, b.EndMs), byRank(a, b)) })
+	for _, j := range jobs {
+		o.enter(j)
+	}
 }
 
 func (o *operator) Step(r *schemas.Record) {
+	o.turn = turn{nowMs: max(r.TimeMs, o.env.ClockMs())}
 	switch body := r.Body.(type) {
 	case *schemas.Record_Node:
-		if o.env.Superseded() {
-			return
-		}
-		if o.nodes.Len() >= maxNodes && o.nodes.Get(body.Node.Name) == nil {
-			o.env.Count("over_node_limit", 1)
-			return
-		}
-		o.nodes.Put(body.Node.Name, schemas.MergeNode(o.nodes.Get(body.Node.Name), body.Node))
-		o.cached = nil
+		o.addNode(body.Node)
+	case *schemas.Record_NodeWindow:
+		o.addWindow(r.TimeMs, body.NodeWindow)
 	case *schemas.Record_Sizing:
-		job := cmp.Or(o.jobs.Get(body.Sizing.Id), &state.PlacementJob{SubmitMs: r.TimeMs})
-		job.MemBoundBytes, job.VramBoundBytes = bound(body.Sizing.Mem), bound(body.Sizing.Vram)
-		o.jobs.Put(body.Sizing.Id, job)
-		if evicted := o.jobs.Trim(maxJobs, (*state.PlacementJob).GetSubmitMs); len(evicted) > 0 {
-			o.env.Count("evicted_jobs", len(evicted))
-			o.cached = nil
-		}
+		o.addSizing(r.TimeMs, body.Sizing)
 	case *schemas.Record_Attempt:
 		o.follow(r.TimeMs, body.Attempt)
+	case *schemas.Record_Forecast:
+		o.addForecast(r.TimeMs, body.Forecast)
+	case *schemas.Record_ImportEnd:
+		o.forgetMeasures()
 	}
+	o.finish()
 }
 
-// Wake ends a reservation whose job has not started, or whose source can see no further.
-func (o *operator) Wake(id string, _ int64) {
-	if job := o.jobs.Get(id); job != nil {
-		o.hold(id, job, nil, nil)
+func (o *operator) Wake(timer string, _ int64) {
+	o.turn = turn{nowMs: o.env.ClockMs()}
+	kind, key := timer[:timerKindLength], timer[timerKindLength:]
+	switch kind {
+	case planTimer:
+		o.due.Delete(kind)
+		o.freed = true
+	case inventoryTimer:
+		o.due.Delete(kind)
+		o.recheckUnfit()
+	case jobTimer:
+		if j := o.jobs[key]; j != nil {
+			o.wakeJob(j)
+		}
+	case stateTimer:
+		o.describe(key)
+	case silenceTimer:
+		o.fallSilent(key)
 	}
+	o.finish()
 }
 
-func (o *operator) follow(timeMs int64, a *schemas.Attempt) {
-	job := o.jobs.Get(a.Id)
-	if job == nil {
-		return
-	}
-	phase := a.Phase
-	// History that comes behind the clock gets no advice and holds nothing.
-	if a.KnownUntilMs != nil && o.env.Input().History != nil && timeMs < o.env.ClockMs() {
-		phase = schemas.Phase_PHASE_HELD
-	}
-	switch phase {
-	case schemas.Phase_PHASE_PENDING:
-		if a.PreviousPhase != schemas.Phase_PHASE_PENDING || job.Revision == 0 {
-			o.advise(timeMs, a, job)
-		}
-	case schemas.Phase_PHASE_RUNNING:
-		if o.env.CancelTimer(a.Id); a.KnownUntilMs != nil {
-			o.env.SetTimer(a.Id, *a.KnownUntilMs)
-		}
-		if len(a.Job.NodeList) == 0 && len(job.Slots) > 0 {
-			return // The scheduler does not say where, so the advice stands.
-		}
-		o.hold(a.Id, job, nil, nil)
-		// It has what it asked for, not what it was predicted to need.
-		need := needOf(a.Job, a.Job.MemRequestBytes, job.VramBoundBytes)
-		if len(a.Job.NodeList) > 0 {
-			o.hold(a.Id, job, need, o.ledger().Follow(need, a.Job.NodeList))
-		} else {
-			o.hold(a.Id, job, need, o.ledger().BestFit(need, a.Job.HomePartition()))
+// finish plans, if the turn has given cause to.
+func (o *operator) finish() {
+	switch {
+	case len(o.queues) == 0 || (!o.freed && len(o.subjects) == 0):
+	case o.env.Superseded():
+		// Advice that was given now would be marked as history.
+		o.soon(planTimer)
+		for _, j := range o.subjects {
+			o.env.SetTimer(jobTimer+j.Id, o.nowMs+settleMs)
 		}
 	default:
-		o.env.CancelTimer(a.Id)
-		o.hold(a.Id, job, nil, nil)
-		if phase != schemas.Phase_PHASE_HELD {
-			o.jobs.Delete(a.Id)
-		}
+		o.plan()
 	}
 }
 
-func (o *operator) advise(timeMs int64, a *schemas.Attempt, job *state.PlacementJob) {
-	job.Revision++
-	out := &schemas.Placement{
-		Id: a.Id, Revision: job.Revision, JobId: a.Job.JobId, Partition: a.Job.HomePartition(), SubmitMs: a.Job.ArrivalMs(),
-		SchedulerId: a.Job.SchedulerID(), Account: a.Job.Account,
-		Need: needOf(a.Job, job.MemBoundBytes, job.VramBoundBytes),
+// soon sets the plan or inventory timer, unless it is set.
+func (o *operator) soon(timer string) {
+	if o.due.Get(timer) == nil {
+		o.due.Put(timer, &state.Instant{Ms: o.nowMs + settleMs})
+		o.env.SetTimer(timer, o.nowMs+settleMs)
 	}
-	var obstacle ledger.Obstacle
-	if o.nodes.Len() == 0 {
-		out.Verdict = schemas.Verdict_VERDICT_NO_INVENTORY
-	} else if out.Slots = o.ledger().BestFit(out.Need, out.Partition); out.Slots != nil {
-		out.Verdict, out.ExpiresMs = schemas.Verdict_VERDICT_PLACED, new(timeMs+adviceMs)
-		o.env.SetTimer(a.Id, *out.ExpiresMs)
-	} else if obstacle = o.ledger().EverFits(out.Need, out.Partition); obstacle == ledger.None {
-		out.Verdict = schemas.Verdict_VERDICT_WAIT
-	} else {
-		out.Verdict = schemas.Verdict_VERDICT_NEVER_FITS
-	}
-	out.Reasons = reasons(out, obstacle)
-	o.hold(a.Id, job, out.Need, out.Slots)
-	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: timeMs, Body: &schemas.Record_Placement{Placement: out}})
 }
 
-// hold replaces what a job holds, in the ledger and in the table.
-func (o *operator) hold(id string, job *state.PlacementJob, need *schemas.Need, slots []*schemas.Slot) {
-	o.ledger().Release(job.Need, job.Slots)
-	job.Need, job.Slots = need, slots
-	if proto.Size(job) > streams.MaxValueBytes {
-		o.env.Count("oversized_holds", 1)
-		job.Slots = nil
-	}
-	o.ledger().Take(job.Need, job.Slots)
-	o.jobs.Put(id, job)
-}
-
-func (o *operator) ledger() *ledger.Ledger {
-	if o.cached == nil {
-		var nodes []*schemas.Node
-		for _, node := range o.nodes.Scan("") {
-			nodes = append(nodes, node)
-		}
-		o.cached = ledger.New(nodes)
-		for _, job := range o.jobs.Scan("") {
-			o.cached.Take(job.Need, job.Slots)
-		}
-	}
-	return o.cached
+func (o *operator) emit(r *schemas.Record) {
+	r.Cluster, r.TimeMs = o.env.Key(), o.nowMs
+	o.env.Emit(r)
 }

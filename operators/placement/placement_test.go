@@ -67,13 +67,12 @@ func TestAdviceExpiresUnlessTheJobStarts(t *testing.T) {
 	expect(t, rig, job("2", 1), "n[1]")
 	started.StartMs = at(20)
 	rig.Job(20, started)
-	rig.Advance(10*schemas.MinuteMs + 9)
 	expect(t, rig, job("3", 1), "wait")
-	rig.Advance(10*schemas.MinuteMs + 10)
-	expect(t, rig, job("4", 1), "n[1]")
-	started.EndMs = at(11 * schemas.MinuteMs)
-	rig.Job(11*schemas.MinuteMs, started)
-	expect(t, rig, job("5", 1), "n[0]")
+	rig.Out = nil
+	rig.Advance(10 * schemas.MinuteMs)
+	if all := streamtest.All(rig, (*schemas.Record).GetPlacement); len(all) != 2 || all[0].JobId != "3" || len(all[0].Slots) != 1 || len(all[1].Slots) != 0 {
+		t.Errorf("got %v", all)
+	}
 }
 
 func TestTheSchedulerIsBelieved(t *testing.T) {

@@ -18,7 +18,7 @@ type Placement struct {
 	Need    Need       `json:"need"`
 	// Slots is empty unless the verdict is "placed".
 	Slots []Slot `json:"slots"`
-	// Candidates are ranked, best first. For a job that waits, they are where it is expected to start.
+	// Candidates are ranked, best first. For a job that waits, they are where it is expected to start, then any with room now.
 	Candidates    []Candidate `json:"candidates"`
 	ExpectedStart *time.Time  `json:"expected_start"`
 	QueueRank     *int32      `json:"queue_rank"`
@@ -43,7 +43,7 @@ type Need struct {
 	MemWholeNode bool     `json:"mem_whole_node"`
 	GPUs         *int32   `json:"gpus"`
 	GPUShare     *float64 `json:"gpu_share"`
-	// Shared is true when the job asked for a whole GPU, and GPUShare is its predicted busy share.
+	// Shared is true when the job asked for a whole GPU, and GPUShare follows from its predicted busy share.
 	Shared    bool     `json:"shared"`
 	VRAMBytes *int64   `json:"vram_bytes"`
 	GPUModels []string `json:"gpu_models"`

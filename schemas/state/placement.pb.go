@@ -22,16 +22,97 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// PlacementStage is where an attempt stands with the placement operator.
+type PlacementStage int32
+
+const (
+	// Only sized so far, or held. It is in no queue and holds nothing.
+	PlacementStage_PLACEMENT_STAGE_UNSPECIFIED PlacementStage = 0
+	// Pending by an old event. It joins the queue unless a later one follows soon.
+	PlacementStage_PLACEMENT_STAGE_LATE PlacementStage = 1
+	// Pending, and no node could ever take it.
+	PlacementStage_PLACEMENT_STAGE_UNFIT    PlacementStage = 2
+	PlacementStage_PLACEMENT_STAGE_WAITING  PlacementStage = 3
+	PlacementStage_PLACEMENT_STAGE_RESERVED PlacementStage = 4
+	PlacementStage_PLACEMENT_STAGE_RUNNING  PlacementStage = 5
+)
+
+// Enum value maps for PlacementStage.
+var (
+	PlacementStage_name = map[int32]string{
+		0: "PLACEMENT_STAGE_UNSPECIFIED",
+		1: "PLACEMENT_STAGE_LATE",
+		2: "PLACEMENT_STAGE_UNFIT",
+		3: "PLACEMENT_STAGE_WAITING",
+		4: "PLACEMENT_STAGE_RESERVED",
+		5: "PLACEMENT_STAGE_RUNNING",
+	}
+	PlacementStage_value = map[string]int32{
+		"PLACEMENT_STAGE_UNSPECIFIED": 0,
+		"PLACEMENT_STAGE_LATE":        1,
+		"PLACEMENT_STAGE_UNFIT":       2,
+		"PLACEMENT_STAGE_WAITING":     3,
+		"PLACEMENT_STAGE_RESERVED":    4,
+		"PLACEMENT_STAGE_RUNNING":     5,
+	}
+)
+
+func (x PlacementStage) Enum() *PlacementStage {
+	p := new(PlacementStage)
+	*p = x
+	return p
+}
+
+func (x PlacementStage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PlacementStage) Descriptor() protoreflect.EnumDescriptor {
+	return file_schemas_state_placement_proto_enumTypes[0].Descriptor()
+}
+
+func (PlacementStage) Type() protoreflect.EnumType {
+	return &file_schemas_state_placement_proto_enumTypes[0]
+}
+
+func (x PlacementStage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PlacementStage.Descriptor instead.
+func (PlacementStage) EnumDescriptor() ([]byte, []int) {
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{0}
+}
+
 // PlacementJob is an attempt that has not ended.
 type PlacementJob struct {
-	state          protoimpl.MessageState `protogen:"open.v1"`
-	SubmitMs       int64                  `protobuf:"varint,1,opt,name=submit_ms,json=submitMs,proto3" json:"submit_ms,omitempty"`
-	Revision       int32                  `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
-	MemBoundBytes  *int64                 `protobuf:"varint,3,opt,name=mem_bound_bytes,json=memBoundBytes,proto3,oneof" json:"mem_bound_bytes,omitempty"`
-	VramBoundBytes *int64                 `protobuf:"varint,4,opt,name=vram_bound_bytes,json=vramBoundBytes,proto3,oneof" json:"vram_bound_bytes,omitempty"`
-	// What `slots` hold.
-	Need          *schemas.Need   `protobuf:"bytes,5,opt,name=need,proto3" json:"need,omitempty"`
-	Slots         []*schemas.Slot `protobuf:"bytes,6,rep,name=slots,proto3" json:"slots,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Stage    PlacementStage         `protobuf:"varint,2,opt,name=stage,proto3,enum=gpucast.state.v1.PlacementStage" json:"stage,omitempty"`
+	SubmitMs int64                  `protobuf:"varint,3,opt,name=submit_ms,json=submitMs,proto3" json:"submit_ms,omitempty"`
+	// Only the fields that placement reads.
+	Job          *schemas.Job    `protobuf:"bytes,4,opt,name=job,proto3" json:"job,omitempty"`
+	Sizing       *schemas.Sizing `protobuf:"bytes,5,opt,name=sizing,proto3" json:"sizing,omitempty"`
+	KnownUntilMs *int64          `protobuf:"varint,6,opt,name=known_until_ms,json=knownUntilMs,proto3,oneof" json:"known_until_ms,omitempty"`
+	// What it waits for, or what `slots` hold.
+	Need  *schemas.Need   `protobuf:"bytes,7,opt,name=need,proto3" json:"need,omitempty"`
+	Slots []*schemas.Slot `protobuf:"bytes,8,rep,name=slots,proto3" json:"slots,omitempty"`
+	// Why `need` is less than was predicted, or why it never fits.
+	Lack string `protobuf:"bytes,9,opt,name=lack,proto3" json:"lack,omitempty"`
+	// When it joined the queue, and for a deferred job when it should start.
+	QueuedMs    int64 `protobuf:"varint,10,opt,name=queued_ms,json=queuedMs,proto3" json:"queued_ms,omitempty"`
+	NotBeforeMs int64 `protobuf:"varint,11,opt,name=not_before_ms,json=notBeforeMs,proto3" json:"not_before_ms,omitempty"`
+	// While it holds slots: when it took them, and when it is expected to give them up.
+	StartMs  int64 `protobuf:"varint,12,opt,name=start_ms,json=startMs,proto3" json:"start_ms,omitempty"`
+	EndMs    int64 `protobuf:"varint,13,opt,name=end_ms,json=endMs,proto3" json:"end_ms,omitempty"`
+	Revision int32 `protobuf:"varint,14,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The advice that stands, less what the other fields give.
+	Advice    *schemas.Placement `protobuf:"bytes,15,opt,name=advice,proto3" json:"advice,omitempty"`
+	AdvisedMs int64              `protobuf:"varint,16,opt,name=advised_ms,json=advisedMs,proto3" json:"advised_ms,omitempty"`
+	// How often advice to start has expired.
+	Lapses int32 `protobuf:"varint,17,opt,name=lapses,proto3" json:"lapses,omitempty"`
+	// It is part of the job mix.
+	Counted       bool `protobuf:"varint,18,opt,name=counted,proto3" json:"counted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -66,6 +147,20 @@ func (*PlacementJob) Descriptor() ([]byte, []int) {
 	return file_schemas_state_placement_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *PlacementJob) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *PlacementJob) GetStage() PlacementStage {
+	if x != nil {
+		return x.Stage
+	}
+	return PlacementStage_PLACEMENT_STAGE_UNSPECIFIED
+}
+
 func (x *PlacementJob) GetSubmitMs() int64 {
 	if x != nil {
 		return x.SubmitMs
@@ -73,23 +168,23 @@ func (x *PlacementJob) GetSubmitMs() int64 {
 	return 0
 }
 
-func (x *PlacementJob) GetRevision() int32 {
+func (x *PlacementJob) GetJob() *schemas.Job {
 	if x != nil {
-		return x.Revision
+		return x.Job
 	}
-	return 0
+	return nil
 }
 
-func (x *PlacementJob) GetMemBoundBytes() int64 {
-	if x != nil && x.MemBoundBytes != nil {
-		return *x.MemBoundBytes
+func (x *PlacementJob) GetSizing() *schemas.Sizing {
+	if x != nil {
+		return x.Sizing
 	}
-	return 0
+	return nil
 }
 
-func (x *PlacementJob) GetVramBoundBytes() int64 {
-	if x != nil && x.VramBoundBytes != nil {
-		return *x.VramBoundBytes
+func (x *PlacementJob) GetKnownUntilMs() int64 {
+	if x != nil && x.KnownUntilMs != nil {
+		return *x.KnownUntilMs
 	}
 	return 0
 }
@@ -108,20 +203,688 @@ func (x *PlacementJob) GetSlots() []*schemas.Slot {
 	return nil
 }
 
+func (x *PlacementJob) GetLack() string {
+	if x != nil {
+		return x.Lack
+	}
+	return ""
+}
+
+func (x *PlacementJob) GetQueuedMs() int64 {
+	if x != nil {
+		return x.QueuedMs
+	}
+	return 0
+}
+
+func (x *PlacementJob) GetNotBeforeMs() int64 {
+	if x != nil {
+		return x.NotBeforeMs
+	}
+	return 0
+}
+
+func (x *PlacementJob) GetStartMs() int64 {
+	if x != nil {
+		return x.StartMs
+	}
+	return 0
+}
+
+func (x *PlacementJob) GetEndMs() int64 {
+	if x != nil {
+		return x.EndMs
+	}
+	return 0
+}
+
+func (x *PlacementJob) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *PlacementJob) GetAdvice() *schemas.Placement {
+	if x != nil {
+		return x.Advice
+	}
+	return nil
+}
+
+func (x *PlacementJob) GetAdvisedMs() int64 {
+	if x != nil {
+		return x.AdvisedMs
+	}
+	return 0
+}
+
+func (x *PlacementJob) GetLapses() int32 {
+	if x != nil {
+		return x.Lapses
+	}
+	return 0
+}
+
+func (x *PlacementJob) GetCounted() bool {
+	if x != nil {
+		return x.Counted
+	}
+	return false
+}
+
+// PlacementNode is a node's inventory.
+type PlacementNode struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  *schemas.Node          `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// Its place in the order in which nodes were first seen.
+	Index         int32 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlacementNode) Reset() {
+	*x = PlacementNode{}
+	mi := &file_schemas_state_placement_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacementNode) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacementNode) ProtoMessage() {}
+
+func (x *PlacementNode) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_placement_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacementNode.ProtoReflect.Descriptor instead.
+func (*PlacementNode) Descriptor() ([]byte, []int) {
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *PlacementNode) GetNode() *schemas.Node {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+func (x *PlacementNode) GetIndex() int32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+// PlacementWatch is what is measured and said of one node.
+type PlacementWatch struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	MeasuredMs int64                  `protobuf:"varint,1,opt,name=measured_ms,json=measuredMs,proto3" json:"measured_ms,omitempty"`
+	Silent     bool                   `protobuf:"varint,2,opt,name=silent,proto3" json:"silent,omitempty"`
+	// By index in the inventory.
+	Gpus     []*PlacementGpu    `protobuf:"bytes,3,rep,name=gpus,proto3" json:"gpus,omitempty"`
+	Runs     []*PlacementRun    `protobuf:"bytes,4,rep,name=runs,proto3" json:"runs,omitempty"`
+	Warnings []*schemas.Warning `protobuf:"bytes,5,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// Of its NodeState: the last one's, and when the next is due.
+	Revision      int32 `protobuf:"varint,6,opt,name=revision,proto3" json:"revision,omitempty"`
+	DueMs         int64 `protobuf:"varint,7,opt,name=due_ms,json=dueMs,proto3" json:"due_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlacementWatch) Reset() {
+	*x = PlacementWatch{}
+	mi := &file_schemas_state_placement_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacementWatch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacementWatch) ProtoMessage() {}
+
+func (x *PlacementWatch) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_placement_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacementWatch.ProtoReflect.Descriptor instead.
+func (*PlacementWatch) Descriptor() ([]byte, []int) {
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PlacementWatch) GetMeasuredMs() int64 {
+	if x != nil {
+		return x.MeasuredMs
+	}
+	return 0
+}
+
+func (x *PlacementWatch) GetSilent() bool {
+	if x != nil {
+		return x.Silent
+	}
+	return false
+}
+
+func (x *PlacementWatch) GetGpus() []*PlacementGpu {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
+func (x *PlacementWatch) GetRuns() []*PlacementRun {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+func (x *PlacementWatch) GetWarnings() []*schemas.Warning {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+func (x *PlacementWatch) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *PlacementWatch) GetDueMs() int64 {
+	if x != nil {
+		return x.DueMs
+	}
+	return 0
+}
+
+// PlacementGpu is one GPU in a node's last window.
+type PlacementGpu struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Fault     string                 `protobuf:"bytes,1,opt,name=fault,proto3" json:"fault,omitempty"`
+	UsedBytes *int64                 `protobuf:"varint,2,opt,name=used_bytes,json=usedBytes,proto3,oneof" json:"used_bytes,omitempty"`
+	Busy      *float64               `protobuf:"fixed64,3,opt,name=busy,proto3,oneof" json:"busy,omitempty"`
+	// Unset unless it has done no work since.
+	IdleSinceMs   *int64 `protobuf:"varint,4,opt,name=idle_since_ms,json=idleSinceMs,proto3,oneof" json:"idle_since_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlacementGpu) Reset() {
+	*x = PlacementGpu{}
+	mi := &file_schemas_state_placement_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacementGpu) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacementGpu) ProtoMessage() {}
+
+func (x *PlacementGpu) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_placement_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacementGpu.ProtoReflect.Descriptor instead.
+func (*PlacementGpu) Descriptor() ([]byte, []int) {
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *PlacementGpu) GetFault() string {
+	if x != nil {
+		return x.Fault
+	}
+	return ""
+}
+
+func (x *PlacementGpu) GetUsedBytes() int64 {
+	if x != nil && x.UsedBytes != nil {
+		return *x.UsedBytes
+	}
+	return 0
+}
+
+func (x *PlacementGpu) GetBusy() float64 {
+	if x != nil && x.Busy != nil {
+		return *x.Busy
+	}
+	return 0
+}
+
+func (x *PlacementGpu) GetIdleSinceMs() int64 {
+	if x != nil && x.IdleSinceMs != nil {
+		return *x.IdleSinceMs
+	}
+	return 0
+}
+
+// PlacementRun is one attempt in a node's last window.
+type PlacementRun struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A hash of its id.
+	Attempt uint64 `protobuf:"fixed64,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	ToMs    int64  `protobuf:"varint,2,opt,name=to_ms,json=toMs,proto3" json:"to_ms,omitempty"`
+	// The GPUs that it has used.
+	Gpus []int32         `protobuf:"varint,3,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`
+	Mem  *PlacementTrend `protobuf:"bytes,4,opt,name=mem,proto3" json:"mem,omitempty"`
+	// Of the GPU on which it has most.
+	Vram          *PlacementTrend `protobuf:"bytes,5,opt,name=vram,proto3" json:"vram,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlacementRun) Reset() {
+	*x = PlacementRun{}
+	mi := &file_schemas_state_placement_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacementRun) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacementRun) ProtoMessage() {}
+
+func (x *PlacementRun) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_placement_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacementRun.ProtoReflect.Descriptor instead.
+func (*PlacementRun) Descriptor() ([]byte, []int) {
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *PlacementRun) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *PlacementRun) GetToMs() int64 {
+	if x != nil {
+		return x.ToMs
+	}
+	return 0
+}
+
+func (x *PlacementRun) GetGpus() []int32 {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
+func (x *PlacementRun) GetMem() *PlacementTrend {
+	if x != nil {
+		return x.Mem
+	}
+	return nil
+}
+
+func (x *PlacementRun) GetVram() *PlacementTrend {
+	if x != nil {
+		return x.Vram
+	}
+	return nil
+}
+
+// PlacementTrend is a peak, and how fast it grew in the last two windows.
+type PlacementTrend struct {
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	Bytes             int64                  `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	BytesPerMs        float64                `protobuf:"fixed64,2,opt,name=bytes_per_ms,json=bytesPerMs,proto3" json:"bytes_per_ms,omitempty"`
+	EarlierBytesPerMs float64                `protobuf:"fixed64,3,opt,name=earlier_bytes_per_ms,json=earlierBytesPerMs,proto3" json:"earlier_bytes_per_ms,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *PlacementTrend) Reset() {
+	*x = PlacementTrend{}
+	mi := &file_schemas_state_placement_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacementTrend) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacementTrend) ProtoMessage() {}
+
+func (x *PlacementTrend) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_placement_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacementTrend.ProtoReflect.Descriptor instead.
+func (*PlacementTrend) Descriptor() ([]byte, []int) {
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *PlacementTrend) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *PlacementTrend) GetBytesPerMs() float64 {
+	if x != nil {
+		return x.BytesPerMs
+	}
+	return 0
+}
+
+func (x *PlacementTrend) GetEarlierBytesPerMs() float64 {
+	if x != nil {
+		return x.EarlierBytesPerMs
+	}
+	return 0
+}
+
+// PlacementShape is a rounded size of job, and how many of it were seen. Old ones fade.
+type PlacementShape struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	Need             *schemas.Need          `protobuf:"bytes,1,opt,name=need,proto3" json:"need,omitempty"`
+	LatencySensitive bool                   `protobuf:"varint,2,opt,name=latency_sensitive,json=latencySensitive,proto3" json:"latency_sensitive,omitempty"`
+	Weight           float64                `protobuf:"fixed64,3,opt,name=weight,proto3" json:"weight,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *PlacementShape) Reset() {
+	*x = PlacementShape{}
+	mi := &file_schemas_state_placement_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacementShape) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacementShape) ProtoMessage() {}
+
+func (x *PlacementShape) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_placement_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacementShape.ProtoReflect.Descriptor instead.
+func (*PlacementShape) Descriptor() ([]byte, []int) {
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *PlacementShape) GetNeed() *schemas.Need {
+	if x != nil {
+		return x.Need
+	}
+	return nil
+}
+
+func (x *PlacementShape) GetLatencySensitive() bool {
+	if x != nil {
+		return x.LatencySensitive
+	}
+	return false
+}
+
+func (x *PlacementShape) GetWeight() float64 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
+}
+
+// PlacementMix is the commonest shapes as of the last refresh, or the number of jobs seen.
+type PlacementMix struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Shapes        []*PlacementShape      `protobuf:"bytes,1,rep,name=shapes,proto3" json:"shapes,omitempty"`
+	Seen          int64                  `protobuf:"varint,2,opt,name=seen,proto3" json:"seen,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlacementMix) Reset() {
+	*x = PlacementMix{}
+	mi := &file_schemas_state_placement_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacementMix) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacementMix) ProtoMessage() {}
+
+func (x *PlacementMix) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_placement_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacementMix.ProtoReflect.Descriptor instead.
+func (*PlacementMix) Descriptor() ([]byte, []int) {
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *PlacementMix) GetShapes() []*PlacementShape {
+	if x != nil {
+		return x.Shapes
+	}
+	return nil
+}
+
+func (x *PlacementMix) GetSeen() int64 {
+	if x != nil {
+		return x.Seen
+	}
+	return 0
+}
+
+// PlacementOutlook is a partition's last hourly forecast of requested GPUs.
+type PlacementOutlook struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	OriginMs      int64                  `protobuf:"varint,1,opt,name=origin_ms,json=originMs,proto3" json:"origin_ms,omitempty"`
+	P50           []float64              `protobuf:"fixed64,2,rep,packed,name=p50,proto3" json:"p50,omitempty"`
+	P90           []float64              `protobuf:"fixed64,3,rep,packed,name=p90,proto3" json:"p90,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlacementOutlook) Reset() {
+	*x = PlacementOutlook{}
+	mi := &file_schemas_state_placement_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacementOutlook) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacementOutlook) ProtoMessage() {}
+
+func (x *PlacementOutlook) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_placement_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacementOutlook.ProtoReflect.Descriptor instead.
+func (*PlacementOutlook) Descriptor() ([]byte, []int) {
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *PlacementOutlook) GetOriginMs() int64 {
+	if x != nil {
+		return x.OriginMs
+	}
+	return 0
+}
+
+func (x *PlacementOutlook) GetP50() []float64 {
+	if x != nil {
+		return x.P50
+	}
+	return nil
+}
+
+func (x *PlacementOutlook) GetP90() []float64 {
+	if x != nil {
+		return x.P90
+	}
+	return nil
+}
+
 var File_schemas_state_placement_proto protoreflect.FileDescriptor
 
 const file_schemas_state_placement_proto_rawDesc = "" +
 	"\n" +
-	"\x1dschemas/state/placement.proto\x12\x10gpucast.state.v1\x1a\x17schemas/placement.proto\"\x9a\x02\n" +
-	"\fPlacementJob\x12\x1b\n" +
-	"\tsubmit_ms\x18\x01 \x01(\x03R\bsubmitMs\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x05R\brevision\x12+\n" +
-	"\x0fmem_bound_bytes\x18\x03 \x01(\x03H\x00R\rmemBoundBytes\x88\x01\x01\x12-\n" +
-	"\x10vram_bound_bytes\x18\x04 \x01(\x03H\x01R\x0evramBoundBytes\x88\x01\x01\x12$\n" +
-	"\x04need\x18\x05 \x01(\v2\x10.gpucast.v1.NeedR\x04need\x12&\n" +
-	"\x05slots\x18\x06 \x03(\v2\x10.gpucast.v1.SlotR\x05slotsB\x12\n" +
-	"\x10_mem_bound_bytesB\x13\n" +
-	"\x11_vram_bound_bytesB\x17Z\x15gpucast/schemas/stateb\x06proto3"
+	"\x1dschemas/state/placement.proto\x12\x10gpucast.state.v1\x1a\x14schemas/events.proto\x1a\x11schemas/job.proto\x1a\x17schemas/placement.proto\x1a\x14schemas/sizing.proto\"\xf1\x04\n" +
+	"\fPlacementJob\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x126\n" +
+	"\x05stage\x18\x02 \x01(\x0e2 .gpucast.state.v1.PlacementStageR\x05stage\x12\x1b\n" +
+	"\tsubmit_ms\x18\x03 \x01(\x03R\bsubmitMs\x12!\n" +
+	"\x03job\x18\x04 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x12*\n" +
+	"\x06sizing\x18\x05 \x01(\v2\x12.gpucast.v1.SizingR\x06sizing\x12)\n" +
+	"\x0eknown_until_ms\x18\x06 \x01(\x03H\x00R\fknownUntilMs\x88\x01\x01\x12$\n" +
+	"\x04need\x18\a \x01(\v2\x10.gpucast.v1.NeedR\x04need\x12&\n" +
+	"\x05slots\x18\b \x03(\v2\x10.gpucast.v1.SlotR\x05slots\x12\x12\n" +
+	"\x04lack\x18\t \x01(\tR\x04lack\x12\x1b\n" +
+	"\tqueued_ms\x18\n" +
+	" \x01(\x03R\bqueuedMs\x12\"\n" +
+	"\rnot_before_ms\x18\v \x01(\x03R\vnotBeforeMs\x12\x19\n" +
+	"\bstart_ms\x18\f \x01(\x03R\astartMs\x12\x15\n" +
+	"\x06end_ms\x18\r \x01(\x03R\x05endMs\x12\x1a\n" +
+	"\brevision\x18\x0e \x01(\x05R\brevision\x12-\n" +
+	"\x06advice\x18\x0f \x01(\v2\x15.gpucast.v1.PlacementR\x06advice\x12\x1d\n" +
+	"\n" +
+	"advised_ms\x18\x10 \x01(\x03R\tadvisedMs\x12\x16\n" +
+	"\x06lapses\x18\x11 \x01(\x05R\x06lapses\x12\x18\n" +
+	"\acounted\x18\x12 \x01(\bR\acountedB\x11\n" +
+	"\x0f_known_until_ms\"K\n" +
+	"\rPlacementNode\x12$\n" +
+	"\x04node\x18\x01 \x01(\v2\x10.gpucast.v1.NodeR\x04node\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x05R\x05index\"\x95\x02\n" +
+	"\x0ePlacementWatch\x12\x1f\n" +
+	"\vmeasured_ms\x18\x01 \x01(\x03R\n" +
+	"measuredMs\x12\x16\n" +
+	"\x06silent\x18\x02 \x01(\bR\x06silent\x122\n" +
+	"\x04gpus\x18\x03 \x03(\v2\x1e.gpucast.state.v1.PlacementGpuR\x04gpus\x122\n" +
+	"\x04runs\x18\x04 \x03(\v2\x1e.gpucast.state.v1.PlacementRunR\x04runs\x12/\n" +
+	"\bwarnings\x18\x05 \x03(\v2\x13.gpucast.v1.WarningR\bwarnings\x12\x1a\n" +
+	"\brevision\x18\x06 \x01(\x05R\brevision\x12\x15\n" +
+	"\x06due_ms\x18\a \x01(\x03R\x05dueMs\"\xb4\x01\n" +
+	"\fPlacementGpu\x12\x14\n" +
+	"\x05fault\x18\x01 \x01(\tR\x05fault\x12\"\n" +
+	"\n" +
+	"used_bytes\x18\x02 \x01(\x03H\x00R\tusedBytes\x88\x01\x01\x12\x17\n" +
+	"\x04busy\x18\x03 \x01(\x01H\x01R\x04busy\x88\x01\x01\x12'\n" +
+	"\ridle_since_ms\x18\x04 \x01(\x03H\x02R\vidleSinceMs\x88\x01\x01B\r\n" +
+	"\v_used_bytesB\a\n" +
+	"\x05_busyB\x10\n" +
+	"\x0e_idle_since_ms\"\xbb\x01\n" +
+	"\fPlacementRun\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\x06R\aattempt\x12\x13\n" +
+	"\x05to_ms\x18\x02 \x01(\x03R\x04toMs\x12\x12\n" +
+	"\x04gpus\x18\x03 \x03(\x05R\x04gpus\x122\n" +
+	"\x03mem\x18\x04 \x01(\v2 .gpucast.state.v1.PlacementTrendR\x03mem\x124\n" +
+	"\x04vram\x18\x05 \x01(\v2 .gpucast.state.v1.PlacementTrendR\x04vram\"y\n" +
+	"\x0ePlacementTrend\x12\x14\n" +
+	"\x05bytes\x18\x01 \x01(\x03R\x05bytes\x12 \n" +
+	"\fbytes_per_ms\x18\x02 \x01(\x01R\n" +
+	"bytesPerMs\x12/\n" +
+	"\x14earlier_bytes_per_ms\x18\x03 \x01(\x01R\x11earlierBytesPerMs\"{\n" +
+	"\x0ePlacementShape\x12$\n" +
+	"\x04need\x18\x01 \x01(\v2\x10.gpucast.v1.NeedR\x04need\x12+\n" +
+	"\x11latency_sensitive\x18\x02 \x01(\bR\x10latencySensitive\x12\x16\n" +
+	"\x06weight\x18\x03 \x01(\x01R\x06weight\"\\\n" +
+	"\fPlacementMix\x128\n" +
+	"\x06shapes\x18\x01 \x03(\v2 .gpucast.state.v1.PlacementShapeR\x06shapes\x12\x12\n" +
+	"\x04seen\x18\x02 \x01(\x03R\x04seen\"S\n" +
+	"\x10PlacementOutlook\x12\x1b\n" +
+	"\torigin_ms\x18\x01 \x01(\x03R\boriginMs\x12\x10\n" +
+	"\x03p50\x18\x02 \x03(\x01R\x03p50\x12\x10\n" +
+	"\x03p90\x18\x03 \x03(\x01R\x03p90*\xbe\x01\n" +
+	"\x0ePlacementStage\x12\x1f\n" +
+	"\x1bPLACEMENT_STAGE_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14PLACEMENT_STAGE_LATE\x10\x01\x12\x19\n" +
+	"\x15PLACEMENT_STAGE_UNFIT\x10\x02\x12\x1b\n" +
+	"\x17PLACEMENT_STAGE_WAITING\x10\x03\x12\x1c\n" +
+	"\x18PLACEMENT_STAGE_RESERVED\x10\x04\x12\x1b\n" +
+	"\x17PLACEMENT_STAGE_RUNNING\x10\x05B\x17Z\x15gpucast/schemas/stateb\x06proto3"
 
 var (
 	file_schemas_state_placement_proto_rawDescOnce sync.Once
@@ -135,20 +898,47 @@ func file_schemas_state_placement_proto_rawDescGZIP() []byte {
 	return file_schemas_state_placement_proto_rawDescData
 }
 
-var file_schemas_state_placement_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_schemas_state_placement_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_schemas_state_placement_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_schemas_state_placement_proto_goTypes = []any{
-	(*PlacementJob)(nil), // 0: gpucast.state.v1.PlacementJob
-	(*schemas.Need)(nil), // 1: gpucast.v1.Need
-	(*schemas.Slot)(nil), // 2: gpucast.v1.Slot
+	(PlacementStage)(0),       // 0: gpucast.state.v1.PlacementStage
+	(*PlacementJob)(nil),      // 1: gpucast.state.v1.PlacementJob
+	(*PlacementNode)(nil),     // 2: gpucast.state.v1.PlacementNode
+	(*PlacementWatch)(nil),    // 3: gpucast.state.v1.PlacementWatch
+	(*PlacementGpu)(nil),      // 4: gpucast.state.v1.PlacementGpu
+	(*PlacementRun)(nil),      // 5: gpucast.state.v1.PlacementRun
+	(*PlacementTrend)(nil),    // 6: gpucast.state.v1.PlacementTrend
+	(*PlacementShape)(nil),    // 7: gpucast.state.v1.PlacementShape
+	(*PlacementMix)(nil),      // 8: gpucast.state.v1.PlacementMix
+	(*PlacementOutlook)(nil),  // 9: gpucast.state.v1.PlacementOutlook
+	(*schemas.Job)(nil),       // 10: gpucast.v1.Job
+	(*schemas.Sizing)(nil),    // 11: gpucast.v1.Sizing
+	(*schemas.Need)(nil),      // 12: gpucast.v1.Need
+	(*schemas.Slot)(nil),      // 13: gpucast.v1.Slot
+	(*schemas.Placement)(nil), // 14: gpucast.v1.Placement
+	(*schemas.Node)(nil),      // 15: gpucast.v1.Node
+	(*schemas.Warning)(nil),   // 16: gpucast.v1.Warning
 }
 var file_schemas_state_placement_proto_depIdxs = []int32{
-	1, // 0: gpucast.state.v1.PlacementJob.need:type_name -> gpucast.v1.Need
-	2, // 1: gpucast.state.v1.PlacementJob.slots:type_name -> gpucast.v1.Slot
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	0,  // 0: gpucast.state.v1.PlacementJob.stage:type_name -> gpucast.state.v1.PlacementStage
+	10, // 1: gpucast.state.v1.PlacementJob.job:type_name -> gpucast.v1.Job
+	11, // 2: gpucast.state.v1.PlacementJob.sizing:type_name -> gpucast.v1.Sizing
+	12, // 3: gpucast.state.v1.PlacementJob.need:type_name -> gpucast.v1.Need
+	13, // 4: gpucast.state.v1.PlacementJob.slots:type_name -> gpucast.v1.Slot
+	14, // 5: gpucast.state.v1.PlacementJob.advice:type_name -> gpucast.v1.Placement
+	15, // 6: gpucast.state.v1.PlacementNode.node:type_name -> gpucast.v1.Node
+	4,  // 7: gpucast.state.v1.PlacementWatch.gpus:type_name -> gpucast.state.v1.PlacementGpu
+	5,  // 8: gpucast.state.v1.PlacementWatch.runs:type_name -> gpucast.state.v1.PlacementRun
+	16, // 9: gpucast.state.v1.PlacementWatch.warnings:type_name -> gpucast.v1.Warning
+	6,  // 10: gpucast.state.v1.PlacementRun.mem:type_name -> gpucast.state.v1.PlacementTrend
+	6,  // 11: gpucast.state.v1.PlacementRun.vram:type_name -> gpucast.state.v1.PlacementTrend
+	12, // 12: gpucast.state.v1.PlacementShape.need:type_name -> gpucast.v1.Need
+	7,  // 13: gpucast.state.v1.PlacementMix.shapes:type_name -> gpucast.state.v1.PlacementShape
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_schemas_state_placement_proto_init() }
@@ -157,18 +947,20 @@ func file_schemas_state_placement_proto_init() {
 		return
 	}
 	file_schemas_state_placement_proto_msgTypes[0].OneofWrappers = []any{}
+	file_schemas_state_placement_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_state_placement_proto_rawDesc), len(file_schemas_state_placement_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   1,
+			NumEnums:      1,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_schemas_state_placement_proto_goTypes,
 		DependencyIndexes: file_schemas_state_placement_proto_depIdxs,
+		EnumInfos:         file_schemas_state_placement_proto_enumTypes,
 		MessageInfos:      file_schemas_state_placement_proto_msgTypes,
 	}.Build()
 	File_schemas_state_placement_proto = out.File

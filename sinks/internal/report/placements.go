@@ -1,41 +1,90 @@
 package report
 
 import (
+	"slices"
+
 	"gpucast/internal/results"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )
 
-// Placements counts the verdicts.
+// Placements sums up the advice, and what came of it.
 type Placements struct {
+	// These count jobs by their first verdict.
 	Placed, Wait, NeverFits, NoInventory int
+	// Shared counts the jobs that were last advised to take part of a GPU.
+	Shared int
+	// Timed counts the waiting jobs that were told when they would start, and did start. StartError is their median error.
+	Timed      int
+	StartError string
 	// Obstacles counts the reasons why jobs can never fit.
 	Obstacles []Count
+	Troubles  []Trouble
+}
+
+// A Trouble counts one kind of warning.
+type Trouble struct {
+	Count
+	Latest string
 }
 
 // Advised returns how many jobs were held against an inventory.
 func (p Placements) Advised() int { return p.Placed + p.Wait + p.NeverFits }
 
-func newPlacements(attempts []*results.Attempt) Placements {
-	var p Placements
+func (r *Report) newPlacements(attempts []*results.Attempt, warnings []*schemas.Warning) Placements {
+	p := Placements{Troubles: r.troubles(warnings)}
 	obstacles := map[string]int{}
+	var errorsMs []int64
 	for _, a := range attempts {
-		switch a.Placement.GetVerdict() {
+		switch a.FirstVerdict {
 		case schemas.Verdict_VERDICT_PLACED:
 			p.Placed++
 		case schemas.Verdict_VERDICT_WAIT:
-			p.Wait++
+			if p.Wait++; a.FirstStartMs != nil && a.Job.StartMs != nil {
+				errorsMs = append(errorsMs, max(*a.FirstStartMs-*a.Job.StartMs, *a.Job.StartMs-*a.FirstStartMs))
+			}
 		case schemas.Verdict_VERDICT_NEVER_FITS:
 			p.NeverFits++
-			obstacles[a.Placement.Reasons[0]]++
 		case schemas.Verdict_VERDICT_NO_INVENTORY:
 			p.NoInventory++
 		default:
 		}
+		if a.Placement.GetVerdict() == schemas.Verdict_VERDICT_NEVER_FITS {
+			obstacles[a.Placement.Reasons[0]]++
+		}
+		if a.Placement.GetNeed().GetShared() {
+			p.Shared++
+		}
+	}
+	if p.Timed = len(errorsMs); p.Timed > 0 {
+		slices.Sort(errorsMs)
+		p.StartError = units.Duration(errorsMs[p.Timed/2])
 	}
 	p.Obstacles = counts(obstacles)
 	p.Obstacles = p.Obstacles[:min(len(p.Obstacles), worstShown)]
 	return p
+}
+
+func (r *Report) troubles(warnings []*schemas.Warning) (troubles []Trouble) {
+	names := map[schemas.Trouble]string{
+		schemas.Trouble_TROUBLE_MEM_OVER_BOUND:  "RAM past its bound",
+		schemas.Trouble_TROUBLE_VRAM_OVER_BOUND: "VRAM past its bound",
+		schemas.Trouble_TROUBLE_COLLISION:       "Jobs about to fill a GPU",
+		schemas.Trouble_TROUBLE_IDLE_GPU:        "GPU held but idle",
+		schemas.Trouble_TROUBLE_SILENT_NODE:     "Silent node",
+		schemas.Trouble_TROUBLE_GPU_FAULT:       "Faulty GPU",
+	}
+	raised, latest := map[string]int{}, map[string]string{}
+	for _, w := range warnings {
+		if w.SinceMs >= r.SinceMs {
+			raised[names[w.Trouble]]++
+			latest[names[w.Trouble]] = w.Text
+		}
+	}
+	for _, count := range counts(raised) {
+		troubles = append(troubles, Trouble{count, latest[count.Name]})
+	}
+	return troubles
 }
 
 func (r *Report) placementText(line lineWriter) {
@@ -43,5 +92,8 @@ func (r *Report) placementText(line lineWriter) {
 		line("")
 		line("Placements")
 		line("  %s placed, %s had to wait, %s can never fit", units.Number(float64(p.Placed)), units.Number(float64(p.Wait)), units.Number(float64(p.NeverFits)))
+		for _, t := range p.Troubles {
+			line("  %s: %s", t.Name, units.Count(t.N, "warning"))
+		}
 	}
 }

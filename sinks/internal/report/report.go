@@ -82,7 +82,7 @@ func New(set *results.Set, options Options) *Report {
 	for _, resource := range results.Resources() {
 		r.Memory = append(r.Memory, r.newMemory(set, attempts, resource))
 	}
-	r.Placements = newPlacements(attempts)
+	r.Placements = r.newPlacements(attempts, set.Warnings)
 	r.Lacks = lacks(set.Attempts(), r.Placements)
 	return r
 }

@@ -1,226 +1,214 @@
-// Package ledger keeps what is free on each node and GPU, and finds the best fit.
+// Package ledger keeps what is free on each node and GPU, and finds where a job wastes least.
 package ledger
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
+	"gpucast/operators/placement/internal/waste"
 	"gpucast/schemas"
 )
 
-// wholeGPU is one GPU in the thousandths that the ledger counts.
-const wholeGPU = 1000
+// WholeGPU is one GPU in the thousandths that the ledger counts.
+const WholeGPU = waste.WholeGPU
 
-// A Ledger is a cluster's nodes, in name order, and what is taken on them. A
-// capacity that the inventory leaves unknown limits nothing.
+// unlimited stands for a capacity that the inventory leaves unknown.
+const unlimited int64 = 1 << 62
+
+// A Need is what a job takes on each of its nodes, and which nodes it may have.
+type Need struct {
+	// Partitions are separated by commas.
+	Partitions         string
+	Nodes, GPUs        int32
+	CPUMilli, MemBytes int64
+	WholeMem           bool
+	// GPUMilli and VRAMBytes are of each GPU.
+	GPUMilli  int32
+	VRAMBytes int64
+	Models    []string
+	// A job whose share is only predicted never has a GPU in common with an urgent one.
+	Shared, Urgent bool
+}
+
+// Covers reports whether other fits wherever n does.
+func (n *Need) Covers(other *Need) bool {
+	return n.Partitions == other.Partitions && n.WholeMem == other.WholeMem && n.Shared == other.Shared && n.Urgent == other.Urgent &&
+		n.Nodes >= other.Nodes && n.GPUs >= other.GPUs && n.GPUMilli >= other.GPUMilli &&
+		n.CPUMilli >= other.CPUMilli && n.MemBytes >= other.MemBytes && n.VRAMBytes >= other.VRAMBytes && slices.Equal(n.Models, other.Models)
+}
+
+// A Ledger is a cluster's nodes and what is taken on them. Its answers depend on
+// the order in which nodes were added, but not on the order of anything else.
 type Ledger struct {
 	nodes  []*node
 	byName map[string]*node
-	// The largest node's CPUs and GPUs, which put the two on one scale.
-	mostCPUMilli, mostGPUMilli float64
+	// Of the nodes that are not spare: all, those with room on a GPU, and those with a free GPU.
+	begun, open, whole bitset
+
+	inventory
+	mix   []Shape
+	model *waste.Model
+	// modelSize is the largest node that model was made for.
+	modelSize waste.Size
+	fenced    []*node
+	// picked is scratch space for a choice of GPUs.
+	picked []int32
 }
 
 type node struct {
-	*schemas.Node
-	usage
+	room
+	index int
+	spec  *schemas.Node
+	kind  *kind
+	// A spare node is whole and healthy, with nothing taken, so it is like the others of its kind.
+	spare, silent bool
+	bookings      int
+	// fence is the room that is left to jobs that would still run at fenceMs.
+	fence   *room
+	fenceMs int64
 }
 
-// usage is what is taken on a node. It may exceed capacity, since the scheduler's word is final.
-type usage struct {
+// room is what is free on a node. It may be less than nothing, since the scheduler's word is final.
+type room struct {
 	cpuMilli, memBytes int64
-	gpus               []gpuUsage
+	gpus               []gpu
+
+	// These follow from the fields above and the mix.
+	freeGPUs, mostMilli, sumMilli int32
+	usable, stranded              float64
 }
 
-type gpuUsage struct {
+type gpu struct {
+	card      *card
 	milli     int32
 	vramBytes int64
+	// shared and urgent count its jobs of those kinds.
+	shared, urgent int32
+	// out is set for one that is faulty, or is only the parent of MIG slices.
+	out bool
 }
 
-// New returns a ledger with nothing taken. The nodes must be in name order.
-func New(nodes []*schemas.Node) *Ledger {
-	l := &Ledger{byName: map[string]*node{}, mostCPUMilli: 1, mostGPUMilli: 1}
-	for _, spec := range nodes {
-		n := &node{spec, usage{gpus: make([]gpuUsage, len(spec.Gpus))}}
-		l.nodes, l.byName[spec.Name] = append(l.nodes, n), n
-		l.mostCPUMilli = max(l.mostCPUMilli, float64(n.cpuCapacityMilli()))
-		l.mostGPUMilli = max(l.mostGPUMilli, float64(wholeGPU*len(spec.Gpus)))
+// free returns the thousandths that a new job could have.
+func (g *gpu) free() int32 {
+	if g.out {
+		return 0
 	}
-	return l
+	return max(0, g.milli)
 }
 
-// Take books need on each slot.
-func (l *Ledger) Take(need *schemas.Need, slots []*schemas.Slot) { l.book(need, slots, 1) }
+// New returns a ledger with no nodes.
+func New() *Ledger {
+	return &Ledger{byName: map[string]*node{}, model: waste.New(nil, waste.Size{}), inventory: newInventory()}
+}
+
+// SetNode adds a node, or replaces one on which nothing is taken. It is healthy until SetHealth says otherwise.
+func (l *Ledger) SetNode(spec *schemas.Node) {
+	n := l.byName[spec.Name]
+	if n == nil {
+		n = &node{index: len(l.nodes)}
+		l.nodes, l.byName[spec.Name], l.byPlace = append(l.nodes, n), n, nil
+	} else {
+		l.leaveKind(n)
+	}
+	*n = node{index: n.index, spec: spec}
+	l.joinKind(n)
+	n.room = n.kind.empty.clone()
+	l.refresh(n)
+}
+
+// SetHealth says which of a node's GPUs are faulty, and whether its agent has fallen silent.
+func (l *Ledger) SetHealth(name string, faulty func(gpu int) bool, silent bool) {
+	n := l.byName[name]
+	for i := range n.gpus {
+		n.gpus[i].out = n.kind.empty.gpus[i].out || faulty(i)
+	}
+	n.silent = silent
+	l.refresh(n)
+}
+
+// Take books need on each slot. It passes over nodes and GPUs that it does not know.
+func (l *Ledger) Take(need *Need, slots ...*schemas.Slot) { l.book(need, slots, 1) }
 
 // Release undoes a Take with the same arguments.
-func (l *Ledger) Release(need *schemas.Need, slots []*schemas.Slot) { l.book(need, slots, -1) }
+func (l *Ledger) Release(need *Need, slots ...*schemas.Slot) { l.book(need, slots, -1) }
 
-func (l *Ledger) book(need *schemas.Need, slots []*schemas.Slot, sign int32) {
+func (l *Ledger) book(need *Need, slots []*schemas.Slot, sign int32) {
 	for _, slot := range slots {
 		n := l.byName[slot.Node]
 		if n == nil {
 			continue
 		}
-		n.cpuMilli += int64(sign) * need.GetCpuMilli()
-		n.memBytes += int64(sign) * n.memNeeded(need)
-		for _, i := range slot.Gpus {
-			if int(i) < len(n.gpus) {
-				n.gpus[i].milli += sign * need.GpuMilli
-				n.gpus[i].vramBytes += int64(sign) * need.GetVramBytes()
-			}
+		n.bookings += int(sign)
+		if n.book(need, n.kind, slot.Gpus, sign); n.fence != nil {
+			n.fence.book(need, n.kind, slot.Gpus, sign)
 		}
+		l.refresh(n)
 	}
 }
 
-// BestFit returns the nodes of the partition that need would leave the least free
-// on, with the fullest GPUs that suit it; or nil unless all of its nodes fit. What
-// is left is free CPUs plus free GPUs, each as a share of the largest node's.
-// Ties go to the first name.
-func (l *Ledger) BestFit(need *schemas.Need, partition string) []*schemas.Slot {
-	type candidate struct {
-		node *node
-		left float64
-	}
-	best := make([]candidate, 0, need.Nodes+1)
-	for _, n := range l.nodes {
-		if n.Unavailable || n.obstacle(need, partition, n.usage) != None {
+func (r *room) book(need *Need, k *kind, gpus []int32, sign int32) {
+	r.cpuMilli -= int64(sign) * need.CPUMilli
+	r.memBytes -= int64(sign) * k.memNeeded(need)
+	for _, i := range gpus {
+		if int(i) >= len(r.gpus) {
 			continue
 		}
-		freeGPUMilli := 0
-		for _, g := range n.gpus {
-			freeGPUMilli += int(max(0, wholeGPU-g.milli))
+		g := &r.gpus[i]
+		g.milli -= sign * need.GPUMilli
+		g.vramBytes -= int64(sign) * need.VRAMBytes
+		if need.Shared {
+			g.shared += sign
 		}
-		left := float64(max(0, n.cpuCapacityMilli()-n.cpuMilli))/l.mostCPUMilli + float64(freeGPUMilli)/l.mostGPUMilli
-		at := len(best)
-		for at > 0 && best[at-1].left > left {
-			at--
-		}
-		if at < int(need.Nodes) {
-			best = slices.Insert(best, at, candidate{n, left})
-			best = best[:min(len(best), int(need.Nodes))]
+		if need.Urgent {
+			g.urgent += sign
 		}
 	}
-	if len(best) < int(need.Nodes) {
-		return nil
-	}
-	slots := make([]*schemas.Slot, len(best))
-	for i, c := range best {
-		slots[i] = c.node.slot(need)
-	}
-	return slots
 }
 
-// Follow returns slots on the nodes that the scheduler chose, fit or not. It does
-// not say which GPUs, so they are guessed. Unknown nodes are left out.
-func (l *Ledger) Follow(need *schemas.Need, names []string) []*schemas.Slot {
-	var slots []*schemas.Slot
-	for _, name := range names {
-		if n := l.byName[name]; n != nil {
-			slots = append(slots, n.slot(need))
+func (r *room) clone() room {
+	c := *r
+	c.gpus = slices.Clone(r.gpus)
+	return c
+}
+
+func (r *room) sum(model *waste.Model) {
+	r.freeGPUs, r.mostMilli, r.sumMilli, r.usable = 0, 0, 0, 0
+	for i := range r.gpus {
+		free := r.gpus[i].free()
+		if free == WholeGPU {
+			r.freeGPUs++
 		}
+		r.mostMilli, r.sumMilli = max(r.mostMilli, free), r.sumMilli+free
+		r.usable += float64(free)/WholeGPU - model.Gap(free)
 	}
-	return slots
+	r.stranded = model.Stranded(r.cpuMilli, r.memBytes, r.usable)
 }
 
-// slot picks GPUs: the fullest of those that suit, then the emptiest of the rest.
-func (n *node) slot(need *schemas.Need) *schemas.Slot {
-	order := make([]int32, len(n.gpus))
-	for i := range order {
-		order[i] = int32(i)
+// refresh brings all that is derived from a node's room up to date.
+func (l *Ledger) refresh(n *node) {
+	if n.sum(l.model); n.fence != nil {
+		n.fence.sum(l.model)
 	}
-	rank := func(i int32) int32 {
-		if gpuObstacle(need, n.Gpus[i], n.gpus[i]) == None {
-			return -n.gpus[i].milli
-		}
-		return 1 + n.gpus[i].milli
-	}
-	slices.SortStableFunc(order, func(a, b int32) int { return cmp.Compare(rank(a), rank(b)) })
-	chosen := order[:min(len(order), int(need.GetGpus()))]
-	slices.Sort(chosen)
-	return &schemas.Slot{Node: n.Name, Gpus: chosen}
+	up := !n.spec.Unavailable
+	n.kind.setSpare(n, up && !n.silent && n.bookings == 0 && n.fence == nil && n.freeGPUs == n.kind.gpus)
+	l.begun.set(n.index, up && !n.spare)
+	l.open.set(n.index, up && !n.spare && n.mostMilli > 0)
+	l.whole.set(n.index, up && !n.spare && n.freeGPUs > 0)
 }
 
-// An Obstacle is why a node does not fit. They are checked in this order.
-type Obstacle int
-
-// The obstacles.
-const (
-	Partition Obstacle = iota
-	CPUs
-	Memory
-	GPUCount
-	GPUModel
-	VRAM
-	NodeCount
-	None
-)
-
-// EverFits returns None if need would fit the empty partition. Otherwise it
-// returns what stopped the node that came nearest.
-func (l *Ledger) EverFits(need *schemas.Need, partition string) Obstacle {
-	nearest, fitting := Partition, int32(0)
-	empty := usage{gpus: make([]gpuUsage, schemas.MaxNodeGPUs)}
-	for _, n := range l.nodes {
-		obstacle := n.obstacle(need, partition, empty)
-		if obstacle == None {
-			if fitting++; fitting >= need.Nodes {
-				return None
-			}
-			obstacle = NodeCount
-		}
-		nearest = max(nearest, obstacle)
-	}
-	return nearest
+// Held returns what is taken on a node.
+func (l *Ledger) Held(name string) (cpuMilli, memBytes int64) {
+	n := l.byName[name]
+	return n.kind.empty.cpuMilli - n.cpuMilli, n.kind.empty.memBytes - n.memBytes
 }
 
-func (n *node) obstacle(need *schemas.Need, partition string, used usage) Obstacle {
-	switch {
-	case len(n.Partitions) > 0 && partition != schemas.DefaultName && !slices.Contains(n.Partitions, partition):
-		return Partition
-	case n.Cpus != nil && used.cpuMilli+need.GetCpuMilli() > n.cpuCapacityMilli():
-		return CPUs
-	case n.MemBytes != nil && used.memBytes+n.memNeeded(need) > *n.MemBytes:
-		return Memory
-	case len(n.Gpus) < int(need.GetGpus()):
-		return GPUCount
-	case need.GetGpus() == 0:
-		if len(need.GpuModels) > 0 && !slices.ContainsFunc(n.Gpus, func(g *schemas.Gpu) bool { return accepts(need, g) }) {
-			return GPUModel
-		}
-		return None
+// GPUs returns how many GPUs the partitions' available nodes have, and how many of them are wholly free.
+func (l *Ledger) GPUs(partitions string) (all, free int) {
+	p := l.partition(partitions)
+	for _, k := range p.kinds {
+		free += len(k.spares) * int(k.gpus)
 	}
-	nearest, fitting := GPUCount, int32(0)
-	for i, gpu := range n.Gpus {
-		if obstacle := gpuObstacle(need, gpu, used.gpus[i]); obstacle != None {
-			nearest = max(nearest, obstacle)
-		} else if fitting++; fitting == *need.Gpus {
-			return None
-		}
+	for i := range both(p.nodes, l.whole) {
+		free += int(l.nodes[i].freeGPUs)
 	}
-	return nearest
-}
-
-func gpuObstacle(need *schemas.Need, gpu *schemas.Gpu, used gpuUsage) Obstacle {
-	switch {
-	case used.milli+need.GpuMilli > wholeGPU:
-		return GPUCount
-	case !accepts(need, gpu):
-		return GPUModel
-	case gpu.CapacityBytes != nil && used.vramBytes+need.GetVramBytes() > *gpu.CapacityBytes:
-		return VRAM
-	}
-	return None
-}
-
-func accepts(need *schemas.Need, gpu *schemas.Gpu) bool {
-	return len(need.GpuModels) == 0 || slices.ContainsFunc(need.GpuModels, func(model string) bool { return strings.EqualFold(model, gpu.Model) })
-}
-
-func (n *node) cpuCapacityMilli() int64 { return int64(1000*n.GetCpus() + 0.5) }
-
-func (n *node) memNeeded(need *schemas.Need) int64 {
-	if need.MemWholeNode {
-		return n.GetMemBytes()
-	}
-	return need.GetMemBytes()
+	return p.gpus, free
 }

@@ -1,0 +1,199 @@
+package placement
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"gpucast/operators/placement/internal/ledger"
+	"gpucast/schemas"
+	"gpucast/schemas/state"
+)
+
+// catchUpMs is how long a job that was pending by an old event is left for later ones to overtake it.
+const catchUpMs = schemas.MinuteMs
+
+func (o *operator) addSizing(submitMs int64, s *schemas.Sizing) {
+	j := o.jobs[s.Id]
+	if j == nil {
+		j = &job{PlacementJob: &state.PlacementJob{Id: s.Id, SubmitMs: submitMs}}
+		o.jobs[s.Id] = j
+	}
+	o.change(j, func() { j.Sizing = figuresOf(s) })
+	// A job event's attempt is still to come.
+	if j.pending() && o.env.Input().GetJobEvent() == nil {
+		o.enqueue(j, j.Job)
+	}
+	evicted := o.stored.Trim(maxJobs, (*state.PlacementJob).GetSubmitMs)
+	o.env.Count("evicted_jobs", len(evicted))
+	for _, old := range evicted {
+		o.forget(o.jobs[old.Id])
+	}
+}
+
+// follow does as the scheduler says.
+func (o *operator) follow(timeMs int64, a *schemas.Attempt) {
+	j := o.jobs[a.Id]
+	if j == nil {
+		return
+	}
+	if a.Phase >= schemas.Phase_PHASE_ENDED {
+		o.conclude(j, a.Job)
+		o.forget(j)
+		return
+	}
+	j.KnownUntilMs = a.KnownUntilMs
+	facts := factsOf(a.Job)
+	switch {
+	case a.KnownUntilMs != nil && o.env.Input().History != nil && (timeMs < o.env.ClockMs() || o.env.Superseded()):
+		// History that comes behind the clock gets no advice and holds nothing.
+		o.setAside(j)
+	case a.Phase == schemas.Phase_PHASE_HELD:
+		o.conclude(j, a.Job)
+		o.setAside(j)
+	case a.Phase == schemas.Phase_PHASE_RUNNING:
+		o.conclude(j, a.Job)
+		o.start(j, facts, a.Job)
+	case !j.pending() && timeMs+adviceMs <= o.env.ClockMs():
+		o.change(j, func() { j.Stage, j.Job = late, facts })
+		o.env.SetTimer(jobTimer+j.Id, o.nowMs+catchUpMs)
+	default:
+		o.enqueue(j, facts)
+	}
+}
+
+// enqueue works out what a pending job needs, and has it advised if that is news.
+func (o *operator) enqueue(j *job, facts *schemas.Job) {
+	need, lack, fits := o.fit(facts, j.Sizing)
+	if j.pending() && fits == (j.Stage != unfit) && lack == j.Lack && facts.Partition == j.Job.Partition && facts.GetMemRequestBytes() == j.Job.GetMemRequestBytes() &&
+		proto.Equal(need, j.Need) && proto.Equal(o.config.memRequest(j), j.Advice.GetMem()) && proto.Equal(o.config.vramRequest(j), j.Advice.GetVram()) {
+		turnMs, priority := j.turnMs, j.Job.GetPriority()
+		if o.change(j, func() { j.Job = facts }); j.Stage == waiting && (j.turnMs != turnMs || facts.GetPriority() != priority) {
+			o.soon(planTimer)
+		}
+		return
+	}
+	o.freed = o.freed || len(j.Slots) > 0
+	o.change(j, func() {
+		j.Stage, j.Job, j.Need, j.Lack, j.Slots = unfit, facts, need, lack, nil
+		if fits {
+			j.Stage = waiting
+		}
+		if j.QueuedMs == 0 {
+			j.QueuedMs, j.NotBeforeMs = o.nowMs, o.quietMs(j)
+		}
+	})
+	if !fits {
+		o.adviseUnfit(j)
+		return
+	}
+	if j.Advice != nil {
+		j.Advice.ExpiresMs = new(o.nowMs)
+	}
+	o.learn(j)
+	o.subjects = append(o.subjects, j)
+}
+
+// fit returns what a job needs. A prediction that no node could meet gives way to the
+// request, since the scheduler will run the job all the same; lack then says what was short.
+func (o *operator) fit(facts *schemas.Job, sizing *schemas.Sizing) (need *schemas.Need, lack string, fits bool) {
+	need = o.config.predictedNeed(facts, sizing)
+	if o.nodes.Len() == 0 {
+		return need, "", false
+	}
+	predicted := o.config.ledgerNeed(facts, need)
+	obstacle := o.ledger.EverFits(&predicted)
+	if obstacle == ledger.None {
+		return need, "", true
+	}
+	lack = lackOf(facts, need, obstacle)
+	for _, vramBytes := range []int64{min(need.GetVramBytes(), o.ledger.LargestCard(&predicted)), 0} {
+		asked := askedNeed(facts, nil)
+		if obstacle != ledger.Memory {
+			asked.MemBytes, asked.MemWholeNode = need.MemBytes, need.MemWholeNode
+		}
+		if vramBytes > 0 {
+			asked.VramBytes = new(vramBytes)
+		}
+		if o.ledger.EverFits(new(o.config.ledgerNeed(facts, asked))) == ledger.None {
+			return asked, lack, true
+		}
+	}
+	return need, lack, false
+}
+
+func (o *operator) recheckUnfit() {
+	o.freed = true
+	for _, id := range slices.Sorted(maps.Keys(o.unfit)) {
+		o.enqueue(o.unfit[id], o.unfit[id].Job)
+	}
+}
+
+// start books a job where it runs.
+func (o *operator) start(j *job, facts, full *schemas.Job) {
+	if o.env.CancelTimer(jobTimer + j.Id); j.KnownUntilMs != nil {
+		o.env.SetTimer(jobTimer+j.Id, *j.KnownUntilMs)
+	}
+	names := slices.Compact(slices.Sorted(slices.Values(full.NodeList)))
+	stays := len(j.Slots) > 0 && (len(names) == 0 || sameNodes(j.Slots, names))
+	// It has what it asked for, not what it was predicted to need.
+	need := askedNeed(facts, o.config.vramBound(j.Sizing))
+	if stays && len(names) == 0 {
+		need = j.Need // The scheduler does not say where, so the advice stands.
+	} else if stays && facts.GpuShare == nil && need.GetGpus() == j.Need.GetGpus() {
+		need.GpuMilli, need.VramBytes, need.Shared = j.Need.GpuMilli, j.Need.VramBytes, j.Need.Shared
+	}
+	// What was kept for it, by a reservation or by a fence, may now go to others.
+	o.freed = o.freed || (!stays && (len(j.Slots) > 0 || j.Stage == waiting))
+	o.change(j, func() {
+		if j.Job, j.Need, j.Advice = facts, need, nil; j.Stage != running {
+			j.Stage, j.StartMs = running, full.GetStartMs()
+			j.EndMs = o.config.expectedEndMs(j, j.StartMs)
+		}
+		if stays {
+			return
+		}
+		j.Slots = nil
+		booked := o.config.ledgerNeed(facts, need)
+		for _, name := range names {
+			j.Slots = append(j.Slots, o.ledger.Guess(&booked, name))
+		}
+		if len(names) == 0 {
+			j.Slots = o.ledger.Search(ledger.Query{Need: &booked, BestFit: !o.config.uses(Packing)}).Slots
+		}
+	})
+	o.learn(j)
+	for _, name := range names {
+		o.settle(name, func() {})
+	}
+}
+
+// sameNodes takes names in order.
+func sameNodes(slots []*schemas.Slot, names []string) bool {
+	return len(slots) == len(names) && !slices.ContainsFunc(slots, func(slot *schemas.Slot) bool {
+		_, found := slices.BinarySearch(names, slot.Node)
+		return !found
+	})
+}
+
+func (o *operator) wakeJob(j *job) {
+	switch {
+	case o.nowMs >= *cmp.Or(j.KnownUntilMs, new(schemas.MaxTimeMs)):
+		o.setAside(j) // Its source can see no further.
+	case j.Stage == late:
+		o.enqueue(j, j.Job)
+	case j.Stage == reserved:
+		j.Lapses, o.lapsed = j.Lapses+1, j
+		o.revoke(j)
+	case j.pending():
+		// The inventory may have changed since it was last held against it.
+		revision := j.Revision
+		if o.enqueue(j, j.Job); j.Stage == waiting {
+			o.subjects = append(o.subjects, j)
+		} else if j.Revision == revision {
+			o.adviseUnfit(j)
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+
+	"gpucast/operators/placement/internal/ledger"
+	"gpucast/schemas"
+)
+
+const (
+	// projectedJobs is how many waiting jobs get an expected start.
+	projectedJobs = 128
+	// projectionSteps bounds a projection's work, in jobs ended and in jobs held against a node.
+	projectionSteps = 50_000
+)
+
+// A waiter is a job that was not placed, and what is expected of it.
+type waiter struct {
+	*job
+	why delay
+	// subject is true if it must have advice that stands by the end of the turn.
+	subject bool
+	// ready has the nodes that have room for their part of it. Once it has all, it has slots from startMs to endMs.
+	ready          []string
+	slots          []*schemas.Slot
+	startMs, endMs int64
+	// sure is false if startMs rests on a job of whose run time nothing is known.
+	sure bool
+}
+
+// A projection plays the future on the ledger. Jobs end when they are expected to, and
+// each node that they free goes to the first waiting job that it suits, however long that takes.
+type projection struct {
+	*operator
+	trial  *ledger.Trial
+	fence  bool
+	atMs   int64
+	sure   bool
+	steps  int
+	queue  []*waiter
+	ending []*job
+	// started is in order of end.
+	started []*waiter
+	// stalled has the nodes that some job waits at.
+	stalled []string
+}
+
+// project fills in when and where waiters are expected to start. With fence, it keeps that room for them.
+func (o *operator) project(waiters []waiter, fence bool) {
+	if len(waiters) == 0 {
+		return
+	}
+	p := &projection{operator: o, trial: o.ledger.Try(), fence: fence, atMs: o.nowMs, sure: true, ending: o.ends}
+	defer p.trial.Undo()
+	for i := range waiters {
+		w := &waiters[i]
+		if w.why > behind || len(p.queue) == projectedJobs {
+			continue
+		}
+		if p.queue = append(p.queue, w); w.need.Nodes > 1 || w.why == behind || fence {
+			p.stalled = append(p.stalled, o.ledger.Fitting(&w.need, int(w.need.Nodes))...)
+		}
+	}
+	p.offer(nil)
+	for len(p.queue) > 0 && p.steps < projectionSteps && (p.sure || fence) {
+		j, slots, endMs := p.nextEnd()
+		if j == nil {
+			return
+		}
+		_, known := o.config.runMs(j)
+		p.atMs, p.sure, p.steps = endMs, p.sure && known, p.steps+1
+		p.trial.Release(&j.need, slots)
+		p.offer(slots)
+	}
+}
+
+func (p *projection) nextEnd() (j *job, slots []*schemas.Slot, endMs int64) {
+	switch {
+	case len(p.started) > 0 && (len(p.ending) == 0 || p.started[0].endMs < p.ending[0].EndMs):
+		w := p.started[0]
+		p.started = p.started[1:]
+		return w.job, w.slots, w.endMs
+	case len(p.ending) > 0:
+		j, p.ending = p.ending[0], p.ending[1:]
+		return j, j.Slots, j.EndMs
+	}
+	return nil, nil, 0
+}
+
+// offer offers the freed nodes. The stalled ones are offered too at first, and whenever a job has left the queue.
+func (p *projection) offer(freed []*schemas.Slot) {
+	again := freed == nil
+	for _, slot := range freed {
+		p.stalled = append(p.stalled, slot.Node)
+		again = p.offerNode(slot.Node) || again
+	}
+	for again && p.steps < projectionSteps {
+		again = false
+		slices.Sort(p.stalled)
+		p.stalled = slices.Compact(p.stalled)
+		for _, name := range p.stalled {
+			again = p.offerNode(name) || again
+		}
+	}
+}
+
+// offerNode reports whether a job has started.
+func (p *projection) offerNode(name string) bool {
+	i := slices.IndexFunc(p.queue, func(w *waiter) bool { p.steps++; return p.ledger.Suits(&w.need, name) })
+	if i < 0 || !p.ledger.Fits(&p.queue[i].need, name) {
+		return false
+	}
+	w := p.queue[i]
+	if at, found := slices.BinarySearch(w.ready, name); !found {
+		w.ready = slices.Insert(w.ready, at, name)
+	}
+	if len(w.ready) < int(w.need.Nodes) {
+		return false
+	}
+	for _, name := range w.ready {
+		w.slots = append(w.slots, p.ledger.Guess(&w.need, name))
+	}
+	w.startMs, w.endMs, w.sure = p.atMs, p.config.expectedEndMs(w.job, p.atMs), p.sure
+	if p.trial.Take(&w.need, w.slots); p.fence {
+		p.trial.Fence(w.slots, p.atMs)
+	}
+	p.queue = slices.Delete(p.queue, i, i+1)
+	p.started = insert(p.started, w, func(a, b *waiter) int { return cmp.Compare(a.endMs, b.endMs) })
+	return true
+}

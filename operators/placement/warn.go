@@ -1,0 +1,235 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpucast/internal/units"
+	"gpucast/operators/placement/internal/ledger"
+	"gpucast/schemas"
+	"gpucast/schemas/state"
+)
+
+const (
+	// lookAheadMs is how far a job's growth is carried forward.
+	lookAheadMs = 15 * schemas.MinuteMs
+	// idleMs is how long a held GPU must do no work to be reported.
+	idleMs = 30 * schemas.MinuteMs
+	// fullShare is the part of a card at which its jobs are about to collide.
+	fullShare = 0.95
+	// maxWarnings bounds those that are open on one node, and maxOthers the other jobs that one names.
+	maxWarnings = 32
+	maxOthers   = 8
+)
+
+// A growth is a peak and how fast it rises.
+type growth struct {
+	bytes int64
+	perMs float64
+}
+
+// growthOf takes the slower of the last two windows, so that a single step, as at a job's start, is no trend.
+func growthOf(t *state.PlacementTrend) growth {
+	return growth{t.GetBytes(), max(0, min(t.GetBytesPerMs(), t.GetEarlierBytesPerMs()))}
+}
+
+func (g growth) ahead() int64 { return g.bytes + int64(g.perMs*float64(lookAheadMs)) }
+
+// against returns a warning's figures, or nil if g stays within the limit.
+func (o *operator) against(g growth, limitBytes int64) *schemas.Warning {
+	if limitBytes == 0 || g.ahead() <= limitBytes {
+		return nil
+	}
+	w := &schemas.Warning{UsedBytes: new(g.bytes), LimitBytes: new(limitBytes)}
+	if g.bytes <= limitBytes {
+		w.ExpectedMs = new(o.nowMs + int64(float64(limitBytes-g.bytes)/g.perMs))
+	}
+	return w
+}
+
+// troubles returns the warnings that a node deserves, the gravest first. They have no ids yet.
+func (o *operator) troubles(node *schemas.Node, watch *state.PlacementWatch) (all []*schemas.Warning) {
+	add := func(w *schemas.Warning, trouble schemas.Trouble, j *job) {
+		if w == nil {
+			return
+		}
+		if w.Trouble, w.Node, all = trouble, node.Name, append(all, w); j != nil {
+			w.AttemptId, w.JobId = j.Id, j.Job.JobId
+		}
+	}
+	if watch.Silent && !node.Unavailable {
+		text := fmt.Sprintf("node %s has sent no samples for %s", node.Name, units.Duration(o.nowMs-watch.MeasuredMs))
+		add(&schemas.Warning{Text: text}, schemas.Trouble_TROUBLE_SILENT_NODE, nil)
+	}
+	var runs []tenant
+	for _, h := range o.holders[node.Name] {
+		if h.Stage == running {
+			runs = append(runs, tenant{h, runOf(watch, h.job)})
+		}
+	}
+	for i, g := range watch.Gpus {
+		if g.Fault != "" {
+			text := fmt.Sprintf("GPU %d of %s is left out of advice: %s", i, node.Name, g.Fault)
+			add(&schemas.Warning{Gpus: []int32{int32(i)}, Text: text}, schemas.Trouble_TROUBLE_GPU_FAULT, nil)
+		}
+		w, mover := o.collision(node, int32(i), runs)
+		add(w, schemas.Trouble_TROUBLE_COLLISION, mover)
+	}
+	for _, t := range runs {
+		memBound := cmp.Or(bound(t.Sizing.Mem), t.Job.MemRequestBytes, new(int64))
+		add(o.overBound(t, "RAM", t.run.GetMem(), *memBound), schemas.Trouble_TROUBLE_MEM_OVER_BOUND, t.job)
+		add(o.overBound(t, "VRAM", t.run.GetVram(), *cmp.Or(o.config.vramBound(t.Sizing), new(int64))), schemas.Trouble_TROUBLE_VRAM_OVER_BOUND, t.job)
+	}
+	for _, t := range runs {
+		add(idleGPUs(t.holder, watch), schemas.Trouble_TROUBLE_IDLE_GPU, t.job)
+	}
+	o.env.Count("over_warning_limit", len(all)-maxWarnings)
+	return all[:min(len(all), maxWarnings)]
+}
+
+// A tenant is a running job, and what was last measured of it, if anything.
+type tenant struct {
+	holder
+	run *state.PlacementRun
+}
+
+func (o *operator) overBound(t tenant, resource string, trend *state.PlacementTrend, boundBytes int64) *schemas.Warning {
+	w := o.against(growthOf(trend), boundBytes)
+	if w == nil {
+		return nil
+	}
+	course := "which is over"
+	if w.ExpectedMs != nil {
+		course = fmt.Sprintf("and in about %s will pass", units.Duration(*w.ExpectedMs-o.nowMs))
+	}
+	w.Gpus = t.slot.Gpus
+	w.Text = fmt.Sprintf("job %s has used %s of %s, %s its bound of %s", t.Job.JobId, units.Bytes(trend.Bytes), resource, course, units.Bytes(boundBytes))
+	return w
+}
+
+// collision returns a warning, and the job to move, if the jobs on one GPU are about to fill it.
+func (o *operator) collision(node *schemas.Node, gpu int32, runs []tenant) (*schemas.Warning, *job) {
+	var tenants []tenant
+	var sum growth
+	for _, t := range runs {
+		if slices.Contains(t.run.GetGpus(), gpu) {
+			g := growthOf(t.run.Vram)
+			tenants, sum = append(tenants, t), growth{sum.bytes + g.bytes, sum.perMs + g.perMs}
+		}
+	}
+	if len(tenants) < 2 {
+		return nil, nil
+	}
+	capacity := node.Gpus[gpu].GetCapacityBytes()
+	w := o.against(sum, int64(fullShare*float64(capacity)))
+	if w == nil {
+		return nil, nil
+	}
+	// The one to move makes room enough, is not latency-sensitive, and loses the least work.
+	rank := func(t tenant) (objections int) {
+		if sum.ahead()-growthOf(t.run.Vram).ahead() > *w.LimitBytes {
+			objections = 2
+		}
+		if t.need.Urgent {
+			objections++
+		}
+		return objections
+	}
+	slices.SortStableFunc(tenants, func(a, b tenant) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.StartMs, a.StartMs)) })
+	mover := tenants[0]
+	for _, t := range tenants[1:min(len(tenants), 1+maxOthers)] {
+		w.OtherJobIds = append(w.OtherJobIds, t.Job.JobId)
+	}
+	w.Gpus, w.LimitBytes, w.MoveTo = []int32{gpu}, &capacity, o.refuge(mover)
+	w.Text = fmt.Sprintf("the jobs on GPU %d of %s have used %s of its %s and are about to fill it; move job %s away from %s",
+		gpu, node.Name, units.Bytes(sum.bytes), units.Bytes(capacity), mover.Job.JobId, strings.Join(w.OtherJobIds, " and "))
+	if w.MoveTo != nil {
+		w.Text += fmt.Sprintf(", to GPU %s of %s", indices(w.MoveTo.Gpus), w.MoveTo.Node)
+	}
+	return w, mover.job
+}
+
+// refuge returns where a job would have whole GPUs to grow in, or nil.
+func (o *operator) refuge(t tenant) *schemas.Slot {
+	need := t.need
+	need.GPUMilli, need.VRAMBytes, need.Shared = ledger.WholeGPU, growthOf(t.run.Vram).ahead(), false
+	if slots := o.ledger.Search(ledger.Query{Need: &need}).Slots; len(slots) == 1 {
+		return slots[0]
+	}
+	return nil
+}
+
+func idleGPUs(h holder, watch *state.PlacementWatch) *schemas.Warning {
+	var idle []int32
+	sinceMs := h.StartMs
+	for _, i := range h.slot.Gpus {
+		if g := gpuOf(watch, int(i)); g.GetIdleSinceMs() != 0 && max(h.StartMs, *g.IdleSinceMs)+idleMs <= watch.MeasuredMs {
+			idle, sinceMs = append(idle, i), max(sinceMs, *g.IdleSinceMs)
+		}
+	}
+	if idle == nil {
+		return nil
+	}
+	return &schemas.Warning{Gpus: idle, Text: fmt.Sprintf("job %s holds GPU %s of %s, with no work done there for %s",
+		h.Job.JobId, indices(idle), h.slot.Node, units.Duration(watch.MeasuredMs-sinceMs))}
+}
+
+func indices(gpus []int32) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(gpus), "[]"), " ", ", ")
+}
+
+// subject tells a node's warnings apart.
+func subject(w *schemas.Warning) string {
+	switch w.Trouble {
+	case schemas.Trouble_TROUBLE_COLLISION, schemas.Trouble_TROUBLE_GPU_FAULT:
+		return fmt.Sprintf("%s/%d", w.Trouble.Word(), w.Gpus[0])
+	case schemas.Trouble_TROUBLE_SILENT_NODE:
+		return w.Trouble.Word()
+	default:
+		return w.Trouble.Word() + "/" + w.AttemptId
+	}
+}
+
+// warn makes deserved the node's open warnings. One that is open is revised only if it
+// now names another job or other GPUs, or if what it foresaw has happened.
+func (o *operator) warn(name string, watch *state.PlacementWatch, deserved []*schemas.Warning) {
+	o.clearWarnings(name, func(open *schemas.Warning) bool {
+		return !slices.ContainsFunc(deserved, func(w *schemas.Warning) bool { return subject(w) == subject(open) })
+	})
+	for _, w := range deserved {
+		i := slices.IndexFunc(watch.Warnings, func(open *schemas.Warning) bool { return subject(w) == subject(open) })
+		if i < 0 {
+			w.Id, w.SinceMs, w.Revision = fmt.Sprintf("%s/%s/%d/%s", o.env.Key(), name, o.nowMs, subject(w)), o.nowMs, 1
+			watch.Warnings = append(watch.Warnings, w)
+		} else if open := watch.Warnings[i]; open.AttemptId != w.AttemptId || !slices.Equal(open.Gpus, w.Gpus) || (open.ExpectedMs != nil && w.ExpectedMs == nil) {
+			w.Id, w.SinceMs, w.Revision, watch.Warnings[i] = open.Id, open.SinceMs, open.Revision+1, w
+		} else {
+			continue
+		}
+		o.emitWarning(watch, w)
+	}
+}
+
+func (o *operator) clearWarnings(name string, over func(*schemas.Warning) bool) {
+	watch := o.watches.Get(name)
+	if watch == nil {
+		return
+	}
+	watch.Warnings = slices.DeleteFunc(watch.Warnings, func(w *schemas.Warning) bool {
+		if !over(w) {
+			return false
+		}
+		w.Revision, w.ClearedMs = w.Revision+1, new(o.nowMs)
+		o.emitWarning(watch, w)
+		return true
+	})
+}
+
+func (o *operator) emitWarning(watch *state.PlacementWatch, w *schemas.Warning) {
+	o.watches.Put(w.Node, watch)
+	if o.emit(&schemas.Record{Body: &schemas.Record_Warning{Warning: w}}); w.Trouble == schemas.Trouble_TROUBLE_IDLE_GPU {
+		o.touchNode(w.Node)
+	}
+}
