@@ -31,7 +31,7 @@ test-faults:
 
 bench-stack:
 	deploy/stack/install.sh
-	$(INTEGRATION) -timeout 0 -run '^$$' -bench 'Submission|Death|Compose|Agent' -benchtime 1x
+	$(INTEGRATION) -timeout 0 -run '^$$' -bench 'Advice|Dashboard|Submission|Death|Compose|Agent' -benchtime 1x
 
 stack:
 	@deploy/stack/stack.sh up

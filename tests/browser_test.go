@@ -35,23 +35,34 @@ const lookAtPage = `({
 	Overflows: document.documentElement.scrollWidth > innerWidth,
 })`
 
-// look opens an input's report in Chromium, which must be on the PATH or named by $CHROMIUM.
-func look(t *testing.T, in *files.Input, width int64) view {
-	t.Helper()
-	dir := t.TempDir()
-	must(sink.Write(dir, collect(t, in), sink.Options{UntilMs: in.Replay(0).UntilMs()}))
-
+// newTab starts Chromium, which must be on the PATH or named by $CHROMIUM.
+func newTab(t testing.TB) context.Context {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
 		chromedp.WSURLReadTimeout(time.Minute))
 	if path := os.Getenv("CHROMIUM"); path != "" {
 		options = append(options, chromedp.ExecPath(path))
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	ctx, stop := chromedp.NewExecAllocator(ctx, options...)
-	defer stop()
 	ctx, closeTab := chromedp.NewContext(ctx)
-	defer closeTab()
+	t.Cleanup(func() { closeTab(); stop(); cancel() })
+	return ctx
+}
+
+func expectNoSlips(t testing.TB, text string) {
+	t.Helper()
+	for _, slip := range []string{"NaN", "Inf%", "ZgotmplZ", "<nil>", "%!"} {
+		if strings.Contains(text, slip) {
+			t.Errorf("the page shows %q", slip)
+		}
+	}
+}
+
+// look opens an input's report.
+func look(t *testing.T, in *files.Input, width int64) view {
+	t.Helper()
+	dir, ctx := t.TempDir(), newTab(t)
+	must(sink.Write(dir, collect(t, in), sink.Options{UntilMs: in.Replay(0).UntilMs()}))
 	if err := chromedp.Do(ctx, chromedp.EmulateViewport(width, 900), chromedp.Navigate("file://"+filepath.Join(dir, "report.html"))); err != nil {
 		t.Fatal(err)
 	}
@@ -59,11 +70,7 @@ func look(t *testing.T, in *files.Input, width int64) view {
 	if v.Fetched > 0 || v.Planted > 0 || v.Overflows {
 		t.Errorf("%d resources fetched, %d elements planted, overflows: %t", v.Fetched, v.Planted, v.Overflows)
 	}
-	for _, slip := range []string{"NaN", "Inf%", "ZgotmplZ", "<nil>", "%!"} {
-		if strings.Contains(v.Text, slip) {
-			t.Errorf("the page shows %q", slip)
-		}
-	}
+	expectNoSlips(t, v.Text)
 	return v
 }
 
