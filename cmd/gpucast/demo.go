@@ -17,7 +17,7 @@ func newDemo() *cobra.Command {
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: work(func(s *session, _ []string) error {
-			return s.report(flags, reportJob{load: demo.Input, about: demo.About, midstream: true})
+			return s.report(flags, reportJob{load: demo.Input, about: demo.About, example: demo.NextJob(), midstream: true})
 		}),
 	}
 	flags.register(command)

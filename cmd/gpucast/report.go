@@ -58,6 +58,8 @@ type reportJob struct {
 	options files.Options
 	untilMs int64
 	about   string
+	// example is a job to try on the dashboard's Advise page.
+	example *schemas.Job
 	// midstream has the dashboard stop at the last forecast, while jobs are still running.
 	midstream bool
 }
@@ -77,7 +79,7 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 	models.Demand.Zone = job.options.Zone
 	var site *replaySite
 	if flags.serve {
-		if site, err = flags.web.openReplay(s.ctx, flags.out, job.about); err != nil {
+		if site, err = flags.web.openReplay(s.ctx, flags.out, job); err != nil {
 			return err
 		}
 		defer site.listener.Close() //nolint:errcheck // Serving closes it too.

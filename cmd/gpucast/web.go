@@ -45,13 +45,13 @@ type replaySite struct {
 }
 
 // openReplay starts to listen, so that a wrong address is known before a long replay. The report will be in dir.
-func (f *webFlags) openReplay(ctx context.Context, dir, about string) (*replaySite, error) {
+func (f *webFlags) openReplay(ctx context.Context, dir string, job reportJob) (*replaySite, error) {
 	c, listener, err := f.open(ctx)
 	if err != nil {
 		return nil, err
 	}
 	site := &replaySite{listener: listener, url: c.URL(listener)}
-	c.Replay, c.About = true, about
+	c.Replay, c.About, c.Example = true, job.about, job.example
 	for _, name := range sink.Names() {
 		c.Files = append(c.Files, filepath.Join(dir, name))
 	}

@@ -55,3 +55,25 @@ func Input() (*files.Input, error) {
 	in.Sources = append(in.Sources, files.Source{Name: "(derived from the jobs)", Kind: "node samples", Rows: len(in.Samples)})
 	return in, nil
 }
+
+// NextJob returns a user's script that is not in the example: a new variant of one that they have run.
+func NextJob() *schemas.Job {
+	return &schemas.Job{User: "u04", Script: `#!/bin/bash
+#SBATCH --job-name=train_gpu
+#SBATCH --partition=gpu
+#SBATCH --gres=gpu:1
+#SBATCH --cpus-per-task=4
+#SBATCH --mem=32G
+#SBATCH --time=48:00:00
+
+cd $SLURM_SUBMIT_DIR
+
+srun python node_cls.py --nodes=100000 \
+    --degree=15 \
+    --hidden_dim=512 \
+    --num_layers=5 \
+    --seed=7 \
+    --lr=1e-3 \
+    --epochs=3
+`}
+}

@@ -21,7 +21,7 @@ const redrawEvery = 15 * time.Second
 func (s *Server) routePages() {
 	for pattern, build := range map[string]func(*pages.Request) (pages.Page, error){
 		"/{$}": pages.Overview, "/partition": pages.Partition, "/jobs": pages.Jobs, "/job": pages.Job, "/waste": pages.Waste,
-		"/placement": pages.Placement, "/node": pages.Node, "/advise": pages.Advise, "/health": s.healthPage,
+		"/placement": pages.Placement, "/node": pages.Node, "/advise": s.advisePage, "/health": s.healthPage,
 	} {
 		s.handle("GET "+pattern, access.Researcher, func(c call) error { return s.sendPageOf(c, build) })
 	}
@@ -71,6 +71,10 @@ func (s *Server) healthPage(r *pages.Request) (pages.Page, error) {
 	return pages.Health(r, s.config.Lags), nil
 }
 
+func (s *Server) advisePage(r *pages.Request) (pages.Page, error) {
+	return pages.Advise(r, pages.Asked{User: cmp.Or(r.Name, s.config.Example.GetUser()), Script: s.config.Example.GetScript()}), nil
+}
+
 // postAdvisePage shows a failure beside the form, so that the script is not lost.
 func (s *Server) postAdvisePage(c call) error {
 	body, err := readBody(c.Request)
@@ -94,6 +98,6 @@ func (s *Server) postAdvisePage(c call) error {
 			asked.Advice = new(advice.For(job, reply.GetReply().Sizing, advice.Sbatch))
 			asked.Stranger = job.User != "" && !s.hasJobs(c.Published(job.User, s.hasJobs))
 		}
-		return pages.Advised(r, asked), nil
+		return pages.Advise(r, asked), nil
 	})
 }

@@ -76,6 +76,7 @@ func TestEmptyPagesSayWhatToDo(t *testing.T) {
 	s := emptySite(t)
 	s.crawl()
 	s.shows("/", "No results yet", "gpucast import")
+	s.shows("/partition", "no forecast yet")
 	s.shows("/jobs", "There are no jobs yet")
 	s.shows("/waste", "No job has ended")
 	s.shows("/placement", "There is no inventory", "No job is waiting")
@@ -114,7 +115,8 @@ func TestJobsAreFoundAndTheirWasteIsSummed(t *testing.T) {
 	s.shows("/job?id=58", "Requested 200 GiB", "Used 10 GiB", "Ran 30 min")
 	// Each ran 30 half hours with 200 GiB. Nothing measured their GPUs.
 	s.shows("/waste", siteKey.User("ann")+" 30 15 – – 2,850 95% – – "+siteKey.User("bob")+" 30 15 – – 1,650 55%", "job 2 is idle")
-	s.shows("/waste?days=1", " 12 6 – – 1,140 95%")
+	s.shows("/waste", "no job that ended before Mon 2 Mar 00:30")
+	s.shows("/waste?days=1", "!no job that ended before", " 12 6 – – 1,140 95%")
 }
 
 // addHours gives the partition "p" three days of demand that rises by 1 each hour. Each forecast is 2 too
@@ -142,10 +144,10 @@ func (s *site) addHours() {
 func TestAPartitionShowsItsOutlookReasonsAndAccuracy(t *testing.T) {
 	s := emptySite(t)
 	s.addHours()
-	s.shows("/", "p requested GPUs 80 71 97 94 to 100 Thu 5 Mar 23:00 likely Thu 5 Mar 06:00 (60%)", "time, UTC")
+	s.shows("/", "p requested GPUs 80 71 97 94 to 100 Thu 23:00 likely Thu 5 Mar 06:00 (60%)", "time, UTC")
 	s.shows("/?tz=Asia/Kolkata", "likely Thu 5 Mar 11:30", "time, Asia/Kolkata")
 	s.expect(http.StatusOK, "likely Wed 4 Mar 22:00", "GET /", "", "Cookie: gpucast-tz=America/Los_Angeles")
-	s.shows("/partition?partition=p", "the trend +97", "steady ramp", "25% of the time", "24 h ±7 60%", "1 h 2 1 24 100% 48 6 h 2 6 24 100% 48 24 h 2 24 24 100% 48")
+	s.shows("/partition", "the trend +97", "steady ramp", "25% of the time", "24 h ±7 60%", "1 h 2 1 24 100% 48 6 h 2 6 24 100% 48 24 h 2 24 24 100% 48")
 }
 
 func TestTheQueueIsInOrderOfExpectedStart(t *testing.T) {
@@ -166,6 +168,17 @@ func TestTheQueueIsInOrderOfExpectedStart(t *testing.T) {
 	if !regexp.MustCompile(`placed .* n1\[2,3\] .*soon .* Mon 2 Mar 01:00 .*late .* Mon 2 Mar 02:00 .*too-big .* no node has 9 GPUs`).MatchString(page) {
 		t.Error(page)
 	}
+}
+
+func TestAJobWhoseEndWasNeverSeenStopsCounting(t *testing.T) {
+	s := newSite(t)
+	for id, untilMs := range map[string]*int64{"lost": new(startMs + schemas.HourMs), "watched": nil} {
+		s.Add(&schemas.Record{Cluster: "lab", TimeMs: startMs, Body: &schemas.Record_Attempt{Attempt: &schemas.Attempt{
+			Id: id, Phase: schemas.Phase_PHASE_RUNNING, KnownUntilMs: untilMs, Job: &schemas.Job{JobId: id, StartMs: new(startMs)},
+		}}})
+	}
+	s.shows("/", "1 job running")
+	s.shows("/job?id=lost", "last seen running", "So far 60 min")
 }
 
 func TestALargeClusterIsMappedWholeAndListedByThePage(t *testing.T) {

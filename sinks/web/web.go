@@ -44,6 +44,8 @@ type Config struct {
 	Lags func() ([]lag.Reader, error)
 	// About is a caution or description for the top of the overview.
 	About string
+	// Example, if set, has a user and a script to fill the Advise page with.
+	Example *schemas.Job
 	// Files are the paths of a run's report and tables, which those who may see every job can fetch.
 	Files []string
 	// Log is for faults of connections. Nil discards them.

@@ -65,6 +65,12 @@ func (r *Request) Time(ms any) string {
 	})(ms)
 }
 
+// Clock spells a time that is within a few days.
+func (r *Request) Clock(ms int64) string { return r.local(ms).Format("Mon 15:04") }
+
+// Present spells the present in full.
+func (r *Request) Present() string { return r.local(r.NowMs).Format("Mon 2 Jan 2006 15:04") }
+
 // Ago spells how far a time is from the present.
 func (r *Request) Ago(ms any) string {
 	return spell(func(ms float64) string {

@@ -155,10 +155,5 @@ func (a Asked) Mem() any { return gaugeOf(nil, a.Advice.Mem, nil) }
 // VRAM returns the VRAM figures.
 func (a Asked) VRAM() any { return gaugeOf(nil, a.Advice.VRAM, nil) }
 
-// Advise shows the form for a script.
-func Advise(r *Request) (Page, error) {
-	return Advised(r, Asked{User: cmp.Or(r.Query.Get("user"), r.Name)}), nil
-}
-
-// Advised shows the form with its answer.
-func Advised(r *Request, asked Asked) Page { return r.page("advise", "advise", "Advise", asked) }
+// Advise shows the form for a script, with its answer if it has been sent.
+func Advise(r *Request, asked Asked) Page { return r.page("advise", "advise", "Advise", asked) }

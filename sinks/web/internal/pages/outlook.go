@@ -72,6 +72,14 @@ func (r *Request) outlookOf(s store.Series) *Outlook {
 	return o
 }
 
+// Lately says what period Now is the mean of.
+func (o *Outlook) Lately() string {
+	if o.Current() != nil && !o.r.Replay {
+		return "now"
+	}
+	return "in the last hour"
+}
+
 // Likely reports whether a shortage is likely.
 func (o *Outlook) Likely() bool { return o.Chance > likely }
 

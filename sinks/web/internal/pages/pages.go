@@ -193,7 +193,10 @@ type Tab struct{ Path, Title, Key string }
 
 // Tabs lists the header's links.
 func (Page) Tabs() []Tab {
-	return []Tab{{"overview", "Overview", "o"}, {"jobs", "Jobs", "j"}, {"waste", "Waste", "w"}, {"placement", "Placement", "p"}, {"advise", "Advise", "a"}, {"health", "Health", "h"}}
+	return []Tab{
+		{"overview", "Overview", "o"}, {"partition", "Forecasts", "f"}, {"jobs", "Jobs", "j"}, {"waste", "Waste", "w"},
+		{"placement", "Placement", "p"}, {"advise", "Advise", "a"}, {"health", "Health", "h"},
+	}
 }
 
 // staleAfterMs is the age of a live cluster's latest result at which every page warns. An hour always gives one.

@@ -15,8 +15,11 @@ import (
 type partition struct {
 	*Outlook
 	// Others are the partition's series, this one among them.
-	Others     []*Outlook
+	Others []*Outlook
+	// Partitions are those to choose from. "" is the whole cluster.
+	Partitions []string
 	Days, Lead int
+	BurstAbove float64
 	Soon       *chart.Forecast
 	Steps      []step
 	Reasons    []reason
@@ -29,8 +32,8 @@ type partition struct {
 }
 
 type step struct {
-	StartMs               int64
-	P10, P50, P90, Chance float64
+	StartMs                      int64
+	P10, P50, P90, Chance, Burst float64
 }
 
 // A reason is one component at the forecast's peak. Left and Width place its bar, in percent.
@@ -59,8 +62,17 @@ type score struct {
 // Partition shows one series: its forecast, the reasons, the model's shapes and cycles, and its accuracy.
 func Partition(r *Request) (Page, error) {
 	v := partition{Days: r.choice("days", 7, 2, 14, 28), Lead: r.choice("lead", store.Leads[1], store.Leads[0], store.Leads[2])}
-	for _, s := range r.Store.Series(r.Cluster.Name) {
-		if s.Partition != r.Query.Get("partition") {
+	const mostChoices = 40
+	all, name := r.Store.Series(r.Cluster.Name), r.Query.Get("partition")
+	if len(all) == 0 {
+		return r.page("partition", "partition", "Forecasts", v), nil
+	}
+	name = cmp.Or(name, all[0].Partition)
+	for _, s := range all {
+		if len(v.Partitions) < mostChoices && !slices.Contains(v.Partitions, s.Partition) {
+			v.Partitions = append(v.Partitions, s.Partition)
+		}
+		if s.Partition != name {
 			continue
 		}
 		o := r.outlookOf(s)
@@ -76,16 +88,24 @@ func Partition(r *Request) (Page, error) {
 	}
 	if f := v.Hourly.GetForecast(); f != nil {
 		for i := range f.P50 {
-			v.Steps = append(v.Steps, step{v.Hourly.TimeMs + int64(i)*f.StepMs, v.scale * f.P10[i], v.scale * f.P50[i], v.scale * f.P90[i], math.NaN()})
-			if i < len(f.OverCapacityChance) {
-				v.Steps[i].Chance = f.OverCapacityChance[i]
-			}
+			v.Steps = append(v.Steps, step{
+				v.Hourly.TimeMs + int64(i)*f.StepMs, v.scale * f.P10[i], v.scale * f.P50[i], v.scale * f.P90[i], chanceAt(f.OverCapacityChance, i), chanceAt(f.BurstChance, i),
+			})
 		}
+		v.BurstAbove = v.scale * f.BurstThreshold
 		v.explain(f)
 		v.describeModel(f)
 		v.score()
 	}
-	return r.page("partition", "overview", v.Name, v), nil
+	return r.page("partition", "partition", v.Name, v), nil
+}
+
+// chanceAt returns NaN where a forecast gives no such chance.
+func chanceAt(chances []float64, step int) float64 {
+	if step >= len(chances) {
+		return math.NaN()
+	}
+	return chances[step]
 }
 
 // explain gives each component at the peak, and draws those that change most.

@@ -55,7 +55,9 @@ func (w *wasteRow) add(job *schemas.Job, hours float64, resources []results.Reso
 func Waste(r *Request) (Page, error) {
 	const mostRows = 25
 	var v struct {
-		Days           int
+		Days int
+		// HeldFromMs is set if the jobs that are held do not go back through the period.
+		HeldFromMs     int64
 		Sort           string
 		All            wasteRow
 		Users, Scripts Part[*wasteRow]
@@ -64,9 +66,12 @@ func Waste(r *Request) (Page, error) {
 	v.Days = r.choice("days", 7, 1, 28)
 	fromMs, resources := r.NowMs-int64(v.Days)*schemas.DayMs, results.Resources()
 	users, scripts := map[[3]string]*wasteRow{}, map[[3]string]*wasteRow{}
-	for j := range r.Store.Jobs(store.Filter{Cluster: r.Cluster.Name, User: r.Only, Phase: "ended"}) {
+	for j := range r.Store.Jobs(store.Filter{Cluster: r.Cluster.Name, Phase: "ended"}) {
 		job := j.Facts()
-		if job.StartMs == nil || job.GetEndMs() <= fromMs {
+		if job.EndMs != nil {
+			v.HeldFromMs = min(*job.EndMs, cmp.Or(v.HeldFromMs, *job.EndMs))
+		}
+		if job.StartMs == nil || job.GetEndMs() <= fromMs || !r.Sees(job.User) {
 			continue
 		}
 		hours := float64(*job.EndMs-max(fromMs, *job.StartMs)) / float64(schemas.HourMs)
@@ -80,6 +85,9 @@ func Waste(r *Request) (Page, error) {
 		v.All.add(job, hours, resources)
 		add(users, "", "")
 		add(scripts, job.Name, job.ScriptHash)
+	}
+	if v.HeldFromMs <= fromMs {
+		v.HeldFromMs = 0
 	}
 	columns := map[string]func(*wasteRow) loss{
 		"idle": func(w *wasteRow) loss { return w.Idle }, "ram": func(w *wasteRow) loss { return w.RAM }, "vram": func(w *wasteRow) loss { return w.VRAM },
