@@ -22,7 +22,7 @@ type encoderFlags struct {
 	probes   string
 }
 
-func encoderCommands() []*cobra.Command {
+func newEncoder() *cobra.Command {
 	f := &encoderFlags{maxWait: config.Duration(encoder.DefaultMaxWait)}
 	command := &cobra.Command{
 		Use:   "encoder",
@@ -42,7 +42,7 @@ No sizing waits for it: the built-in answer goes out at once, and a revision fol
 	f.endpoint.Register(flags)
 	flags.Var(&f.maxWait, "encoder-max-wait", "how long a request may wait before it is dropped")
 	flags.StringVar(&f.probes, "metrics-listen", "127.0.0.1:9465", "`ADDRESS` for /metrics, /healthz and /readyz, or off")
-	return []*cobra.Command{command}
+	return command
 }
 
 func (s *session) encode(f *encoderFlags) error {

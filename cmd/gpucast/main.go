@@ -43,7 +43,8 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newDemo(), newRun(), newConvert(), newBacktest(), newImport(), newCollect(), newAdapt(), newFleet(), newTail(), newPseudonym())
-	root.AddCommand(slices.Concat(sizingCommands(), placementCommands(), encoderCommands(), serviceCommands())...)
+	root.AddCommand(slices.Concat(sizingCommands(), placementCommands(), serviceCommands())...)
+	root.AddCommand(newEncoder(), newDoctor(), newErase())
 	return root
 }
 

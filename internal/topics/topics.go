@@ -104,6 +104,8 @@ func plans(o Options) []plan {
 	}
 	// The newest segment is never compacted, so its size is most of what a restore reads.
 	compacted := map[string]string{cleanupPolicy: "compact", "segment.bytes": strconv.Itoa(8 << 20), "min.cleanable.dirty.ratio": "0.3", "delete.retention.ms": "86400000"}
+	// Without this, a quiet changelog could keep an erased user's old values for ever.
+	compacted["max.compaction.lag.ms"] = strconv.FormatInt(7*24*time.Hour.Milliseconds(), 10)
 	return []plan{
 		{Samples, cmp.Or(o.SamplePartitions, DefaultSamplePartitions), "", days(2)},
 		{Jobs, cmp.Or(o.JobPartitions, DefaultJobPartitions), "", days(14)},

@@ -79,10 +79,25 @@ func (w *writer) insert(ctx context.Context, batch []*kgo.Record) (err error) {
 	}
 	var arrivals []arrival
 	for _, record := range batch {
-		if r := w.decode(record); r != nil {
+		r := w.decode(record)
+		if r != nil {
 			arrivals = append(arrivals, arrival{r, record.Timestamp})
 		}
+		// An erasure takes what came before it in the topic, and spares what comes after.
+		if r.GetErase() != nil {
+			if err := w.insertRows(ctx, arrivals); err != nil {
+				return err
+			}
+			if err := erase(ctx, w.conn, r.Cluster, r.GetErase().User); err != nil {
+				return err
+			}
+			arrivals = nil
+		}
 	}
+	return w.insertRows(ctx, arrivals)
+}
+
+func (w *writer) insertRows(ctx context.Context, arrivals []arrival) error {
 	for _, t := range w.tables {
 		if err := w.insertColumns(ctx, t.name, t.columns(arrivals)); err != nil {
 			return err

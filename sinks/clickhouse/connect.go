@@ -98,7 +98,7 @@ func (t *Target) explain(err error) error {
 	case exception != nil && exception.Code == codeSignInFailed:
 		cause = "it refused the user or password"
 	case exception != nil && exception.Code == codeAccessDenied:
-		cause = "the user needs CREATE, INSERT and SELECT on " + t.options.Auth.Database + ".*"
+		cause = "the user needs CREATE, ALTER, DROP, INSERT and SELECT on " + t.options.Auth.Database + ".*"
 	case strings.Contains(text, "unexpected packet"):
 		cause = "that port speaks HTTP or TLS; the plain native one is usually 9000"
 	}

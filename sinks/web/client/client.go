@@ -73,11 +73,16 @@ func (c *Client) Job(ctx context.Context, cluster, id string) ([]*schemas.Record
 	return c.records(ctx, http.MethodGet, "jobs/"+url.PathEscape(id)+"?cluster="+url.QueryEscape(cluster), nil)
 }
 
-// Erase has a user's history forgotten, and returns the clusters that have done so. An empty cluster is every one.
-func (c *Client) Erase(ctx context.Context, cluster, user string) ([]string, error) {
-	var erased struct{ Clusters []string }
-	err := c.json(ctx, http.MethodDelete, "users/"+url.PathEscape(user)+"?cluster="+url.QueryEscape(cluster), &erased)
-	return erased.Clusters, err
+// Erased is a user, as results spell the name, and the clusters that have forgotten them.
+type Erased struct {
+	User     string
+	Clusters []string
+}
+
+// Erase has a user's history forgotten. An empty cluster is every one.
+func (c *Client) Erase(ctx context.Context, cluster, user string) (erased Erased, err error) {
+	err = c.json(ctx, http.MethodDelete, "users/"+url.PathEscape(user)+"?cluster="+url.QueryEscape(cluster), &erased)
+	return erased, err
 }
 
 // Get decodes the JSON at a path under /v1/, such as "forecasts?partition=gpu".

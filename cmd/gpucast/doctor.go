@@ -1,0 +1,91 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gpucast/internal/doctor"
+	"gpucast/internal/plain"
+	"gpucast/internal/units"
+	"gpucast/sinks/clickhouse"
+	"gpucast/sinks/web/client"
+)
+
+type doctorFlags struct {
+	serviceFlags
+	clickhouse clickhouse.Flags
+	server     client.Flags
+}
+
+func newDoctor() *cobra.Command {
+	f := &doctorFlags{}
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Follow the data's path, and say where it stops and what to do",
+		Long: `Look at each step from the sources to the dashboard: Kafka, collectors, agents, stages, sinks,
+ClickHouse and the server, as far as their addresses are given. For 'serve --state', give only --server.
+
+It changes nothing. It exits with 1 if the data stops somewhere; warnings do not count.`,
+		Example: `  gpucast doctor --brokers 127.0.0.1:9092 --clickhouse 127.0.0.1:9000 --server http://127.0.0.1:8080
+  gpucast doctor --config /etc/gpucast/gpucast.yaml`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              work(func(s *session, _ []string) error { return s.doctor(f) }),
+	}
+	f.register(command)
+	f.clickhouse.Register(command.Flags())
+	f.server.Register(command.Flags())
+	return command
+}
+
+func (f *doctorFlags) config() (c doctor.Config, err error) {
+	if err := applySettings(f.command); err != nil {
+		return c, err
+	}
+	if f.command.Flags().Changed("brokers") {
+		conn, err := f.kafka.Load()
+		if err != nil {
+			return c, usageError{err}
+		}
+		c.Kafka = &conn
+	}
+	if c.ClickHouse, err = f.clickhouse.Load(); err != nil {
+		return c, usageError{err}
+	}
+	if c.Server, err = f.server.Load(); err != nil {
+		return c, usageError{err}
+	}
+	if c.Kafka == nil && c.ClickHouse == nil && c.Server == nil {
+		return c, usagef("say what to look at: --brokers, --clickhouse, --server, or a --config that has them")
+	}
+	c.Now = time.Now()
+	return c, nil
+}
+
+func (s *session) doctor(f *doctorFlags) error {
+	c, err := f.config()
+	if err != nil {
+		return err
+	}
+	words := map[doctor.Level]string{doctor.OK: "ok", doctor.Warning: "warn", doctor.Stopped: "STOP"}
+	stoppedAt, warnings := "", 0
+	doctor.Examine(s.ctx, c, func(found doctor.Finding) {
+		text := fmt.Sprintf("%-5s %-16s %s\n", words[found.Level], found.Step, plain.Text(found.Text))
+		if found.Remedy != "" {
+			text += fmt.Sprintf("%22s %s\n", "->", found.Remedy)
+		}
+		err = cmp.Or(err, s.print(text))
+		if found.Level == doctor.Stopped {
+			stoppedAt = cmp.Or(stoppedAt, found.Step)
+		} else if found.Level == doctor.Warning {
+			warnings++
+		}
+	})
+	if stoppedAt != "" {
+		return fmt.Errorf("the data stops first at: %s", stoppedAt)
+	}
+	return cmp.Or(err, s.print(fmt.Sprintf("\nThe data flows, with %s.\n", units.Count(warnings, "warning"))))
+}

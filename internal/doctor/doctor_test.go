@@ -1,0 +1,112 @@
+package doctor
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"gpucast/internal/kafkatest"
+	"gpucast/internal/lag"
+	"gpucast/internal/topics"
+	"gpucast/schemas"
+	"gpucast/sinks/web/client"
+)
+
+var now = time.Date(2026, 3, 2, 12, 0, 0, 0, time.UTC)
+
+// expect wants a line of findings for each beginning, in order.
+func expect(t *testing.T, c Config, examine func(doctor), want ...string) {
+	t.Helper()
+	var got []string
+	c.Now = now
+	examine(doctor{c, func(f Finding) {
+		if got = append(got, []string{"ok ", "warn ", "stop "}[f.Level]+f.Text); (f.Remedy == "") != (f.Level == OK) {
+			t.Errorf("%+v: only trouble has a remedy, and all of it", f)
+		}
+	}})
+	for i := range max(len(got), len(want)) {
+		if len(got) != len(want) || !strings.HasPrefix(got[i], want[i]) {
+			t.Errorf("got %q\nwant %q", got, want)
+			return
+		}
+	}
+}
+
+func beat(cluster string, ago, behind time.Duration) stored {
+	at := now.Add(-ago)
+	return stored{&schemas.Record{Cluster: cluster, CompleteThroughMs: new(at.Add(-behind).UnixMilli())}, at}
+}
+
+func sample(cluster, node string, ago time.Duration) stored {
+	return stored{&schemas.Record{Cluster: cluster, Body: &schemas.Record_Sample{Sample: &schemas.Sample{Node: node}}}, now.Add(-ago)}
+}
+
+func TestSources(t *testing.T) {
+	job := func(key string, ago time.Duration) stored {
+		return stored{&schemas.Record{Cluster: "a", Body: &schemas.Record_JobEvent{JobEvent: &schemas.JobEvent{Job: &schemas.Job{User: "u"}, KeyFingerprint: key}}}, now.Add(-ago)}
+	}
+	live, imported, sampled := beat("a", time.Second, 0), beat("a", 0, 0), []stored{sample("a", "n", 0)}
+	imported.History = &schemas.History{}
+	question := stored{&schemas.Record{Cluster: "typo", Body: &schemas.Record_Query{Query: &schemas.Query{}}}, now}
+	for name, c := range map[string]struct {
+		events, samples []stored
+		want            []string
+	}{
+		"nothing": {nil, nil, []string{"stop nothing has published", "warn there are none"}},
+		"well": {[]stored{job("old", 48*time.Hour), job("new", 0), live, imported, question}, []stored{sample("a", "gone", time.Hour), sample("a", "n", 0), sample("a", "n", 0)},
+			[]string{"ok cluster a: heard 1 s ago", "ok cluster a: heard 0 s ago, from at least 1 node"}},
+		"silent":        {[]stored{beat("a", time.Hour, 0)}, []stored{sample("a", "n", 3*time.Hour)}, []string{"stop cluster a: its source has been silent for 60 min", "stop cluster a: every node has been silent for 3 h"}},
+		"only imported": {[]stored{imported}, sampled, []string{"warn cluster a: its latest records are imported", "ok"}},
+		"slow clock":    {[]stored{beat("a", 0, 3*time.Hour)}, sampled, []string{"warn cluster a: its source's time is 3 h behind", "ok"}},
+		"no clock":      {[]stored{job("", 0)}, sampled, []string{"warn cluster a: no collector", "ok"}},
+		"two keys":      {[]stored{job("", 0), job("k", 0), live}, sampled, []string{"ok", "warn cluster a: its users are named with 2 different keys", "ok"}},
+		"two names":     {[]stored{live}, []stored{sample("b", "n", 0)}, []string{"ok", "stop they are for cluster b, but jobs come only for a"}},
+	} {
+		t.Run(name, func(t *testing.T) { expect(t, Config{}, func(d doctor) { d.sources(c.events, c.samples) }, c.want...) })
+	}
+}
+
+func TestOnlyRecentRejectionsAreReported(t *testing.T) {
+	rejected := func(reason string, ago time.Duration) stored {
+		return stored{&schemas.Record{Body: &schemas.Record_Rejected{Rejected: &schemas.Rejected{Reason: reason}}}, now.Add(-ago)}
+	}
+	expect(t, Config{}, func(d doctor) {
+		d.results([]stored{rejected("first", 48*time.Hour), rejected("second", time.Hour), rejected("third", time.Minute)})
+	}, "warn there are none yet", "warn at least 2 records rejected in the last day, the latest 60 s ago: third")
+}
+
+func TestReaders(t *testing.T) {
+	b, _ := kafkatest.Fake(t)
+	expect(t, Config{Kafka: &b.Conn}, func(d doctor) {
+		d.reader(lag.Reader{Role: "cluster", Topic: "jobs", Ran: true, Processes: 1, Waiting: 7, Age: time.Hour})
+		d.reader(lag.Reader{Role: "clickhouse", Topic: "samples"})
+		d.reader(lag.Reader{Role: "clickhouse", Topic: "results", Ran: true})
+	}, "stop it is 60 min and 7 offsets behind on gpucast.jobs", "warn no process reads gpucast.results")
+}
+
+func TestTopicsThatHaveLeftTheirStateEndThePath(t *testing.T) {
+	b, _ := kafkatest.Fake(t)
+	b.Ensure(topics.Options{})
+	if _, err := b.Admin.CreatePartitions(t.Context(), 1, b.Conn.Name(topics.Jobs)); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, Config{Kafka: &b.Conn}, func(d doctor) { d.kafka(t.Context()) }, "stop gpucast.jobs has 5 partitions, but the state in gpucast.cluster.changelog was made for 4")
+}
+
+func TestServer(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		answer := `{"items": []}`
+		if r.URL.Path == "/v1/status" {
+			answer = `{"troubles": ["slurm: squeue failed"], "clusters": [{"name": "old", "time": "2026-03-02T09:00:00Z"}, {"name": "young", "time": "2026-03-02T12:00:00Z"}]}`
+		}
+		_, _ = fmt.Fprint(w, answer) // The findings show a failure.
+	}))
+	c, examine := Config{Server: &client.Client{URL: server.URL}}, func(d doctor) { d.server(t.Context()) }
+	expect(t, c, examine, "stop slurm: squeue failed", "warn cluster old: its latest result is 3 h old", "warn cluster young has no forecast yet")
+	server.Close()
+	expect(t, c, examine, "stop server at 127.0.0.1")
+}

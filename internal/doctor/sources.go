@@ -1,0 +1,110 @@
+package doctor
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"gpucast/internal/units"
+)
+
+const (
+	stepJobs    = "job source"
+	stepSamples = "samples"
+	startSource = "Start 'gpucast collect slurm' or 'gpucast collect kube' with the same --brokers and --topic-prefix."
+)
+
+// A source is what the end of the jobs topic tells of one cluster.
+type source struct {
+	// heard is when a live source last moved the clock, and clock where to.
+	heard, clock time.Time
+	imported     bool
+	// keys has the fingerprints of the keys that made pseudonyms. Real names have an empty one.
+	keys map[string]bool
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+func (d doctor) sourcesOf(events []stored) map[string]*source {
+	sources := map[string]*source{}
+	for _, r := range events {
+		if r.GetQuery() != nil || r.GetErase() != nil {
+			continue
+		}
+		if sources[r.Cluster] == nil {
+			sources[r.Cluster] = &source{keys: map[string]bool{}}
+		}
+		s := sources[r.Cluster]
+		if s.imported = s.imported || r.History != nil; r.History == nil && r.CompleteThroughMs != nil {
+			s.heard, s.clock = r.at, time.UnixMilli(*r.CompleteThroughMs)
+		}
+		if event := r.GetJobEvent(); event.GetJob().GetUser() != "" && d.Now.Sub(r.at) < recent {
+			s.keys[event.KeyFingerprint] = true
+		}
+	}
+	return sources
+}
+
+func (d doctor) sources(events, samples []stored) {
+	sources := d.sourcesOf(events)
+	if len(sources) == 0 {
+		d.stop(stepJobs, startSource, "nothing has published a job or a heartbeat")
+	}
+	for _, cluster := range sortedKeys(sources) {
+		d.source(cluster, sources[cluster])
+	}
+	d.samples(samples, sources)
+}
+
+func (d doctor) source(cluster string, s *source) {
+	switch {
+	case s.heard.IsZero() && s.imported:
+		d.warn(stepJobs, startSource, "cluster %s: its latest records are imported history, and none is from a live source", cluster)
+	case s.heard.IsZero():
+		d.warn(stepJobs, startSource+" Its --cluster must be the agents'.", "cluster %s: no collector is among its latest records, and without one its time stands still", cluster)
+	case d.Now.Sub(s.heard) > silentAfter:
+		d.stop(stepJobs, "Look at its collector's log. A collector that cannot reach the scheduler sends nothing.", "cluster %s: its source has been silent for %s", cluster, d.age(s.heard))
+	case s.heard.Sub(s.clock) > silentAfter:
+		d.warn(stepJobs, "A collector that is catching up after an outage does this for a while. Otherwise set its machine's clock.",
+			"cluster %s: its source's time is %s behind", cluster, d.age(s.clock))
+	default:
+		d.ok(stepJobs, "cluster %s: heard %s ago", cluster, d.age(s.heard))
+	}
+	if len(s.keys) > 1 {
+		d.warn(stepJobs, "Give every source the same --pseudonym-key-file, or --real-names to all.",
+			"cluster %s: its users are named with %d different keys, which splits their histories", cluster, len(s.keys))
+	}
+}
+
+func (d doctor) samples(samples []stored, sources map[string]*source) {
+	heard, nodes := map[string]time.Time{}, map[string]map[string]bool{}
+	for _, r := range samples {
+		if r.GetSample() == nil {
+			continue
+		}
+		if r.at.After(heard[r.Cluster]) {
+			heard[r.Cluster] = r.at
+		}
+		if nodes[r.Cluster] == nil {
+			nodes[r.Cluster] = map[string]bool{}
+		}
+		if d.Now.Sub(r.at) <= silentAfter {
+			nodes[r.Cluster][r.GetSample().Node] = true
+		}
+	}
+	if len(heard) == 0 {
+		d.warn(stepSamples, "Run gpucast-agent on each node, or 'gpucast collect dcgm'.", "there are none, so VRAM peaks and idle GPUs are known only as far as accounting has them")
+	}
+	live := slices.DeleteFunc(sortedKeys(sources), func(cluster string) bool { return sources[cluster].heard.IsZero() })
+	for _, cluster := range sortedKeys(heard) {
+		switch {
+		case len(nodes[cluster]) == 0:
+			d.stop(stepSamples, "Look at gpucast-agent's log on a node.", "cluster %s: every node has been silent for %s", cluster, d.age(heard[cluster]))
+		case len(live) > 0 && !slices.Contains(live, cluster):
+			d.stop(stepSamples, "Give the agents and the collector the same --cluster.", "they are for cluster %s, but jobs come only for %s", cluster, strings.Join(live, ", "))
+		default:
+			d.ok(stepSamples, "cluster %s: heard %s ago, from at least %s", cluster, d.age(heard[cluster]), units.Count(len(nodes[cluster]), "node"))
+		}
+	}
+}
