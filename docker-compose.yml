@@ -43,7 +43,9 @@ services:
       # Lets the default user in from the other containers.
       CLICKHOUSE_SKIP_USER_SETUP: "1"
     ports: ["127.0.0.1:9000:9000", "127.0.0.1:8123:8123"]
-    volumes: ["clickhouse:/var/lib/clickhouse"]
+    volumes:
+      - clickhouse:/var/lib/clickhouse
+      - ./deploy/grafana/clickhouse-user.xml:/etc/clickhouse-server/users.d/grafana.xml:ro
     ulimits:
       nofile: 262144
     healthcheck:
@@ -75,6 +77,30 @@ services:
     depends_on:
       kafka: {condition: service_healthy}
 
+  grafana:
+    image: grafana/grafana:12.3.0
+    restart: unless-stopped
+    environment:
+      # Fetched from grafana.com at the first start.
+      GF_PLUGINS_PREINSTALL_SYNC: grafana-clickhouse-datasource@4.14.0
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/capacity.json
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - grafana:/var/lib/grafana
+      - ./deploy/grafana/datasource.yaml:/etc/grafana/provisioning/datasources/gpucast.yaml:ro
+      - ./deploy/grafana/provider.yaml:/etc/grafana/provisioning/dashboards/gpucast.yaml:ro
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+    depends_on:
+      clickhouse: {condition: service_healthy}
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+      interval: 5s
+      start_period: 120s
+
 volumes:
   kafka:
   clickhouse:
+  grafana:

@@ -86,7 +86,8 @@ await_kafka() { await kafka grep -qs 'Kafka Server started' "$dir/kafka/log"; }
 
 start_clickhouse() {
   local home=$dir/clickhouse
-  mkdir -p "$home"
+  mkdir -p "$home/users.d"
+  cp "$stack_source/../grafana/clickhouse-user.xml" "$home/users.d/"
   echo "<clickhouse><users_config>$home/users.xml</users_config></clickhouse>" >"$home/config.xml"
   cat >"$home/users.xml" <<XML
 <clickhouse>
