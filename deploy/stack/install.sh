@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs what the integration tests need, unless it is there: Apache Kafka, ClickHouse's engine, Kubernetes
-# and Helm under .tools, and gcc, kcat, Chromium and Slurm from the system's packages. The other scripts here source it.
+# Installs what the integration tests need, unless it is there: Apache Kafka, ClickHouse's engine, Kubernetes,
+# Helm and promtool under .tools, and gcc, kcat, Chromium and Slurm from the system's packages. The other scripts here source it.
 set -euo pipefail
 
 stack_source=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -17,15 +17,20 @@ fail() {
   exit 1
 }
 
+as_root() { if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi; }
+
+# update_packages COMMAND reads Debian's lists, for a command that is missing.
+update_packages() {
+  command -v apt-get >/dev/null || fail "$1 is missing; install it and try again"
+  as_root apt-get update -qq
+}
+
 # need COMMAND PACKAGE... installs Debian packages if the command is missing.
 need() {
   command -v "$1" >/dev/null && return
-  command -v apt-get >/dev/null || fail "$1 is missing; install it and try again"
   echo "Installing $2" >&2
-  local as_root=env
-  [ "$(id -u)" -eq 0 ] || as_root=sudo
-  $as_root apt-get update -qq
-  $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${@:2}" >/dev/null
+  update_packages "$1"
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${@:2}" >/dev/null
 }
 
 install_services() {
@@ -65,6 +70,20 @@ install_slurm() {
   need curl curl
 }
 
+# Before Debian 13, promtool is in the server's package. That is only unpacked, since installing it would start the server.
+install_promtool() {
+  [ ! -x "$tools/promtool" ] || return 0
+  command -v promtool >/dev/null && ln -sf "$(command -v promtool)" "$tools/promtool" && return
+  echo "Fetching promtool" >&2
+  update_packages promtool
+  local package=prometheus
+  if apt-cache show promtool 2>/dev/null | grep -q .; then package=promtool; fi
+  partial=$(mktemp -d)
+  (cd "$partial" && apt-get download -qq "$package" 2>log && dpkg-deb --extract ./*.deb .) || fail "promtool could not be fetched: $(cat "$partial/log")"
+  mv "$partial/usr/bin/promtool" "$tools/promtool"
+  rm -r "$partial"
+}
+
 install_kubernetes() { conda_env "$kubernetes" kubernetes-server=1.34.3 etcd kubernetes-helm=4.2.0; }
 
 if [ "${BASH_SOURCE[0]}" = "$0" ]; then
@@ -74,6 +93,7 @@ if [ "${BASH_SOURCE[0]}" = "$0" ]; then
   need "${CHROMIUM:-chromium}" chromium fonts-dejavu-core
   install_services
   install_kubernetes
+  install_promtool
   # Only root can run Slurm; for anyone else its tests are skipped.
   if [ "$(id -u)" -eq 0 ]; then install_slurm; fi
 fi
