@@ -2,18 +2,26 @@
 BUF := .tools/linters/bin/buf
 GOLANGCI_LINT := .tools/linters/bin/golangci-lint
 
-.PHONY: linters build demo test test-integration test-faults stack stack-down bench bench-stack lint vet generate check-generated
+.PHONY: linters build dist demo test test-encoder test-integration test-faults stack stack-down bench bench-stack lint vet generate reference check-generated
 
 # With the immediate binding that hardened toolchains default to, the agent would not start without NVIDIA's driver.
 build:
 	go build -o bin/ ./cmd/gpucast
 	go build -o bin/ -ldflags=-extldflags=-Wl,-z,lazy ./cmd/gpucast-agent
 
+PLATFORMS := linux/amd64 linux/arm64
+
+dist:
+	deploy/dist.sh dist $(PLATFORMS)
+
 demo:
 	go run ./cmd/gpucast demo
 
 test:
 	go test ./...
+
+test-encoder:
+	deploy/encoder/check.sh
 
 # These start a Kafka and a ClickHouse of their own, on free ports.
 INTEGRATION := go test -count=1 -tags integration ./tests
@@ -51,12 +59,18 @@ vet:
 
 generate: linters
 	$(BUF) generate
+	$(MAKE) reference
 
-check-generated: linters
+reference: build
+	go run ./internal/reference bin docs/reference
+
+check-generated: linters build
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && $(BUF) generate --output "$$fresh" && \
 	for file in $$({ find schemas -name '*.pb.go'; cd "$$fresh" && find schemas -type f; } | sort -u); do \
 		cmp -s "$$file" "$$fresh/$$file" || { echo "$$file is out of date: run make generate"; exit 1; }; \
 	done
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && go run ./internal/reference bin "$$fresh" && \
+	{ diff -ru docs/reference "$$fresh" || { echo "docs/reference is out of date: run make generate"; exit 1; }; }
 	go mod tidy -diff
 
 linters:
