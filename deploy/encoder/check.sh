@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Runs ruff, mypy and the tests, with a CPU build of PyTorch that it installs under .tools.
-# Arguments go to pytest. The tests build their own tiny models, and download none.
+# Arguments go to pytest. One test downloads all-MiniLM-L6-v2, 90 MB, from Hugging Face; the rest build tiny models.
 set -euo pipefail
 cd "$(dirname "$0")"
 # shellcheck source=deploy/stack/conda.sh
 source ../stack/conda.sh
 
-env=$(cd ../.. && pwd)/.tools/encoder
+mkdir -p ../../.tools
+env=$(cd ../../.tools && pwd -P)/encoder
 # Compiling every module ahead would take longer than all the checks.
 MAMBA_COMPILE_PYC=false conda_env "$env" python=3.12 pytorch-cpu=2.13 'libblas=*=*openblas' \
   transformers=5.17 peft=0.18 ruff=0.16 mypy=1.20 pytest=9.1

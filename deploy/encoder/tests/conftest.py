@@ -60,10 +60,11 @@ def base_model(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPath
     return _pretrained(tmp_path_factory.mktemp(request.param), request.param)
 
 
-def train(base_model: str, folder: Path, rows: list[bytes]) -> Path:
+def train(base_model: str, folder: Path, rows: list[bytes], epochs: int = 5, learning_rate: float = 0.005) -> Path:
     """Trains on what ended in the first 100 hours."""
     (folder / "jobs.jsonl").write_bytes(b"".join(rows))
-    options = ["--model", base_model, "--until", "2026-03-05T04:00", "--epochs", "5", "--learning-rate", "0.005"]
+    options = ["--model", base_model, "--until", "2026-03-05T04:00", "--epochs", str(epochs)]
+    options += ["--learning-rate", str(learning_rate)]
     cli.main(["train", str(folder / "jobs.jsonl"), "--out", str(folder / "model"), "--device", "cpu", *options])
     return folder / "model"
 

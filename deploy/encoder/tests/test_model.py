@@ -16,6 +16,13 @@ def test_the_head_learns_the_setting_that_matters(trained: Path) -> None:
         assert 0.6 < reading.peak_bytes["vram"] / (gib * GIB) < 1.6
 
 
+def test_a_real_model_learns_it_too(tmp_path: Path) -> None:
+    folder = train("sentence-transformers/all-MiniLM-L6-v2", tmp_path, history(40), epochs=3, learning_rate=0.001)
+    readings = model.load(str(folder), 1, "cpu").read([f"train --size {size} --seed 42" for size in SIZES_GIB])
+    small, medium, large = (reading.peak_bytes["vram"] for reading in readings)
+    assert 4 * small < 2 * medium < large
+
+
 def test_lora_is_trained_too(trained: Path) -> None:
     weights = safetensors.torch.load_file(trained / model.WEIGHTS_FILE)
     assert any(w.abs().max() > 0 for name, w in weights.items() if "lora_B" in name)
