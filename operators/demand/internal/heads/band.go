@@ -17,8 +17,8 @@ const (
 	edgeStep = 0.04
 	// unrestPower is how strongly the spread follows the ratio of the last hours' motion to the last week's.
 	unrestPower = 0.5
-	// guessSteps is how many errors the first guess at a spread is worth.
-	guessSteps = 2
+	// guessSteps is how many errors the first guess at a spread is worth. That falls to none over guessFor errors.
+	guessSteps, guessFor = 2, 72
 	// surprise is the least spread, as a share of the last hours' motion.
 	surprise = 0.5
 )
@@ -64,7 +64,7 @@ func spreadsOf(h *state.PrismHeads, last float64) []float64 {
 		unrest = math.Pow(0.1+0.9*h.QuickMotion/h.SlowMotion, unrestPower)
 	}
 	for i, head := range h.Heads {
-		guess := guessSteps * max(0, 1-head.Scored/errorMemory)
+		guess := guessSteps * max(0, 1-head.Scored/guessFor)
 		usual = (head.Loss + guess*usual) / (head.Scored + guess)
 		// After a quiet spell past errors are tiny, and say nothing about a sudden change.
 		spreads[i] = max(usual*unrest, surprise*h.QuickMotion)

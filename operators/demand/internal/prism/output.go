@@ -9,8 +9,12 @@ import (
 	"gpucast/schemas"
 )
 
-// likely is the chance above which a step is expected to exceed capacity.
-const likely = 0.5
+const (
+	// likely is the chance above which a step is expected to exceed capacity.
+	likely = 0.5
+	// margin is the share by which a step must pass a threshold. Without it, a series that sits on one would pass it half of the time.
+	margin = 1e-3
+)
 
 // limit returns what the series cannot rise past, if anything. Use above capacity shows that the inventory is incomplete.
 func (in Input) limit() (float64, bool) {
@@ -34,7 +38,7 @@ func newForecast(in Input, stepMs int64, steps []heads.Step, burstThreshold floa
 			if limited && value >= limit {
 				return 0
 			}
-			return band.ChanceAbove(value)
+			return band.ChanceAbove(value * (1 + margin))
 		}
 		if f.BurstChance[i] = chanceAbove(burstThreshold); in.Capacity != nil {
 			f.OverCapacityChance = lists[5]
