@@ -147,15 +147,20 @@ func (s *Store) Clusters() []Cluster {
 	return all
 }
 
-// Cluster returns the named cluster or, for "", the one with the latest result.
+// Cluster returns the named cluster. For "" it returns the first by name of those that are
+// still active, and not the one with the latest result, which would change from moment to moment.
 func (s *Store) Cluster(name string) (Cluster, bool) {
-	var found Cluster
-	for _, c := range s.Clusters() {
-		if c.Name == name || (name == "" && c.TimeMs > found.TimeMs) {
-			found = c
+	const activeMs = 2 * schemas.HourMs
+	all, latestMs := s.Clusters(), int64(0)
+	for _, c := range all {
+		latestMs = max(latestMs, c.TimeMs)
+	}
+	for _, c := range all {
+		if c.Name == name || (name == "" && c.TimeMs >= latestMs-activeMs) {
+			return c, true
 		}
 	}
-	return found, found.Name != ""
+	return Cluster{}, false
 }
 
 // Rejections returns the latest rejections, newest first.
