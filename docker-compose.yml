@@ -60,7 +60,9 @@ services:
       GPUCAST_BROKERS: kafka:9094
       GPUCAST_CLICKHOUSE: clickhouse:9000
       GPUCAST_METRICS_LISTEN: :9464
-    ports: ["127.0.0.1:9464:9464"]
+      GPUCAST_LISTEN: :8080
+      GPUCAST_WEB_NO_AUTH: "true"
+    ports: ["127.0.0.1:8080:8080", "127.0.0.1:9464:9464"]
     depends_on:
       kafka: {condition: service_healthy}
       clickhouse: {condition: service_started}

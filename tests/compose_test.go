@@ -50,7 +50,7 @@ func TestComposeIsPinnedAndStaysOnLoopback(t *testing.T) {
 
 // startCompose runs the compose file's two gpucast services on the stack, and waits for this hour's forecast.
 func startCompose(d *deployment) (fleet *process) {
-	addresses := strings.NewReplacer("kafka:9094", theStack.kafka, "clickhouse:9000", theStack.clickhouse+"/"+d.name, ":9464", "127.0.0.1:0")
+	addresses := strings.NewReplacer("kafka:9094", theStack.kafka, "clickhouse:9000", theStack.clickhouse+"/"+d.name, ":9464", "127.0.0.1:0", ":8080", "127.0.0.1:0")
 	hourStart := time.Now().Truncate(time.Hour).Unix()
 	for _, name := range []string{"gpucast", "fleet"} {
 		service := composeServices()[name]
