@@ -76,7 +76,7 @@ func look(t *testing.T, in *files.Input, width int64) view {
 
 func TestBrowserDrawsTheDemosReport(t *testing.T) {
 	v := look(t, must(demo.Input()), 1200)
-	if v.Charts != 2 {
+	if v.Charts != 3 {
 		t.Errorf("%d charts are drawn", v.Charts)
 	}
 	for _, want := range []string{"13,209", "The worst over-requests", "By GPU model", "Wait p95", "Same hour yesterday"} {

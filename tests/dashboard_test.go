@@ -96,7 +96,9 @@ func TestDashboardOfTheDemo(t *testing.T) {
 		r.do(chromedp.EmulateViewport(width, 900))
 		for path, pattern := range map[string]string{
 			"":                        `gpu\s+requested GPUs\s+40\s`,
-			"partition?partition=gpu": `(?s)Reasons.*\+\d.*Accuracy.*6 h\s+\d`,
+			"partition?partition=gpu": `(?s)Reasons.*\+\d.*Primitives.*% of hours.*Spectrum.*24 h\s+±.*Accuracy.*6 h\s+\d`,
+			"placement":               `(?s)5 nodes.*gpu05.*[1-9]\d* held`,
+			"node?name=gpu01":         `(?s)H200.*running, bound`,
 			"jobs":                    `train_gpu u04`,
 			"job?id=4961":             `(?s)RAM per node.*Requested\s+32 GiB.*Used\s+1.33 GiB`,
 			"waste":                   `(?s)By user.*u04.*By script.*train_gpu`,

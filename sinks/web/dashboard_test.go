@@ -147,7 +147,7 @@ func TestAPartitionShowsItsOutlookReasonsAndAccuracy(t *testing.T) {
 	s.shows("/", "p requested GPUs 80 71 97 94 to 100 Thu 23:00 likely Thu 5 Mar 06:00 (60%)", "time, UTC")
 	s.shows("/?tz=Asia/Kolkata", "likely Thu 5 Mar 11:30", "time, Asia/Kolkata")
 	s.expect(http.StatusOK, "likely Wed 4 Mar 22:00", "GET /", "", "Cookie: gpucast-tz=America/Los_Angeles")
-	s.shows("/partition", "the trend +97", "steady ramp", "25% of the time", "24 h ±7 60%", "1 h 2 1 24 100% 48 6 h 2 6 24 100% 48 24 h 2 24 24 100% 48")
+	s.shows("/partition", "the trend +97", "steady ramp", "25% of hours", "24 h ±7 60%", "1 h 2 1 24 100% 48 6 h 2 6 24 100% 48 24 h 2 24 24 100% 48")
 }
 
 func TestTheQueueIsInOrderOfExpectedStart(t *testing.T) {
@@ -179,6 +179,15 @@ func TestAJobWhoseEndWasNeverSeenStopsCounting(t *testing.T) {
 	}
 	s.shows("/", "1 job running")
 	s.shows("/job?id=lost", "last seen running", "So far 60 min")
+}
+
+func TestSeveralClustersKeepToTheirOwnPages(t *testing.T) {
+	s := emptySite(t)
+	for cluster, atMs := range map[string]int64{"abandoned": startMs - schemas.DayMs, "east": startMs, "west": startMs + 1} {
+		s.Add(&schemas.Record{Cluster: cluster, TimeMs: atMs, Body: &schemas.Record_NodeState{NodeState: &schemas.NodeState{Id: cluster + "1"}}})
+	}
+	s.shows("/placement", "east1", "!west1")
+	s.expect(http.StatusOK, `href="node?cluster=west&amp;name=west1"`, "GET /placement?cluster=west", "")
 }
 
 func TestALargeClusterIsMappedWholeAndListedByThePage(t *testing.T) {

@@ -38,13 +38,19 @@ func NewLines(axes Axes, lines ...Line) Lines {
 		}
 	}
 	c := Lines{Frame: newFrame(axes, steps, lowest, highest)}
+	if lines[0].Filled {
+		// A column's label is under its middle.
+		for i := range c.Times {
+			c.Times[i].At = round(c.Times[i].At + c.StepWidth/2)
+		}
+	}
 	for _, line := range lines {
 		var path strings.Builder
 		for i, value := range line.Values {
 			switch {
 			case math.IsNaN(value):
 			case line.Filled:
-				fmt.Fprintf(&path, "M%v %vV%vh%vV%[2]vZ", c.x(i), c.y(0), c.y(value), round(0.8*c.StepWidth))
+				fmt.Fprintf(&path, "M%v %vV%vh%vV%[2]vZ", round(c.x(i)+0.1*c.StepWidth), c.y(0), c.y(value), round(0.8*c.StepWidth))
 			default:
 				flat(&path, i == 0 || math.IsNaN(line.Values[i-1]), c.x(i), c.x(i+1), c.y(value))
 			}

@@ -169,7 +169,8 @@ type overview struct {
 // Overview shows each partition's capacity, demand and forecast.
 func Overview(r *Request) (Page, error) {
 	const mostDrawn = 8
-	v := overview{Census: store.CensusOf(r.Store.Nodes(r.Cluster.Name)), Warnings: len(r.openWarnings())}
+	open, _ := r.warnings()
+	v := overview{Census: store.CensusOf(r.Store.Nodes(r.Cluster.Name)), Warnings: len(open)}
 	for state, n := range v.Census.GPUs {
 		if v.GPUs += n; slices.Contains([]string{store.Held, store.Shared, store.Idle}, state) {
 			v.InUse += n

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"gpucast/internal/units"
 	"gpucast/schemas"
@@ -118,6 +119,10 @@ func (v *partition) explain(f *schemas.Forecast) {
 			continue
 		}
 		name, amount := cmp.Or(c.Description, c.Name), v.scale*c.Values[peak]
+		// Several shapes may have the same description.
+		if id, isShape := strings.CutPrefix(c.Name, "primitive_"); isShape {
+			name = "shape " + id + ": " + name
+		}
 		v.Reasons, lowest, highest = append(v.Reasons, reason{Name: name, Amount: amount}), min(lowest, amount), max(highest, amount)
 		if slices.Max(c.Values) > slices.Min(c.Values) {
 			lines = append(lines, chart.Line{Name: name, Values: v.scaled(c.Values)})

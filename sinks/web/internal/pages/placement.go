@@ -8,7 +8,6 @@ import (
 	"strings"
 	"unicode"
 
-	"gpucast/internal/lag"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/web/internal/store"
@@ -19,6 +18,7 @@ const (
 	nodesPerPage = 200
 	mostQueued   = 50
 	mostListed   = 30
+	mostCleared  = 5
 )
 
 // A fleetMap draws each node as one cell, with a path for each shade. Its rows are the pages.
@@ -76,10 +76,10 @@ func Placement(r *Request) (Page, error) {
 		Map                *fleetMap
 		Nodes              []store.Node
 		// Page counts from 0. Before and After are the pages beside it, or "".
-		Page, From, To int
-		Before, After  string
-		Queue          Part[jobRow]
-		Warnings       Part[*schemas.Warning]
+		Page, From, To    int
+		Before, After     string
+		Queue             Part[jobRow]
+		Warnings, Cleared Part[*schemas.Warning]
 	}
 	partition, name, state := r.Query.Get("partition"), strings.ToLower(strings.TrimSpace(r.Query.Get("q"))), r.Query.Get("state")
 	nodes := slices.DeleteFunc(r.Store.Nodes(r.Cluster.Name), func(n store.Node) bool {
@@ -108,7 +108,8 @@ func Placement(r *Request) (Page, error) {
 	for _, j := range queue.Rows {
 		v.Queue.Rows = append(v.Queue.Rows, r.rowOf(j))
 	}
-	v.Warnings = firstOf(r.openWarnings(), mostListed)
+	open, cleared := r.warnings()
+	v.Warnings, v.Cleared.Rows = firstOf(open, mostListed), firstOf(cleared, mostCleared).Rows
 	return r.page("placement", "placement", "Placement", v), nil
 }
 
@@ -140,6 +141,18 @@ func (j jobRow) Where() string {
 	return cmp.Or(strings.Join(texts, " "), unknown)
 }
 
+// Elsewhere names the best few of the other nodes that suit the job.
+func (j jobRow) Elsewhere() []string {
+	const most = 3
+	var names []string
+	for i, candidate := range j.Placement.GetCandidates() {
+		if i >= max(1, len(j.Placement.Slots)) && len(names) < most {
+			names = append(names, candidate.Node)
+		}
+	}
+	return names
+}
+
 // Shows reports whether the reader may see an attempt.
 func (r *Request) Shows(attemptID string) bool { return r.Store.Shows(attemptID, r.Only) }
 
@@ -153,27 +166,23 @@ func Node(r *Request) (Page, error) {
 	return r.page("node", "placement", nodes[i].Id, struct {
 		store.Node
 		Warnings Part[*schemas.Warning]
-	}{nodes[i], firstOf(slices.DeleteFunc(r.openWarnings(), func(w *schemas.Warning) bool { return w.Node != nodes[i].Id }), mostListed)}), nil
+	}{nodes[i], firstOf(r.openWarnings(func(w *schemas.Warning) bool { return w.Node == nodes[i].Id }), mostListed)}), nil
 }
 
-// Health shows what is behind, silent or rejected. lags is nil where the stages run in this process.
-func Health(r *Request, lags func() ([]lag.Reader, error)) Page {
-	var v struct {
-		Lags               []lag.Reader
-		LagError           error
-		Nodes, SilentCount int
-		Silent             Part[store.Node]
-		Rejected           Part[store.Rejection]
-		Counts             store.Counts
+// warnings returns those that the reader may see, latest first.
+func (r *Request) warnings() (open, cleared []*schemas.Warning) {
+	for _, record := range r.Store.Warnings(r.Cluster.Name, r.Only) {
+		if w := record.GetWarning(); w.ClearedMs == nil {
+			open = append(open, w)
+		} else {
+			cleared = append(cleared, w)
+		}
 	}
-	if lags != nil {
-		v.Lags, v.LagError = lags()
-	}
-	nodes := r.Store.Nodes(r.Cluster.Name)
-	v.Nodes, v.Counts = len(nodes), r.Store.Counts()
-	v.Silent = firstOf(slices.DeleteFunc(nodes, func(n store.Node) bool { return !n.Silent }), nodesPerPage)
-	if v.SilentCount = len(v.Silent.Rows) + v.Silent.More; r.SeesAll() {
-		v.Rejected = firstOf(r.Store.Rejections(), mostListed)
-	}
-	return r.page("health", "health", "Health", v)
+	return open, cleared
+}
+
+// openWarnings returns the open warnings that are wanted.
+func (r *Request) openWarnings(wanted func(*schemas.Warning) bool) []*schemas.Warning {
+	open, _ := r.warnings()
+	return slices.DeleteFunc(open, func(w *schemas.Warning) bool { return !wanted(w) })
 }

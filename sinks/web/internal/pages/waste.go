@@ -105,17 +105,6 @@ func Waste(r *Request) (Page, error) {
 		return part
 	}
 	v.Users, v.Scripts = worst(users), worst(scripts)
-	v.IdleNow = firstOf(slices.DeleteFunc(r.openWarnings(), func(w *schemas.Warning) bool { return w.Trouble != schemas.Trouble_TROUBLE_IDLE_GPU }), mostRows)
+	v.IdleNow = firstOf(r.openWarnings(func(w *schemas.Warning) bool { return w.Trouble == schemas.Trouble_TROUBLE_IDLE_GPU }), mostRows)
 	return r.page("waste", "waste", "Waste", v), nil
-}
-
-// openWarnings returns those that the reader may see, latest first.
-func (r *Request) openWarnings() []*schemas.Warning {
-	var open []*schemas.Warning
-	for _, record := range r.Store.Warnings(r.Cluster.Name, r.Only) {
-		if w := record.GetWarning(); w.ClearedMs == nil {
-			open = append(open, w)
-		}
-	}
-	return open
 }

@@ -1,0 +1,30 @@
+package pages
+
+import (
+	"slices"
+
+	"gpucast/internal/lag"
+	"gpucast/sinks/web/internal/store"
+)
+
+// Health shows what is behind, silent or rejected. lags is nil where the stages run in this process.
+func Health(r *Request, lags func() ([]lag.Reader, error)) Page {
+	var v struct {
+		Lags               []lag.Reader
+		LagError           error
+		Nodes, SilentCount int
+		Silent             Part[store.Node]
+		Rejected           Part[store.Rejection]
+		Counts             store.Counts
+	}
+	if lags != nil {
+		v.Lags, v.LagError = lags()
+	}
+	nodes := r.Store.Nodes(r.Cluster.Name)
+	v.Nodes, v.Counts = len(nodes), r.Store.Counts()
+	v.Silent = firstOf(slices.DeleteFunc(nodes, func(n store.Node) bool { return !n.Silent }), nodesPerPage)
+	if v.SilentCount = len(v.Silent.Rows) + v.Silent.More; r.SeesAll() {
+		v.Rejected = firstOf(r.Store.Rejections(), mostListed)
+	}
+	return r.page("health", "health", "Health", v)
+}
