@@ -23,6 +23,8 @@ const (
 	StateRunning     = "RUNNING"
 	StateCompleted   = "COMPLETED"
 	StateOutOfMemory = "OUT_OF_MEMORY"
+	StateFailed      = "FAILED"
+	StateTimeout     = "TIMEOUT"
 )
 
 // DefaultName names a cluster or partition that the input leaves unnamed.

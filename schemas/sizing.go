@@ -15,3 +15,18 @@ const (
 	// RouteRequest is no evidence at all. Estimate and bound are the request.
 	RouteRequest = "request"
 )
+
+// AfterKill is the factor by which advice exceeds a limit of RAM or time that was hit.
+const AfterKill = 1.5
+
+// nearlyFull is the share of a card from which a failure is taken for lack of VRAM.
+const nearlyFull = 0.9
+
+// RanOutOfMemory reports whether the attempt, or a step of it, was killed for its use of RAM.
+func (j *Job) RanOutOfMemory() bool { return j.State == StateOutOfMemory || j.StepOutOfMemory }
+
+// FailedOnFullGPU reports whether the attempt probably ran out of VRAM. To a scheduler that looks like any other failure.
+func (j *Job) FailedOnFullGPU() bool {
+	return j.State == StateFailed && j.GetGpuCapacityBytes() > 0 && !j.PeakVram.GetPreallocated() &&
+		float64(j.PeakVram.GetBytes()) >= nearlyFull*float64(j.GetGpuCapacityBytes())
+}

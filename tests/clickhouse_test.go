@@ -66,7 +66,7 @@ func TestTheViews(t *testing.T) {
 		"SELECT job_id, verdict, slot_nodes, slot_gpus, need_cpus, expires - time FROM placements":  `3 placed ['a'] [[0,1,2]] \N 2400`,
 		"SELECT count(), uniqExact(id), min(length(p50)) FROM forecasts WHERE step_ms = 3600000":    "10 10 48",
 		"SELECT count() > 0, min(length(p99)) FROM forecasts WHERE step_ms = 300000":                "1 36",
-		"SELECT mem_estimate_bytes, mem_route, vram_estimate_bytes FROM sizings WHERE job_id = '2'": `100 name \N`,
+		"SELECT mem_estimate_bytes, mem_route, vram_estimate_bytes FROM sizings WHERE job_id = '2'": `100 history \N`,
 		`SELECT step, toHour(time), actual, error = p50 - actual, in_band = (p10 <= actual AND actual <= p90), capacity
 			FROM forecast_vs_actual WHERE partition = 'p' AND toHour(origin) = 1 ORDER BY 1`: `
 			1 1 1 1 1 3

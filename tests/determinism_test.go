@@ -33,7 +33,7 @@ func expectEveryKind(t *testing.T, results []*schemas.Record) {
 	kinds := map[string]bool{}
 	for _, r := range results {
 		kinds["forecast of busy GPUs"] = kinds["forecast of busy GPUs"] || r.GetForecast().GetSeries().GetMetric() == schemas.Metric_METRIC_BUSY_GPUS
-		kinds["sizing from history"] = kinds["sizing from history"] || r.GetSizing().GetVram().GetRoute() == "script"
+		kinds["sizing from history"] = kinds["sizing from history"] || r.GetSizing().GetVram().GetRoute() == schemas.RouteHistory
 		kinds["label from samples"] = kinds["label from samples"] || r.GetAttempt().GetJob().GetPeakMem().GetSource() == schemas.SourceSamples
 		kinds["placement"] = kinds["placement"] || len(r.GetPlacement().GetSlots()) > 0
 	}

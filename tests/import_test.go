@@ -216,7 +216,7 @@ func TestAnImportBehindALiveClockTeachesTheModelsAndReservesNothing(t *testing.T
 	}
 	words = append(words, only(results, (*schemas.Record).GetSizing)[0].Mem.Route,
 		fmt.Sprint(knownDemand(results, requested)[fmt.Sprintf("default/requested_gpus//%d", today+3*hour)]))
-	if got := strings.Join(words, " "); got != "wait wait script 9" {
+	if got := strings.Join(words, " "); got != "wait wait history 9" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -168,7 +168,7 @@ func TestAnImportPublishesNoSecretAndNoName(t *testing.T) {
 		}
 	}
 	// Scripts that differ only in a secret are the same work.
-	d.expectSQL("SELECT user, 'annabel', mem_route FROM jobs JOIN sizings USING id WHERE jobs.job_id = '2'", strings.TrimSpace(d.run("pseudonym", "annabel")), "script")
+	d.expectSQL("SELECT user, 'annabel', mem_route FROM jobs JOIN sizings USING id WHERE jobs.job_id = '2'", strings.TrimSpace(d.run("pseudonym", "annabel")), "history")
 	d.run("import", path, "--pseudonym-key-file", secretFile(t, "another key, long enough"))
 	d.Settle("cluster")
 	if _, metrics := p.probe("/metrics"); !strings.Contains(metrics, `reason="jobs.pseudonym_key_changes",stage="cluster"} 1`) {

@@ -1,104 +1,191 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os/user"
+	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"gpucast/agents/files"
+	"gpucast/agents/kube"
+	"gpucast/internal/advice"
 	"gpucast/internal/pipeline"
-	"gpucast/internal/plain"
-	"gpucast/internal/units"
+	"gpucast/internal/redact"
 	"gpucast/schemas"
+	"gpucast/sinks/web/client"
 )
 
-func newAdvise() *cobra.Command {
-	var input inputFlags
-	var history []string
-	var owner string
-	var asJSON bool
-	command := &cobra.Command{
-		Use:   "advise SCRIPT --history FILE",
-		Short: "Predict one script's peak RAM and VRAM",
-		Long: `Predict a batch script's peak RAM per node and VRAM per GPU from job history, with a bound that
-should hold for 95% of jobs, and the reasons. The script is read, never run.`,
-		Example: `  gpucast advise train.sbatch --history jobs.jsonl
-  gpucast advise train.sbatch --history sacct.txt --history scripts.txt --user u07 --json`,
-		Args: someFiles("SCRIPT", false),
-		RunE: work(func(s *session, args []string) error {
-			options, err := input.options()
-			if err != nil {
-				return err
-			}
-			if args[0] == "-" && slices.Contains(history, "-") {
-				return usagef("standard input can be read only once")
-			}
-			job, err := files.ReadScript(args[0], options)
-			if err != nil {
-				return err
-			}
-			if job.User = owner; owner == "" {
-				if current, err := user.Current(); err == nil {
-					job.User = current.Username
-				}
-			}
-			in, err := s.read(history, options)
-			if err != nil {
-				return err
-			}
-			sizing, err := s.ask(in, job)
-			if err != nil {
-				return err
-			}
-			if asJSON {
-				return s.printJSON(adviceOf(job, sizing))
-			}
-			return s.print(adviceText(job, sizing))
-		}),
-	}
-	input.register(command)
+// evidenceFlags say where past jobs are to be had: in files, or from a server.
+type evidenceFlags struct {
+	input    inputFlags
+	history  []string
+	settings sizingFlags
+	server   client.Flags
+	cluster  string
+	asJSON   bool
+}
+
+func (f *evidenceFlags) register(command *cobra.Command) {
+	f.input.register(command)
+	f.settings.register(command)
 	flags := command.Flags()
-	flags.StringArrayVar(&history, "history", nil, "`FILE` of past jobs, of any kind that 'run' reads; may be repeated")
-	flags.StringVar(&owner, "user", "", "`USER` who would submit it (default: you)")
-	flags.BoolVar(&asJSON, "json", false, "print JSON")
-	cobra.CheckErr(command.MarkFlagRequired("history"))
+	f.server.Register(flags)
+	flags.StringArrayVar(&f.history, "history", nil, "`FILE` of past jobs, of any kind that 'run' reads; may be repeated")
+	flags.StringVar(&f.cluster, "cluster", "", "`NAME` of the cluster, where there are several")
+	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
+	command.MarkFlagsOneRequired("history", "server")
+	// A server has settings of its own.
+	for _, local := range []string{"history", "coverage", "headroom", "recommend-time"} {
+		command.MarkFlagsMutuallyExclusive("server", local)
+	}
+	complete(command, "cluster")
+}
+
+// evidence is the flags, checked. It has a server, or else the settings for a replay.
+type evidence struct {
+	server  *client.Client
+	options files.Options
+	config  pipeline.Config
+}
+
+func (f *evidenceFlags) load() (e evidence, err error) {
+	if e.server, err = f.server.Load(); err != nil {
+		return e, usageError{err}
+	}
+	if e.server == nil && len(f.history) == 0 {
+		return e, usagef("give --history or --server")
+	}
+	if e.options, err = f.input.options(); err != nil {
+		return e, err
+	}
+	e.config.Sizing, err = f.settings.load()
+	return e, err
+}
+
+func newAdvise() *cobra.Command {
+	var f evidenceFlags
+	var owner string
+	command := &cobra.Command{
+		Use:   "advise SCRIPT (--history FILE | --server URL)",
+		Short: "Say what a script or a pod should ask for",
+		Long: `Predict the peak RAM per node, the VRAM per GPU and the run time of a batch script or a pod manifest.
+Print the lines to use, the smallest GPU that fits, and the reasons. The script is read, never run.`,
+		Example: `  gpucast advise train.sbatch --history jobs.jsonl
+  gpucast advise train.sbatch --history sacct.txt --history scripts.txt --user u07 --json
+  gpucast advise pod.yaml --server http://127.0.0.1:8080`,
+		Args: someFiles("SCRIPT", false),
+		RunE: work(func(s *session, args []string) error { return s.advise(&f, args[0], owner) }),
+	}
+	f.register(command)
+	command.Flags().StringVar(&owner, "user", "", "`USER` who would submit it (default: you, or a manifest's namespace)")
 	complete(command, "user")
 	return command
 }
 
-// ask replays the history, then asks for the job's sizing as if it were submitted after all of it.
-func (s *session) ask(in *files.Input, job *schemas.Job) (*schemas.Sizing, error) {
-	if len(in.Jobs) == 0 {
-		return nil, errors.New("the history has no jobs")
+func (s *session) advise(f *evidenceFlags, path, owner string) error {
+	e, err := f.load()
+	if err != nil {
+		return err
 	}
-	// The user's latest job says which cluster is meant.
-	cluster, known, named := in.Jobs[len(in.Jobs)-1].Cluster, false, false
-	for _, past := range in.Jobs {
-		if named = named || past.User != ""; past.User == job.User {
-			cluster, known = past.Cluster, true
+	if path == "-" && slices.Contains(f.history, "-") {
+		return usagef("standard input can be read only once")
+	}
+	job, syntax, err := readRequest(path, e.options)
+	if err != nil {
+		return err
+	}
+	if job.User, job.Cluster = cmp.Or(owner, job.User), f.cluster; job.User == "" {
+		if current, err := user.Current(); err == nil {
+			job.User = current.Username
 		}
 	}
-	if !named {
+	var sizing *schemas.Sizing
+	if e.server != nil {
+		sizing, err = e.server.Advise(s.ctx, job)
+	} else {
+		sizing, err = s.ask(f.history, e, job)
+	}
+	if err != nil {
+		return err
+	}
+	answer := advice.For(job, sizing, syntax)
+	if f.asJSON {
+		return s.printJSON(answer)
+	}
+	return s.print(answer.Text(job))
+}
+
+// maxRequestBytes is far more than any scheduler takes.
+const maxRequestBytes = 16 << 20
+
+var manifestStart = regexp.MustCompile(`\A(\x{FEFF})?(\s*(#.*|---.*)\n)*\s*(\{\s*")?(apiVersion|kind|metadata|spec)"?\s*:`)
+
+// readRequest reads a batch script or a pod manifest. A script may hold a manifest, so the first line that is no comment decides.
+func readRequest(path string, options files.Options) (*schemas.Job, advice.Syntax, error) {
+	var data []byte
+	source, err := files.Open(path)
+	if err == nil {
+		defer source.Close() //nolint:errcheck // It was only read.
+		if data, err = io.ReadAll(io.LimitReader(source, maxRequestBytes+1)); len(data) > maxRequestBytes {
+			err = errors.New("it is too long for a script or a manifest")
+		}
+	}
+	if err == nil && manifestStart.Match(data) {
+		job, err := kube.JobOfManifest(data)
+		if err != nil {
+			return nil, 0, fmt.Errorf("%s: %w", path, err)
+		}
+		script := redact.Secrets(job.Script)
+		job.Script, job.ScriptHash = schemas.CutScript(script), schemas.HashScript(script)
+		return job, advice.Pod, nil
+	}
+	options.Open = func(string) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), err }
+	job, err := files.ReadScript(path, options)
+	return job, advice.Sbatch, err
+}
+
+// ask replays the history, then asks for the job's sizing as if it were submitted after all of it.
+func (s *session) ask(history []string, e evidence, job *schemas.Job) (*schemas.Sizing, error) {
+	in, err := s.read(history, e.options)
+	if err != nil {
+		return nil, err
+	}
+	// The user's latest job says which cluster is meant.
+	cluster, known, named := "", false, false
+	for _, past := range in.Jobs {
+		at := cmp.Or(past.Cluster, schemas.DefaultName)
+		if job.Cluster != "" && job.Cluster != at {
+			continue
+		}
+		if named = named || past.User != ""; past.User == job.User || !known {
+			cluster, known = at, past.User == job.User
+		}
+	}
+	switch {
+	case cluster == "" && job.Cluster != "":
+		return nil, fmt.Errorf("the history has no jobs of cluster %q", job.Cluster)
+	case cluster == "":
+		return nil, errors.New("the history has no jobs")
+	case !named:
 		job.User = ""
-	} else if !known {
+	case !known:
 		s.warn("note: the history has no job of user %q; --user names another", job.User)
 	}
 	job.JobId, job.SubmitMs = "advice", new(in.LastMs()+1)
 	if err := job.Validate(); err != nil {
 		return nil, fmt.Errorf("the script's request: %w", err)
 	}
-	query := &schemas.Record{
-		Cluster: cmp.Or(cluster, schemas.DefaultName), TimeMs: *job.SubmitMs,
-		Body: &schemas.Record_Query{Query: &schemas.Query{Id: job.JobId, Job: job}},
-	}
+	query := &schemas.Record{Cluster: cluster, TimeMs: *job.SubmitMs, Body: &schemas.Record_Query{Query: &schemas.Query{Id: job.JobId, Job: job}}}
 	var sizing *schemas.Sizing
-	err := s.replayThen(pipeline.Config{}, in.Replay(0), query, func(r *schemas.Record) error {
+	e.config.SizingOnly = true
+	err = s.replayThen(e.config, in.Replay(0), query, func(r *schemas.Record) error {
 		sizing = cmp.Or(r.GetReply().GetSizing(), sizing)
 		return nil
 	})
@@ -108,59 +195,8 @@ func (s *session) ask(in *files.Input, job *schemas.Job) (*schemas.Sizing, error
 	return sizing, err
 }
 
-// advice is the output of --json. A resource of which nothing is known is null.
-type advice struct {
-	User string          `json:"user,omitempty"`
-	Name string          `json:"name"`
-	Mem  *resourceAdvice `json:"mem"`
-	VRAM *resourceAdvice `json:"vram"`
-}
-
-type resourceAdvice struct {
-	EstimateBytes int64    `json:"estimate_bytes"`
-	BoundBytes    int64    `json:"bound_bytes"`
-	RequestBytes  *int64   `json:"request_bytes,omitempty"`
-	Route         string   `json:"route"`
-	Reasons       []string `json:"reasons"`
-}
-
-func adviceOf(job *schemas.Job, sizing *schemas.Sizing) advice {
-	of := func(e *schemas.Estimate) *resourceAdvice {
-		if e == nil {
-			return nil
-		}
-		return &resourceAdvice{e.EstimateBytes, e.BoundBytes, e.LimitBytes, e.Route, e.Reasons}
-	}
-	return advice{job.User, job.Name, of(sizing.Mem), of(sizing.Vram)}
-}
-
 func (s *session) printJSON(value any) error {
 	encoder := json.NewEncoder(s.stdout)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)
-}
-
-func adviceText(job *schemas.Job, sizing *schemas.Sizing) string {
-	var b strings.Builder
-	b.WriteString(plain.Text(job.Name))
-	if job.User != "" {
-		b.WriteString(", for " + plain.Text(job.User))
-	}
-	describe := func(title string, e *schemas.Estimate) {
-		if e == nil {
-			fmt.Fprintf(&b, "\n%s: unknown\n  no earlier run like this one has a measured peak\n", title)
-			return
-		}
-		fmt.Fprintf(&b, "\n%s: about %s, bound %s", title, units.Bytes(e.EstimateBytes), units.Bytes(e.BoundBytes))
-		if e.LimitBytes != nil {
-			fmt.Fprintf(&b, " (the script asks for %s)", units.Bytes(*e.LimitBytes))
-		}
-		b.WriteString("\n  " + strings.Join(e.Reasons, "\n  ") + "\n")
-	}
-	b.WriteString("\n")
-	describe("RAM per node", sizing.Mem)
-	if job.GetGpus() > 0 || sizing.Vram != nil {
-		describe("VRAM per GPU", sizing.Vram)
-	}
-	return b.String()
 }

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
+	"gpucast/agents/encoder"
 	"gpucast/agents/files"
 	"gpucast/internal/backtest"
 	"gpucast/internal/pipeline"
@@ -10,27 +13,67 @@ import (
 )
 
 func newBacktestSizing() *cobra.Command {
+	var settings sizingFlags
+	var endpoint encoder.Flags
+	var from, without string
 	command := &cobra.Command{
-		Use:     "sizing FILE...",
-		Short:   "Score sizings against the last peak and the highest plus 15%",
-		Long:    "Size every job in submit order, each from the jobs that had ended before it.",
-		Example: "  gpucast backtest sizing jobs.jsonl --out sizings.csv",
-		Args:    someFiles("FILE", true),
+		Use:   "sizing FILE...",
+		Short: "Score sizings against the last peak, the highest plus 15%, and Kubernetes VPA's rule",
+		Long:  "Size every job in submit order, each from the jobs that had ended before it.",
+		Example: `  gpucast backtest sizing jobs.jsonl --out sizings.csv
+  gpucast backtest sizing jobs.jsonl --from 2026-04-01 --without gate`,
+		Args: someFiles("FILE", true),
 	}
+	settings.register(command)
+	flags := command.Flags()
+	endpoint.Register(flags)
+	flags.StringVar(&from, "from", "", "score only the jobs submitted from this `TIME` on; the models still learn from all")
+	flags.StringVar(&without, "without", "", "leave a `PART` out, to see what it adds: encoder, history, gate or trust-region")
+	parts := []string{string(sizing.PartEncoder), string(sizing.PartHistory), string(sizing.PartGate), string(sizing.PartTrustRegion)}
+	complete(command, "without", parts...)
 	return asBacktest(command, arguments, func(s *session, paths []string, options files.Options) (*backtest.Result, error) {
+		config, err := settings.load()
+		if err != nil {
+			return nil, err
+		}
+		if config.Without = sizing.Part(without); without != "" && !slices.Contains(parts, without) {
+			return nil, usagef("--without must be encoder, history, gate or trust-region, not %q", without)
+		}
+		fromMs, err := timeFlag("from", from, options)
+		if err != nil {
+			return nil, err
+		}
+		if err := s.useEncoder(&endpoint); err != nil {
+			return nil, err
+		}
 		in, err := s.read(paths, options)
 		if err != nil {
 			return nil, err
 		}
-		return backtest.Sizing(in, pipeline.Config{}, s.replay)
+		return backtest.Sizing(in, pipeline.Config{Sizing: config}, fromMs, s.replay)
 	})
 }
 
 // sizingFlags are the sizing operator's settings.
-type sizingFlags struct{}
+type sizingFlags struct {
+	coverage, headroom float64
+	recommendTime      bool
+}
 
-func (f *sizingFlags) register(*cobra.Command) {}
+func (f *sizingFlags) register(command *cobra.Command) {
+	flags := command.Flags()
+	flags.Float64Var(&f.coverage, "coverage", sizing.DefaultCoverage, "`SHARE` of jobs that should stay within their bound")
+	flags.Float64Var(&f.headroom, "headroom", sizing.DefaultHeadroom, "`SHARE` that a recommended request adds for safety")
+	flags.BoolVar(&f.recommendTime, "recommend-time", false, "recommend time limits too")
+}
 
-func (f *sizingFlags) load() (sizing.Config, error) { return sizing.Config{}, nil }
-
-func sizingCommands() []*cobra.Command { return []*cobra.Command{newAdvise()} }
+func (f *sizingFlags) load() (sizing.Config, error) {
+	config := sizing.Config{Coverage: f.coverage, Headroom: &f.headroom, RecommendTime: f.recommendTime}
+	if !(f.coverage >= 0.5 && f.coverage <= 0.999) {
+		return config, usagef("--coverage must be from 0.5 to 0.999, such as 0.95 for 95%%")
+	}
+	if !(f.headroom >= 0 && f.headroom <= 4) {
+		return config, usagef("--headroom must be from 0 to 4, such as 0.1 for 10%%")
+	}
+	return config, nil
+}

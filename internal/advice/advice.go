@@ -69,12 +69,12 @@ func For(job *schemas.Job, sizing *schemas.Sizing, syntax Syntax) Advice {
 	if t := sizing.GetRunTime(); t != nil {
 		a.RunTime = &RunTime{t.EstimateS, t.BoundS, t.RecommendedS, job.TimeLimitS, t.Route, t.Reasons}
 	}
-	memBytes, seconds := sizing.GetMem().GetRecommendedBytes(), sizing.GetRunTime().GetRecommendedS()
+	memBytes, timeS := sizing.GetMem().GetRecommendedBytes(), sizing.GetRunTime().GetRecommendedS()
 	if memBytes > 0 {
 		a.Options = append(a.Options, "--mem="+size(memBytes, ""))
 	}
-	if seconds > 0 {
-		a.Options = append(a.Options, "--time="+clock(seconds))
+	if timeS > 0 {
+		a.Options = append(a.Options, "--time="+clock(timeS))
 	}
 	switch {
 	case syntax == Sbatch:
@@ -112,7 +112,7 @@ func warnings(job *schemas.Job, sizing *schemas.Sizing) []string {
 	if !vram.GetPreallocated() {
 		warn("its GPU's memory", vram.GetEstimateBytes(), vram.GetBoundBytes(), cmp.Or(vram.GetLimitBytes(), wantedCapacity(job)), units.Bytes)
 	}
-	warn("its time limit", t.GetEstimateS(), t.GetBoundS(), job.GetTimeLimitS(), func(s int64) string { return units.Duration(s * schemas.SecondMs) })
+	warn("its time limit", t.GetEstimateS(), t.GetBoundS(), job.GetTimeLimitS(), seconds)
 	return all
 }
 

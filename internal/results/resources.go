@@ -46,6 +46,7 @@ func (s *Set) Cases(resource Resource) []score.Case {
 		cases = append(cases, score.Case{
 			Cluster: a.Cluster, Job: a.Job, Limit: float64(limit), Peak: float64(peak.Bytes),
 			Estimate: float64(estimate.EstimateBytes), Bound: float64(estimate.BoundBytes),
+			Recommended: float64(estimate.GetRecommendedBytes()), Route: estimate.Route,
 		})
 	}
 	return cases

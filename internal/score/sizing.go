@@ -3,6 +3,7 @@ package score
 import (
 	"cmp"
 	"math"
+	"math/rand/v2"
 	"slices"
 
 	"gpucast/schemas"
@@ -14,6 +15,9 @@ type Case struct {
 	Job     *schemas.Job
 	// Limit is the request, or the card's capacity.
 	Limit, Peak, Estimate, Bound float64
+	// Recommended is 0 where the request was left alone.
+	Recommended float64
+	Route       string
 }
 
 // Hours returns the attempt's run time, taking at least a second.
@@ -32,8 +36,10 @@ func (c Case) reserved(bound float64) float64 {
 
 // SizingErrors sums up one method.
 type SizingErrors struct {
-	// MAE is of the ratio to the limit, capped at 1. Log2 is the mean of |log2(estimate/peak)|.
-	MAE, Log2 float64
+	// MAE and RMSE are of the ratio to the limit, capped at 1, and Acc10 is the share of those errors within 0.10.
+	MAE, RMSE, Acc10 float64
+	// Log2 is the mean of |log2(estimate/peak)|.
+	Log2 float64
 	// Shortfall is the share of attempts above their bound.
 	Shortfall float64
 	// WasteLeft is unused byte-hours as a share of those under the limits; NaN if those are zero.
@@ -45,81 +51,109 @@ type SizingScore struct {
 	Jobs int
 	// Baseline estimates the user's last peak for the same script or job name, else
 	// their last, else everyone's median. Its bound is that script's highest peak plus 15%, else the limit.
-	Model, Baseline SizingErrors
+	// VPA is the rule of Kubernetes' Vertical Pod Autoscaler.
+	Model, Baseline, VPA SizingErrors
+	// Bypassed is the share of attempts that history sized alone.
+	Bypassed float64
+	// Recommended is the share of attempts with a recommendation, and Killed the share of those that peaked above it.
+	Recommended, Killed float64
+	// Freed is the share of the limits' byte-hours that following every recommendation frees, with a killed attempt run again.
+	Freed float64
+
+	// days are the model's and the baseline's tallies, by day of submission.
+	days [][2]tally
 }
 
 // Sizing scores the cases submitted from fromMs on. They must be in submit order;
-// the baseline learns from all of them, each once it has ended.
+// the baselines learn from all of them, each once it has ended.
 func Sizing(cases []Case, fromMs int64) SizingScore {
-	var model, baseline tally
-	past := newBaseline(cases)
+	var s SizingScore
+	var model, baseline, vpa tally
+	var asked, held float64
+	past, day := newBaselines(cases), int64(math.MinInt64)
 	for _, c := range cases {
-		estimate, bound := past.predict(c)
-		if c.Job.ArrivalMs() >= fromMs {
-			model.add(c, c.Estimate, c.Bound)
-			baseline.add(c, estimate, bound)
+		past.learnUntil(c.Job.ArrivalMs())
+		if c.Job.ArrivalMs() < fromMs {
+			continue
+		}
+		if today := c.Job.ArrivalMs() / schemas.DayMs; today != day {
+			day, s.days = today, append(s.days, [2]tally{})
+		}
+		today := &s.days[len(s.days)-1]
+		today[0].add(tallyOf(c, c.Estimate, c.Bound))
+		estimate, bound := past.last(c)
+		today[1].add(tallyOf(c, estimate, bound))
+		estimate, bound = past.vpa(c)
+		vpa.add(tallyOf(c, estimate, bound))
+
+		s.Bypassed += one(c.Route == schemas.RouteHistory)
+		s.Recommended += one(c.Recommended > 0)
+		s.Killed += one(c.Recommended > 0 && c.Recommended < c.Peak)
+		asked += c.Limit * c.Hours()
+		if c.Recommended > 0 {
+			held += c.reserved(c.Recommended) * c.Hours()
+		} else {
+			held += c.Limit * c.Hours()
 		}
 	}
-	return SizingScore{int(model.n), model.errors(), baseline.errors()}
+	for _, d := range s.days {
+		model.add(d[0])
+		baseline.add(d[1])
+	}
+	s.Jobs, s.Model, s.Baseline, s.VPA = int(model.n), model.errors(), baseline.errors(), vpa.errors()
+	s.Bypassed, s.Killed, s.Recommended, s.Freed = s.Bypassed/model.n, s.Killed/s.Recommended, s.Recommended/model.n, 1-held/asked
+	return s
 }
 
-type tally struct{ n, absolute, log2, short, waste, wasteAtLimit float64 }
+// Days returns the number of days on which a scored attempt was submitted.
+func (s SizingScore) Days() int { return len(s.days) }
 
-func (t *tally) add(c Case, estimate, bound float64) {
-	t.n++
-	t.absolute += math.Abs(min(1, estimate/c.Limit) - min(1, c.Peak/c.Limit))
-	t.log2 += math.Abs(math.Log2(max(estimate, 1) / c.Peak))
-	if bound < c.Peak {
-		t.short++
+// Interval returns a 95% interval for the model's figure less the baseline's. It
+// draws whole days with replacement, the same for both, since a day's jobs are alike.
+func (s SizingScore) Interval(figure func(SizingErrors) float64) (low, high float64) {
+	const draws = 2000
+	random, differences := rand.New(rand.NewPCG(1, 1)), make([]float64, draws)
+	for i := range differences {
+		var model, baseline tally
+		for range s.days {
+			day := &s.days[random.IntN(len(s.days))]
+			model.add(day[0])
+			baseline.add(day[1])
+		}
+		differences[i] = figure(model.errors()) - figure(baseline.errors())
 	}
-	t.waste += (c.reserved(bound) - c.Peak) * c.Hours()
-	t.wasteAtLimit += max(0, c.Limit-c.Peak) * c.Hours()
+	slices.Sort(differences)
+	return differences[draws/40], differences[draws-1-draws/40]
+}
+
+func one(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+type tally struct{ n, absolute, squared, close, log2, short, waste, wasteAtLimit float64 }
+
+func tallyOf(c Case, estimate, bound float64) tally {
+	miss := math.Abs(min(1, estimate/c.Limit) - min(1, c.Peak/c.Limit))
+	return tally{
+		n: 1, absolute: miss, squared: miss * miss, close: one(miss <= 0.1), log2: math.Abs(math.Log2(max(estimate, 1) / c.Peak)),
+		short: one(bound < c.Peak), waste: (c.reserved(bound) - c.Peak) * c.Hours(), wasteAtLimit: max(0, c.Limit-c.Peak) * c.Hours(),
+	}
+}
+
+func (t *tally) add(u tally) {
+	*t = tally{
+		t.n + u.n, t.absolute + u.absolute, t.squared + u.squared, t.close + u.close,
+		t.log2 + u.log2, t.short + u.short, t.waste + u.waste, t.wasteAtLimit + u.wasteAtLimit,
+	}
 }
 
 func (t *tally) errors() SizingErrors {
-	e := SizingErrors{t.absolute / t.n, t.log2 / t.n, t.short / t.n, math.NaN()}
+	e := SizingErrors{t.absolute / t.n, math.Sqrt(t.squared / t.n), t.close / t.n, t.log2 / t.n, t.short / t.n, math.NaN()}
 	if t.wasteAtLimit > 0 {
 		e.WasteLeft = t.waste / t.wasteAtLimit
 	}
 	return e
-}
-
-type baseline struct {
-	// unlearned is in order of end.
-	unlearned []Case
-	scripts   map[[3]string]struct{ last, highest float64 }
-	users     map[[2]string]float64
-	// everyone is sorted only when its median is wanted.
-	everyone []float64
-}
-
-func newBaseline(cases []Case) *baseline {
-	byEnd := slices.Clone(cases)
-	slices.SortStableFunc(byEnd, func(a, b Case) int { return cmp.Compare(a.Job.GetEndMs(), b.Job.GetEndMs()) })
-	return &baseline{unlearned: byEnd, scripts: map[[3]string]struct{ last, highest float64 }{}, users: map[[2]string]float64{}}
-}
-
-func (c Case) keys() (script [3]string, user [2]string) {
-	return [3]string{c.Cluster, c.Job.User, cmp.Or(c.Job.ScriptHash, c.Job.Name)}, [2]string{c.Cluster, c.Job.User}
-}
-
-func (b *baseline) predict(c Case) (estimate, bound float64) {
-	for len(b.unlearned) > 0 && b.unlearned[0].Job.GetEndMs() < c.Job.ArrivalMs() {
-		done := b.unlearned[0]
-		script, user := done.keys()
-		b.scripts[script] = struct{ last, highest float64 }{done.Peak, max(done.Peak, b.scripts[script].highest)}
-		b.users[user], b.everyone, b.unlearned = done.Peak, append(b.everyone, done.Peak), b.unlearned[1:]
-	}
-	script, user := c.keys()
-	if same, seen := b.scripts[script]; seen {
-		return same.last, 1.15 * same.highest
-	}
-	if last, seen := b.users[user]; seen {
-		return last, c.Limit
-	}
-	if len(b.everyone) == 0 {
-		return c.Limit, c.Limit
-	}
-	slices.Sort(b.everyone)
-	return b.everyone[len(b.everyone)/2], c.Limit
 }

@@ -1,54 +1,75 @@
-// Package sizing predicts each submission's peak RAM and VRAM from attempts that
-// ended strictly before it, with a bound calibrated on its own past errors.
+// Package sizing predicts each submission's peak RAM and VRAM, run time and GPU busy share from
+// attempts that ended strictly before it. docs/sizing.md describes the method.
 package sizing
 
 import (
 	"cmp"
-	"math"
 
-	"gpucast/internal/conformal"
 	"gpucast/internal/fingerprint"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
 	"gpucast/streams"
 )
 
+// The defaults of [Config].
 const (
-	// scoresKept is how many past errors calibrate each resource and route.
-	scoresKept = 500
-	// Past these bounds the longest unused histories and the earliest open predictions go.
-	maxHistories = 500_000
-	maxOpen      = 2_000_000
+	DefaultCoverage = 0.95
+	DefaultHeadroom = 0.10
 )
+
+// maxOpen bounds the predictions that wait for a label. The earliest submitted go first.
+const maxOpen = 2_000_000
 
 // Config holds the operator's settings. The zero value gives the defaults.
 type Config struct {
-	// Coverage is the share of attempts that should stay within their bound. The default is 0.95.
+	// Coverage is the share of attempts that should stay within their bound, from 0.5 to 0.999.
 	Coverage float64
+	// Headroom is the share that a recommendation adds.
+	Headroom *float64
+	// RecommendTime has a time limit recommended too.
+	RecommendTime bool
 	// Encoder makes the gate ask for a language model's Encoding of the scripts that it does not trust to history.
 	Encoder bool
+	// Without leaves a part of the cascade out, to measure what it adds.
+	Without Part
 }
+
+// A Part is one that the cascade can do without.
+type Part string
+
+// The parts of the cascade.
+const (
+	PartEncoder     Part = "encoder"
+	PartHistory     Part = "history"
+	PartGate        Part = "gate"
+	PartTrustRegion Part = "trust-region"
+)
 
 // New returns the operator. It must follow the jobs operator.
 func New(config Config) streams.Spec {
+	config.Coverage, config.Headroom = cmp.Or(config.Coverage, DefaultCoverage), cmp.Or(config.Headroom, new(DefaultHeadroom))
 	return streams.Spec{Name: "sizing", Build: func(env *streams.Env) streams.Operator {
 		return &operator{
-			env:       env,
-			coverage:  cmp.Or(config.Coverage, 0.95),
-			histories: streams.OpenTable[*state.SizingHistory](env, "histories", 1),
-			scores:    streams.OpenTable[*state.Scores](env, "scores", 1),
-			open:      streams.OpenTable[*state.SizingOpen](env, "open", 1),
+			Config: config, env: env, works: openWorks(env), models: openModels(env),
+			open:    streams.OpenPackedTable[*state.SizingOpen](env, "open", 1),
+			waiting: streams.OpenPackedTable[*state.Instant](env, "waiting", 1),
+			gpus:    streams.OpenTable[*state.SizingGpu](env, "gpus", 1),
+			lessons: openLessons(env),
 		}
 	}}
 }
 
 type operator struct {
-	env      *streams.Env
-	coverage float64
-	// histories is keyed by resource and route key, scores by resource and route, open by attempt.
-	histories *streams.Table[*state.SizingHistory]
-	scores    *streams.Table[*state.Scores]
-	open      *streams.Table[*state.SizingOpen]
+	Config
+	env     *streams.Env
+	works   *works
+	models  *models
+	lessons *lessons
+	// open is keyed by attempt, and waiting by script hash and attempt.
+	open    *streams.Table[*state.SizingOpen]
+	waiting *streams.Table[*state.Instant]
+	gpus    *streams.Table[*state.SizingGpu]
+	scratch scratch
 }
 
 func (o *operator) Step(r *schemas.Record) {
@@ -58,32 +79,66 @@ func (o *operator) Step(r *schemas.Record) {
 			o.sizeAttempt(body.Attempt)
 		}
 		if body.Attempt.Phase == schemas.Phase_PHASE_FINAL {
-			o.learn(body.Attempt)
+			o.finish(body.Attempt)
 		}
 	case *schemas.Record_Query:
 		o.answer(r.TimeMs, body.Query)
+	case *schemas.Record_Encoding:
+		o.takeEncoding(body.Encoding)
+	case *schemas.Record_Node:
+		o.noteGPUs(r.TimeMs, body.Node)
+	case *schemas.Record_Erase:
+		o.erase(body.Erase.User)
 	}
 }
 
 func (o *operator) Wake(string, int64) {}
 
-// sizeAttempt sizes an attempt when it is first seen, and again if its request
-// changes or becomes known later.
+// requestOf returns the fields of a job that a sizing depends on.
+func requestOf(job *schemas.Job) *schemas.Job {
+	return &schemas.Job{
+		JobId: job.JobId, SubmitMs: new(job.ArrivalMs()), User: job.User, Name: job.Name, ScriptHash: job.ScriptHash,
+		Partition: job.Partition, Nodes: job.Nodes, Cpus: job.Cpus, Gpus: job.Gpus, TimeLimitS: job.TimeLimitS,
+		MemRequestBytes: job.MemRequestBytes, GpuCapacityBytes: job.GpuCapacityBytes,
+	}
+}
+
+// sizeAttempt sizes an attempt when it is first seen, and again if its request changes or becomes known later.
 func (o *operator) sizeAttempt(a *schemas.Attempt) {
-	job := a.Job
-	known := o.open.Get(a.Id)
-	request := fingerprint.Message(&schemas.Job{
-		User: job.User, Name: job.Name, ScriptHash: job.ScriptHash,
-		Gpus: job.Gpus, MemRequestBytes: job.MemRequestBytes, GpuCapacityBytes: job.GpuCapacityBytes,
-	})
-	if known != nil && (known.Fingerprint == request || a.Phase >= schemas.Phase_PHASE_ENDED) {
+	open := o.open.Get(a.Id)
+	if open != nil && (open.Erased || a.Phase >= schemas.Phase_PHASE_ENDED) {
+		o.stopWaiting(a.Id, open)
 		return
 	}
-	sizing, bases := o.size(job, job.ScriptHash)
-	sizing.Id, sizing.Revision = a.Id, known.GetRevision()+1
-	o.open.Put(a.Id, &state.SizingOpen{SubmitMs: job.ArrivalMs(), Revision: sizing.Revision, Fingerprint: request, Bases: bases})
+	job := requestOf(a.Job)
+	sum := fingerprint.Message(job)
+	if open.GetFingerprint() == sum {
+		return
+	}
+	if open == nil {
+		o.catchUp(job.ArrivalMs())
+		open = &state.SizingOpen{SubmitMs: job.ArrivalMs()}
+	}
+	o.stopWaiting(a.Id, open)
+	open.Fingerprint, open.User = sum, job.User
+	// Attempts carry no script, so it is taken from the event that led to this one.
+	script := o.env.Input().GetJobEvent().GetJob().GetScript()
+	q := o.question(job, o.works.keep(job, script))
+	if o.publish(a.Id, open, q); q.encoded && o.Encoder {
+		o.askModel(a.Id, open, q, script)
+	}
 	o.env.Count("evicted_predictions", len(o.open.Trim(maxOpen, (*state.SizingOpen).GetSubmitMs)))
-	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: job.ArrivalMs(), Body: &schemas.Record_Sizing{Sizing: sizing}})
+}
+
+// publish emits an attempt's next revision.
+func (o *operator) publish(id string, open *state.SizingOpen, q *question) {
+	// A first sizing that comes late may not use what the models have learned since.
+	q.strict = open.Revision == 0
+	sizing, ladders := o.size(q)
+	open.Revision, open.Ladders = open.Revision+1, ladders
+	sizing.Id, sizing.Revision = id, open.Revision
+	o.open.Put(id, open)
+	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: open.SubmitMs, Body: &schemas.Record_Sizing{Sizing: sizing}})
 }
 
 func (o *operator) answer(timeMs int64, query *schemas.Query) {
@@ -91,47 +146,36 @@ func (o *operator) answer(timeMs int64, query *schemas.Query) {
 		o.env.Count("expired_queries", 1)
 		return
 	}
-	sizing, _ := o.size(query.Job, cmp.Or(query.Job.ScriptHash, schemas.HashScript(query.Job.Script)))
+	job := requestOf(query.Job)
+	job.ScriptHash = cmp.Or(job.ScriptHash, schemas.HashScript(query.Job.Script))
+	sizing, _ := o.size(o.question(job, o.works.peek(job, query.Job.Script)))
 	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: timeMs, Body: &schemas.Record_Reply{
 		Reply: &schemas.Reply{QueryId: query.Id, Sizing: sizing},
 	}})
 }
 
-func (o *operator) size(job *schemas.Job, scriptHash string) (*schemas.Sizing, []*state.SizingBasis) {
-	sizing := &schemas.Sizing{JobId: job.JobId}
-	var bases []*state.SizingBasis
-	for _, res := range resourcesOf(job) {
-		estimate, basis := o.predict(res, routesOf(job, scriptHash), job.ArrivalMs())
-		if basis != nil {
-			bases = append(bases, basis)
-		}
-		if res.name == memName {
-			sizing.Mem = estimate
-		} else {
-			sizing.Vram = estimate
-		}
+// finish adds a final attempt to history. A later revision replaces its labels there, but the models learn only from the first.
+func (o *operator) finish(a *schemas.Attempt) {
+	open := o.open.Get(a.Id)
+	o.stopWaiting(a.Id, open)
+	o.open.Delete(a.Id)
+	if open.GetErased() {
+		return
 	}
-	return sizing, bases
+	run := runOf(a)
+	if key, kept := o.works.record(a.Job, run); kept && open != nil && classOf(run) == state.SizingLabel_KIND_MEASURED {
+		o.lessons.add(&state.SizingLesson{Work: key, Run: run, Ladders: open.Ladders})
+	}
 }
 
-// learn adds a final attempt to history, and scores the prediction made for it.
-// A later revision of the attempt replaces its label but is not scored again.
-func (o *operator) learn(a *schemas.Attempt) {
-	open := o.open.Get(a.Id)
-	o.open.Delete(a.Id)
-	attempt := fingerprint.Text(a.Id)
-	for _, res := range resourcesOf(a.Job) {
-		label := res.label(a.Job, attempt)
-		for _, route := range routesOf(a.Job, a.Job.ScriptHash) {
-			o.remember(res.name+"/"+route.key, attempt, label)
-		}
-		for _, basis := range open.GetBases() {
-			if basis.Resource == res.name && label != nil && !label.LowerBound {
-				key := res.name + "/" + basis.Route
-				scores := cmp.Or(o.scores.Get(key), &state.Scores{})
-				conformal.Add(scores, math.Log(float64(label.Bytes)/float64(basis.Bytes)), label.EndMs, scoresKept)
-				o.scores.Put(key, scores)
-			}
+// erase forgets a user's scripts and runs. What the models have learned from them is summed with everyone's, and stays.
+func (o *operator) erase(user string) {
+	o.works.erase(user)
+	o.lessons.erase(user)
+	for id, open := range o.open.Scan("") {
+		if open.User == user {
+			o.stopWaiting(id, open)
+			o.open.Put(id, &state.SizingOpen{SubmitMs: open.SubmitMs, Revision: open.Revision, Erased: true})
 		}
 	}
 }

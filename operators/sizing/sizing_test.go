@@ -7,22 +7,30 @@ import (
 	"testing"
 
 	"gpucast/internal/streamtest"
+	"gpucast/internal/units"
 	"gpucast/operators/jobs"
 	"gpucast/operators/sizing"
 	"gpucast/schemas"
 )
 
-const request int64 = 10_000
+const (
+	gib     = units.GiB
+	request = 64 * gib
+	minute  = schemas.MinuteMs
+
+	train = "python train.py --batch-size 64 --model resnet50 --precision bf16 --seed 1"
+)
 
 var at = streamtest.At
 
+// A bench is restored from its state after every record.
 type bench struct {
 	*streamtest.Rig
 	jobs int
 }
 
-func newBench(t *testing.T) *bench {
-	return &bench{Rig: streamtest.New(t, jobs.New(), sizing.New(sizing.Config{}))}
+func newBench(t *testing.T, config sizing.Config) *bench {
+	return &bench{Rig: streamtest.New(t, jobs.New(), sizing.New(config))}
 }
 
 func (b *bench) fill(job *schemas.Job) *schemas.Job {
@@ -31,9 +39,9 @@ func (b *bench) fill(job *schemas.Job) *schemas.Job {
 	return job
 }
 
-// ran sends a job that took a millisecond.
+// ran sends a job that took a minute.
 func (b *bench) ran(endMs, peak int64, job *schemas.Job) {
-	job.SubmitMs, job.StartMs, job.EndMs, job.State = at(endMs-1), at(endMs-1), at(endMs), cmp.Or(job.State, schemas.StateCompleted)
+	job.SubmitMs, job.StartMs, job.EndMs, job.State = at(endMs-minute), at(endMs-minute), at(endMs), cmp.Or(job.State, schemas.StateCompleted)
 	if job.PeakMem == nil && peak > 0 {
 		job.PeakMem = &schemas.Peak{Bytes: peak}
 	}
@@ -53,110 +61,218 @@ func expect(t *testing.T, got *schemas.Estimate, route string, estimate, bound i
 	}
 }
 
-func TestOnlyJobsThatEndedStrictlyBeforeCount(t *testing.T) {
-	b := newBench(t)
-	b.ran(100, 200, &schemas.Job{Script: "a"})
-	expect(t, b.size(99, &schemas.Job{Script: "a"}).Mem, "request", request, request)
-	expect(t, b.size(100, &schemas.Job{Script: "a"}).Mem, "request", request, request)
-	expect(t, b.size(101, &schemas.Job{Script: "a"}).Mem, "script", 200, 300)
+func says(e *schemas.Estimate, text string) bool {
+	return strings.Contains(strings.Join(e.GetReasons(), "; "), text)
 }
 
-func TestTheClosestHistoryIsUsed(t *testing.T) {
-	b := newBench(t)
-	for i, peak := range []int64{900, 100, 400, 200} {
-		b.ran(int64(10+i), peak, &schemas.Job{Script: "a", Name: "x"})
+func TestOnlyJobsThatEndedStrictlyBeforeCount(t *testing.T) {
+	b := newBench(t, sizing.Config{})
+	b.ran(100, 2*gib, &schemas.Job{Script: train})
+	for _, ms := range []int64{99, 100} {
+		got := b.size(ms, &schemas.Job{Script: train})
+		if expect(t, got.Mem, "request", request, request); got.Mem.RecommendedBytes != nil || got.RunTime != nil || got.GpuBusy != nil {
+			t.Errorf("advice from nothing: %v", got)
+		}
 	}
-	expect(t, b.size(50, &schemas.Job{Script: "a\r\n", Name: "y"}).Mem, "script", 200, 1350)
-	expect(t, b.size(50, &schemas.Job{Script: "a", User: "bob"}).Mem, "peer", 200, 1350)
-	expect(t, b.size(50, &schemas.Job{Name: "x"}).Mem, "name", 200, 1350)
-	expect(t, b.size(50, &schemas.Job{Script: "edited", Name: "x"}).Mem, "name", 200, request)
-	expect(t, b.size(50, &schemas.Job{Name: "y"}).Mem, "user", 200, request)
-	expect(t, b.size(50, &schemas.Job{Name: "x", User: "bob"}).Mem, "cluster", 282, request)
+	expect(t, b.size(101, &schemas.Job{Script: train}).Mem, "history", 2*gib, 3*gib)
+}
+
+func TestARepeatIsSizedFromItsFirstRun(t *testing.T) {
+	for _, c := range []struct {
+		config      sizing.Config
+		bytes, time int64
+	}{{sizing.Config{}, 3584 * units.MiB, 0}, {sizing.Config{Headroom: new(1.0), RecommendTime: true}, 6 * gib, 300}} {
+		b := newBench(t, c.config)
+		job := func() *schemas.Job {
+			return &schemas.Job{Script: train, Gpus: new(int32(1)), TimeLimitS: new(int64(3600))}
+		}
+		first := job()
+		first.PeakVram, first.GpuBusy = &schemas.Peak{Bytes: 10 * gib}, new(0.4)
+		b.ran(10, 2*gib, first)
+		got := b.size(50, job())
+		expect(t, got.Vram, "history", 10*gib, 15*gib)
+		if got.Mem.GetRecommendedBytes() != c.bytes || got.RunTime.EstimateS != 60 || got.RunTime.GetRecommendedS() != c.time || fmt.Sprintf("%.3f", got.GetGpuBusy()) != "0.400" {
+			t.Errorf("got %v", got)
+		}
+	}
+}
+
+func TestTheRouteFollowsTheEvidence(t *testing.T) {
+	b := newBench(t, sizing.Config{})
+	b.ran(10, 2*gib, &schemas.Job{Script: train, Name: "secret-project"})
+	edited := b.size(50, &schemas.Job{Script: strings.Replace(train, "64", "128", 1), Name: "secret-project"}).Mem
+	if edited.Route != "encoder" || !says(edited, "closest to job 1, which peaked at 2 GiB, but batch size went from 64 to 128") {
+		t.Errorf("an edited script: %v", edited)
+	}
+	borrowed := b.size(50, &schemas.Job{Script: strings.Replace(train, "64", "32", 1), User: "bob"}).Mem
+	if borrowed.Route != "encoder" || borrowed.BoundBytes >= request {
+		t.Errorf("a newcomer's like script: %v", borrowed)
+	}
+	for _, private := range []string{"job 1", "ann", "secret", "64", "batch"} {
+		if says(borrowed, private) {
+			t.Errorf("a newcomer is told of %q: %v", private, borrowed)
+		}
+	}
+	unlike := b.size(50, &schemas.Job{Script: "gmx mdrun -deffnm water", User: "bob"}).Mem
+	if unlike.Route != "cluster" || unlike.BoundBytes != request || unlike.RecommendedBytes != nil {
+		t.Errorf("a newcomer's unlike script: %v", unlike)
+	}
+}
+
+func TestARecommendationIsNeverUnderARecentPeak(t *testing.T) {
+	b := newBench(t, sizing.Config{Headroom: new(0.0)})
+	b.ran(9, 20*gib, &schemas.Job{Script: train, State: "CANCELLED"})
+	for i := range int64(8) {
+		b.ran(10+i, gib, &schemas.Job{Script: train})
+	}
+	if got := b.size(50, &schemas.Job{Script: train}).Mem; got.EstimateBytes != gib || got.GetRecommendedBytes() != 20*gib {
+		t.Errorf("got %v", got)
+	}
 }
 
 func TestCrashedUnmeasuredAndBarelySampledJobsAreNoLabels(t *testing.T) {
-	b := newBench(t)
+	b := newBench(t, sizing.Config{})
 	for i, state := range []string{"FAILED", "CANCELLED", "TIMEOUT", "REQUEUED"} {
-		b.ran(int64(10+i), 5, &schemas.Job{Script: "a", State: state})
+		b.ran(int64(10+i), gib, &schemas.Job{Script: train, State: state})
 	}
-	b.ran(20, 0, &schemas.Job{Script: "a"})
-	b.ran(21, 0, &schemas.Job{Script: "a", PeakMem: &schemas.Peak{Bytes: 5, Coverage: new(0.1)}})
-	expect(t, b.size(50, &schemas.Job{Script: "a"}).Mem, "request", request, request)
+	b.ran(20, 0, &schemas.Job{Script: train})
+	b.ran(21, 0, &schemas.Job{Script: train, PeakMem: &schemas.Peak{Bytes: gib, Coverage: new(0.1)}})
+	expect(t, b.size(50, &schemas.Job{Script: train}).Mem, "request", request, request)
 }
 
 func TestAfterAKillTheBoundIsAboveTheLimitThatWasHit(t *testing.T) {
-	for _, killed := range []*schemas.Job{{Script: "a", State: schemas.StateOutOfMemory}, {Script: "a", StepOutOfMemory: true}} {
-		b := newBench(t)
-		b.ran(10, 200, &schemas.Job{Script: "a"})
-		b.ran(20, 50, killed)
-		expect(t, b.size(50, &schemas.Job{Script: "a"}).Mem, "script", request, 15_000)
-		expect(t, b.size(50, &schemas.Job{Script: "other"}).Mem, "user", 200, request)
+	for _, killed := range []*schemas.Job{{Script: train, State: schemas.StateOutOfMemory}, {Script: train, StepOutOfMemory: true}} {
+		b := newBench(t, sizing.Config{})
+		b.ran(10, 2*gib, &schemas.Job{Script: train})
+		b.ran(20, gib, killed)
+		// Crashes do not push the kill out.
+		for i := range int64(15) {
+			b.ran(21+i, gib, &schemas.Job{Script: train, State: schemas.StateFailed})
+		}
+		for _, script := range []string{train, "#SBATCH --mem=80G\n" + train} {
+			got := b.size(50, &schemas.Job{Script: script}).Mem
+			if got.EstimateBytes <= request || got.BoundBytes != 96*gib || got.GetRecommendedBytes() < 96*gib || !says(got, "job 2 ran out of memory at 64 GiB") {
+				t.Errorf("got %v", got)
+			}
+		}
+		if got := b.size(50, &schemas.Job{Script: "gmx mdrun"}).Mem; got.BoundBytes > request {
+			t.Errorf("other work is blamed: %v", got)
+		}
 	}
 }
 
-func TestOnlyTheSameWorkRaisesABoundOverTheRequest(t *testing.T) {
-	b := newBench(t)
-	b.ran(10, 8000, &schemas.Job{Script: "a"})
-	expect(t, b.size(50, &schemas.Job{Script: "a"}).Mem, "script", 8000, request)
-	expect(t, b.size(50, &schemas.Job{Script: "a", MemRequestBytes: new(int64(1000))}).Mem, "script", 8000, 12_000)
-	expect(t, b.size(50, &schemas.Job{Script: "b", MemRequestBytes: new(int64(1000))}).Mem, "user", 1000, 1000)
+func TestAFailureNearFullVRAMIsALowerBound(t *testing.T) {
+	for _, c := range []struct {
+		peak  *schemas.Peak
+		above bool
+	}{{&schemas.Peak{Bytes: 39 * gib}, true}, {&schemas.Peak{Bytes: 20 * gib}, false}, {&schemas.Peak{Bytes: 39 * gib, Preallocated: true}, false}} {
+		b := newBench(t, sizing.Config{})
+		b.ran(10, 0, &schemas.Job{Script: train, State: schemas.StateFailed, GpuCapacityBytes: new(40 * gib), PeakVram: c.peak})
+		if got := b.size(50, &schemas.Job{Script: train, GpuCapacityBytes: new(40 * gib)}).Vram; (got.BoundBytes > 40*gib) != c.above {
+			t.Errorf("after %v: %v", c.peak, got)
+		}
+	}
+}
+
+func TestOnlyCloseWorkRaisesABoundOverTheRequest(t *testing.T) {
+	b := newBench(t, sizing.Config{})
+	b.ran(10, 60*gib, &schemas.Job{Script: train})
+	expect(t, b.size(50, &schemas.Job{Script: train}).Mem, "history", 60*gib, request)
+	if got := b.size(50, &schemas.Job{Script: train, MemRequestBytes: new(gib)}).Mem; got.EstimateBytes < 50*gib || got.GetRecommendedBytes() < 60*gib {
+		t.Errorf("got %v", got)
+	}
+	if got := b.size(50, &schemas.Job{Script: "gmx mdrun", MemRequestBytes: new(gib)}).Mem; got.EstimateBytes != gib || got.BoundBytes != gib {
+		t.Errorf("got %v", got)
+	}
 }
 
 func TestPeaksWithPageCacheAreNotPooledWithOthers(t *testing.T) {
-	b := newBench(t)
-	b.ran(10, 0, &schemas.Job{Script: "a", PeakMem: &schemas.Peak{Bytes: 6000, MayIncludeCache: true}})
-	if got := b.size(15, &schemas.Job{Script: "a"}).Mem; !strings.Contains(strings.Join(got.Reasons, " "), "page cache") {
+	b := newBench(t, sizing.Config{})
+	b.ran(10, 0, &schemas.Job{Script: train, PeakMem: &schemas.Peak{Bytes: 40 * gib, MayIncludeCache: true}})
+	if got := b.size(15, &schemas.Job{Script: train}).Mem; !got.MayIncludeCache || !says(got, "page cache") {
 		t.Errorf("no word of page cache: %v", got)
 	}
-	b.ran(20, 200, &schemas.Job{Script: "a"})
-	expect(t, b.size(50, &schemas.Job{Script: "a"}).Mem, "script", 200, 300)
-}
-
-func TestTheBoundIsCalibratedOnEarlierErrors(t *testing.T) {
-	b := newBench(t)
-	// Nineteen scripts each run twice, and need twice as much the second time.
-	for i := range int64(19) {
-		b.ran(10*i+10, 100, &schemas.Job{Script: fmt.Sprint(i)})
-		b.ran(10*i+15, 200, &schemas.Job{Script: fmt.Sprint(i)})
+	b.ran(20, 2*gib, &schemas.Job{Script: train})
+	expect(t, b.size(50, &schemas.Job{Script: train}).Mem, "history", 2*gib, 3*gib)
+	if got := b.size(50, &schemas.Job{Script: train + "0"}).Mem; got.MayIncludeCache || got.EstimateBytes > 3*gib {
+		t.Errorf("the encoder pooled them: %v", got)
 	}
-	expect(t, b.size(195, &schemas.Job{Script: "0"}).Mem, "script", 141, 300)
-	expect(t, b.size(196, &schemas.Job{Script: "0"}).Mem, "script", 141, 400)
 }
 
 func TestVRAMIsSizedOnlyWhereThereMayBeAGPU(t *testing.T) {
-	b := newBench(t)
+	b := newBench(t, sizing.Config{})
 	if got := b.size(5, &schemas.Job{Gpus: new(int32(1))}); got.Vram != nil {
 		t.Errorf("VRAM from nothing: %v", got)
 	}
-	expect(t, b.size(5, &schemas.Job{GpuCapacityBytes: new(int64(80))}).Vram, "request", 80, 80)
-	b.ran(10, 0, &schemas.Job{Script: "a", Gpus: new(int32(1)), PeakVram: &schemas.Peak{Bytes: 20}})
-	expect(t, b.size(50, &schemas.Job{Script: "a", Gpus: new(int32(1))}).Vram, "script", 20, 30)
-	if got := b.size(50, &schemas.Job{Script: "a", Gpus: new(int32(0))}); got.Vram != nil {
+	expect(t, b.size(5, &schemas.Job{GpuCapacityBytes: new(80 * gib)}).Vram, "request", 80*gib, 80*gib)
+	b.ran(10, 0, &schemas.Job{Script: train, Gpus: new(int32(1)), PeakVram: &schemas.Peak{Bytes: 2 * gib}})
+	if got := b.size(50, &schemas.Job{Script: train, Gpus: new(int32(0))}); got.Vram != nil {
 		t.Errorf("VRAM without a GPU: %v", got)
 	}
 }
 
-func TestACorrectedLabelReplacesTheFirst(t *testing.T) {
-	b := newBench(t)
-	job := &schemas.Job{Script: "a"}
-	b.ran(10, 900, job)
-	job.PeakMem = &schemas.Peak{Bytes: 200}
-	b.Job(11, job)
-	expect(t, b.size(50, &schemas.Job{Script: "a"}).Mem, "script", 200, 300)
+func TestTheSmallestGPUIsTheClusters(t *testing.T) {
+	b := newBench(t, sizing.Config{})
+	b.Node(&schemas.Node{Name: "n", Gpus: []*schemas.Gpu{
+		{Uuid: "a", Model: "H100", CapacityBytes: new(80 * gib)}, {Uuid: "b", Model: "sliced", CapacityBytes: new(40 * gib), Sliced: true},
+		{Uuid: "c", Model: "1g.10gb", CapacityBytes: new(10 * gib), ParentUuid: "b"}, {Uuid: "d", Model: "2g.20gb", CapacityBytes: new(20 * gib), ParentUuid: "b"},
+	}})
+	b.ran(10, 0, &schemas.Job{Script: train, PeakVram: &schemas.Peak{Bytes: 8 * gib}})
+	for gpus, want := range map[int32]string{1: "2g.20gb", 2: "H100"} {
+		if got := b.size(50, &schemas.Job{Script: train, Gpus: &gpus}).SmallestGpu; got.GetModel() != want {
+			t.Errorf("for %d GPUs: %v", gpus, got)
+		}
+	}
 }
 
-func TestAQueryIsAnsweredUntilItsDeadlineAndLeavesNoTrace(t *testing.T) {
-	b := newBench(t)
-	b.ran(10, 200, &schemas.Job{Script: "a"})
+func TestACorrectedLabelReplacesTheFirst(t *testing.T) {
+	b := newBench(t, sizing.Config{})
+	job := &schemas.Job{Script: train}
+	b.ran(10, 9*gib, job)
+	job.PeakMem = &schemas.Peak{Bytes: 2 * gib}
+	b.Job(11, job)
+	expect(t, b.size(50, &schemas.Job{Script: train}).Mem, "history", 2*gib, 3*gib)
+}
+
+func TestAQueryIsAnsweredUntilItsDeadline(t *testing.T) {
+	b := newBench(t, sizing.Config{})
+	b.ran(10, 2*gib, &schemas.Job{Script: train})
 	b.Out = nil
 	for _, clockMs := range []int64{60, 61} {
 		b.Advance(clockMs)
 		b.Send(50, &schemas.Record{Body: &schemas.Record_Query{Query: &schemas.Query{
-			Id: "q", DeadlineMs: at(60), Job: &schemas.Job{JobId: "x", User: "ann", Script: "a", SubmitMs: at(50)},
+			Id: "q", DeadlineMs: at(60), Job: &schemas.Job{JobId: "x", User: "ann", Script: train, SubmitMs: at(50)},
 		}}})
 	}
 	if len(b.Out) != 1 {
 		t.Fatalf("got %v", b.Out)
 	}
-	expect(t, b.Out[0].GetReply().Sizing.Mem, "script", 200, 300)
+	expect(t, b.Out[0].GetReply().Sizing.Mem, "history", 2*gib, 3*gib)
+}
+
+func TestAnEncodingRevisesTheJobsThatWaitForIt(t *testing.T) {
+	b := newBench(t, sizing.Config{Encoder: true})
+	answer := func(script string, memBytes *int64) {
+		b.Send(60, &schemas.Record{Body: &schemas.Record_Encoding{Encoding: &schemas.Encoding{
+			ScriptHash: schemas.HashScript(script), Model: "m", Vector: []float32{0.6, 0.8}, MemBytes: memBytes,
+		}}})
+	}
+	b.ran(10, 2*gib, &schemas.Job{Script: train})
+	answer(train, nil)
+	b.Out = nil
+	edited := train + " --compile"
+	b.size(50, &schemas.Job{Script: train})
+	first := b.size(50, &schemas.Job{Script: edited})
+	b.size(51, &schemas.Job{Script: edited})
+	if asked := streamtest.All(b.Rig, (*schemas.Record).GetEncodeRequest); len(asked) != 1 || asked[0].Script != edited || first.Mem.Route != "encoder" {
+		t.Fatalf("asked %v, and answered %v", asked, first)
+	}
+	b.Out = nil
+	answer(edited, new(8*gib))
+	answer(edited, new(8*gib))
+	answer("never asked", nil)
+	revised := streamtest.All(b.Rig, (*schemas.Record).GetSizing)
+	if len(revised) != 2 || revised[0].Id != first.Id || revised[0].Revision != 2 || revised[0].Mem.Route != "language_model" || revised[0].Mem.BoundBytes <= first.Mem.BoundBytes {
+		t.Errorf("%v was revised to %v", first, revised)
+	}
 }

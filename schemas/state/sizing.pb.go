@@ -9,6 +9,7 @@ package state
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	schemas "gpucast/schemas"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,28 +22,96 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// SizingHistory is the latest labels of one resource under one key, oldest first.
-type SizingHistory struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Labels        []*SizingLabel         `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty"`
+type SizingLabel_Kind int32
+
+const (
+	SizingLabel_KIND_UNSPECIFIED SizingLabel_Kind = 0
+	// The run needed this much.
+	SizingLabel_KIND_MEASURED SizingLabel_Kind = 1
+	// It was stopped by a limit of this much.
+	SizingLabel_KIND_KILLED SizingLabel_Kind = 2
+	// It was seen to use this much, but was cut short or barely sampled.
+	SizingLabel_KIND_PARTIAL SizingLabel_Kind = 3
+)
+
+// Enum value maps for SizingLabel_Kind.
+var (
+	SizingLabel_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "KIND_MEASURED",
+		2: "KIND_KILLED",
+		3: "KIND_PARTIAL",
+	}
+	SizingLabel_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED": 0,
+		"KIND_MEASURED":    1,
+		"KIND_KILLED":      2,
+		"KIND_PARTIAL":     3,
+	}
+)
+
+func (x SizingLabel_Kind) Enum() *SizingLabel_Kind {
+	p := new(SizingLabel_Kind)
+	*p = x
+	return p
+}
+
+func (x SizingLabel_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SizingLabel_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_schemas_state_sizing_proto_enumTypes[0].Descriptor()
+}
+
+func (SizingLabel_Kind) Type() protoreflect.EnumType {
+	return &file_schemas_state_sizing_proto_enumTypes[0]
+}
+
+func (x SizingLabel_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SizingLabel_Kind.Descriptor instead.
+func (SizingLabel_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{3, 0}
+}
+
+// SizingWork is one user's script, or job name where there is no script, with its latest runs.
+type SizingWork struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	User       string                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	ScriptHash string                 `protobuf:"bytes,2,opt,name=script_hash,json=scriptHash,proto3" json:"script_hash,omitempty"`
+	Name       string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// The script's settings, pair by pair. Its text is not kept.
+	KnobNames  []string `protobuf:"bytes,4,rep,name=knob_names,json=knobNames,proto3" json:"knob_names,omitempty"`
+	KnobValues []string `protobuf:"bytes,5,rep,name=knob_values,json=knobValues,proto3" json:"knob_values,omitempty"`
+	// In order of end.
+	Runs []*SizingRun `protobuf:"bytes,6,rep,name=runs,proto3" json:"runs,omitempty"`
+	// The earliest end of any run that it has had.
+	FirstEndMs int64          `protobuf:"varint,7,opt,name=first_end_ms,json=firstEndMs,proto3" json:"first_end_ms,omitempty"`
+	UsedMs     int64          `protobuf:"varint,8,opt,name=used_ms,json=usedMs,proto3" json:"used_ms,omitempty"`
+	Reading    *SizingReading `protobuf:"bytes,9,opt,name=reading,proto3" json:"reading,omitempty"`
+	// When a language model was last asked for one.
+	AskedMs       int64 `protobuf:"varint,10,opt,name=asked_ms,json=askedMs,proto3" json:"asked_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *SizingHistory) Reset() {
-	*x = SizingHistory{}
+func (x *SizingWork) Reset() {
+	*x = SizingWork{}
 	mi := &file_schemas_state_sizing_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *SizingHistory) String() string {
+func (x *SizingWork) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*SizingHistory) ProtoMessage() {}
+func (*SizingWork) ProtoMessage() {}
 
-func (x *SizingHistory) ProtoReflect() protoreflect.Message {
+func (x *SizingWork) ProtoReflect() protoreflect.Message {
 	mi := &file_schemas_state_sizing_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -54,35 +123,229 @@ func (x *SizingHistory) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use SizingHistory.ProtoReflect.Descriptor instead.
-func (*SizingHistory) Descriptor() ([]byte, []int) {
+// Deprecated: Use SizingWork.ProtoReflect.Descriptor instead.
+func (*SizingWork) Descriptor() ([]byte, []int) {
 	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *SizingHistory) GetLabels() []*SizingLabel {
+func (x *SizingWork) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *SizingWork) GetScriptHash() string {
+	if x != nil {
+		return x.ScriptHash
+	}
+	return ""
+}
+
+func (x *SizingWork) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SizingWork) GetKnobNames() []string {
+	if x != nil {
+		return x.KnobNames
+	}
+	return nil
+}
+
+func (x *SizingWork) GetKnobValues() []string {
+	if x != nil {
+		return x.KnobValues
+	}
+	return nil
+}
+
+func (x *SizingWork) GetRuns() []*SizingRun {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+func (x *SizingWork) GetFirstEndMs() int64 {
+	if x != nil {
+		return x.FirstEndMs
+	}
+	return 0
+}
+
+func (x *SizingWork) GetUsedMs() int64 {
+	if x != nil {
+		return x.UsedMs
+	}
+	return 0
+}
+
+func (x *SizingWork) GetReading() *SizingReading {
+	if x != nil {
+		return x.Reading
+	}
+	return nil
+}
+
+func (x *SizingWork) GetAskedMs() int64 {
+	if x != nil {
+		return x.AskedMs
+	}
+	return 0
+}
+
+// SizingReading is a language model's reading of a script.
+type SizingReading struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Model string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
+	// Folded to a fixed length.
+	Vector        []float32 `protobuf:"fixed32,2,rep,packed,name=vector,proto3" json:"vector,omitempty"`
+	MemBytes      int64     `protobuf:"varint,3,opt,name=mem_bytes,json=memBytes,proto3" json:"mem_bytes,omitempty"`
+	VramBytes     int64     `protobuf:"varint,4,opt,name=vram_bytes,json=vramBytes,proto3" json:"vram_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingReading) Reset() {
+	*x = SizingReading{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingReading) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingReading) ProtoMessage() {}
+
+func (x *SizingReading) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingReading.ProtoReflect.Descriptor instead.
+func (*SizingReading) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *SizingReading) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *SizingReading) GetVector() []float32 {
+	if x != nil {
+		return x.Vector
+	}
+	return nil
+}
+
+func (x *SizingReading) GetMemBytes() int64 {
+	if x != nil {
+		return x.MemBytes
+	}
+	return 0
+}
+
+func (x *SizingReading) GetVramBytes() int64 {
+	if x != nil {
+		return x.VramBytes
+	}
+	return 0
+}
+
+// SizingRun is one ended attempt.
+type SizingRun struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A hash of the attempt's id.
+	Attempt uint64 `protobuf:"fixed64,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// Only its id, times and request.
+	Job *schemas.Job `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
+	// RAM, VRAM, run time and busy share.
+	Labels        []*SizingLabel `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingRun) Reset() {
+	*x = SizingRun{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingRun) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingRun) ProtoMessage() {}
+
+func (x *SizingRun) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingRun.ProtoReflect.Descriptor instead.
+func (*SizingRun) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SizingRun) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *SizingRun) GetJob() *schemas.Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *SizingRun) GetLabels() []*SizingLabel {
 	if x != nil {
 		return x.Labels
 	}
 	return nil
 }
 
-// SizingLabel is one ended attempt.
+// SizingLabel is what a run showed of one quantity.
 type SizingLabel struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// A hash of the attempt's id.
-	Attempt uint64 `protobuf:"fixed64,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	EndMs   int64  `protobuf:"varint,2,opt,name=end_ms,json=endMs,proto3" json:"end_ms,omitempty"`
-	Bytes   int64  `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
-	// The attempt ran out of memory at `bytes`.
-	LowerBound      bool `protobuf:"varint,4,opt,name=lower_bound,json=lowerBound,proto3" json:"lower_bound,omitempty"`
-	MayIncludeCache bool `protobuf:"varint,5,opt,name=may_include_cache,json=mayIncludeCache,proto3" json:"may_include_cache,omitempty"`
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Kind            SizingLabel_Kind       `protobuf:"varint,1,opt,name=kind,proto3,enum=gpucast.state.v1.SizingLabel_Kind" json:"kind,omitempty"`
+	Amount          float64                `protobuf:"fixed64,2,opt,name=amount,proto3" json:"amount,omitempty"`
+	MayIncludeCache bool                   `protobuf:"varint,3,opt,name=may_include_cache,json=mayIncludeCache,proto3" json:"may_include_cache,omitempty"`
+	Preallocated    bool                   `protobuf:"varint,4,opt,name=preallocated,proto3" json:"preallocated,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *SizingLabel) Reset() {
 	*x = SizingLabel{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[1]
+	mi := &file_schemas_state_sizing_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -94,7 +357,7 @@ func (x *SizingLabel) String() string {
 func (*SizingLabel) ProtoMessage() {}
 
 func (x *SizingLabel) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[1]
+	mi := &file_schemas_state_sizing_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -107,40 +370,33 @@ func (x *SizingLabel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingLabel.ProtoReflect.Descriptor instead.
 func (*SizingLabel) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{1}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *SizingLabel) GetAttempt() uint64 {
+func (x *SizingLabel) GetKind() SizingLabel_Kind {
 	if x != nil {
-		return x.Attempt
+		return x.Kind
+	}
+	return SizingLabel_KIND_UNSPECIFIED
+}
+
+func (x *SizingLabel) GetAmount() float64 {
+	if x != nil {
+		return x.Amount
 	}
 	return 0
-}
-
-func (x *SizingLabel) GetEndMs() int64 {
-	if x != nil {
-		return x.EndMs
-	}
-	return 0
-}
-
-func (x *SizingLabel) GetBytes() int64 {
-	if x != nil {
-		return x.Bytes
-	}
-	return 0
-}
-
-func (x *SizingLabel) GetLowerBound() bool {
-	if x != nil {
-		return x.LowerBound
-	}
-	return false
 }
 
 func (x *SizingLabel) GetMayIncludeCache() bool {
 	if x != nil {
 		return x.MayIncludeCache
+	}
+	return false
+}
+
+func (x *SizingLabel) GetPreallocated() bool {
+	if x != nil {
+		return x.Preallocated
 	}
 	return false
 }
@@ -151,15 +407,20 @@ type SizingOpen struct {
 	SubmitMs int64                  `protobuf:"varint,1,opt,name=submit_ms,json=submitMs,proto3" json:"submit_ms,omitempty"`
 	Revision int32                  `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	// Of the request that was sized.
-	Fingerprint   uint64         `protobuf:"fixed64,3,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
-	Bases         []*SizingBasis `protobuf:"bytes,4,rep,name=bases,proto3" json:"bases,omitempty"`
+	Fingerprint uint64          `protobuf:"fixed64,3,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	Ladders     []*SizingLadder `protobuf:"bytes,4,rep,name=ladders,proto3" json:"ladders,omitempty"`
+	// Set while a language model's reading is awaited.
+	Waiting *schemas.Job `protobuf:"bytes,5,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	User    string       `protobuf:"bytes,6,opt,name=user,proto3" json:"user,omitempty"`
+	// Its user was erased, so it is neither sized again nor learned from.
+	Erased        bool `protobuf:"varint,7,opt,name=erased,proto3" json:"erased,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SizingOpen) Reset() {
 	*x = SizingOpen{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[2]
+	mi := &file_schemas_state_sizing_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -171,7 +432,7 @@ func (x *SizingOpen) String() string {
 func (*SizingOpen) ProtoMessage() {}
 
 func (x *SizingOpen) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[2]
+	mi := &file_schemas_state_sizing_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -184,7 +445,7 @@ func (x *SizingOpen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingOpen.ProtoReflect.Descriptor instead.
 func (*SizingOpen) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{2}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SizingOpen) GetSubmitMs() int64 {
@@ -208,38 +469,60 @@ func (x *SizingOpen) GetFingerprint() uint64 {
 	return 0
 }
 
-func (x *SizingOpen) GetBases() []*SizingBasis {
+func (x *SizingOpen) GetLadders() []*SizingLadder {
 	if x != nil {
-		return x.Bases
+		return x.Ladders
 	}
 	return nil
 }
 
-// SizingBasis is what one resource's bound was a multiple of.
-type SizingBasis struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Resource      string                 `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
-	Route         string                 `protobuf:"bytes,2,opt,name=route,proto3" json:"route,omitempty"`
-	Bytes         int64                  `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+func (x *SizingOpen) GetWaiting() *schemas.Job {
+	if x != nil {
+		return x.Waiting
+	}
+	return nil
+}
+
+func (x *SizingOpen) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *SizingOpen) GetErased() bool {
+	if x != nil {
+		return x.Erased
+	}
+	return false
+}
+
+// SizingLadder is the upper quantiles that one quantity's bound was read from, as logarithms.
+type SizingLadder struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Quantity int32                  `protobuf:"varint,1,opt,name=quantity,proto3" json:"quantity,omitempty"`
+	// The set of scores that calibrates it.
+	Scores        string    `protobuf:"bytes,2,opt,name=scores,proto3" json:"scores,omitempty"`
+	Rungs         []float64 `protobuf:"fixed64,3,rep,packed,name=rungs,proto3" json:"rungs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *SizingBasis) Reset() {
-	*x = SizingBasis{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[3]
+func (x *SizingLadder) Reset() {
+	*x = SizingLadder{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *SizingBasis) String() string {
+func (x *SizingLadder) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*SizingBasis) ProtoMessage() {}
+func (*SizingLadder) ProtoMessage() {}
 
-func (x *SizingBasis) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[3]
+func (x *SizingLadder) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -250,28 +533,431 @@ func (x *SizingBasis) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use SizingBasis.ProtoReflect.Descriptor instead.
-func (*SizingBasis) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{3}
+// Deprecated: Use SizingLadder.ProtoReflect.Descriptor instead.
+func (*SizingLadder) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *SizingBasis) GetResource() string {
+func (x *SizingLadder) GetQuantity() int32 {
 	if x != nil {
-		return x.Resource
+		return x.Quantity
+	}
+	return 0
+}
+
+func (x *SizingLadder) GetScores() string {
+	if x != nil {
+		return x.Scores
 	}
 	return ""
 }
 
-func (x *SizingBasis) GetRoute() string {
+func (x *SizingLadder) GetRungs() []float64 {
 	if x != nil {
-		return x.Route
+		return x.Rungs
+	}
+	return nil
+}
+
+// SizingLesson is an ended attempt that the models have yet to learn from.
+type SizingLesson struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The key of its SizingWork.
+	Work          string          `protobuf:"bytes,1,opt,name=work,proto3" json:"work,omitempty"`
+	Run           *SizingRun      `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
+	Ladders       []*SizingLadder `protobuf:"bytes,3,rep,name=ladders,proto3" json:"ladders,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingLesson) Reset() {
+	*x = SizingLesson{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingLesson) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingLesson) ProtoMessage() {}
+
+func (x *SizingLesson) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingLesson.ProtoReflect.Descriptor instead.
+func (*SizingLesson) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SizingLesson) GetWork() string {
+	if x != nil {
+		return x.Work
 	}
 	return ""
 }
 
-func (x *SizingBasis) GetBytes() int64 {
+func (x *SizingLesson) GetRun() *SizingRun {
 	if x != nil {
-		return x.Bytes
+		return x.Run
+	}
+	return nil
+}
+
+func (x *SizingLesson) GetLadders() []*SizingLadder {
+	if x != nil {
+		return x.Ladders
+	}
+	return nil
+}
+
+// SizingModel is what has been learned of one quantity, apart from the knobs.
+type SizingModel struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Mixture *SizingWeights         `protobuf:"bytes,1,opt,name=mixture,proto3" json:"mixture,omitempty"`
+	Gate    *SizingGate            `protobuf:"bytes,2,opt,name=gate,proto3" json:"gate,omitempty"`
+	// The latest end that it has learned from.
+	ThroughMs     int64 `protobuf:"varint,3,opt,name=through_ms,json=throughMs,proto3" json:"through_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingModel) Reset() {
+	*x = SizingModel{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingModel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingModel) ProtoMessage() {}
+
+func (x *SizingModel) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingModel.ProtoReflect.Descriptor instead.
+func (*SizingModel) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SizingModel) GetMixture() *SizingWeights {
+	if x != nil {
+		return x.Mixture
+	}
+	return nil
+}
+
+func (x *SizingModel) GetGate() *SizingGate {
+	if x != nil {
+		return x.Gate
+	}
+	return nil
+}
+
+func (x *SizingModel) GetThroughMs() int64 {
+	if x != nil {
+		return x.ThroughMs
+	}
+	return 0
+}
+
+// SizingWeights are weights with their sums of squared gradients.
+type SizingWeights struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Values        []float64              `protobuf:"fixed64,1,rep,packed,name=values,proto3" json:"values,omitempty"`
+	Squares       []float64              `protobuf:"fixed64,2,rep,packed,name=squares,proto3" json:"squares,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingWeights) Reset() {
+	*x = SizingWeights{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingWeights) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingWeights) ProtoMessage() {}
+
+func (x *SizingWeights) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingWeights.ProtoReflect.Descriptor instead.
+func (*SizingWeights) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *SizingWeights) GetValues() []float64 {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *SizingWeights) GetSquares() []float64 {
+	if x != nil {
+		return x.Squares
+	}
+	return nil
+}
+
+// SizingGate is the gate and the blend at each step from fitting to use.
+type SizingGate struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Fitting *SizingWeights         `protobuf:"bytes,1,opt,name=fitting,proto3" json:"fitting,omitempty"`
+	// Frozen at frozen_ms, and on trial since.
+	Candidate []float64 `protobuf:"fixed64,2,rep,packed,name=candidate,proto3" json:"candidate,omitempty"`
+	FrozenMs  int64     `protobuf:"varint,3,opt,name=frozen_ms,json=frozenMs,proto3" json:"frozen_ms,omitempty"`
+	Trials    int32     `protobuf:"varint,4,opt,name=trials,proto3" json:"trials,omitempty"`
+	// The candidate's losses by threshold, and the history experts'.
+	ThresholdLosses []float64 `protobuf:"fixed64,5,rep,packed,name=threshold_losses,json=thresholdLosses,proto3" json:"threshold_losses,omitempty"`
+	ExpertLosses    []float64 `protobuf:"fixed64,6,rep,packed,name=expert_losses,json=expertLosses,proto3" json:"expert_losses,omitempty"`
+	// What the last trial selected.
+	Serving       []float64 `protobuf:"fixed64,7,rep,packed,name=serving,proto3" json:"serving,omitempty"`
+	Threshold     int32     `protobuf:"varint,8,opt,name=threshold,proto3" json:"threshold,omitempty"`
+	Expert        int32     `protobuf:"varint,9,opt,name=expert,proto3" json:"expert,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingGate) Reset() {
+	*x = SizingGate{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingGate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingGate) ProtoMessage() {}
+
+func (x *SizingGate) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingGate.ProtoReflect.Descriptor instead.
+func (*SizingGate) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SizingGate) GetFitting() *SizingWeights {
+	if x != nil {
+		return x.Fitting
+	}
+	return nil
+}
+
+func (x *SizingGate) GetCandidate() []float64 {
+	if x != nil {
+		return x.Candidate
+	}
+	return nil
+}
+
+func (x *SizingGate) GetFrozenMs() int64 {
+	if x != nil {
+		return x.FrozenMs
+	}
+	return 0
+}
+
+func (x *SizingGate) GetTrials() int32 {
+	if x != nil {
+		return x.Trials
+	}
+	return 0
+}
+
+func (x *SizingGate) GetThresholdLosses() []float64 {
+	if x != nil {
+		return x.ThresholdLosses
+	}
+	return nil
+}
+
+func (x *SizingGate) GetExpertLosses() []float64 {
+	if x != nil {
+		return x.ExpertLosses
+	}
+	return nil
+}
+
+func (x *SizingGate) GetServing() []float64 {
+	if x != nil {
+		return x.Serving
+	}
+	return nil
+}
+
+func (x *SizingGate) GetThreshold() int32 {
+	if x != nil {
+		return x.Threshold
+	}
+	return 0
+}
+
+func (x *SizingGate) GetExpert() int32 {
+	if x != nil {
+		return x.Expert
+	}
+	return 0
+}
+
+// SizingSlot is what has been learned of the knobs that hash to one slot.
+type SizingSlot struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Values        []float32              `protobuf:"fixed32,1,rep,packed,name=values,proto3" json:"values,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingSlot) Reset() {
+	*x = SizingSlot{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingSlot) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingSlot) ProtoMessage() {}
+
+func (x *SizingSlot) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingSlot.ProtoReflect.Descriptor instead.
+func (*SizingSlot) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SizingSlot) GetValues() []float32 {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+// SizingGpu is a kind of GPU that the cluster has.
+type SizingGpu struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Model         string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
+	CapacityBytes int64                  `protobuf:"varint,2,opt,name=capacity_bytes,json=capacityBytes,proto3" json:"capacity_bytes,omitempty"`
+	Mig           bool                   `protobuf:"varint,3,opt,name=mig,proto3" json:"mig,omitempty"`
+	SeenMs        int64                  `protobuf:"varint,4,opt,name=seen_ms,json=seenMs,proto3" json:"seen_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingGpu) Reset() {
+	*x = SizingGpu{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingGpu) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingGpu) ProtoMessage() {}
+
+func (x *SizingGpu) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingGpu.ProtoReflect.Descriptor instead.
+func (*SizingGpu) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SizingGpu) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *SizingGpu) GetCapacityBytes() int64 {
+	if x != nil {
+		return x.CapacityBytes
+	}
+	return 0
+}
+
+func (x *SizingGpu) GetMig() bool {
+	if x != nil {
+		return x.Mig
+	}
+	return false
+}
+
+func (x *SizingGpu) GetSeenMs() int64 {
+	if x != nil {
+		return x.SeenMs
 	}
 	return 0
 }
@@ -288,7 +974,7 @@ type Scores struct {
 
 func (x *Scores) Reset() {
 	*x = Scores{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[4]
+	mi := &file_schemas_state_sizing_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -300,7 +986,7 @@ func (x *Scores) String() string {
 func (*Scores) ProtoMessage() {}
 
 func (x *Scores) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[4]
+	mi := &file_schemas_state_sizing_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -313,7 +999,7 @@ func (x *Scores) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scores.ProtoReflect.Descriptor instead.
 func (*Scores) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{4}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Scores) GetValues() []float64 {
@@ -334,26 +1020,88 @@ var File_schemas_state_sizing_proto protoreflect.FileDescriptor
 
 const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\n" +
-	"\x1aschemas/state/sizing.proto\x12\x10gpucast.state.v1\"F\n" +
-	"\rSizingHistory\x125\n" +
-	"\x06labels\x18\x01 \x03(\v2\x1d.gpucast.state.v1.SizingLabelR\x06labels\"\xa1\x01\n" +
-	"\vSizingLabel\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\x06R\aattempt\x12\x15\n" +
-	"\x06end_ms\x18\x02 \x01(\x03R\x05endMs\x12\x14\n" +
-	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12\x1f\n" +
-	"\vlower_bound\x18\x04 \x01(\bR\n" +
-	"lowerBound\x12*\n" +
-	"\x11may_include_cache\x18\x05 \x01(\bR\x0fmayIncludeCache\"\x9c\x01\n" +
+	"\x1aschemas/state/sizing.proto\x12\x10gpucast.state.v1\x1a\x11schemas/job.proto\"\xd7\x02\n" +
+	"\n" +
+	"SizingWork\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x12\x1f\n" +
+	"\vscript_hash\x18\x02 \x01(\tR\n" +
+	"scriptHash\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"knob_names\x18\x04 \x03(\tR\tknobNames\x12\x1f\n" +
+	"\vknob_values\x18\x05 \x03(\tR\n" +
+	"knobValues\x12/\n" +
+	"\x04runs\x18\x06 \x03(\v2\x1b.gpucast.state.v1.SizingRunR\x04runs\x12 \n" +
+	"\ffirst_end_ms\x18\a \x01(\x03R\n" +
+	"firstEndMs\x12\x17\n" +
+	"\aused_ms\x18\b \x01(\x03R\x06usedMs\x129\n" +
+	"\areading\x18\t \x01(\v2\x1f.gpucast.state.v1.SizingReadingR\areading\x12\x19\n" +
+	"\basked_ms\x18\n" +
+	" \x01(\x03R\aaskedMs\"y\n" +
+	"\rSizingReading\x12\x14\n" +
+	"\x05model\x18\x01 \x01(\tR\x05model\x12\x16\n" +
+	"\x06vector\x18\x02 \x03(\x02R\x06vector\x12\x1b\n" +
+	"\tmem_bytes\x18\x03 \x01(\x03R\bmemBytes\x12\x1d\n" +
+	"\n" +
+	"vram_bytes\x18\x04 \x01(\x03R\tvramBytes\"\x7f\n" +
+	"\tSizingRun\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\x06R\aattempt\x12!\n" +
+	"\x03job\x18\x02 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x125\n" +
+	"\x06labels\x18\x03 \x03(\v2\x1d.gpucast.state.v1.SizingLabelR\x06labels\"\x81\x02\n" +
+	"\vSizingLabel\x126\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\".gpucast.state.v1.SizingLabel.KindR\x04kind\x12\x16\n" +
+	"\x06amount\x18\x02 \x01(\x01R\x06amount\x12*\n" +
+	"\x11may_include_cache\x18\x03 \x01(\bR\x0fmayIncludeCache\x12\"\n" +
+	"\fpreallocated\x18\x04 \x01(\bR\fpreallocated\"R\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rKIND_MEASURED\x10\x01\x12\x0f\n" +
+	"\vKIND_KILLED\x10\x02\x12\x10\n" +
+	"\fKIND_PARTIAL\x10\x03\"\xf8\x01\n" +
 	"\n" +
 	"SizingOpen\x12\x1b\n" +
 	"\tsubmit_ms\x18\x01 \x01(\x03R\bsubmitMs\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12 \n" +
-	"\vfingerprint\x18\x03 \x01(\x06R\vfingerprint\x123\n" +
-	"\x05bases\x18\x04 \x03(\v2\x1d.gpucast.state.v1.SizingBasisR\x05bases\"U\n" +
-	"\vSizingBasis\x12\x1a\n" +
-	"\bresource\x18\x01 \x01(\tR\bresource\x12\x14\n" +
-	"\x05route\x18\x02 \x01(\tR\x05route\x12\x14\n" +
-	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\";\n" +
+	"\vfingerprint\x18\x03 \x01(\x06R\vfingerprint\x128\n" +
+	"\aladders\x18\x04 \x03(\v2\x1e.gpucast.state.v1.SizingLadderR\aladders\x12)\n" +
+	"\awaiting\x18\x05 \x01(\v2\x0f.gpucast.v1.JobR\awaiting\x12\x12\n" +
+	"\x04user\x18\x06 \x01(\tR\x04user\x12\x16\n" +
+	"\x06erased\x18\a \x01(\bR\x06erased\"X\n" +
+	"\fSizingLadder\x12\x1a\n" +
+	"\bquantity\x18\x01 \x01(\x05R\bquantity\x12\x16\n" +
+	"\x06scores\x18\x02 \x01(\tR\x06scores\x12\x14\n" +
+	"\x05rungs\x18\x03 \x03(\x01R\x05rungs\"\x8b\x01\n" +
+	"\fSizingLesson\x12\x12\n" +
+	"\x04work\x18\x01 \x01(\tR\x04work\x12-\n" +
+	"\x03run\x18\x02 \x01(\v2\x1b.gpucast.state.v1.SizingRunR\x03run\x128\n" +
+	"\aladders\x18\x03 \x03(\v2\x1e.gpucast.state.v1.SizingLadderR\aladders\"\x99\x01\n" +
+	"\vSizingModel\x129\n" +
+	"\amixture\x18\x01 \x01(\v2\x1f.gpucast.state.v1.SizingWeightsR\amixture\x120\n" +
+	"\x04gate\x18\x02 \x01(\v2\x1c.gpucast.state.v1.SizingGateR\x04gate\x12\x1d\n" +
+	"\n" +
+	"through_ms\x18\x03 \x01(\x03R\tthroughMs\"A\n" +
+	"\rSizingWeights\x12\x16\n" +
+	"\x06values\x18\x01 \x03(\x01R\x06values\x12\x18\n" +
+	"\asquares\x18\x02 \x03(\x01R\asquares\"\xba\x02\n" +
+	"\n" +
+	"SizingGate\x129\n" +
+	"\afitting\x18\x01 \x01(\v2\x1f.gpucast.state.v1.SizingWeightsR\afitting\x12\x1c\n" +
+	"\tcandidate\x18\x02 \x03(\x01R\tcandidate\x12\x1b\n" +
+	"\tfrozen_ms\x18\x03 \x01(\x03R\bfrozenMs\x12\x16\n" +
+	"\x06trials\x18\x04 \x01(\x05R\x06trials\x12)\n" +
+	"\x10threshold_losses\x18\x05 \x03(\x01R\x0fthresholdLosses\x12#\n" +
+	"\rexpert_losses\x18\x06 \x03(\x01R\fexpertLosses\x12\x18\n" +
+	"\aserving\x18\a \x03(\x01R\aserving\x12\x1c\n" +
+	"\tthreshold\x18\b \x01(\x05R\tthreshold\x12\x16\n" +
+	"\x06expert\x18\t \x01(\x05R\x06expert\"$\n" +
+	"\n" +
+	"SizingSlot\x12\x16\n" +
+	"\x06values\x18\x01 \x03(\x02R\x06values\"s\n" +
+	"\tSizingGpu\x12\x14\n" +
+	"\x05model\x18\x01 \x01(\tR\x05model\x12%\n" +
+	"\x0ecapacity_bytes\x18\x02 \x01(\x03R\rcapacityBytes\x12\x10\n" +
+	"\x03mig\x18\x03 \x01(\bR\x03mig\x12\x17\n" +
+	"\aseen_ms\x18\x04 \x01(\x03R\x06seenMs\";\n" +
 	"\x06Scores\x12\x16\n" +
 	"\x06values\x18\x01 \x03(\x01R\x06values\x12\x19\n" +
 	"\btimes_ms\x18\x02 \x03(\x03R\atimesMsB\x17Z\x15gpucast/schemas/stateb\x06proto3"
@@ -370,22 +1118,43 @@ func file_schemas_state_sizing_proto_rawDescGZIP() []byte {
 	return file_schemas_state_sizing_proto_rawDescData
 }
 
-var file_schemas_state_sizing_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_schemas_state_sizing_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_schemas_state_sizing_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_schemas_state_sizing_proto_goTypes = []any{
-	(*SizingHistory)(nil), // 0: gpucast.state.v1.SizingHistory
-	(*SizingLabel)(nil),   // 1: gpucast.state.v1.SizingLabel
-	(*SizingOpen)(nil),    // 2: gpucast.state.v1.SizingOpen
-	(*SizingBasis)(nil),   // 3: gpucast.state.v1.SizingBasis
-	(*Scores)(nil),        // 4: gpucast.state.v1.Scores
+	(SizingLabel_Kind)(0), // 0: gpucast.state.v1.SizingLabel.Kind
+	(*SizingWork)(nil),    // 1: gpucast.state.v1.SizingWork
+	(*SizingReading)(nil), // 2: gpucast.state.v1.SizingReading
+	(*SizingRun)(nil),     // 3: gpucast.state.v1.SizingRun
+	(*SizingLabel)(nil),   // 4: gpucast.state.v1.SizingLabel
+	(*SizingOpen)(nil),    // 5: gpucast.state.v1.SizingOpen
+	(*SizingLadder)(nil),  // 6: gpucast.state.v1.SizingLadder
+	(*SizingLesson)(nil),  // 7: gpucast.state.v1.SizingLesson
+	(*SizingModel)(nil),   // 8: gpucast.state.v1.SizingModel
+	(*SizingWeights)(nil), // 9: gpucast.state.v1.SizingWeights
+	(*SizingGate)(nil),    // 10: gpucast.state.v1.SizingGate
+	(*SizingSlot)(nil),    // 11: gpucast.state.v1.SizingSlot
+	(*SizingGpu)(nil),     // 12: gpucast.state.v1.SizingGpu
+	(*Scores)(nil),        // 13: gpucast.state.v1.Scores
+	(*schemas.Job)(nil),   // 14: gpucast.v1.Job
 }
 var file_schemas_state_sizing_proto_depIdxs = []int32{
-	1, // 0: gpucast.state.v1.SizingHistory.labels:type_name -> gpucast.state.v1.SizingLabel
-	3, // 1: gpucast.state.v1.SizingOpen.bases:type_name -> gpucast.state.v1.SizingBasis
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	3,  // 0: gpucast.state.v1.SizingWork.runs:type_name -> gpucast.state.v1.SizingRun
+	2,  // 1: gpucast.state.v1.SizingWork.reading:type_name -> gpucast.state.v1.SizingReading
+	14, // 2: gpucast.state.v1.SizingRun.job:type_name -> gpucast.v1.Job
+	4,  // 3: gpucast.state.v1.SizingRun.labels:type_name -> gpucast.state.v1.SizingLabel
+	0,  // 4: gpucast.state.v1.SizingLabel.kind:type_name -> gpucast.state.v1.SizingLabel.Kind
+	6,  // 5: gpucast.state.v1.SizingOpen.ladders:type_name -> gpucast.state.v1.SizingLadder
+	14, // 6: gpucast.state.v1.SizingOpen.waiting:type_name -> gpucast.v1.Job
+	3,  // 7: gpucast.state.v1.SizingLesson.run:type_name -> gpucast.state.v1.SizingRun
+	6,  // 8: gpucast.state.v1.SizingLesson.ladders:type_name -> gpucast.state.v1.SizingLadder
+	9,  // 9: gpucast.state.v1.SizingModel.mixture:type_name -> gpucast.state.v1.SizingWeights
+	10, // 10: gpucast.state.v1.SizingModel.gate:type_name -> gpucast.state.v1.SizingGate
+	9,  // 11: gpucast.state.v1.SizingGate.fitting:type_name -> gpucast.state.v1.SizingWeights
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_schemas_state_sizing_proto_init() }
@@ -398,13 +1167,14 @@ func file_schemas_state_sizing_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_state_sizing_proto_rawDesc), len(file_schemas_state_sizing_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   5,
+			NumEnums:      1,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_schemas_state_sizing_proto_goTypes,
 		DependencyIndexes: file_schemas_state_sizing_proto_depIdxs,
+		EnumInfos:         file_schemas_state_sizing_proto_enumTypes,
 		MessageInfos:      file_schemas_state_sizing_proto_msgTypes,
 	}.Build()
 	File_schemas_state_sizing_proto = out.File

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -57,11 +58,18 @@ type OverRequest struct {
 func (m Memory) Saved() float64 { return 1 - m.Sized/m.Limit }
 
 // Effect puts Saved into words: "freed 12.0%".
-func (m Memory) Effect() string {
-	if m.Saved() < 0 {
-		return "added " + units.Percent(-m.Saved())
+func (m Memory) Effect() string { return effect(m.Saved()) }
+
+func effect(saved float64) string {
+	if saved < 0 {
+		return "added " + units.Percent(-saved)
 	}
-	return "freed " + units.Percent(m.Saved())
+	return "freed " + units.Percent(saved)
+}
+
+// Recommendations says what following them would have done: "freed 12.0% and killed 0.10% of those jobs".
+func (m Memory) Recommendations() string {
+	return fmt.Sprintf("%s and killed %.2f%% of those jobs", effect(m.Score.Freed), 100*m.Score.Killed)
 }
 
 func (r *Report) newMemory(set *results.Set, attempts []*results.Attempt, resource results.Resource) Memory {
@@ -176,6 +184,9 @@ func (r *Report) memoryText(line lineWriter) {
 				m.Name, units.Count(m.Cases, "job"), units.Percent(m.Used/m.Limit), m.Effect(), units.Percent(float64(m.Short)/float64(m.Cases)))
 		} else if len(m.Labels) > 0 {
 			line("  %s: no completed job has both a peak and a limit to compare it with", m.Name)
+		}
+		if m.Score.Recommended > 0 {
+			line("    %s got a recommended request, which would have %s", units.Percent(m.Score.Recommended), m.Recommendations())
 		}
 		if m.Cached > 0 {
 			line("    %s may include page cache (MaxRSS does from Slurm 23.11), so real use may be lower", units.Count(m.Cached, "peak"))

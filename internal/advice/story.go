@@ -1,0 +1,261 @@
+package advice
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"gpucast/internal/units"
+	"gpucast/schemas"
+)
+
+// A Story is what became of one attempt. Its JSON is that of `gpucast explain --json`. What is unknown is null.
+type Story struct {
+	JobID   string `json:"job_id"`
+	Cluster string `json:"cluster"`
+	Phase   string `json:"phase"`
+	State   string `json:"state"`
+	// Advice is what it was told when it was submitted.
+	Advice Advice `json:"advice"`
+	// Followed is whether its RAM request was the recommended one, or a little more.
+	Followed      *bool    `json:"followed"`
+	Placement     []string `json:"placement"`
+	PeakMemBytes  *int64   `json:"peak_mem_bytes"`
+	PeakVRAMBytes *int64   `json:"peak_vram_bytes"`
+	RunTimeS      *int64   `json:"run_time_s"`
+	GPUBusy       *float64 `json:"gpu_busy"`
+	Ending        string   `json:"ending"`
+	// Warnings are those raised while it ran.
+	Warnings []string `json:"warnings"`
+	// Resubmit are the lines to paste, and ResubmitGPU the smallest GPU that would do after it filled its own.
+	Resubmit    []string `json:"resubmit"`
+	ResubmitGPU *GPU     `json:"resubmit_gpu"`
+
+	job *schemas.Job
+}
+
+// AttemptOf returns the id of the attempt that a result is about, or "".
+func AttemptOf(r *schemas.Record) string {
+	return cmp.Or(r.GetAttempt().GetId(), r.GetSizing().GetId(), r.GetPlacement().GetId(), r.GetWarning().GetAttemptId())
+}
+
+// Stories returns the story of each attempt among some results, which must have each one's revisions in order.
+func Stories(records []*schemas.Record, syntax Syntax) []Story {
+	var stories []Story
+	var told []string
+	for _, first := range records {
+		id := first.GetAttempt().GetId()
+		if id == "" || slices.Contains(told, id) {
+			continue
+		}
+		told = append(told, id)
+		var attempt *schemas.Attempt
+		var sizing *schemas.Sizing
+		var placement *schemas.Placement
+		warnings := []string{}
+		for _, r := range records {
+			if AttemptOf(r) != id {
+				continue
+			}
+			attempt, sizing, placement = cmp.Or(r.GetAttempt(), attempt), cmp.Or(r.GetSizing(), sizing), cmp.Or(r.GetPlacement(), placement)
+			if w := r.GetWarning(); w != nil && !slices.Contains(warnings, w.Text) {
+				warnings = append(warnings, w.Text)
+			}
+		}
+		s := storyOf(attempt, sizing, syntax)
+		s.Cluster, s.Placement, s.Warnings = first.Cluster, placed(placement), warnings
+		stories = append(stories, s)
+	}
+	return stories
+}
+
+// slack is how far above the recommendation a request may be and still follow it.
+const slack = 1.25
+
+func storyOf(attempt *schemas.Attempt, sizing *schemas.Sizing, syntax Syntax) Story {
+	job := attempt.Job
+	s := Story{
+		JobID: job.JobId, Phase: attempt.Phase.Word(), State: job.State, Advice: For(job, sizing, syntax),
+		GPUBusy: job.GpuBusy, Ending: ending(attempt), Resubmit: []string{}, job: job,
+	}
+	if advised, asked := sizing.GetMem().GetRecommendedBytes(), job.GetMemRequestBytes(); advised > 0 {
+		s.Followed = new(asked >= advised && float64(asked) <= slack*float64(advised))
+	}
+	if job.PeakMem != nil {
+		s.PeakMemBytes = &job.PeakMem.Bytes
+	}
+	if job.PeakVram != nil {
+		s.PeakVRAMBytes = &job.PeakVram.Bytes
+	}
+	if job.EndMs == nil {
+		return s
+	}
+	if job.StartMs != nil {
+		s.RunTimeS = new((*job.EndMs - *job.StartMs) / schemas.SecondMs)
+	}
+	s.Resubmit = For(job, hindsight(job, sizing), syntax).Lines
+	if job.FailedOnFullGPU() {
+		// Cards of one model differ a little in what they report.
+		s.ResubmitGPU = smallestGPU(job, &schemas.Sizing{Vram: &schemas.Estimate{RecommendedBytes: new(job.GetGpuCapacityBytes() / 10 * 11)}})
+	}
+	return s
+}
+
+// hindsight returns the recommendations that follow from how an attempt ended.
+func hindsight(job *schemas.Job, advised *schemas.Sizing) *schemas.Sizing {
+	const step = 64 * units.MiB
+	raise := func(amount int64) int64 { return int64(schemas.AfterKill * float64(amount)) }
+	bytes, asked, peak := advised.GetMem().GetRecommendedBytes(), job.GetMemRequestBytes(), job.PeakMem.GetBytes()
+	switch {
+	case job.RanOutOfMemory():
+		bytes = max(bytes, raise(max(asked, peak)))
+	case bytes > 0 && float64(bytes) >= slack*float64(peak):
+	case job.Succeeded() && job.PeakMem.Trusted():
+		// One run says little of the next, so it gets the margin that a kill would.
+		if bytes = raise(peak); peak <= asked && bytes >= asked {
+			bytes = 0
+		}
+	default:
+		bytes = 0
+	}
+	timeS := advised.GetRunTime().GetRecommendedS()
+	if job.EndMs != nil && job.StartMs != nil {
+		if ranS := (*job.EndMs - *job.StartMs) / schemas.SecondMs; job.State == schemas.StateTimeout {
+			timeS = max(timeS, raise(max(job.GetTimeLimitS(), ranS)))
+		} else if timeS < ranS {
+			timeS = 0
+		}
+	}
+	return &schemas.Sizing{Mem: &schemas.Estimate{RecommendedBytes: new((bytes + step - 1) / step * step)}, RunTime: &schemas.RunTime{RecommendedS: &timeS}}
+}
+
+func ending(attempt *schemas.Attempt) string {
+	switch job := attempt.Job; {
+	case job.EndMs == nil:
+		return "it is still " + attempt.Phase.Word()
+	case job.RanOutOfMemory():
+		return "it ran out of RAM"
+	case job.FailedOnFullGPU():
+		return "it failed with its GPU nearly full, so it probably ran out of VRAM"
+	case job.State == schemas.StateTimeout:
+		return "it ran out of time"
+	case job.Succeeded():
+		return "it completed"
+	case job.StartMs == nil:
+		return "it ended as " + job.State + " before it started"
+	default:
+		return "it ended as " + job.State + ", so its peaks may be less than it needs"
+	}
+}
+
+func placed(p *schemas.Placement) []string {
+	lines := []string{}
+	if p == nil || p.Verdict == schemas.Verdict_VERDICT_NO_INVENTORY {
+		return lines
+	}
+	for _, slot := range p.Slots {
+		lines = append(lines, "advised to run on "+slot.Node)
+	}
+	return append(lines, p.Reasons...)
+}
+
+// Text returns the story for a terminal.
+func (s Story) Text() string {
+	var p page
+	job := s.job
+	title := "Job " + s.JobID
+	if job.Name != "" {
+		title += " (" + job.Name + ")"
+	}
+	if job.User != "" {
+		title += " of " + job.User
+	}
+	p.line("%s, submitted %s", title, time.UnixMilli(job.ArrivalMs()).UTC().Format("2006-01-02 15:04 UTC"))
+	p.line("Request:  %s", request(job))
+	p.line("Advice:   %s", cmp.Or(strings.Join(s.Advice.Options, " "), "leave the request as it is"))
+	s.Advice.predictions(&p, "  ", job)
+	p.list("  Warning: ", s.Advice.Warnings)
+	p.list("  Placement: ", s.Placement)
+	switch {
+	case s.Followed == nil:
+		p.line("Followed: there was nothing to change")
+	case *s.Followed:
+		p.line("Followed: yes")
+	case job.MemRequestBytes == nil:
+		p.line("Followed: no")
+	default:
+		p.line("Followed: no, it asked for %s where %s was advised", units.Bytes(*job.MemRequestBytes), units.Bytes(*s.Advice.Mem.RecommendedBytes))
+	}
+	if len(job.NodeList) > 0 {
+		p.line("Ran on:   %s", strings.Join(job.NodeList, ", "))
+	}
+	if job.EndMs != nil {
+		p.line("Used:     %s", s.used())
+	}
+	p.list("Warning:  ", s.Warnings)
+	p.line("Outcome:  %s", s.Ending)
+	if s.ResubmitGPU != nil {
+		p.line("A larger GPU: %s", s.ResubmitGPU.describe())
+	}
+	if len(s.Resubmit) > 0 {
+		p.line("Resubmit with:")
+		p.list("", s.Resubmit)
+	}
+	return p.String()
+}
+
+func request(job *schemas.Job) string {
+	var parts []string
+	if job.Nodes != nil {
+		parts = append(parts, units.Count(*job.Nodes, "node"))
+	}
+	if job.GetCpus() == 1 {
+		parts = append(parts, "1 CPU")
+	} else if job.Cpus != nil {
+		parts = append(parts, units.Number(*job.Cpus)+" CPUs")
+	}
+	if job.GetGpus() > 0 {
+		parts = append(parts, units.Count(*job.Gpus, "GPU"))
+	}
+	if job.MemRequestBytes != nil {
+		parts = append(parts, units.Bytes(*job.MemRequestBytes)+" of RAM per node")
+	}
+	if job.TimeLimitS != nil {
+		parts = append(parts, "up to "+seconds(*job.TimeLimitS))
+	}
+	return cmp.Or(strings.Join(parts, ", "), "unknown")
+}
+
+func (s Story) used() string {
+	var parts []string
+	peak := func(name string, peak *schemas.Peak, advised *Memory) {
+		if peak == nil {
+			return
+		}
+		text := units.Bytes(peak.Bytes) + " of " + name
+		if advised != nil && peak.Bytes > advised.BoundBytes {
+			text += " (above the bound)"
+		}
+		if peak.MayIncludeCache {
+			text += " (may include page cache)"
+		}
+		if peak.Bytes > 0 && !peak.Trusted() {
+			text += " (barely sampled)"
+		}
+		parts = append(parts, text)
+	}
+	peak("RAM", s.job.PeakMem, s.Advice.Mem)
+	peak("VRAM", s.job.PeakVram, s.Advice.VRAM)
+	if len(parts) == 0 {
+		parts = append(parts, "memory not measured")
+	}
+	if s.RunTimeS != nil {
+		parts = append(parts, seconds(*s.RunTimeS))
+	}
+	if s.GPUBusy != nil {
+		parts = append(parts, fmt.Sprintf("GPU busy %.0f%% of the time", 100**s.GPUBusy))
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,145 @@
+package sizing
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"gpucast/internal/conformal"
+	"gpucast/internal/units"
+	"gpucast/operators/sizing/internal/mixture"
+	"gpucast/operators/sizing/internal/recall"
+	"gpucast/schemas"
+	"gpucast/schemas/state"
+)
+
+const (
+	// recommendedCoverage is what a recommendation is calibrated to, before headroom.
+	recommendedCoverage = 0.997
+	// caution scales the shortfall that a bound is calibrated to, since jobs come in bursts and are not exchangeable.
+	caution = 0.9
+)
+
+const (
+	// youngMargin is the least factor between estimate and bound until there are enough errors to calibrate it.
+	youngMargin = 1.5
+	// leastMargin covers the jitter of a measurement.
+	leastMargin = 1.01
+	// related is the likeness from which a user's script counts as an edit of another.
+	related = 0.8
+)
+
+// calibrated returns the ladder's value for a coverage, from the places at which earlier labels fell on theirs.
+// With too few of those it returns false, and takes the ladder at its word unless a label has gone higher.
+func (o *operator) calibrated(e *evidence, ladder *state.SizingLadder, coverage float64) (float64, bool) {
+	scores := o.models.scores.Get(ladder.Scores)
+	place, ok := conformal.Quantile(scores, coverage, e.submitMs)
+	if !ok {
+		place = mixture.Place(coverage)
+		for i, value := range scores.GetValues() {
+			if scores.TimesMs[i] < e.submitMs {
+				place = max(place, value)
+			}
+		}
+	}
+	return min(mostAmount, math.Exp(mixture.Ladder(ladder.Rungs).At(place))), ok
+}
+
+// bound sets the bound, and the recommendation before its floors and headroom.
+func (o *operator) bound(e *evidence, p *prediction) {
+	bound, ok := o.calibrated(e, p.ladder, 1-caution*(1-o.Coverage))
+	p.bound = max(bound, leastMargin*p.estimate)
+	_, highest := e.span(e.own)
+	why := "bounds made this way have held for " + units.Number(100*o.Coverage) + "% of jobs"
+	if !ok {
+		p.bound, why = max(p.bound, youngMargin*max(p.estimate, highest)), "too few jobs have ended to calibrate the bound, so it is a wide one"
+	}
+	p.recommended, _ = o.calibrated(e, p.ladder, recommendedCoverage)
+	// Most jobs fit their request. Only a close match that has outgrown it says otherwise.
+	if e.limit > 0 && p.bound > e.limit && highest <= e.limit && !(p.estimate > e.limit && e.close()) {
+		p.bound, why = e.limit, "the evidence is too loose to promise less than the "+e.what.spell(e.limit)+" that the job may use"
+		p.estimate = min(p.estimate, e.limit)
+	}
+	p.reasons = append(p.reasons, why)
+}
+
+// close reports whether the encoder found an edit of the same script.
+func (e *evidence) close() bool {
+	return e.work.Row.ScriptHash != "" && len(e.matches) > 0 && e.matches[0].likeness >= related
+}
+
+// heedKills keeps the bound above any limit that the work has hit. A resubmission
+// is often edited, if only in its #SBATCH lines, so the kills of the user's related scripts count too.
+func (o *operator) heedKills(e *evidence, p *prediction) {
+	var worst *recall.Run
+	same := false
+	consider := func(run *recall.Run, unchanged bool) {
+		if worst == nil || e.label(run).Amount > e.label(worst).Amount {
+			worst, same = run, unchanged
+		}
+	}
+	killed := func(run *recall.Run) bool { return e.label(run).Kind == state.SizingLabel_KIND_KILLED }
+	anonymous := e.work.Row.ScriptHash == "" && e.work.Row.Name == ""
+	for _, run := range e.past {
+		if killed(run) && !anonymous {
+			consider(run, true)
+		}
+	}
+	for _, run := range slices.Backward(e.recent[max(0, len(e.recent)-5*latestRuns):]) {
+		if len(e.own) > 0 && run.EndMs <= e.own[0].EndMs {
+			break
+		}
+		if killed(run) {
+			if n := o.neighbour(e.question, run); n.likeness >= related {
+				consider(run, n.likeness == 1)
+			}
+		}
+	}
+	if worst == nil {
+		return
+	}
+	hit := e.label(worst).Amount
+	if p.route == schemas.RouteRequest || p.route == schemas.RouteCluster {
+		p.route, p.reasons = schemas.RouteHistory, nil
+		p.estimate = min(p.estimate, hit)
+	}
+	if p.bound = max(p.bound, e.what.afterKill()*hit); same {
+		p.estimate = max(p.estimate, leastMargin*hit+1)
+	} else if p.estimate == 0 {
+		p.estimate = hit
+	}
+	p.recommended = max(p.recommended, p.bound)
+	p.reasons = append(p.reasons, fmt.Sprintf("job %s %s %s, so the bound is above that", worst.Row.Job.JobId,
+		[...]string{mem: "ran out of memory at", vram: "failed on a nearly full GPU of", runTime: "ran out of time at"}[e.what], e.what.spell(hit)))
+}
+
+// recommend finishes the recommendation: never under the bound or the work's recent peaks, plus headroom, rounded up.
+func (o *operator) recommend(e *evidence, p *prediction) {
+	if p.recommended == 0 || (e.what == runTime && !o.RecommendTime) {
+		p.recommended = 0
+		return
+	}
+	floor := p.bound
+	for _, run := range e.past {
+		if label := e.label(run); !label.MayIncludeCache || e.cache {
+			floor = max(floor, label.Amount)
+		}
+	}
+	if e.limit > 0 && p.bound > e.limit {
+		// The job needs more than it has. The far tail says little of how much.
+		p.recommended = min(p.recommended, 2*floor)
+	}
+	p.recommended = roundUp(e.what, max(p.recommended, floor)*(1+*o.Headroom))
+	if e.limit > 0 && p.bound <= e.limit && p.recommended > e.limit {
+		p.recommended = 0
+	}
+}
+
+// roundUp rounds to a figure that a person would write, adding at most an eighth to all but the smallest.
+func roundUp(what quantity, amount float64) float64 {
+	step := max(float64(64*units.MiB), math.Exp2(math.Floor(math.Log2(amount))-3))
+	if what == runTime {
+		step = 5 * 60
+	}
+	return math.Ceil(amount/step) * step
+}

@@ -1,0 +1,217 @@
+package sizing
+
+import (
+	"math"
+	"slices"
+
+	"gpucast/operators/sizing/internal/effects"
+	"gpucast/operators/sizing/internal/gate"
+	"gpucast/operators/sizing/internal/mixture"
+	"gpucast/operators/sizing/internal/recall"
+	"gpucast/operators/sizing/internal/traits"
+	"gpucast/schemas"
+	"gpucast/schemas/state"
+)
+
+// The encoder looks at the user's latest runs, and at the latest runs of the most similar works.
+const (
+	latestRuns   = 10
+	similarWorks = 20
+	runsPerWork  = 2
+)
+
+// scratch is memory that one question after another uses.
+type scratch struct {
+	neighbours []neighbour
+	changes    []traits.Change
+	matches    []match
+	guesses    []mixture.Guess
+}
+
+// A question is one job to be sized.
+type question struct {
+	job      *schemas.Job
+	work     *recall.Work
+	request  []traits.Trait
+	submitMs int64
+	// past are the work's runs that ended before the submission, and recent the user's.
+	past, recent []*recall.Run
+	// strict keeps models that have learned from later runs out of the answer.
+	strict bool
+
+	neighbours []neighbour
+	searched   bool
+	// encoded is set when the gate has sent RAM or VRAM to the encoder.
+	encoded bool
+}
+
+// question begins a question, and ends the one before.
+func (o *operator) question(job *schemas.Job, work *recall.Work) *question {
+	o.scratch.changes = o.scratch.changes[:0]
+	submitMs := job.ArrivalMs()
+	return &question{
+		job: job, work: work, request: traits.OfRequest(job), submitMs: submitMs,
+		past: recall.Before(work.Runs, submitMs), recent: o.works.ByUser(work.Row.User, submitMs),
+	}
+}
+
+// late reports whether the models know of runs that the question must not.
+func (o *operator) late(q *question) bool { return q.strict && o.models.throughMs() >= q.submitMs }
+
+func (o *operator) effects(q *question, what quantity) effects.Model {
+	if o.late(q) {
+		return o.models.noEffects.For(int(what), q.work.User)
+	}
+	return o.models.effects.For(int(what), q.work.User)
+}
+
+// A neighbour is an earlier run, set beside a question's job.
+type neighbour struct {
+	run     *recall.Run
+	changes []traits.Change
+	own     bool
+	// likeness is the share of the two works' traits that they have in common, where a changed value counts half.
+	likeness    float64
+	sameRequest bool
+	// recency is how many of the user's runs have ended since, as far as the encoder looks.
+	recency int
+}
+
+func (o *operator) neighbour(q *question, run *recall.Run) neighbour {
+	s, n := &o.scratch, neighbour{run: run, own: run.Work.Row.User == q.work.Row.User, recency: 3 * latestRuns}
+	from := len(s.changes)
+	s.changes = traits.Diff(s.changes, run.Work.Traits, q.work.Traits)
+	ofWork := len(s.changes) - from
+	s.changes = traits.Diff(s.changes, run.Request, q.request)
+	n.changes, n.sameRequest = s.changes[from:], len(s.changes) == from+ofWork
+	differing, all := ofWork, len(run.Work.Traits)+len(q.work.Traits)
+	// A script says more than a name does.
+	if knobs := len(run.Work.Row.KnobNames) + len(q.work.Row.KnobNames); len(run.Work.Row.KnobNames) > 0 && len(q.work.Row.KnobNames) > 0 {
+		differing, all = 0, knobs
+		for _, c := range n.changes[:ofWork] {
+			if c.Either().Kind != traits.NamePart {
+				differing++
+			}
+		}
+	}
+	if all > 0 {
+		n.likeness = 1 - float64(differing)/float64(all)
+	}
+	if i := slices.Index(q.recent[max(0, len(q.recent)-n.recency):], run); n.own && i >= 0 {
+		n.recency = min(n.recency, len(q.recent)) - 1 - i
+	}
+	return n
+}
+
+// search finds the question's neighbours, once for all quantities.
+func (o *operator) search(q *question) []neighbour {
+	if q.searched {
+		return q.neighbours
+	}
+	found := o.scratch.neighbours[:0]
+	add := func(runs []*recall.Run, most int) {
+		for _, run := range slices.Backward(runs) {
+			if most == 0 {
+				break
+			}
+			if classOf(run.Row) != state.SizingLabel_KIND_MEASURED {
+				continue
+			}
+			if most--; !slices.ContainsFunc(found, func(n neighbour) bool { return n.run == run }) {
+				found = append(found, o.neighbour(q, run))
+			}
+		}
+	}
+	add(q.past, gate.Window)
+	add(q.recent[max(0, len(q.recent)-5*latestRuns):], latestRuns)
+	ofMem, ofVRAM := o.effects(q, mem), o.effects(q, vram)
+	weight := func(t *traits.Trait) float64 {
+		w := ofMem.Weight(t)
+		if vram.appliesTo(q.job) {
+			w = max(w, ofVRAM.Weight(t))
+		}
+		return min(3, 3*math.Sqrt(w))
+	}
+	for _, work := range o.works.Search(q.work, q.request, q.submitMs, similarWorks, weight) {
+		add(recall.Before(work.Runs, q.submitMs), runsPerWork)
+	}
+	o.scratch.neighbours, q.neighbours, q.searched = found, found, true
+	return found
+}
+
+// evidence is a question as it bears on one quantity.
+type evidence struct {
+	*question
+	what    quantity
+	limit   float64
+	model   *state.SizingModel
+	effects effects.Model
+	noise   float64
+	// confined keeps a blend within the trust region.
+	confined bool
+	// cache is whether the peaks in use may include page cache. The first that is met decides.
+	cache, cacheKnown bool
+	// own are the work's usable runs, newest first, and matches the encoder's, closest first.
+	own     []*recall.Run
+	matches []match
+}
+
+func (o *operator) evidence(q *question, what quantity) *evidence {
+	e := &evidence{question: q, what: what, limit: what.limit(q.job), model: o.models.of(what), effects: o.effects(q, what)}
+	if o.late(q) {
+		e.model = o.models.blank
+	}
+	e.noise, e.confined = e.effects.Noise(q.work.Traits), q.work.Row.ScriptHash != "" && o.Without != PartTrustRegion
+	return e
+}
+
+func (e *evidence) label(run *recall.Run) *state.SizingLabel { return run.Row.Labels[e.what] }
+
+// usable reports whether a run has a label of the kind in use.
+func (e *evidence) usable(run *recall.Run) bool {
+	label := e.label(run)
+	if label.Kind != state.SizingLabel_KIND_MEASURED {
+		return false
+	}
+	if !e.cacheKnown {
+		e.cache, e.cacheKnown = label.MayIncludeCache, true
+	}
+	return label.MayIncludeCache == e.cache
+}
+
+// history returns the gate's view of the work's own runs, or nil if there are none.
+// A job with neither a script nor a name is no repeat of any other.
+func (e *evidence) history() *gate.Case {
+	if e.work.Row.ScriptHash == "" && e.work.Row.Name == "" {
+		return nil
+	}
+	runs := make([]gate.Run, 0, gate.Window)
+	for _, run := range slices.Backward(e.past) {
+		if e.usable(run) {
+			if e.own = append(e.own, run); len(runs) < gate.Window {
+				runs = append(runs, gate.Run{Amount: e.label(run).Amount, AgeHours: e.hoursSince(run.EndMs)})
+			}
+		}
+	}
+	if len(runs) == 0 {
+		return nil
+	}
+	c := &gate.Case{History: gate.Summarise(runs), Limit: e.limit, Noise: e.noise, Exact: e.work.Row.ScriptHash != "", Confined: e.confined}
+	if before := e.what.limit(e.own[0].Row.Job); before > 0 && e.limit > 0 {
+		c.RequestChange = math.Abs(math.Log(e.limit / before))
+	}
+	return c
+}
+
+func (q *question) hoursSince(ms int64) float64 {
+	return float64(q.submitMs-ms) / float64(schemas.HourMs)
+}
+
+// span returns the least and the most that some runs used.
+func (e *evidence) span(runs []*recall.Run) (lowest, highest float64) {
+	lowest = math.Inf(1)
+	for _, run := range runs {
+		lowest, highest = min(lowest, e.label(run).Amount), max(highest, e.label(run).Amount)
+	}
+	return lowest, highest
+}

@@ -1,0 +1,242 @@
+// Package effects learns, from pairs of runs, how a quantity's logarithm follows each change between two
+// jobs: the shift that the change brings, and the doubt that it leaves. A seed ends up with neither.
+//
+// Shifts are linear, in the logarithm of a number or in the presence of a value, and are fitted by a
+// diagonal Kalman filter. Doubts add as variances, and are fitted to a Student's t likelihood.
+package effects
+
+import (
+	"math"
+
+	"gpucast/operators/sizing/internal/descent"
+	"gpucast/operators/sizing/internal/traits"
+	"gpucast/schemas/state"
+)
+
+// Slots is the number of slots that all knobs share, and so the bound on what is stored.
+const Slots = 1 << 16
+
+// A slot has these numbers for each quantity. All start at 0.
+const (
+	doubtAt   = 0 // a factor on the doubt, less 1, and its sum of squared gradients
+	noiseAt   = 2 // the same, for how much the runs of jobs that have the knob differ anyway
+	shiftAt   = 4 // a shift, and the share of its prior variance that evidence has removed
+	perTarget = 6
+)
+
+// Slots below this are the kinds' own.
+const (
+	kindSlot     = 16
+	strangerSlot = kindSlot + 2*uint32(traits.Kinds)
+	noiseSlot    = strangerSlot + 1
+)
+
+const (
+	priorNoise    = 0.05
+	priorStranger = 0.1
+	// A knob whose doubt is under this has its shift scaled down with it.
+	negligible = 0.05
+	doubtRate  = 0.4
+	noiseRate  = 0.2
+	slopeVar   = 0.05
+	valueVar   = 0.03
+	wordVar    = 0.005
+	userVar    = 0.03
+	mostKnown  = 0.97
+	obsFloor   = 0.01
+)
+
+// priorDoubt is the doubt of a trait that has never been seen to change, by kind.
+var priorDoubt = [traits.Kinds]float64{0.1, 0.2, 0.25, 0.1, 0.1}
+
+// A Store holds the slots of every quantity. The zero value has learned nothing.
+type Store struct {
+	slots []*state.SizingSlot
+	// changed lists the slots that were written since the last Drain.
+	changed []uint32
+	marked  []bool
+}
+
+// Load sets a slot from storage.
+func (s *Store) Load(index uint32, slot *state.SizingSlot) {
+	if s.slots == nil {
+		s.slots, s.marked = make([]*state.SizingSlot, Slots), make([]bool, Slots)
+	}
+	s.slots[index%Slots] = slot
+}
+
+// Drain yields each slot that has changed since the last call.
+func (s *Store) Drain(yield func(index uint32, slot *state.SizingSlot)) {
+	for _, i := range s.changed {
+		s.marked[i] = false
+		yield(i, s.slots[i])
+	}
+	s.changed = s.changed[:0]
+}
+
+// A Model is the store as one user's jobs see it, for one quantity.
+type Model struct {
+	store  *Store
+	offset int
+	user   uint32
+}
+
+// For returns the model of a quantity, counted from 0, for the user with that hash.
+func (s *Store) For(quantity int, user uint32) Model { return Model{s, quantity * perTarget, user} }
+
+func (m Model) get(key uint32, at int) float64 {
+	if m.store.slots != nil {
+		if slot := m.store.slots[key%Slots]; slot != nil && m.offset < len(slot.Values) {
+			return float64(slot.Values[m.offset+at])
+		}
+	}
+	return 0
+}
+
+func (m Model) edit(key uint32, at int) []float32 {
+	s, i := m.store, key%Slots
+	if s.slots == nil || s.slots[i] == nil {
+		s.Load(i, &state.SizingSlot{})
+	}
+	if !s.marked[i] {
+		s.marked[i], s.changed = true, append(s.changed, i)
+	}
+	slot := s.slots[i]
+	if missing := m.offset + perTarget - len(slot.Values); missing > 0 {
+		slot.Values = append(slot.Values, make([]float32, missing)...)
+	}
+	return slot.Values[m.offset+at:]
+}
+
+func (m Model) factor(key uint32, at int) float64 { return 1 + m.get(key, at) }
+
+// nudge moves a factor's logarithm by AdaGrad.
+func (m Model) nudge(key uint32, at int, gradient, rate float64) {
+	const fade, damping, least, most = 0.998, 0.3, 0.01, 30
+	v := m.edit(key, at)
+	v[1] = fade*v[1] + float32(gradient*gradient)
+	v[0] = float32(min(most, max(least, float64(1+v[0])*math.Exp(rate*gradient/math.Sqrt(damping+float64(v[1]))))) - 1)
+}
+
+// Weight returns the doubt that a change of the trait leaves, per unit of change.
+func (m Model) Weight(t *traits.Trait) float64 {
+	return priorDoubt[t.Kind] * m.factor(kindSlot+uint32(t.Kind), doubtAt) * m.factor(t.Key, doubtAt) * m.factor(traits.Join(t.Key, m.user), doubtAt)
+}
+
+// Noise returns how much runs of a job with these traits differ when nothing has changed.
+func (m Model) Noise(all []traits.Trait) float64 {
+	noise := priorNoise * m.factor(noiseSlot, noiseAt) * m.factor(m.user, noiseAt)
+	for i := range all {
+		if telling(&all[i]) {
+			noise *= m.factor(all[i].Key, noiseAt)
+		}
+	}
+	return min(3, max(0.003, noise))
+}
+
+func telling(t *traits.Trait) bool { return t.Kind != traits.Word }
+
+// A term is one weight's part in a shift.
+type term struct {
+	key         uint32
+	x, variance float64
+}
+
+// terms appends a change's terms, and returns them with the doubt that it leaves.
+func (m Model) terms(to []term, c traits.Change) ([]term, float64) {
+	t := c.Either()
+	weight := m.Weight(t)
+	damp := min(1, weight/negligible)
+	if c.From != nil && c.To != nil && c.From.Numeric && c.To.Numeric {
+		step := descent.Clip(float64(c.To.Log-c.From.Log), 3)
+		x := damp * step
+		to = append(to, term{t.Key, x, slopeVar}, term{traits.Join(t.Key, m.user), x, userVar})
+		if t.Kind == traits.Number {
+			to = append(to, term{t.Stems[0], x, slopeVar / 4}, term{t.Stems[1], x, slopeVar / 4})
+		}
+		return to, weight * math.Sqrt(math.Abs(step))
+	}
+	for side, t := range [...]*traits.Trait{c.From, c.To} {
+		x := damp * float64(2*side-1)
+		switch {
+		case t == nil:
+		case t.Numeric:
+			to = append(to, term{^t.Key, x, wordVar})
+		case t.Kind == traits.Setting:
+			to = append(to, term{t.Pair, x, valueVar}, term{t.Text, x, valueVar})
+		default:
+			to = append(to, term{t.Pair, x, wordVar})
+		}
+	}
+	return to, weight
+}
+
+// An Effect is what some changes do to a quantity's logarithm.
+type Effect struct {
+	Shift float64
+	// Doubt is the variance that the changes leave, and Unknown that of the shift itself.
+	Doubt, Unknown float64
+}
+
+// Of returns the effect of the changes. A stranger is another user's job.
+func (m Model) Of(changes []traits.Change, stranger bool) (e Effect) {
+	var buffer [4]term
+	for _, c := range changes {
+		terms, doubt := m.terms(buffer[:0], c)
+		e.Doubt += doubt * doubt
+		for _, t := range terms {
+			e.Shift += t.x * m.get(t.key, shiftAt)
+			e.Unknown += t.x * t.x * t.variance * (1 - m.get(t.key, shiftAt+1))
+		}
+	}
+	if stranger {
+		doubt := m.stranger()
+		e.Doubt += doubt * doubt
+	}
+	return e
+}
+
+func (m Model) stranger() float64 { return priorStranger * m.factor(strangerSlot, doubtAt) }
+
+// Learn fits one pair of runs, whose logarithms differ by shift. own are the traits of the later one.
+// The pair counts for a share of one example.
+func (m Model) Learn(own []traits.Trait, changes []traits.Change, stranger bool, shift, share float64) {
+	e, noise := m.Of(changes, stranger), m.Noise(own)
+	variance, miss := e.Doubt+noise*noise, shift-e.Shift
+	t2 := miss * miss / variance
+	widen := share * (3*t2/(2+t2) - 1) / variance
+	// An outlier counts as a noisier observation.
+	total := e.Unknown + (obsFloor+variance+miss*miss/4)/share
+	// Changes with less than this share of the variance are left as they are, which saves most writes.
+	const slight = 0.01
+	var buffer [4]term
+	for _, c := range changes {
+		terms, doubt := m.terms(buffer[:0], c)
+		for _, t := range terms {
+			left := t.variance * (1 - m.get(t.key, shiftAt+1))
+			if gain := left * t.x / total; gain*t.x > slight/10 {
+				v := m.edit(t.key, shiftAt)
+				v[0] += float32(gain * miss)
+				v[1] = float32(min(mostKnown, 1-left*(1-gain*t.x)/t.variance))
+			}
+		}
+		if t := c.Either(); doubt*doubt > slight*variance {
+			g := widen * doubt * doubt
+			m.nudge(t.Key, doubtAt, g, doubtRate)
+			m.nudge(traits.Join(t.Key, m.user), doubtAt, g, doubtRate/2)
+			m.nudge(kindSlot+uint32(t.Kind), doubtAt, g, doubtRate/8)
+		}
+	}
+	if doubt := m.stranger(); stranger {
+		m.nudge(strangerSlot, doubtAt, widen*doubt*doubt, doubtRate/2)
+	}
+	if g := widen * noise * noise; noise*noise > 5*slight*variance && (g > 0 || noise > 0.003) && (g < 0 || noise < 3) {
+		m.nudge(noiseSlot, noiseAt, g, noiseRate)
+		m.nudge(m.user, noiseAt, g, noiseRate)
+		for i := range own {
+			if telling(&own[i]) {
+				m.nudge(own[i].Key, noiseAt, g, noiseRate/math.Sqrt(float64(len(own))))
+			}
+		}
+	}
+}

@@ -1,0 +1,174 @@
+// Package mixture turns several guesses at a logarithm into one distribution. A small network reads the
+// facts about each guess and gives it a weight, a width and a shift. It is fitted by maximum likelihood,
+// and starts from weights that make it a nearest-neighbour rule.
+//
+// Each part is a Student's t with two degrees of freedom: density (2 + t²)^−3/2, distribution ½ + t / 2√(2 + t²).
+package mixture
+
+import (
+	"math"
+
+	"gpucast/operators/sizing/internal/descent"
+	"gpucast/operators/sizing/internal/traits"
+	"gpucast/schemas/state"
+)
+
+// The facts about a guess. Each is of the order of 1.
+const (
+	Bias        = iota
+	LogWidth    // the logarithm of the error that its changes and the job's noise suggest
+	Own         // it is the same user's
+	SameWork    // and of the same script
+	SameName    // it has the same name
+	SameRequest // and the same request
+	Recency     // how many of the user's runs have ended since
+	Age         // how long ago it ended
+	Sibling     // how close together the two were submitted
+	Likeness    // the share of traits that the two have in common
+	Moved       // the size of the shift that the changes gave it
+	Unknown     // the uncertainty of that shift
+	Rank        // its place by width
+	Offset      // its distance from the guesses' centre, with its sign
+	Apart       // and without
+	Support     // the weight of the guesses that agree with it
+	Spread      // the guesses' spread
+	Share       // its ratio to the job's limit
+	Noise       // the job's noise
+	Nearest     // the least width of any guess
+	Distance    // between a language model's readings of the two
+	Read        // there are such readings
+	Head        // it is a language model's own guess
+	Facts
+)
+
+const (
+	hidden = 12
+	// The outputs, each a linear function of the facts and the hidden units.
+	score, width, shift, outputs = 0, 1, 2, 3
+	perOutput                    = Facts + hidden
+	firstHidden                  = outputs * perOutput
+	size                         = firstHidden + hidden*Facts
+
+	leastLogWidth, mostLogWidth = -5.5, 1.0
+)
+
+const rate = 0.06
+
+// A Guess is one value that the quantity's logarithm may be near.
+type Guess struct {
+	Log   float64
+	Facts [Facts]float64
+
+	units                 [hidden]float64
+	weight, centre, width float64
+	// pinned is the side on which the width met its limit.
+	pinned float64
+}
+
+// Weight returns the guess's share of the distribution, after [Weigh].
+func (g *Guess) Weight() float64 { return g.weight }
+
+// New returns the weights of a network that has seen nothing.
+func New() *state.SizingWeights {
+	w := make([]float64, size)
+	scores, widths := w[score*perOutput:], w[width*perOutput:]
+	scores[LogWidth], scores[Own], scores[Recency], scores[Rank], scores[Support] = -2, 0.5, -1, -0.5, 0.5
+	widths[LogWidth], widths[Bias] = 1, -0.3
+	for i := firstHidden; i < size; i++ {
+		w[i] = 0.8 * (float64(traits.Join(traits.Join(uint32(i), 1), 2))/math.MaxUint32 - 0.5)
+	}
+	return descent.New(w)
+}
+
+// A Mixture is weighed guesses.
+type Mixture []Guess
+
+// Weigh makes a distribution of at least one guess.
+func Weigh(w *state.SizingWeights, guesses []Guess) Mixture {
+	best := math.Inf(-1)
+	for i := range guesses {
+		g := &guesses[i]
+		for h := range hidden {
+			sum := descent.Dot(w.Values[firstHidden+h*Facts:], g.Facts[:])
+			g.units[h] = sum / (1 + math.Abs(sum))
+		}
+		var out [outputs]float64
+		for o := range out {
+			out[o] = descent.Dot(w.Values[o*perOutput:], g.Facts[:]) + descent.Dot(w.Values[o*perOutput+Facts:], g.units[:])
+		}
+		logWidth := min(mostLogWidth, max(leastLogWidth, out[width]))
+		g.weight, g.width, g.pinned = out[score], math.Exp(logWidth), out[width]-logWidth
+		g.centre, best = g.Log+g.width*descent.Clip(out[shift], 3), max(best, g.weight)
+	}
+	total := 0.0
+	for i := range guesses {
+		guesses[i].weight = math.Exp(guesses[i].weight - best)
+		total += guesses[i].weight
+	}
+	for i := range guesses {
+		guesses[i].weight /= total
+	}
+	return guesses
+}
+
+// Quantile returns the value under which the share p of the distribution lies.
+func (m Mixture) Quantile(p float64) float64 {
+	t := (2*p - 1) / math.Sqrt(2*p*(1-p))
+	low, high := math.Inf(1), math.Inf(-1)
+	for i := range m {
+		at := m[i].centre + t*m[i].width
+		low, high = min(low, at), max(high, at)
+	}
+	for high-low > 0.001+0.1*(p-0.5)*(p-0.5) {
+		middle, below := (low+high)/2, 0.5
+		for i := range m {
+			g := &m[i]
+			d := middle - g.centre
+			below += g.weight * d / (2 * math.Sqrt(2*g.width*g.width+d*d))
+		}
+		if below < p {
+			low = middle
+		} else {
+			high = middle
+		}
+	}
+	return (low + high) / 2
+}
+
+// Learn fits the weights that made m to the value that came. The example counts for importance.
+func (m Mixture) Learn(w *state.SizingWeights, value, importance float64) {
+	density := func(g *Guess) (t, d float64) {
+		t = (value - g.centre) / g.width
+		return t, g.weight / (g.width * (2 + t*t) * math.Sqrt(2+t*t))
+	}
+	total := 0.0
+	for i := range m {
+		_, d := density(&m[i])
+		total += d
+	}
+	var direction [size]float64
+	for i := range m {
+		g := &m[i]
+		t, d := density(g)
+		credit := d / total
+		if credit+g.weight < 0.003 {
+			continue
+		}
+		out := [outputs]float64{score: credit - g.weight, width: credit * (3*t*t/(2+t*t) - 1), shift: credit * 3 * t / (2 + t*t) * 0.1}
+		if out[width]*g.pinned > 0 {
+			out[width] = 0
+		}
+		var back [hidden]float64
+		for o, gradient := range out {
+			gradient *= importance
+			descent.AddScaled(direction[o*perOutput:], g.Facts[:], gradient)
+			descent.AddScaled(direction[o*perOutput+Facts:], g.units[:], gradient)
+			descent.AddScaled(back[:], w.Values[o*perOutput+Facts:][:hidden], gradient)
+		}
+		for h, unit := range g.units {
+			slope := 1 - math.Abs(unit)
+			descent.AddScaled(direction[firstHidden+h*Facts:], g.Facts[:], back[h]*slope*slope)
+		}
+	}
+	descent.Step(w, direction[:], rate)
+}

@@ -1,0 +1,115 @@
+package sizing
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	"gpucast/internal/units"
+	"gpucast/operators/sizing/internal/knobs"
+	"gpucast/operators/sizing/internal/recall"
+	"gpucast/operators/sizing/internal/traits"
+	"gpucast/schemas"
+)
+
+const noEvidence = "no earlier run like this one was measured, so the request is left alone"
+
+const (
+	// changesNamed is how many changes a reason names, of those that move or blur the logarithm by more than notable.
+	changesNamed = 3
+	notable      = 0.03
+)
+
+func (q quantity) verb() string {
+	if q == runTime {
+		return "took "
+	}
+	return "peaked at "
+}
+
+func (e *evidence) describeHistory() string {
+	lowest, highest := e.span(e.own)
+	amounts, of := e.what.spell(highest), " of this script "
+	if low := e.what.spell(lowest); low != amounts {
+		amounts = low + " to " + amounts
+	}
+	if e.work.Row.ScriptHash == "" {
+		of = " with this job name "
+	}
+	return units.Count(len(e.own), "recent run") + of + e.what.verb() + amounts
+}
+
+// describeMatch names the closest run and what has changed since. Of another user's it tells nothing.
+func (e *evidence) describeMatch(m *match) string {
+	if !m.own {
+		return "borrowed from other users' similar jobs"
+	}
+	type sized struct {
+		traits.Change
+		size float64
+	}
+	var changes []sized
+	for i, c := range m.changes {
+		effect := e.effects.Of(m.changes[i:i+1], false)
+		if size := math.Abs(effect.Shift) + math.Sqrt(effect.Doubt); size > notable {
+			changes = append(changes, sized{c, size})
+		}
+	}
+	slices.SortStableFunc(changes, func(a, b sized) int { return cmp.Compare(b.size, a.size) })
+	var words []string
+	for _, c := range changes {
+		if len(words) == changesNamed {
+			break
+		}
+		if text := e.describeChange(m.run, c.Change); !slices.Contains(words, text) {
+			words = append(words, text)
+		}
+	}
+	text := "closest to job " + m.run.Row.Job.JobId + ", which " + e.what.verb() + e.what.spell(e.label(m.run).Amount)
+	switch {
+	case len(words) > 0:
+		return text + ", but " + strings.Join(words, ", and ")
+	case len(m.changes) > 0:
+		return text + "; what has changed since has made little difference before"
+	}
+	return text
+}
+
+func (e *evidence) describeChange(before *recall.Run, c traits.Change) string {
+	t := c.Either()
+	switch t.Kind {
+	case traits.NamePart:
+		return "the job's name is different"
+	case traits.Request:
+		return "the " + traits.RequestNames()[t.Index] + " is different"
+	default:
+	}
+	old, now := before.Work.Row, e.work.Row
+	switch {
+	case c.From == nil:
+		return spellKnob(now.KnobNames[t.Index], now.KnobValues[t.Index]) + " was added"
+	case c.To == nil:
+		return spellKnob(old.KnobNames[t.Index], old.KnobValues[t.Index]) + " was removed"
+	}
+	return now.KnobNames[t.Index] + " went from " + old.KnobValues[c.From.Index] + " to " + now.KnobValues[t.Index]
+}
+
+func spellKnob(name, value string) string {
+	if name != "" && value == knobs.SwitchedOn {
+		return name
+	}
+	return strings.TrimSpace(name + " " + value)
+}
+
+func (p *prediction) addCaveats() {
+	if p.route == schemas.RouteCluster {
+		return
+	}
+	if p.cache {
+		p.reasons = append(p.reasons, "those peaks may include page cache, so the job may need less")
+	}
+	if p.preallocated {
+		p.reasons = append(p.reasons, "those runs took a fixed share of the card at their start, so the job may need less")
+	}
+}
