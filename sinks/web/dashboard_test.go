@@ -150,6 +150,15 @@ func TestAPartitionShowsItsOutlookReasonsAndAccuracy(t *testing.T) {
 	s.shows("/partition", "the trend +97", "steady ramp", "25% of hours", "24 h ±7 60%", "1 h 2 1 24 100% 48 6 h 2 6 24 100% 48 24 h 2 24 24 100% 48")
 }
 
+func TestWithoutAnInventoryNoShortageIsRuledOut(t *testing.T) {
+	s, steps := emptySite(t), []float64{5}
+	s.Add(&schemas.Record{Cluster: "lab", TimeMs: startMs, Body: &schemas.Record_Forecast{Forecast: &schemas.Forecast{
+		Series: &schemas.Series{Metric: schemas.Metric_METRIC_REQUESTED_GPUS}, StepMs: schemas.HourMs, P10: steps, P50: steps, P90: steps,
+	}}})
+	s.shows("/", "– next likely shortage", "! of –")
+	s.shows("/partition", "unknown without an inventory", "! of –")
+}
+
 func TestTheQueueIsInOrderOfExpectedStart(t *testing.T) {
 	s := emptySite(t)
 	for id, p := range map[string]*schemas.Placement{
