@@ -102,7 +102,33 @@ services:
       interval: 5s
       start_period: 120s
 
+  # This machine's own GPUs, with NVIDIA's container toolkit: docker compose --profile gpu up --build
+  agent:
+    profiles: [gpu]
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+      target: agent
+    restart: unless-stopped
+    read_only: true
+    cap_drop: [ALL]
+    # The host's processes, name and users.
+    pid: host
+    uts: host
+    volumes: ["agent:/var/lib/gpucast", "/etc/passwd:/etc/passwd:ro"]
+    command: [--scheduler, none, --real-names]
+    environment:
+      GPUCAST_BROKERS: kafka:9094
+      GPUCAST_SPOOL: /var/lib/gpucast
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: all, capabilities: [utility]}]
+    depends_on:
+      kafka: {condition: service_healthy}
+
 volumes:
+  agent:
   kafka:
   clickhouse:
   grafana:

@@ -5,6 +5,7 @@ package tests
 import (
 	"fmt"
 	"os"
+	"os/user"
 	"regexp"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 
 	"gpucast/internal/kafkatest"
 	"gpucast/internal/topics"
+	"gpucast/schemas"
 )
 
 type composeService struct {
@@ -30,7 +32,7 @@ func composeServices() map[string]composeService {
 }
 
 func TestComposeIsPinnedAndStaysOnLoopback(t *testing.T) {
-	pinned := regexp.MustCompile(`:\d+\.\d+\.\d+`)
+	pinned := regexp.MustCompile(`:(\d+\.\d+\.\d+|[a-z]+-\d{8})`)
 	for name, service := range composeServices() {
 		if service.Image != "" && (!pinned.MatchString(service.Image) || len(service.Volumes) == 0) {
 			t.Errorf("%s is not pinned, or has no volume", name)
@@ -85,4 +87,23 @@ func TestComposesCommandsGiveForecastsAndSurviveARestart(t *testing.T) {
 	if rejected := d.Read(topics.Rejected); len(rejected) > 0 {
 		t.Errorf("%.300s", rejected[0].Value)
 	}
+}
+
+func TestComposesAgentReportsAJob(t *testing.T) {
+	d, service := newDeployment(t), composeServices()["agent"]
+	d.Ensure(topics.Options{})
+	pid, _ := startJob(t, "cat")
+	env := []string{"-i", stubDriver(t), "STUB_GPUS=1", "STUB_PIDS=" + pid, "GPUCAST_TOPIC_PREFIX=" + d.name, "GPUCAST_INTERVAL=1s"}
+	for variable, value := range service.Environment {
+		env = append(env, variable+"="+strings.NewReplacer("kafka:9094", theStack.kafka, "/var/lib/gpucast", t.TempDir()).Replace(value))
+	}
+	d.startProgram("env", append(append(env, agentBinary()), service.Command...)...)
+	kafkatest.Eventually(t, func() error {
+		for _, record := range d.Read(topics.Jobs) {
+			if job := must(schemas.Decode(record.Value)).GetJobEvent().GetJob(); strings.HasSuffix(job.GetJobId(), "."+pid) && job.User == must(user.Current()).Username {
+				return nil
+			}
+		}
+		return fmt.Errorf("process %s is no job", pid)
+	})
 }

@@ -1,0 +1,84 @@
+{{- define "gpucast.parts" }}
+server:
+  args: [serve]
+  keys: [pseudonym-key, admin-token, advice-token]
+  ports: {web: 8080}
+  settings:
+    listen: ":8080"
+    metrics-listen: ":9464"
+    pseudonym-key-file: /etc/gpucast/keys/pseudonym-key
+    web-token-file: /etc/gpucast/keys/admin-token
+    web-advice-token-file: /etc/gpucast/keys/advice-token
+
+{{- if .Values.agent.enabled }}
+agent:
+  args: []
+  volume: {hostPath: {path: {{ quote .Values.agent.spoolPath }}, type: DirectoryOrCreate}}
+  settings:
+    scheduler: kube
+    metrics-listen: ":9464"
+    spool: /var/lib/gpucast
+    sys: /host/sys
+{{- end }}
+
+{{- if .Values.collector.enabled }}
+collector:
+  args: [collect, kube]
+  keys: [pseudonym-key]
+  reads: [pods, nodes]
+  volume: claim
+  settings:
+    probes-listen: ":9464"
+    pseudonym-key-file: /etc/gpucast/keys/pseudonym-key
+    spool: /var/lib/gpucast
+    no-agents: {{ not (or .Values.agent.enabled .Values.dcgm.exporters) }}
+{{- end }}
+
+{{- with .Values.dcgm.exporters }}
+{{- if $.Values.agent.enabled }}{{ fail "dcgm.exporters take the agent's place: set agent.enabled to false" }}{{ end }}
+dcgm:
+  args: [collect, dcgm]
+  reads: [pods]
+  volume: {emptyDir: {}}
+  settings:
+    dcgm-exporters: {{ toJson . }}
+    dcgm-pods: true
+    probes-listen: ":9464"
+    spool: /var/lib/gpucast
+{{- end }}
+
+{{- with .Values.adapter }}
+{{- if and .webhook (not (and .enabled .applyNamespaces)) }}{{ fail "adapter.webhook needs adapter.enabled and adapter.applyNamespaces" }}{{ end }}
+{{- if .enabled }}
+adapter:
+  args: [adapt, kube]
+  {{- if .applyNamespaces }}
+  volume: claim
+  {{- end }}
+  {{- if .webhook }}
+  keys: [advice-token]
+  reads: [pods]
+  tls: {{ include "gpucast.name" (list $ "webhook") }}
+  {{- end }}
+  ports: {extender: 8888 {{- if .webhook }}, webhook: 8443{{ end }}}
+  settings:
+    extender-listen: ":8888"
+    probes-listen: ":9464"
+    {{- with .applyNamespaces }}
+    apply-namespaces: {{ toJson . }}
+    audit-file: /var/lib/gpucast/audit.jsonl
+    {{- end }}
+    {{- if .webhook }}
+    server: http://{{ include "gpucast.name" (list $ "server") }}:8080
+    server-token-file: /etc/gpucast/keys/advice-token
+    webhook-listen: ":8443"
+    webhook-tls-cert: /etc/gpucast/tls/tls.crt
+    webhook-tls-key: /etc/gpucast/tls/tls.key
+    {{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- range $part, $own := include "gpucast.parts" . | fromYaml }}
+{{- include "gpucast.part" (list $ $part $own) }}
+{{- end }}

@@ -1,0 +1,70 @@
+# docs/kubernetes.md explains the parts. Kafka and ClickHouse are not among them.
+
+# Build them from deploy/Dockerfile, and push them where the cluster can pull.
+image: ""
+agentImage: ""
+imagePullSecrets: []
+
+# Settings are gpucast's flags, less their dashes. Every part gets these: brokers, cluster and the kafka-* ones.
+common:
+  brokers: []
+  cluster: default
+# Every part but the agent gets these too, such as clickhouse, partition-label or max-cut.
+settings: {}
+
+# A Secret of yours whose keys every part finds as files in /etc/gpucast/credentials, for kafka-password-file and the like.
+credentials: ""
+# A Secret with pseudonym-key, admin-token and advice-token. Without one the chart makes its own, and keeps it.
+# Give one if the chart is rendered with no access to the cluster, as by Argo CD: a new key would split every user's history.
+keys: ""
+
+# For the collector's spool and the adapter's audit trail.
+storage:
+  size: 2Gi
+  className: ""
+
+# Each part's "pod" holds more fields for its pods' spec.
+agent:
+  enabled: true
+  settings: {}
+  # On each node.
+  spoolPath: /var/lib/gpucast-agent
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+  pod:
+    # Add runtimeClassName: nvidia, unless that is the nodes' default runtime.
+    nodeSelector: {nvidia.com/gpu.present: "true"}
+    tolerations: [{key: nvidia.com/gpu, operator: Exists}]
+
+collector:
+  enabled: true
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  pod: {}
+
+# Samples from dcgm-exporter, in place of the agent's.
+dcgm:
+  # Such as dns+http://dcgm-exporters.gpu-operator.svc:9400, for a headless Service.
+  exporters: []
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  pod: {}
+
+server:
+  replicas: 1
+  resources:
+    requests: {cpu: 500m, memory: 1Gi}
+  pod: {}
+
+# The scheduler extender. kube-scheduler must be told of it, as in scheduler.yaml.
+adapter:
+  enabled: false
+  # Their pods are held to the advised nodes. All others only prefer them.
+  applyNamespaces: []
+  # Also cut the GPU memory of those namespaces' new pods.
+  webhook: false
+  # A fixed address for its Service, since a control plane seldom has the cluster's DNS.
+  clusterIP: ""
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  pod: {}
