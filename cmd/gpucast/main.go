@@ -42,8 +42,8 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newDemo(), newRun(), newConvert(), newAdvise(), newExplain(), newBacktest(), newImport(), newCollect(), newAdapt(), newFleet(), newTail(), newPseudonym())
-	root.AddCommand(slices.Concat(placementCommands(), serviceCommands())...)
+	root.AddCommand(newDemo(), newRun(), newConvert(), newAdvise(), newExplain(), newBacktest(), newSimulate(), newImport(), newCollect(), newAdapt(), newFleet(), newTail(), newPseudonym())
+	root.AddCommand(slices.Concat(serviceCommands())...)
 	root.AddCommand(newEncoder(), newDoctor(), newErase())
 	return root
 }

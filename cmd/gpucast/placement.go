@@ -46,10 +46,6 @@ func (f *placementFlags) register(command *cobra.Command) {
 	command.Flags().StringSliceVar(&f.sharePartitions, "share-gpus", nil,
 		"`PARTITIONS` in which jobs that ask for a whole GPU may be advised to share one; * is all")
 	complete(command, "share-gpus")
-	f.registerLimits(command)
-}
-
-func (f *placementFlags) registerLimits(command *cobra.Command) {
 	f.maxDelay = config.Duration(time.Duration(placement.DefaultMaxDelayMs) * time.Millisecond)
 	command.Flags().Float64Var(&f.maxBusy, "max-busy", placement.DefaultMaxBusy,
 		"`SUM` that the predicted busy shares on one GPU may reach; above 1 its jobs slow each other")
@@ -65,5 +61,3 @@ func (f *placementFlags) load() (placement.Config, error) {
 	}
 	return c, firstOutside(bounded{"max-busy", f.maxBusy, 1, 4})
 }
-
-func placementCommands() []*cobra.Command { return nil }

@@ -26,9 +26,6 @@ func Names() []string {
 // Write writes the report and the three tables into dir, which it creates if need
 // be. It returns a summary for a terminal.
 func Write(dir string, set *results.Set, options Options) (summary string, err error) {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return "", fmt.Errorf("cannot make the output folder: %w", err)
-	}
 	r := report.New(set, options)
 	writers := []func(io.Writer) error{
 		r.WriteHTML,
@@ -36,10 +33,17 @@ func Write(dir string, set *results.Set, options Options) (summary string, err e
 		set.WriteSizings,
 		set.WritePlacements,
 	}
-	for i, name := range Names() {
+	return r.Text(), writeAll(dir, Names(), writers)
+}
+
+func writeAll(dir string, names []string, writers []func(io.Writer) error) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return fmt.Errorf("cannot make the output folder: %w", err)
+	}
+	for i, name := range names {
 		if err := atomicfile.Write(filepath.Join(dir, name), writers[i]); err != nil {
-			return "", err
+			return err
 		}
 	}
-	return r.Text(), nil
+	return nil
 }

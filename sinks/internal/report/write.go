@@ -21,7 +21,9 @@ var (
 )
 
 // WriteHTML writes the page. It loads nothing and runs nothing.
-func (r *Report) WriteHTML(w io.Writer) error {
+func (r *Report) WriteHTML(w io.Writer) error { return render(w, "report.html", r) }
+
+func render(w io.Writer, page string, data any) error {
 	t, err := template.New("report").Funcs(template.FuncMap{
 		"style":   func() template.CSS { return template.CSS(chart.Style + style) },
 		"bytes":   units.Bytes,
@@ -41,7 +43,7 @@ func (r *Report) WriteHTML(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return t.ExecuteTemplate(w, "report.html", r)
+	return t.ExecuteTemplate(w, page, data)
 }
 
 // width returns part as a percentage of the largest of all.

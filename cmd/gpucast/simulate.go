@@ -1,0 +1,171 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gpucast/internal/config"
+	"gpucast/internal/simulate"
+	"gpucast/operators/placement"
+	sink "gpucast/sinks/files"
+)
+
+type simulateFlags struct {
+	input                              inputFlags
+	models                             modelFlags
+	out                                string
+	nodes, addNodes, policies, without []string
+	busy                               []int
+	urgentWithin, deferrableFrom       config.Duration
+}
+
+func newSimulate() *cobra.Command {
+	var f simulateFlags
+	command := &cobra.Command{
+		Use:   "simulate FILE...",
+		Short: "Replay jobs on a cluster under several policies, and compare them",
+		Long: `Replay jobs on a cluster under first-come-first-served, backfill, best fit and gpucast's advice,
+print what came of each, and write report.html and simulation.csv.
+
+The cluster is an inventory among the files, or --nodes, or else one that the jobs will queue for.
+A SPEC is COUNTxGPUS, then any of cpus=, mem=, vram=, model= and partition=, separated by commas.`,
+		Example: `  gpucast simulate jobs.jsonl --nodes 3x4,cpus=64,mem=512G
+  gpucast simulate jobs.txt <(scontrol show node) --add-nodes 2x8,model=h200,vram=140G
+  gpucast simulate jobs.jsonl --busy 60 --without all`,
+		Args: someFiles("FILE", true),
+		RunE: work(f.run),
+	}
+	f.input.register(command)
+	f.models.register(command)
+	flags := command.Flags()
+	flags.StringVar(&f.out, "out", "gpucast-simulation", "`DIR` to write the report and the CSV file to")
+	flags.StringArrayVar(&f.nodes, "nodes", nil, "`SPEC` of nodes in the cluster; may be repeated")
+	flags.StringArrayVar(&f.addNodes, "add-nodes", nil, "`SPEC` of nodes to buy; what it leaves out is as on the node with the most GPUs")
+	flags.StringSliceVar(&f.policies, "policies", simulate.Policies(), "`NAMES` of the policies to compare")
+	flags.IntSliceVar(&f.busy, "busy", []int{30, 60, 100}, "`PERCENTS` busy to try sharing GPUs at, for jobs with no figure of their own; 0 tries no sharing")
+	flags.StringSliceVar(&f.without, "without", nil, "`PARTS` of gpucast to switch off in turn: all, or of "+strings.Join(partNames(), ", "))
+	flags.Var(&f.urgentWithin, "latency-sensitive-within", "take jobs with a time limit up to this as latency-sensitive")
+	flags.Var(&f.deferrableFrom, "deferrable-from", "take jobs with a time limit of this or more as deferrable")
+	cobra.CheckErr(command.MarkFlagDirname("out"))
+	complete(command, "policies", simulate.Policies()...)
+	complete(command, "without", append(partNames(), "all")...)
+	for _, flag := range []string{"nodes", "add-nodes", "busy", "latency-sensitive-within", "deferrable-from"} {
+		complete(command, flag)
+	}
+	return command
+}
+
+func partNames() (names []string) {
+	for _, part := range placement.Parts() {
+		names = append(names, string(part))
+	}
+	return names
+}
+
+// chosen returns those of known that a flag names, in their own order.
+func chosen[T ~string](flag string, names []string, known []T) ([]T, error) {
+	for _, name := range names {
+		if name != "all" && !slices.Contains(known, T(name)) {
+			return nil, usagef("--%s: %q is not one of %s", flag, name, strings.Trim(fmt.Sprint(known), "[]"))
+		}
+	}
+	return slices.DeleteFunc(known, func(k T) bool { return !slices.Contains(names, string(k)) && !slices.Contains(names, "all") }), nil
+}
+
+func nodeSpecs(flag string, texts []string) (specs []simulate.NodeSpec, err error) {
+	for _, text := range texts {
+		spec, err := simulate.ParseNodeSpec(text)
+		if err != nil {
+			return nil, usagef("--%s: %w", flag, err)
+		}
+		specs = append(specs, spec)
+	}
+	return specs, nil
+}
+
+func (f *simulateFlags) options() (o simulate.Options, err error) {
+	o.UrgentWithinMs, o.DeferrableFromMs = time.Duration(f.urgentWithin).Milliseconds(), time.Duration(f.deferrableFrom).Milliseconds()
+	for _, percent := range slices.Compact(slices.Sorted(slices.Values(f.busy))) {
+		if err := firstOutside(bounded{"busy", float64(percent), 0, 100}); err != nil {
+			return o, err
+		}
+		if percent > 0 {
+			o.Busy = append(o.Busy, float64(percent)/100)
+		}
+	}
+	if o.Policies, err = chosen("policies", f.policies, simulate.Policies()); err != nil {
+		return o, err
+	}
+	if o.Without, err = chosen("without", f.without, placement.Parts()); err != nil {
+		return o, err
+	}
+	if len(o.Policies) == 0 || (len(o.Without) > 0 && !slices.Contains(o.Policies, simulate.Gpucast)) {
+		return o, usagef("--policies must name at least one, and gpucast for --without")
+	}
+	if o.Nodes, err = nodeSpecs("nodes", f.nodes); err != nil {
+		return o, err
+	}
+	if o.AddNodes, err = nodeSpecs("add-nodes", f.addNodes); err != nil {
+		return o, err
+	}
+	o.Models, err = f.models.load()
+	return o, err
+}
+
+func (f *simulateFlags) run(s *session, paths []string) error {
+	reading, err := f.input.options()
+	if err != nil {
+		return err
+	}
+	options, err := f.options()
+	if err != nil {
+		return err
+	}
+	options.Models.Demand.Zone = reading.Zone
+	names := sink.SimulationNames()
+	for _, name := range names {
+		if err := guardInputs(filepath.Join(f.out, name), paths...); err != nil {
+			return err
+		}
+	}
+	in, err := s.readRunnable(paths, reading)
+	if err != nil {
+		return err
+	}
+	if len(in.Jobs) == 0 {
+		return errors.New("the input has no jobs")
+	}
+	plan, err := simulate.NewPlan(in.Jobs, in.Nodes, options)
+	if err != nil {
+		return err
+	}
+	for _, note := range plan.Notes() {
+		s.warn("note: %s", note)
+	}
+	var mu sync.Mutex
+	s.progress = startProgress(s.stderr, "simulating", int64(plan.Steps()))
+	simulation, err := plan.Run(s.ctx, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		s.progress.add(1)
+	})
+	if s.progress.finish(); err != nil {
+		return err
+	}
+	about := sink.Options{Notes: in.Notes, Version: version()}
+	for _, source := range in.Sources {
+		about.Sources = append(about.Sources, sink.Source(source))
+	}
+	summary, err := sink.WriteSimulation(f.out, simulation, about)
+	if err != nil {
+		return err
+	}
+	return s.print(fmt.Sprintf("%s\nWrote %s, and beside it %s.\n", summary, filepath.Join(f.out, names[0]), names[1]))
+}

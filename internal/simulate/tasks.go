@@ -1,0 +1,96 @@
+package simulate
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+	"strconv"
+
+	"gpucast/internal/units"
+	"gpucast/schemas"
+)
+
+// wholeGPU is one GPU in thousandths.
+const wholeGPU = 1000
+
+// A task is a job to get done. All trials share it, so it never changes.
+type task struct {
+	index             int
+	arrivalMs, workMs int64
+	// asked is what was known at its submission, and ended is all that is known.
+	asked, ended *schemas.Job
+	nodes        int
+	// These are of each node, and milli of each GPU.
+	cpuMilli int64
+	gpus     int
+	milli    int32
+}
+
+// tasksOf returns the jobs that ran, in order of arrival.
+func (p *Plan) tasksOf(jobs []*schemas.Job) ([]*task, error) {
+	var tasks []*task
+	for _, job := range jobs {
+		if job.Cluster != jobs[0].Cluster {
+			return nil, errors.New("the jobs are of several clusters; simulate one at a time")
+		}
+		if job.StartMs != nil && job.EndMs != nil {
+			tasks = append(tasks, p.taskOf(job))
+		}
+	}
+	if len(tasks) == 0 {
+		return nil, errors.New("no job has both a start and an end, so there are no run times to simulate")
+	}
+	if n := len(jobs) - len(tasks); n > 0 {
+		p.note("left out %s with no start or no end", units.Count(n, "job"))
+	}
+	slices.SortStableFunc(tasks, func(a, b *task) int { return cmp.Compare(a.arrivalMs, b.arrivalMs) })
+	return tasks, nil
+}
+
+func (p *Plan) taskOf(job *schemas.Job) *task {
+	t := &task{
+		arrivalMs: min(max(job.ArrivalMs(), job.GetEligibleMs()), *job.StartMs), workMs: *job.EndMs - *job.StartMs,
+		ended: job, nodes: max(1, int(job.GetNodes()), len(job.NodeList)),
+	}
+	t.cpuMilli, t.gpus = int64(math.Round(1000*job.GetCpus()/float64(t.nodes))), (int(job.GetGpus())+t.nodes-1)/t.nodes
+	t.milli = max(1, int32(math.Round(wholeGPU*cmp.Or(job.GetGpuShare(), 1))))
+	limitMs, o := job.GetTimeLimitS()*schemas.SecondMs, &p.options
+	t.asked = &schemas.Job{
+		JobId: job.JobId, Attempt: job.Attempt, User: job.User, Account: job.Account, Qos: job.Qos, Name: job.Name, Partition: job.Partition,
+		Nodes: new(int32(t.nodes)), Cpus: job.Cpus, Gpus: job.Gpus, GpuShare: job.GpuShare, GpuModelsWanted: job.GpuModelsWanted,
+		TimeLimitS: job.TimeLimitS, MemRequestBytes: job.MemRequestBytes, MemWholeNode: job.MemWholeNode && job.MemRequestBytes == nil,
+		GpuCapacityBytes: job.GpuCapacityBytes, Script: schemas.CutScript(job.Script), ScriptHash: cmp.Or(job.ScriptHash, schemas.HashScript(job.Script)),
+		LatencySensitive: job.LatencySensitive || (limitMs > 0 && limitMs <= o.UrgentWithinMs),
+		Deferrable:       job.Deferrable || (o.DeferrableFromMs > 0 && limitMs >= o.DeferrableFromMs),
+	}
+	return t
+}
+
+// fitting suits the tasks to a cluster, and returns those that it could run when empty.
+func (p *Plan) fitting(tasks []*task, nodes []*schemas.Node) (kept []*task) {
+	empty, named, capacities := newCluster(nodes), false, map[int64]bool{}
+	var largestBytes *int64
+	for _, n := range nodes {
+		for _, g := range n.Gpus {
+			named, capacities[g.GetCapacityBytes()], largestBytes = named || g.Model != "", true, schemas.Higher(largestBytes, g.CapacityBytes)
+		}
+	}
+	for _, t := range tasks {
+		if !named {
+			t.asked.GpuModelsWanted = nil
+		}
+		if t.gpus > 0 && largestBytes != nil && !capacities[t.asked.GetGpuCapacityBytes()] {
+			t.asked.GpuCapacityBytes = largestBytes
+		}
+		// If nothing else, its second attempt must fit.
+		if a := empty.again(&attempt{task: t}); a != nil && empty.find(a, a.request(wholeGPU), false) != nil {
+			t.index, t.asked.RawId = len(kept), strconv.Itoa(len(kept))
+			kept = append(kept, t)
+		}
+	}
+	if n := len(tasks) - len(kept); n > 0 {
+		p.note("left out %s that the cluster has no nodes for, by partition, CPUs, RAM, GPUs or VRAM", units.Count(n, "job"))
+	}
+	return kept
+}
