@@ -77,7 +77,8 @@ func (o *operator) change(j *job, edit func()) {
 
 func (o *operator) derive(j *job) {
 	if j.Need != nil {
-		j.need, j.turnMs = o.config.ledgerNeed(j.Job, j.Need), o.config.turnMs(j)
+		j.need = o.config.ledgerNeed(j.Job, j.Need)
+		j.turnMs = o.config.turnMs(j)
 	}
 }
 
