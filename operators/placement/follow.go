@@ -142,8 +142,10 @@ func (o *operator) start(j *job, facts, full *schemas.Job) {
 	need := askedNeed(facts, o.config.vramBound(j.Sizing))
 	if stays && len(names) == 0 {
 		need = j.Need // The scheduler does not say where, so the advice stands.
-	} else if stays && facts.GpuShare == nil && need.GetGpus() == j.Need.GetGpus() {
-		need.GpuMilli, need.VramBytes, need.Shared = j.Need.GpuMilli, j.Need.VramBytes, j.Need.Shared
+	} else if stays && need.GetGpus() == j.Need.GetGpus() {
+		if need.VramBytes = j.Need.VramBytes; facts.GpuShare == nil {
+			need.GpuMilli, need.Shared = j.Need.GpuMilli, j.Need.Shared
+		}
 	}
 	// What was kept for it, by a reservation or by a fence, may now go to others.
 	o.freed = o.freed || (!stays && (len(j.Slots) > 0 || j.Stage == waiting))

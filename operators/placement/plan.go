@@ -57,7 +57,7 @@ func (o *operator) plan() {
 	}
 	o.ledger.Unfence()
 	// Looking ahead costs more than placing, so all expected starts are reviewed only now and then.
-	if o.freed && inFront > 0 && o.nowMs >= o.due.Get(reviewKey).GetMs() {
+	if inFront > 0 && o.nowMs >= o.due.Get(reviewKey).GetMs() {
 		o.due.Put(reviewKey, &state.Instant{Ms: o.nowMs + revisionMs})
 		unadvised = inFront
 	}
