@@ -77,6 +77,7 @@ linters:
             - strconv$
             - strings$
             - github.com/dustin/go-humanize$
+            - github.com/google/btree$
             - google.golang.org/protobuf/
             - gpucast/internal/conformal$
             - gpucast/internal/fingerprint$

@@ -49,20 +49,16 @@ func insert[T any](sorted []T, item T, order func(a, b T) int) []T {
 	return slices.Insert(sorted, i, item)
 }
 
-func remove[T any](sorted []T, item T, order func(a, b T) int) []T {
-	i, _ := slices.BinarySearchFunc(sorted, item, order)
-	return slices.Delete(sorted, i, i+1)
-}
-
 func removeUnder[T any](lists map[string][]T, key string, item T, order func(a, b T) int) {
-	if lists[key] = remove(lists[key], item, order); len(lists[key]) == 0 {
+	i, _ := slices.BinarySearchFunc(lists[key], item, order)
+	if lists[key] = slices.Delete(lists[key], i, i+1); len(lists[key]) == 0 {
 		delete(lists, key)
 	}
 }
 
 // change edits a job, and keeps the ledger, the lists and the table in step.
 func (o *operator) change(j *job, edit func()) {
-	o.touch(j.Slots)
+	o.touch(j)
 	o.leave(j)
 	edit()
 	if len(j.Slots) > 1 && proto.Size(j.PlacementJob) > streams.MaxValueBytes-adviceBytes {
@@ -71,8 +67,19 @@ func (o *operator) change(j *job, edit func()) {
 	}
 	o.derive(j)
 	o.enter(j)
-	o.touch(j.Slots)
+	o.touch(j)
 	o.stored.Put(j.Id, j.PlacementJob)
+}
+
+// touch notes that something has changed where a job waits or runs.
+func (o *operator) touch(j *job) {
+	if j.Stage == waiting {
+		o.changed.Add(o.ledger.PoolsOf(j.need.Partitions))
+	}
+	for _, slot := range j.Slots {
+		o.changed.Add(o.ledger.PoolOfNode(slot.Node))
+		o.touchNode(slot.Node)
+	}
 }
 
 func (o *operator) derive(j *job) {
@@ -90,7 +97,7 @@ func (o *operator) enter(j *job) {
 		o.queues[j.need.Partitions] = insert(o.queues[j.need.Partitions], j, byRank)
 	case len(j.Slots) > 0:
 		o.ledger.Take(&j.need, j.Slots...)
-		o.ends = insert(o.ends, j, byEnd)
+		o.ends.ReplaceOrInsert(j)
 		for _, slot := range j.Slots {
 			o.holders[slot.Node] = insert(o.holders[slot.Node], holder{j, slot}, byID)
 		}
@@ -105,7 +112,7 @@ func (o *operator) leave(j *job) {
 		removeUnder(o.queues, j.need.Partitions, j, byRank)
 	case len(j.Slots) > 0:
 		o.ledger.Release(&j.need, j.Slots...)
-		o.ends = remove(o.ends, j, byEnd)
+		o.ends.Delete(j)
 		for _, slot := range j.Slots {
 			removeUnder(o.holders, slot.Node, holder{job: j}, byID)
 		}
@@ -146,6 +153,7 @@ func (o *operator) settle(name string, edit func()) {
 		o.ledger.Release(&h.need, h.slot)
 	}
 	edit()
+	o.changed.Add(o.ledger.PoolOfNode(name))
 	certainty := func(h holder) int {
 		if h.Stage == reserved {
 			return 0

@@ -125,7 +125,6 @@ func (o *operator) fit(facts *schemas.Job, sizing *schemas.Sizing) (need *schema
 }
 
 func (o *operator) recheckUnfit() {
-	o.freed = true
 	for _, id := range slices.Sorted(maps.Keys(o.unfit)) {
 		o.enqueue(o.unfit[id], o.unfit[id].Job)
 	}

@@ -73,12 +73,6 @@ func gpuOf(watch *state.PlacementWatch, i int) *state.PlacementGpu {
 	return watch.Gpus[i]
 }
 
-func (o *operator) touch(slots []*schemas.Slot) {
-	for _, slot := range slots {
-		o.touchNode(slot.Node)
-	}
-}
-
 // touchNode has a node described soon.
 func (o *operator) touchNode(name string) {
 	if o.config.NoNodeStates || o.env.Input().History != nil || o.nodes.Get(name) == nil {

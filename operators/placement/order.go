@@ -3,7 +3,6 @@ package placement
 import (
 	"cmp"
 	"math"
-	"slices"
 	"strings"
 
 	"gpucast/operators/placement/internal/ledger"
@@ -88,11 +87,11 @@ func (c *Config) latestEndMs(j *job, startMs int64) int64 {
 
 // extendOverdue expects each job that has outrun its prediction to go on for half as long again, within its limit.
 func (o *operator) extendOverdue() {
-	for len(o.ends) > 0 && o.ends[0].EndMs <= o.nowMs {
-		j := o.ends[0]
+	for j, ok := o.ends.Min(); ok && j.EndMs <= o.nowMs; j, ok = o.ends.Min() {
+		o.ends.DeleteMin()
 		leftMs := min((o.nowMs-j.StartMs)/2, j.StartMs+limitMs(j.Job)-o.nowMs)
 		j.EndMs = o.nowMs + max(minOverrunMs, leftMs)
-		o.ends = insert(slices.Delete(o.ends, 0, 1), j, byEnd)
+		o.ends.ReplaceOrInsert(j)
 		o.stored.Put(j.Id, j.PlacementJob)
 	}
 }

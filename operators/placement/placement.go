@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/google/btree"
+
 	"gpucast/operators/placement/internal/ledger"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
@@ -17,12 +19,15 @@ const (
 	maxJobs  = 2_000_000
 	maxNodes = 200_000
 
+	btreeDegree = 16
+
 	// settleMs is how long a plan waits after a change that tends to come by the thousand.
 	settleMs = schemas.SecondMs
 
 	// A timer's name is one of these, and an attempt's id or a node's name.
 	planTimer       = "p"
 	inventoryTimer  = "i"
+	reviewTimer     = "r"
 	jobTimer        = "j"
 	stateTimer      = "n"
 	silenceTimer    = "s"
@@ -46,6 +51,7 @@ func New(config Config) streams.Spec {
 			unfit:    map[string]*job{},
 			queues:   map[string][]*job{},
 			holders:  map[string][]holder{},
+			ends:     btree.NewG(btreeDegree, func(a, b *job) bool { return byEnd(a, b) < 0 }),
 		}
 		o.load()
 		return o
@@ -60,7 +66,7 @@ type operator struct {
 	watches  *streams.Table[*state.PlacementWatch]
 	stored   *streams.Table[*state.PlacementJob]
 	outlooks *streams.Table[*state.PlacementOutlook]
-	// due has those of the plan and inventory timers that are set, and the next review.
+	// due has those of the plan, inventory and review timers that are set.
 	due *streams.Table[*state.Instant]
 	mix mix
 
@@ -70,7 +76,7 @@ type operator struct {
 	// queues has the waiting jobs in order, by the partitions that they name.
 	queues map[string][]*job
 	// ends has the jobs that hold slots, in order of expected end. holders has them by node, in order of id.
-	ends    []*job
+	ends    *btree.BTreeG[*job]
 	holders map[string][]holder
 
 	// scratch is the space that each plan lines its jobs up in.
@@ -83,6 +89,9 @@ type turn struct {
 	nowMs int64
 	// freed is set when jobs that wait may now fit.
 	freed bool
+	// changed has the pools in which anything has changed. With review, all are planned and all expected starts checked.
+	changed ledger.Pools
+	review  bool
 	// subjects must have advice that stands by the end of the turn.
 	subjects []*job
 	// lapsed has just let its advice expire, and lets the others choose first.
@@ -106,8 +115,8 @@ func (o *operator) load() {
 		o.derive(j)
 		o.jobs[id], jobs = j, append(jobs, j)
 	}
-	// In this order nearly every job goes at the end of its list.
-	slices.SortFunc(jobs, func(a, b *job) int { return cmp.Or(cmp.Compare(a.EndMs, b.EndMs), byRank(a, b)) })
+	// In this order each job goes at the end of its queue.
+	slices.SortFunc(jobs, byRank)
 	for _, j := range jobs {
 		o.enter(j)
 	}
@@ -136,11 +145,12 @@ func (o *operator) Wake(timer string, _ int64) {
 	o.turn = turn{nowMs: o.env.ClockMs()}
 	kind, key := timer[:timerKindLength], timer[timerKindLength:]
 	switch kind {
-	case planTimer:
+	case planTimer, reviewTimer:
 		o.due.Delete(kind)
-		o.freed = true
+		o.review = true
 	case inventoryTimer:
 		o.due.Delete(kind)
+		o.review = true
 		o.recheckUnfit()
 	case jobTimer:
 		if j := o.jobs[key]; j != nil {
@@ -157,7 +167,7 @@ func (o *operator) Wake(timer string, _ int64) {
 // finish plans, if the turn has given cause to.
 func (o *operator) finish() {
 	switch {
-	case len(o.queues) == 0 || (!o.freed && len(o.subjects) == 0):
+	case len(o.queues) == 0 || (!o.freed && !o.review && len(o.subjects) == 0):
 	case o.env.Superseded():
 		// Advice that was given now would be marked as history.
 		o.soon(planTimer)
@@ -169,11 +179,13 @@ func (o *operator) finish() {
 	}
 }
 
-// soon sets the plan or inventory timer, unless it is set.
-func (o *operator) soon(timer string) {
+func (o *operator) soon(timer string) { o.within(timer, settleMs) }
+
+// within sets the plan, inventory or review timer, unless it is set.
+func (o *operator) within(timer string, ms int64) {
 	if o.due.Get(timer) == nil {
-		o.due.Put(timer, &state.Instant{Ms: o.nowMs + settleMs})
-		o.env.SetTimer(timer, o.nowMs+settleMs)
+		o.due.Put(timer, &state.Instant{Ms: o.nowMs + ms})
+		o.env.SetTimer(timer, o.nowMs+ms)
 	}
 }
 

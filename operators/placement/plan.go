@@ -1,10 +1,10 @@
 package placement
 
 import (
+	"maps"
 	"slices"
 
 	"gpucast/operators/placement/internal/ledger"
-	"gpucast/schemas/state"
 )
 
 const (
@@ -13,9 +13,6 @@ const (
 	planDepth  = 1024
 	// maxMisfits is how many needs that did not fit a plan remembers, to pass over larger ones.
 	maxMisfits = 16
-
-	// reviewKey is the row of the due table with the time from which all expected starts may be reviewed again.
-	reviewKey = "review"
 )
 
 // A delay is why a job is not advised to start.
@@ -31,37 +28,76 @@ const (
 // A pass goes through the waiting jobs once, in order, and places each that may start.
 type pass struct {
 	*operator
+	pools ledger.Pools
 	// heads has the first job of each queue that did not fit. Fences protect the first fencedHeads of them.
 	heads       []*job
 	fencedHeads int
 	misfits     []*ledger.Need
 }
 
+// A group is the queues that compete with each other, and where.
+type group struct {
+	queues []string
+	pools  ledger.Pools
+}
+
+// plan goes through the queues that the turn bears on.
 func (o *operator) plan() {
 	o.extendOverdue()
-	p := &pass{operator: o}
-	lineup, front := o.lineup()
+	slices.SortFunc(o.subjects, byRank)
+	o.subjects = slices.Compact(o.subjects)
+	names := slices.Collect(maps.Keys(o.queues))
+	if !o.review {
+		g := group{pools: o.changed}
+		o.gather(&g, names)
+		o.planGroup(g, o.subjects)
+		// Looking ahead costs more than placing, so the other jobs' expected starts are checked only now and then.
+		if len(o.queues) > 0 {
+			o.within(reviewTimer, revisionMs)
+		}
+		return
+	}
+	for slices.Sort(names); len(names) > 0; {
+		g := group{queues: []string{names[0]}}
+		g.pools.Add(o.ledger.PoolsOf(names[0]))
+		names = o.gather(&g, names[1:])
+		o.planGroup(g, slices.DeleteFunc(slices.Clone(o.subjects), func(j *job) bool { return !slices.Contains(g.queues, j.need.Partitions) }))
+	}
+}
+
+// gather moves the queues that compete with a group into it, and returns the others.
+func (o *operator) gather(g *group, names []string) []string {
+	for before := -1; len(names) != before; {
+		before = len(names)
+		names = slices.DeleteFunc(names, func(name string) bool {
+			pools := o.ledger.PoolsOf(name)
+			if !pools.Meets(g.pools) {
+				return false
+			}
+			g.queues = append(g.queues, name)
+			g.pools.Add(pools)
+			return true
+		})
+	}
+	return names
+}
+
+func (o *operator) planGroup(g group, subjects []*job) {
+	p := &pass{operator: o, pools: g.pools}
+	lineup, front := o.lineup(g.queues, subjects)
 	// left has the jobs that go on waiting. The first unadvised of them take in all at the front that need advice.
-	left, unadvised, inFront := lineup[:0], 0, 0
+	left, unadvised := lineup[:0], 0
 	for i, w := range lineup {
 		var placed bool
 		if w.why, placed = p.try(w.job); placed {
 			continue
 		}
-		if left = append(left, w); i < front {
-			inFront = len(left)
-			if !o.waitStands(w.job) {
-				unadvised = len(left)
-			}
+		if left = append(left, w); i < front && (o.review || (w.subject && !o.waitStands(w.job))) {
+			unadvised = len(left)
 		}
 	}
 	o.ledger.Unfence()
-	// Looking ahead costs more than placing, so all expected starts are reviewed only now and then.
-	if inFront > 0 && o.nowMs >= o.due.Get(reviewKey).GetMs() {
-		o.due.Put(reviewKey, &state.Instant{Ms: o.nowMs + revisionMs})
-		unadvised = inFront
-	}
-	o.project(left[:unadvised], false)
+	o.project(left[:unadvised], g.pools, false)
 	for i := range left {
 		if i < unadvised || left[i].subject {
 			o.adviseWait(&left[i])
@@ -70,21 +106,21 @@ func (o *operator) plan() {
 }
 
 // lineup returns the jobs to look at, in order: those at the front of the queues, which it counts, and then the other subjects.
-func (o *operator) lineup() (lineup []waiter, front int) {
+func (o *operator) lineup(queues []string, subjects []*job) (lineup []waiter, front int) {
 	lineup = o.scratch[:0]
-	for _, queue := range o.queues {
+	for _, name := range queues {
+		queue := o.queues[name]
 		for _, j := range queue[:min(len(queue), queueDepth)] {
 			lineup = append(lineup, waiter{job: j})
 		}
 	}
 	order := func(a, b waiter) int { return byRank(a.job, b.job) }
-	if len(o.queues) > 1 {
+	if len(queues) > 1 {
 		slices.SortFunc(lineup, order)
 	}
 	front = min(len(lineup), planDepth)
 	lineup = lineup[:front]
-	slices.SortFunc(o.subjects, byRank)
-	for _, j := range slices.Compact(o.subjects) {
+	for _, j := range subjects {
 		if i, found := slices.BinarySearchFunc(lineup[:front], waiter{job: j}, order); found {
 			lineup[i].subject = true
 		} else if j.Stage == waiting {
@@ -143,7 +179,7 @@ func (p *pass) search(j *job) (ledger.Choice, delay) {
 	// Most often nothing fits behind a job that does not, so fences are put up only once something does.
 	if choice.Slots != nil && p.fencedHeads < len(p.heads) {
 		for ; p.fencedHeads < len(p.heads); p.fencedHeads++ {
-			p.project([]waiter{{job: p.heads[p.fencedHeads]}}, true)
+			p.project([]waiter{{job: p.heads[p.fencedHeads]}}, p.pools, true)
 		}
 		choice = p.ledger.Search(query)
 	}

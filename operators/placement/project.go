@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"gpucast/operators/placement/internal/ledger"
@@ -33,25 +34,24 @@ type waiter struct {
 // each node that they free goes to the first waiting job that it suits, however long that takes.
 type projection struct {
 	*operator
-	trial  *ledger.Trial
-	fence  bool
-	atMs   int64
-	sure   bool
-	steps  int
-	queue  []*waiter
-	ending []*job
+	trial *ledger.Trial
+	fence bool
+	atMs  int64
+	sure  bool
+	steps int
+	queue []*waiter
 	// started is in order of end.
 	started []*waiter
 	// stalled has the nodes that some job waits at.
 	stalled []string
 }
 
-// project fills in when and where waiters are expected to start. With fence, it keeps that room for them.
-func (o *operator) project(waiters []waiter, fence bool) {
+// project fills in when and where waiters in some pools are expected to start. With fence, it keeps that room for them.
+func (o *operator) project(waiters []waiter, pools ledger.Pools, fence bool) {
 	if len(waiters) == 0 {
 		return
 	}
-	p := &projection{operator: o, trial: o.ledger.Try(), fence: fence, atMs: o.nowMs, sure: true, ending: o.ends}
+	p := &projection{operator: o, trial: o.ledger.Try(), fence: fence, atMs: o.nowMs, sure: true}
 	defer p.trial.Undo()
 	for i := range waiters {
 		w := &waiters[i]
@@ -63,29 +63,37 @@ func (o *operator) project(waiters []waiter, fence bool) {
 		}
 	}
 	p.offer(nil)
-	for len(p.queue) > 0 && p.steps < projectionSteps && (p.sure || fence) {
-		j, slots, endMs := p.nextEnd()
-		if j == nil {
-			return
+	o.ends.Ascend(func(j *job) bool {
+		if o.ledger.PoolOfNode(j.Slots[0].Node).Meets(pools) {
+			p.endStarted(j.EndMs)
+			p.end(j, j.Slots, j.EndMs)
 		}
-		_, known := o.config.runMs(j)
-		p.atMs, p.sure, p.steps = endMs, p.sure && known, p.steps+1
-		p.trial.Release(&j.need, slots)
-		p.offer(slots)
+		return p.goesOn()
+	})
+	p.endStarted(math.MaxInt64)
+}
+
+func (p *projection) goesOn() bool {
+	return len(p.queue) > 0 && p.steps < projectionSteps && (p.sure || p.fence)
+}
+
+// endStarted ends the jobs that the projection itself has started, up to a time.
+func (p *projection) endStarted(beforeMs int64) {
+	for len(p.started) > 0 && p.started[0].endMs < beforeMs && p.goesOn() {
+		w := p.started[0]
+		p.started = p.started[1:]
+		p.end(w.job, w.slots, w.endMs)
 	}
 }
 
-func (p *projection) nextEnd() (j *job, slots []*schemas.Slot, endMs int64) {
-	switch {
-	case len(p.started) > 0 && (len(p.ending) == 0 || p.started[0].endMs < p.ending[0].EndMs):
-		w := p.started[0]
-		p.started = p.started[1:]
-		return w.job, w.slots, w.endMs
-	case len(p.ending) > 0:
-		j, p.ending = p.ending[0], p.ending[1:]
-		return j, j.Slots, j.EndMs
+func (p *projection) end(j *job, slots []*schemas.Slot, endMs int64) {
+	if !p.goesOn() {
+		return
 	}
-	return nil, nil, 0
+	_, known := p.config.runMs(j)
+	p.atMs, p.sure, p.steps = endMs, p.sure && known, p.steps+1
+	p.trial.Release(&j.need, slots)
+	p.offer(slots)
 }
 
 // offer offers the freed nodes. The stalled ones are offered too at first, and whenever a job has left the queue.

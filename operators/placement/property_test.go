@@ -96,7 +96,7 @@ func oneOf[T any](r *rand.Rand, values ...T) T { return values[r.IntN(len(values
 
 func (s *site) setNode(name string) {
 	n := node(name, oneOf(s.random, 1, 2, 4), oneOf(s.random, "a", "b"))
-	n.Partitions, n.Unavailable = oneOf(s.random, []string{"p"}, []string{"p", "q"}), s.unruly && s.random.IntN(4) == 0
+	n.Partitions, n.Unavailable = oneOf(s.random, []string{"p"}, []string{"p"}, []string{"q"}, []string{"p", "q"}), s.unruly && s.random.IntN(4) == 0
 	for _, g := range n.Gpus {
 		g.CapacityBytes = new(oneOf[int64](s.random, 40_000, 100_000, 100_000))
 	}
@@ -182,7 +182,7 @@ func (s *site) check(advice map[string]*schemas.Placement) error {
 			if reservedOn[slot.Node] = reservedOn[slot.Node] || waits; !waits && s.unruly {
 				continue
 			}
-			if n.Unavailable || len(slot.Gpus) != int(p.Need.GetGpus()) || (j.Partition == "q" && len(n.Partitions) == 1) {
+			if n.Unavailable || len(slot.Gpus) != int(p.Need.GetGpus()) || (j.Partition != "p,q" && !slices.Contains(n.Partitions, j.Partition)) {
 				return fmt.Errorf("job %s may not have %v", j.JobId, slot)
 			}
 			for _, i := range slot.Gpus {
@@ -223,7 +223,7 @@ func TestTheCheckCatchesAGPUThatIsGivenTwice(t *testing.T) {
 	s := newSite(t, 0, false)
 	for _, id := range []string{"a", "b"} {
 		j := job(id, 1, 0)
-		j.SubmitMs, j.Nodes, s.pending = new(s.nowMs), new(int32(1)), append(s.pending, j)
+		j.SubmitMs, j.Nodes, j.Partition, s.pending = new(s.nowMs), new(int32(1)), "p,q", append(s.pending, j)
 		s.job(j)
 	}
 	forged := maps.Clone(s.advice)

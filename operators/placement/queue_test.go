@@ -116,3 +116,22 @@ func TestJobsFarDownALongQueueAreReachedAsItDrains(t *testing.T) {
 		s.job(j)
 	}
 }
+
+func TestPartitionsThatShareNodesShareAnOrder(t *testing.T) {
+	both, apart := node("both", 1, "a100"), node("apart", 1, "a100")
+	both.Partitions, apart.Partitions = []string{"p", "q"}, []string{"r"}
+	r := newRig(t, defaults, both, apart)
+	in := func(partition, id string, hours int64) *schemas.Job {
+		j := job(id, 1, hours)
+		j.Partition = partition
+		return j
+	}
+	first, other := r.run(in("p", "first", 1), "both[0]"), r.run(in("r", "other", 9), "apart[0]")
+	r.submit(in("q", "short", 1), "wait 1h")
+	r.submit(in("p", "long", 2), "wait 2h")
+	r.submit(in("r", "last", 1), "wait 9h")
+	r.end(first)
+	r.expect("short", "both[0]")
+	r.end(other)
+	r.expect("last", "apart[0]")
+}

@@ -24,6 +24,8 @@ type inventory struct {
 	byPlace []*node
 	// stale is set when the waste model and the cards' prices must be checked.
 	stale bool
+	// pooled is set while the kinds' pools hold.
+	pooled bool
 }
 
 // A kind is the nodes that differ only in name.
@@ -35,6 +37,7 @@ type kind struct {
 	gpus    int32
 	wiring  wiring
 	members int
+	pool    Pools
 	// spares are indices of nodes, in order.
 	spares []int
 }
@@ -52,6 +55,7 @@ type card struct {
 type partition struct {
 	nodes bitset
 	kinds []*kind
+	pools Pools
 	// gpus counts those of its available nodes.
 	gpus int
 }
@@ -104,7 +108,7 @@ func (v *inventory) count(k *kind, change int) {
 	for _, g := range k.empty.gpus {
 		g.card.count += change
 	}
-	v.stale = true
+	v.stale, v.pooled = true, false
 	clear(v.partitions)
 }
 
@@ -152,10 +156,12 @@ func (l *Ledger) partition(names string) *partition {
 	if p := l.partitions[names]; p != nil {
 		return p
 	}
+	l.findPools()
 	p, serving := &partition{}, map[*kind]bool{}
 	for _, k := range l.kinds {
 		if serving[k] = k.serves(names); serving[k] {
 			p.kinds = append(p.kinds, k)
+			p.pools.Add(k.pool)
 		}
 	}
 	for _, n := range l.nodes {
