@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
-	"slices"
 	_ "time/tzdata" // --timezone must work where the system has no zone files.
 
 	"github.com/spf13/cobra"
@@ -43,7 +42,7 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newDemo(), newRun(), newConvert(), newAdvise(), newExplain(), newBacktest(), newSimulate(), newImport(), newCollect(), newAdapt(), newFleet(), newTail(), newPseudonym())
-	root.AddCommand(slices.Concat(serviceCommands())...)
+	root.AddCommand(serviceCommands()...)
 	root.AddCommand(newEncoder(), newDoctor(), newErase())
 	return root
 }

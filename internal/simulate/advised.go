@@ -134,6 +134,9 @@ func (s *advised) schedule() (int64, error) {
 
 // follow starts a job if the advice, which may be nil, says so.
 func (s *advised) follow(p *schemas.Placement) error {
+	if p.GetVerdict() == schemas.Verdict_VERDICT_NEVER_FITS {
+		return fmt.Errorf("job %s fits the cluster, but was told that %s", p.JobId, p.Reasons[0])
+	}
 	if p.GetVerdict() != schemas.Verdict_VERDICT_PLACED {
 		return nil
 	}

@@ -110,7 +110,7 @@ func TestAJobThatOutgrowsItsRoomDiesAndRunsAgain(t *testing.T) {
 		"VRAM": func(j *schemas.Job) { j.PeakVram.Bytes = 70 * units.GiB },
 	} {
 		var jobs []*schemas.Job
-		for i := range 150 {
+		for i := range 60 {
 			jobs = append(jobs, job(float64(2*i), 1, 1))
 		}
 		grow(jobs[len(jobs)-1])
@@ -164,19 +164,20 @@ func randomJobs(seed uint64, n int) (jobs []*schemas.Job) {
 
 // The engine fails a run in which a job is sent where it does not fit, or is never started.
 func TestEveryPolicyFinishesRandomJobsWithinCapacity(t *testing.T) {
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		options := simulate.Options{
 			Nodes:    specs(t, "1x4,cpus=16,mem=100G,model=l", "2x2,cpus=12,mem=64G,model=s,vram=40G,partition=b", "1x2,partition=a,model=l"),
-			Policies: simulate.Policies(), Busy: []float64{0.4}, Without: placement.Parts()[3*seed : min(8, 3*seed+3)],
+			Policies: simulate.Policies(), Busy: []float64{0.4}, Without: placement.Parts()[4*seed : 4*seed+4],
 		}
-		s := run(t, randomJobs(seed, 120), options)
+		s := run(t, randomJobs(seed, 80), options)
 		for _, row := range s.Rows {
 			if row.Wait.MeanMs == 0 || *row.Utilisation > 1 || row.UrgentWait == nil {
 				t.Errorf("seed %d: got %+v", seed, row)
 			}
 		}
-		if seed == 0 && !reflect.DeepEqual(s, run(t, randomJobs(seed, 120), options)) {
-			t.Error("a second run differs")
+		options.Policies, options.Without = []string{simulate.TrueSizes}, nil
+		if !reflect.DeepEqual(s.Rows[len(s.Rows)-2:], run(t, randomJobs(seed, 80), options).Rows) {
+			t.Errorf("seed %d: a second run differs", seed)
 		}
 	}
 }

@@ -109,16 +109,18 @@ func (o *operator) fit(facts *schemas.Job, sizing *schemas.Sizing) (need *schema
 		return need, "", true
 	}
 	lack = lackOf(facts, need, obstacle)
-	for _, vramBytes := range []int64{min(need.GetVramBytes(), o.ledger.LargestCard(&predicted)), 0} {
-		asked := askedNeed(facts, nil)
-		if obstacle != ledger.Memory {
-			asked.MemBytes, asked.MemWholeNode = need.MemBytes, need.MemWholeNode
-		}
-		if vramBytes > 0 {
-			asked.VramBytes = new(vramBytes)
-		}
-		if o.ledger.EverFits(new(o.config.ledgerNeed(facts, asked))) == ledger.None {
-			return asked, lack, true
+	for _, keepMem := range []bool{true, false} {
+		for _, vramBytes := range []int64{min(need.GetVramBytes(), o.ledger.LargestCard(&predicted)), 0} {
+			asked := askedNeed(facts, nil)
+			if keepMem {
+				asked.MemBytes, asked.MemWholeNode = need.MemBytes, need.MemWholeNode
+			}
+			if vramBytes > 0 {
+				asked.VramBytes = new(vramBytes)
+			}
+			if o.ledger.EverFits(new(o.config.ledgerNeed(facts, asked))) == ledger.None {
+				return asked, lack, true
+			}
 		}
 	}
 	return need, lack, false

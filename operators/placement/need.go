@@ -27,7 +27,9 @@ func figuresOf(s *schemas.Sizing) *schemas.Sizing {
 		if e == nil {
 			return nil
 		}
-		return &schemas.Estimate{BoundBytes: e.BoundBytes, LimitBytes: e.LimitBytes, RecommendedBytes: e.RecommendedBytes, Preallocated: e.Preallocated}
+		return &schemas.Estimate{
+			EstimateBytes: e.EstimateBytes, BoundBytes: e.BoundBytes, LimitBytes: e.LimitBytes, RecommendedBytes: e.RecommendedBytes, Preallocated: e.Preallocated,
+		}
 	}
 	figures := &schemas.Sizing{Mem: estimate(s.Mem), Vram: estimate(s.Vram)}
 	if s.RunTime != nil {

@@ -12,7 +12,7 @@ const (
 	queueDepth = 256
 	planDepth  = 1024
 	// maxMisfits is how many needs that did not fit a plan remembers, to pass over larger ones.
-	maxMisfits = 16
+	maxMisfits = 32
 )
 
 // A delay is why a job is not advised to start.
@@ -110,7 +110,7 @@ func (o *operator) lineup(queues []string, subjects []*job) (lineup []waiter, fr
 	lineup = o.scratch[:0]
 	for _, name := range queues {
 		queue := o.queues[name]
-		for _, j := range queue[:min(len(queue), queueDepth)] {
+		for _, j := range queue[:o.depth(queue, subjects)] {
 			lineup = append(lineup, waiter{job: j})
 		}
 	}
@@ -134,6 +134,22 @@ func (o *operator) lineup(queues []string, subjects []*job) (lineup []waiter, fr
 	}
 	o.scratch = lineup
 	return lineup, front
+}
+
+// depth returns how much of a queue to look at. Unless room has been freed, the others
+// matter only to a subject: those ahead of it if it gets an expected start, and else the first.
+func (o *operator) depth(queue, subjects []*job) int {
+	depth := min(len(queue), queueDepth)
+	if o.freed || o.review {
+		return depth
+	}
+	needed := 1
+	for _, j := range subjects {
+		if ahead, _ := slices.BinarySearchFunc(queue[:depth], j, byRank); ahead < queueDepth {
+			needed = max(needed, ahead+1)
+		}
+	}
+	return min(depth, needed)
 }
 
 func (o *operator) query(j *job) ledger.Query {
@@ -188,7 +204,7 @@ func (p *pass) search(j *job) (ledger.Choice, delay) {
 	case p.fencedHeads > 0 && len(p.ledger.Fitting(query.Need, int(query.Nodes))) == int(query.Nodes):
 		return choice, behind
 	case len(p.misfits) < maxMisfits:
-		p.misfits = append(p.misfits, query.Need)
+		p.misfits = append(slices.DeleteFunc(p.misfits, func(larger *ledger.Need) bool { return larger.Covers(query.Need) }), query.Need)
 	}
 	return choice, noRoom
 }

@@ -78,9 +78,10 @@ func (o *operator) troubles(node *schemas.Node, watch *state.PlacementWatch) (al
 		add(w, schemas.Trouble_TROUBLE_COLLISION, mover)
 	}
 	for _, t := range runs {
-		memBound := cmp.Or(bound(t.Sizing.Mem), t.Job.MemRequestBytes, new(int64))
-		add(o.overBound(t, "RAM", t.run.GetMem(), *memBound), schemas.Trouble_TROUBLE_MEM_OVER_BOUND, t.job)
-		add(o.overBound(t, "VRAM", t.run.GetVram(), *cmp.Or(o.config.vramBound(t.Sizing), new(int64))), schemas.Trouble_TROUBLE_VRAM_OVER_BOUND, t.job)
+		add(o.overBound(t, "RAM", t.run.GetMem(), t.Sizing.Mem, t.Job.GetMemRequestBytes()), schemas.Trouble_TROUBLE_MEM_OVER_BOUND, t.job)
+		if vram := t.Sizing.Vram; !vram.GetPreallocated() {
+			add(o.overBound(t, "VRAM", t.run.GetVram(), vram, vram.GetLimitBytes()), schemas.Trouble_TROUBLE_VRAM_OVER_BOUND, t.job)
+		}
 	}
 	for _, t := range runs {
 		add(idleGPUs(t.holder, watch), schemas.Trouble_TROUBLE_IDLE_GPU, t.job)
@@ -95,8 +96,14 @@ type tenant struct {
 	run *state.PlacementRun
 }
 
-func (o *operator) overBound(t tenant, resource string, trend *state.PlacementTrend, boundBytes int64) *schemas.Warning {
-	w := o.against(growthOf(trend), boundBytes)
+// overBound holds a job against its bound once it has passed its estimate. Until then growth is to
+// be expected, so it is held against its limit, which is 0 if unknown.
+func (o *operator) overBound(t tenant, resource string, trend *state.PlacementTrend, e *schemas.Estimate, limitBytes int64) *schemas.Warning {
+	mark := "limit"
+	if boundBytes := bound(e); boundBytes != nil && trend.GetBytes() > e.EstimateBytes && (limitBytes == 0 || *boundBytes < limitBytes) {
+		mark, limitBytes = "bound", *boundBytes
+	}
+	w := o.against(growthOf(trend), limitBytes)
 	if w == nil {
 		return nil
 	}
@@ -105,7 +112,7 @@ func (o *operator) overBound(t tenant, resource string, trend *state.PlacementTr
 		course = fmt.Sprintf("and in about %s will pass", units.Duration(*w.ExpectedMs-o.nowMs))
 	}
 	w.Gpus = t.slot.Gpus
-	w.Text = fmt.Sprintf("job %s has used %s of %s, %s its bound of %s", t.Job.JobId, units.Bytes(trend.Bytes), resource, course, units.Bytes(boundBytes))
+	w.Text = fmt.Sprintf("job %s has used %s of %s, %s its %s of %s", t.Job.JobId, units.Bytes(trend.Bytes), resource, course, mark, units.Bytes(limitBytes))
 	return w
 }
 

@@ -43,7 +43,7 @@ func (r *rig) expectOpen(want ...string) (open []*schemas.Warning) {
 
 func TestSteadyGrowthIsWarnedOfBeforeItPassesTheBound(t *testing.T) {
 	r := newRig(t, defaults, node("n", 1, "a100"))
-	r.sizings["1"] = &schemas.Sizing{Mem: &schemas.Estimate{BoundBytes: 700}}
+	r.sizings["1"] = &schemas.Sizing{Mem: &schemas.Estimate{EstimateBytes: 450, BoundBytes: 700}}
 	j := r.run(job("1", 1, 0), "n[0]")
 	r.window(1, "", use("1", 10, 1))
 	r.window(1, "", use("1", 400, 1))
@@ -54,6 +54,20 @@ func TestSteadyGrowthIsWarnedOfBeforeItPassesTheBound(t *testing.T) {
 	r.expectOpen("which is over its bound")
 	r.end(j)
 	r.expectOpen()
+}
+
+func TestGrowthWithinTheEstimateIsHeldAgainstTheRequest(t *testing.T) {
+	r := newRig(t, defaults, node("n", 1, "a100"))
+	r.sizings["1"] = &schemas.Sizing{Mem: &schemas.Estimate{EstimateBytes: 600, BoundBytes: 610}}
+	j := job("1", 1, 0)
+	j.MemRequestBytes = new(int64(800))
+	r.run(j, "n[0]")
+	for _, bytes := range []int64{200, 300, 400} {
+		r.window(1, "", use("1", bytes, 1))
+	}
+	r.expectOpen()
+	r.window(1, "", use("1", 600, 1))
+	r.expectOpen("in about 10 min will pass its limit of 800 B")
 }
 
 func TestACollisionNamesTheJobToMoveAndWhere(t *testing.T) {

@@ -67,8 +67,8 @@ func (r *Report) newPlacements(attempts []*results.Attempt, warnings []*schemas.
 
 func (r *Report) troubles(warnings []*schemas.Warning) (troubles []Trouble) {
 	names := map[schemas.Trouble]string{
-		schemas.Trouble_TROUBLE_MEM_OVER_BOUND:  "RAM past its bound",
-		schemas.Trouble_TROUBLE_VRAM_OVER_BOUND: "VRAM past its bound",
+		schemas.Trouble_TROUBLE_MEM_OVER_BOUND:  "RAM past its bound, or heading there",
+		schemas.Trouble_TROUBLE_VRAM_OVER_BOUND: "VRAM past its bound, or heading there",
 		schemas.Trouble_TROUBLE_COLLISION:       "Jobs about to fill a GPU",
 		schemas.Trouble_TROUBLE_IDLE_GPU:        "GPU held but idle",
 		schemas.Trouble_TROUBLE_SILENT_NODE:     "Silent node",

@@ -31,9 +31,9 @@ type Need struct {
 
 // Covers reports whether other fits wherever n does.
 func (n *Need) Covers(other *Need) bool {
-	return n.Partitions == other.Partitions && n.WholeMem == other.WholeMem && n.Shared == other.Shared && n.Urgent == other.Urgent &&
-		n.Nodes >= other.Nodes && n.GPUs >= other.GPUs && n.GPUMilli >= other.GPUMilli &&
-		n.CPUMilli >= other.CPUMilli && n.MemBytes >= other.MemBytes && n.VRAMBytes >= other.VRAMBytes && slices.Equal(n.Models, other.Models)
+	return n.Nodes >= other.Nodes && n.GPUs >= other.GPUs && n.GPUMilli >= other.GPUMilli &&
+		n.CPUMilli >= other.CPUMilli && n.MemBytes >= other.MemBytes && n.VRAMBytes >= other.VRAMBytes &&
+		n.WholeMem == other.WholeMem && n.Shared == other.Shared && n.Urgent == other.Urgent && n.Partitions == other.Partitions && slices.Equal(n.Models, other.Models)
 }
 
 // A Ledger is a cluster's nodes and what is taken on them. Its answers depend on
