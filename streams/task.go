@@ -36,6 +36,12 @@ type Change struct {
 	Value []byte
 }
 
+// Owner returns the key, such as a cluster, whose state has changed.
+func (c Change) Owner() string {
+	key, _, _ := strings.Cut(c.Key, separator)
+	return key
+}
+
 // A Task runs one stage over one ordered input. It is not safe for concurrent use.
 //
 // A host calls Process for some records, then Prepare. It stores the outputs and

@@ -2,7 +2,30 @@
 
 package tests
 
-import "github.com/prometheus/procfs"
+import (
+	"flag"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"gpucast/agents/fleet"
+	"gpucast/internal/kafkatest"
+	"gpucast/schemas"
+)
+
+// What the benchmarks of docs/performance.md share.
+
+var benchNodes = flag.Int("nodes", 12_500, "how many nodes of 8 GPUs the benchmarks' fleet has")
+
+// benchFleet has, at its default size, 200 partitions and about a million jobs a day.
+func benchFleet() fleet.Config {
+	return fleet.Config{
+		Cluster: "fleet", Seed: 1, Nodes: *benchNodes, GPUsPerNode: 8, Partitions: max(1, *benchNodes*200/12_500),
+		IntervalMs: 10 * schemas.SecondMs, JobMs: 30 * schemas.MinuteMs,
+	}
+}
 
 // cpuSeconds returns the user and system time that the process has had.
 func (p *process) cpuSeconds() float64 {
@@ -12,4 +35,40 @@ func (p *process) cpuSeconds() float64 {
 // peakMB returns the most memory that the process has had resident.
 func (p *process) peakMB() float64 {
 	return float64(must(must(procfs.NewProc(p.command.Process.Pid)).NewStatus()).VmHWM) / 1e6
+}
+
+// topicBytes returns what a topic's batches take, as compressed. Compaction may have removed some.
+func (d *deployment) topicBytes(name string) (total float64) {
+	must(d.Admin.DescribeAllLogDirs(d.t.Context(), nil)).Each(func(dir kadm.DescribedLogDir) {
+		for _, partition := range dir.Topics[d.Conn.Name(name)] {
+			total += float64(partition.Size)
+		}
+	})
+	return total
+}
+
+// atLeast reports a figure, and says if it misses its target. To fail would hide the other figures.
+func atLeast(b *testing.B, unit string, value, least float64) {
+	if b.ReportMetric(value, unit); value < least {
+		b.Logf("MISSED: %.4g %s, where the target is at least %g", value, unit, least)
+	}
+}
+
+func atMost(b *testing.B, unit string, value, most float64) {
+	if b.ReportMetric(value, unit); value > most {
+		b.Logf("MISSED: %.4g %s, where the target is at most %g", value, unit, most)
+	}
+}
+
+// awaitCaughtUp waits until each group has handled what its topic has now, however long that takes.
+func (d *deployment) awaitCaughtUp(groups ...string) {
+	for _, group := range groups {
+		topic := d.Conn.Name(kafkatest.Readers[group])
+		for partition, end := range must(d.Admin.ListEndOffsets(d.t.Context(), topic))[topic] {
+			// The group may not exist yet.
+			for offsets, _ := d.Offsets(group); max(0, offsets[partition]) < end.Offset; offsets, _ = d.Offsets(group) {
+				time.Sleep(50 * time.Millisecond)
+			}
+		}
+	}
 }

@@ -26,9 +26,16 @@ type arrival struct{ submit, received time.Time }
 // tenThousandGPUs starts a fleet of that size, and waits until the workers have caught up with its start.
 // It returns a function that lists the placements so far.
 func tenThousandGPUs(d *deployment) func() []arrival {
+	d.start("fleet", "--nodes", "1250", "--partitions", "10", "--job-length", "5m")
+	arrivals := watchPlacements(d)
+	time.Sleep(30 * time.Second)
+	return arrivals
+}
+
+// watchPlacements returns a function that lists the placements that have come since.
+func watchPlacements(d *deployment) func() []arrival {
 	var mu sync.Mutex
 	var arrivals []arrival
-	d.start("fleet", "--nodes", "1250", "--partitions", "10", "--job-length", "5m")
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() {
@@ -46,7 +53,6 @@ func tenThousandGPUs(d *deployment) func() []arrival {
 			d.t.Error("the subscriber failed")
 		}
 	})
-	time.Sleep(30 * time.Second)
 	return func() []arrival {
 		mu.Lock()
 		defer mu.Unlock()

@@ -4,7 +4,6 @@ package tests
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"flag"
 	"maps"
@@ -14,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"gpucast/agents/fleet"
@@ -23,18 +21,10 @@ import (
 )
 
 var (
-	benchNodes   = flag.Int("nodes", 12_500, "how many nodes of 8 GPUs the benchmarks' fleet has")
 	benchMinutes = flag.Int64("minutes", 20, "how many minutes of samples BenchmarkUsage measures, after 10 to warm up")
 	peerFlags    = flag.String("peer-flags", "-XX:+UseSerialGC -Xmx512m", "the JVM's flags for the Kafka Streams peer")
 	peerStore    = flag.String("peer-store", "memory", "the peer's state store: memory or rocksdb")
 )
-
-// benchFleet submits about 80 jobs a day for each node, which is a million for 12,500.
-func benchFleet() fleet.Config {
-	return fleet.Config{
-		Cluster: "fleet", Seed: 1, Nodes: *benchNodes, GPUsPerNode: 8, Partitions: max(1, *benchNodes*200/12_500), IntervalMs: 10 * schemas.SecondMs, JobMs: 30 * schemas.MinuteMs,
-	}
-}
 
 // BenchmarkUsage gives the same samples to the usage stage, to Kafka Streams and to two readers that only decode them.
 // Each has a process of its own and works alone. What is measured is its CPU time for a backlog, once it is warm.
@@ -83,8 +73,8 @@ func BenchmarkUsage(b *testing.B) {
 		b.Errorf("the outputs differ: gpucast's are of %d nodes, and the peer's of %d", len(ours), len(theirs))
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(d.topicBytes(layout[topics.UsageChangelog].Name)/d.topicBytes(samples), "changelog-B/input-B")
-	b.ReportMetric(d.topicBytes(samples)/float64(8*all), "input-B/sample")
+	b.ReportMetric(d.topicBytes(topics.UsageChangelog)/d.topicBytes(topics.Samples), "changelog-B/input-B")
+	b.ReportMetric(d.topicBytes(topics.Samples)/float64(8*all), "input-B/sample")
 	atLeast(b, "x-peer's-speed", rates["usage"]/rates["peer"], 3)
 	atLeast(b, "x-less-memory", peaks["peer"]/peaks["usage"], 4)
 	atLeast(b, "%-of-ceiling", 100*rates["usage"]/rates["ceiling"], 40)
@@ -137,21 +127,4 @@ func outputsByNode(records []*kgo.Record) map[string][sha256.Size]byte {
 		sums[node] = sha256.Sum256(append(sum[:], must(schemas.Encode(r))...))
 	}
 	return sums
-}
-
-// topicBytes returns what a topic's batches take, as compressed. Compaction may have removed some.
-func (d *deployment) topicBytes(topic string) (total float64) {
-	dirs := must(d.Admin.DescribeAllLogDirs(context.Background(), nil))
-	dirs.Each(func(dir kadm.DescribedLogDir) {
-		for _, partition := range dir.Topics[topic] {
-			total += float64(partition.Size)
-		}
-	})
-	return total
-}
-
-func atLeast(b *testing.B, unit string, value, least float64) {
-	if b.ReportMetric(value, unit); value < least {
-		b.Logf("MISSED: %.3g %s, where the target is at least %g", value, unit, least)
-	}
 }

@@ -44,6 +44,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(newDemo(), newRun(), newConvert(), newAdvise(), newExplain(), newBacktest(), newSimulate(), newImport(), newCollect(), newAdapt(), newFleet(), newTail(), newPseudonym())
 	root.AddCommand(serviceCommands()...)
 	root.AddCommand(newEncoder(), newDoctor(), newErase())
+	root.AddCommand(newBackup(), newRestore(), newRebuild())
 	return root
 }
 

@@ -238,6 +238,131 @@ func (x *Position) GetStateOffset() int64 {
 	return 0
 }
 
+// BackupHeader starts a backup. A BackupRow follows for each row.
+type BackupHeader struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of the file's format. A reader refuses a newer one.
+	Version uint32 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Stage   string `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	// By task.
+	Positions     []*Position `protobuf:"bytes,3,rep,name=positions,proto3" json:"positions,omitempty"`
+	Rows          int64       `protobuf:"varint,4,opt,name=rows,proto3" json:"rows,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupHeader) Reset() {
+	*x = BackupHeader{}
+	mi := &file_schemas_state_state_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupHeader) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupHeader) ProtoMessage() {}
+
+func (x *BackupHeader) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_state_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupHeader.ProtoReflect.Descriptor instead.
+func (*BackupHeader) Descriptor() ([]byte, []int) {
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *BackupHeader) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *BackupHeader) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *BackupHeader) GetPositions() []*Position {
+	if x != nil {
+		return x.Positions
+	}
+	return nil
+}
+
+func (x *BackupHeader) GetRows() int64 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+// BackupRow is one key of a stage's state.
+type BackupRow struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// An Entry.
+	Value         []byte `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRow) Reset() {
+	*x = BackupRow{}
+	mi := &file_schemas_state_state_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRow) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRow) ProtoMessage() {}
+
+func (x *BackupRow) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_state_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRow.ProtoReflect.Descriptor instead.
+func (*BackupRow) Descriptor() ([]byte, []int) {
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *BackupRow) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *BackupRow) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
 // UsageWindow is a node's open window.
 type UsageWindow struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -251,7 +376,7 @@ type UsageWindow struct {
 
 func (x *UsageWindow) Reset() {
 	*x = UsageWindow{}
-	mi := &file_schemas_state_state_proto_msgTypes[4]
+	mi := &file_schemas_state_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -263,7 +388,7 @@ func (x *UsageWindow) String() string {
 func (*UsageWindow) ProtoMessage() {}
 
 func (x *UsageWindow) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[4]
+	mi := &file_schemas_state_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -276,7 +401,7 @@ func (x *UsageWindow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageWindow.ProtoReflect.Descriptor instead.
 func (*UsageWindow) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{4}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *UsageWindow) GetEndMs() int64 {
@@ -317,7 +442,7 @@ type UsageReadings struct {
 
 func (x *UsageReadings) Reset() {
 	*x = UsageReadings{}
-	mi := &file_schemas_state_state_proto_msgTypes[5]
+	mi := &file_schemas_state_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -329,7 +454,7 @@ func (x *UsageReadings) String() string {
 func (*UsageReadings) ProtoMessage() {}
 
 func (x *UsageReadings) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[5]
+	mi := &file_schemas_state_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -342,7 +467,7 @@ func (x *UsageReadings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageReadings.ProtoReflect.Descriptor instead.
 func (*UsageReadings) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{5}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *UsageReadings) GetReadings() []*UsageReading {
@@ -365,7 +490,7 @@ type UsageReading struct {
 
 func (x *UsageReading) Reset() {
 	*x = UsageReading{}
-	mi := &file_schemas_state_state_proto_msgTypes[6]
+	mi := &file_schemas_state_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -377,7 +502,7 @@ func (x *UsageReading) String() string {
 func (*UsageReading) ProtoMessage() {}
 
 func (x *UsageReading) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[6]
+	mi := &file_schemas_state_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -390,7 +515,7 @@ func (x *UsageReading) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageReading.ProtoReflect.Descriptor instead.
 func (*UsageReading) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{6}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *UsageReading) GetGpu() *schemas.Gpu {
@@ -435,7 +560,7 @@ type UsageRun struct {
 
 func (x *UsageRun) Reset() {
 	*x = UsageRun{}
-	mi := &file_schemas_state_state_proto_msgTypes[7]
+	mi := &file_schemas_state_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +572,7 @@ func (x *UsageRun) String() string {
 func (*UsageRun) ProtoMessage() {}
 
 func (x *UsageRun) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[7]
+	mi := &file_schemas_state_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +585,7 @@ func (x *UsageRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRun.ProtoReflect.Descriptor instead.
 func (*UsageRun) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{7}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *UsageRun) GetUsage() *schemas.JobUsage {
@@ -505,7 +630,7 @@ type JobsAttempt struct {
 
 func (x *JobsAttempt) Reset() {
 	*x = JobsAttempt{}
-	mi := &file_schemas_state_state_proto_msgTypes[8]
+	mi := &file_schemas_state_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -517,7 +642,7 @@ func (x *JobsAttempt) String() string {
 func (*JobsAttempt) ProtoMessage() {}
 
 func (x *JobsAttempt) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[8]
+	mi := &file_schemas_state_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -530,7 +655,7 @@ func (x *JobsAttempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobsAttempt.ProtoReflect.Descriptor instead.
 func (*JobsAttempt) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{8}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *JobsAttempt) GetJob() *schemas.Job {
@@ -599,7 +724,7 @@ type JobsKey struct {
 
 func (x *JobsKey) Reset() {
 	*x = JobsKey{}
-	mi := &file_schemas_state_state_proto_msgTypes[9]
+	mi := &file_schemas_state_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -611,7 +736,7 @@ func (x *JobsKey) String() string {
 func (*JobsKey) ProtoMessage() {}
 
 func (x *JobsKey) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[9]
+	mi := &file_schemas_state_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -624,7 +749,7 @@ func (x *JobsKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobsKey.ProtoReflect.Descriptor instead.
 func (*JobsKey) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{9}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *JobsKey) GetFingerprint() string {
@@ -646,7 +771,7 @@ type JobsArchive struct {
 
 func (x *JobsArchive) Reset() {
 	*x = JobsArchive{}
-	mi := &file_schemas_state_state_proto_msgTypes[10]
+	mi := &file_schemas_state_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -658,7 +783,7 @@ func (x *JobsArchive) String() string {
 func (*JobsArchive) ProtoMessage() {}
 
 func (x *JobsArchive) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_state_proto_msgTypes[10]
+	mi := &file_schemas_state_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -671,7 +796,7 @@ func (x *JobsArchive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobsArchive.ProtoReflect.Descriptor instead.
 func (*JobsArchive) Descriptor() ([]byte, []int) {
-	return file_schemas_state_state_proto_rawDescGZIP(), []int{10}
+	return file_schemas_state_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *JobsArchive) GetHourStartMs() int64 {
@@ -705,7 +830,15 @@ const file_schemas_state_state_proto_rawDesc = "" +
 	"\bPosition\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\fR\atopicId\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12!\n" +
-	"\fstate_offset\x18\x03 \x01(\x03R\vstateOffset\"|\n" +
+	"\fstate_offset\x18\x03 \x01(\x03R\vstateOffset\"\x8c\x01\n" +
+	"\fBackupHeader\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
+	"\x05stage\x18\x02 \x01(\tR\x05stage\x128\n" +
+	"\tpositions\x18\x03 \x03(\v2\x1a.gpucast.state.v1.PositionR\tpositions\x12\x12\n" +
+	"\x04rows\x18\x04 \x01(\x03R\x04rows\"3\n" +
+	"\tBackupRow\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"|\n" +
 	"\vUsageWindow\x12\x15\n" +
 	"\x06end_ms\x18\x01 \x01(\x03R\x05endMs\x12(\n" +
 	"\x04gpus\x18\x02 \x03(\v2\x14.gpucast.v1.GpuUsageR\x04gpus\x12\x18\n" +
@@ -752,37 +885,40 @@ func file_schemas_state_state_proto_rawDescGZIP() []byte {
 	return file_schemas_state_state_proto_rawDescData
 }
 
-var file_schemas_state_state_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_schemas_state_state_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_schemas_state_state_proto_goTypes = []any{
 	(*Entry)(nil),            // 0: gpucast.state.v1.Entry
 	(*Instant)(nil),          // 1: gpucast.state.v1.Instant
 	(*SenderMark)(nil),       // 2: gpucast.state.v1.SenderMark
 	(*Position)(nil),         // 3: gpucast.state.v1.Position
-	(*UsageWindow)(nil),      // 4: gpucast.state.v1.UsageWindow
-	(*UsageReadings)(nil),    // 5: gpucast.state.v1.UsageReadings
-	(*UsageReading)(nil),     // 6: gpucast.state.v1.UsageReading
-	(*UsageRun)(nil),         // 7: gpucast.state.v1.UsageRun
-	(*JobsAttempt)(nil),      // 8: gpucast.state.v1.JobsAttempt
-	(*JobsKey)(nil),          // 9: gpucast.state.v1.JobsKey
-	(*JobsArchive)(nil),      // 10: gpucast.state.v1.JobsArchive
-	(*schemas.GpuUsage)(nil), // 11: gpucast.v1.GpuUsage
-	(*schemas.Gpu)(nil),      // 12: gpucast.v1.Gpu
-	(*schemas.JobUsage)(nil), // 13: gpucast.v1.JobUsage
-	(*schemas.Job)(nil),      // 14: gpucast.v1.Job
-	(schemas.Phase)(0),       // 15: gpucast.v1.Phase
+	(*BackupHeader)(nil),     // 4: gpucast.state.v1.BackupHeader
+	(*BackupRow)(nil),        // 5: gpucast.state.v1.BackupRow
+	(*UsageWindow)(nil),      // 6: gpucast.state.v1.UsageWindow
+	(*UsageReadings)(nil),    // 7: gpucast.state.v1.UsageReadings
+	(*UsageReading)(nil),     // 8: gpucast.state.v1.UsageReading
+	(*UsageRun)(nil),         // 9: gpucast.state.v1.UsageRun
+	(*JobsAttempt)(nil),      // 10: gpucast.state.v1.JobsAttempt
+	(*JobsKey)(nil),          // 11: gpucast.state.v1.JobsKey
+	(*JobsArchive)(nil),      // 12: gpucast.state.v1.JobsArchive
+	(*schemas.GpuUsage)(nil), // 13: gpucast.v1.GpuUsage
+	(*schemas.Gpu)(nil),      // 14: gpucast.v1.Gpu
+	(*schemas.JobUsage)(nil), // 15: gpucast.v1.JobUsage
+	(*schemas.Job)(nil),      // 16: gpucast.v1.Job
+	(schemas.Phase)(0),       // 17: gpucast.v1.Phase
 }
 var file_schemas_state_state_proto_depIdxs = []int32{
-	11, // 0: gpucast.state.v1.UsageWindow.gpus:type_name -> gpucast.v1.GpuUsage
-	6,  // 1: gpucast.state.v1.UsageReadings.readings:type_name -> gpucast.state.v1.UsageReading
-	12, // 2: gpucast.state.v1.UsageReading.gpu:type_name -> gpucast.v1.Gpu
-	13, // 3: gpucast.state.v1.UsageRun.usage:type_name -> gpucast.v1.JobUsage
-	14, // 4: gpucast.state.v1.JobsAttempt.job:type_name -> gpucast.v1.Job
-	15, // 5: gpucast.state.v1.JobsAttempt.phase:type_name -> gpucast.v1.Phase
-	6,  // [6:6] is the sub-list for method output_type
-	6,  // [6:6] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	3,  // 0: gpucast.state.v1.BackupHeader.positions:type_name -> gpucast.state.v1.Position
+	13, // 1: gpucast.state.v1.UsageWindow.gpus:type_name -> gpucast.v1.GpuUsage
+	8,  // 2: gpucast.state.v1.UsageReadings.readings:type_name -> gpucast.state.v1.UsageReading
+	14, // 3: gpucast.state.v1.UsageReading.gpu:type_name -> gpucast.v1.Gpu
+	15, // 4: gpucast.state.v1.UsageRun.usage:type_name -> gpucast.v1.JobUsage
+	16, // 5: gpucast.state.v1.JobsAttempt.job:type_name -> gpucast.v1.Job
+	17, // 6: gpucast.state.v1.JobsAttempt.phase:type_name -> gpucast.v1.Phase
+	7,  // [7:7] is the sub-list for method output_type
+	7,  // [7:7] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_schemas_state_state_proto_init() }
@@ -790,14 +926,14 @@ func file_schemas_state_state_proto_init() {
 	if File_schemas_state_state_proto != nil {
 		return
 	}
-	file_schemas_state_state_proto_msgTypes[6].OneofWrappers = []any{}
+	file_schemas_state_state_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_state_state_proto_rawDesc), len(file_schemas_state_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

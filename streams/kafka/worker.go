@@ -75,6 +75,10 @@ func (w *worker) run(ctx context.Context, confirm func() error) error {
 	})
 }
 
+func transactionalID(conn kafkaconn.Config, stage string, partition int32) string {
+	return conn.Name(stage + "." + strconv.Itoa(int(partition)))
+}
+
 func (w *worker) timeout() time.Duration {
 	return min(transactionTimeout+time.Duration(w.failedBytes/slowBytesPerSecond)*time.Second, 10*time.Minute)
 }
@@ -85,7 +89,7 @@ func (w *worker) session(ctx context.Context, check *health.Check) error {
 	graceCtx, cancel := kafkaconn.WithGrace(ctx)
 	defer cancel()
 	options := []kgo.Opt{
-		kgo.TransactionalID(w.host.Conn.Name(w.stageName() + "." + strconv.Itoa(int(w.partition)))), kgo.TransactionTimeout(w.timeout()),
+		kgo.TransactionalID(transactionalID(w.host.Conn, w.stageName(), w.partition)), kgo.TransactionTimeout(w.timeout()),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ConcurrentTransactionsBackoff(5 * time.Millisecond),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.FetchMaxPartitionBytes(4 << 20), kgo.FetchMaxWait(time.Second),
 	}

@@ -1,0 +1,120 @@
+//go:build integration
+
+package tests
+
+import (
+	"context"
+	"flag"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"gpucast/agents/fleet"
+	"gpucast/internal/topics"
+	"gpucast/schemas"
+)
+
+var (
+	fleetHistory = flag.Duration("history", 3*time.Hour, "how much history BenchmarkFleet imports first; 3h fills the table of ended attempts")
+	fleetMeasure = flag.Duration("fleet-measure", time.Minute, "how long BenchmarkFleet measures")
+)
+
+// BenchmarkFleet runs every role in one process with one core's threads, under a live fleet, and then kills and restarts it.
+// The fleet's clock is set back to a weekday, and so that every node's window closes while it is measured.
+func BenchmarkFleet(b *testing.B) {
+	const settling = 20 * time.Second
+	d, f := newDeployment(b), benchFleet()
+	d.env = []string{"GOMAXPROCS=1"}
+	worker := d.serve().awaitReady()
+	start := time.Date(2026, 3, 3, 10, 30, 0, 0, time.UTC).Add(-settling - 10*time.Second)
+	publisher := newPublisher(b, d.Broker, "")
+	for r := range f.History(start.Add(-*fleetHistory).UnixMilli(), start.UnixMilli()) {
+		check(publisher.Add(b.Context(), r))
+	}
+	check(publisher.Flush(b.Context()))
+	publisher.Close()
+	d.awaitCaughtUp("cluster", "topics", "clickhouse.results")
+	b.ReportMetric(worker.cpuSeconds(), "import-cpu-s")
+
+	placements, behind := watchPlacements(d), time.Since(start)
+	d.playFleet(f, start, behind)
+	arrivals := func() []arrival {
+		list := placements()
+		for i := range list {
+			list[i].submit = list[i].submit.Add(behind)
+		}
+		return list
+	}
+	time.Sleep(settling)
+	from, fromCPU, fromBytes := time.Now(), worker.cpuSeconds(), d.topicBytes(topics.ClusterChangelog)
+	time.Sleep(*fleetMeasure)
+	until := time.Now()
+	atMost(b, "cores", (worker.cpuSeconds()-fromCPU)/until.Sub(from).Seconds(), 1)
+	b.ReportMetric((d.topicBytes(topics.ClusterChangelog)-fromBytes)/until.Sub(from).Seconds()/1e3, "cluster-changelog-kB/s")
+	d.awaitCaughtUp(allGroups...)
+	atMost(b, "lag-s", time.Since(until).Seconds(), 10)
+	atMost(b, "MB", worker.peakMB(), 2000)
+	awaitPlacement(b, arrivals, until)
+	var ms []float64
+	seen := map[time.Time]bool{}
+	for _, a := range arrivals() {
+		// Later revisions of a placement are not answers to its submission.
+		if a.submit.After(from) && a.submit.Before(until) && !seen[a.submit] {
+			ms, seen[a.submit] = append(ms, a.received.Sub(a.submit).Seconds()*1000), true
+		}
+	}
+	slices.Sort(ms)
+	b.ReportMetric(float64(len(ms))/until.Sub(from).Hours()*24, "jobs/day")
+	b.ReportMetric(ms[len(ms)/2], "p50-ms")
+	atMost(b, "p99-ms", ms[len(ms)*99/100], 250)
+
+	// The wait is for the group to notice the death, which BenchmarkWorkersDeath measures.
+	worker.kill()
+	time.Sleep(7 * time.Second)
+	restarted := time.Now()
+	worker = d.serve()
+	d.awaitCaughtUp("usage", "cluster")
+	atMost(b, "restore-s", max(time.Since(restarted), awaitPlacement(b, arrivals, restarted).Sub(restarted)).Seconds(), 30)
+	b.ReportMetric(worker.cpuSeconds(), "restore-cpu-s")
+	atMost(b, "restore-MB", worker.peakMB(), 2000)
+
+	d.expectSQL("SELECT uniqExact(gpu_uuid), (SELECT count() FROM rejected) FROM samples", 8**benchNodes, 0)
+	b.ReportMetric(0, "ns/op")
+}
+
+// playFleet publishes a fleet from start on, each record that much later than its time, until the benchmark ends.
+func (d *deployment) playFleet(f fleet.Config, start time.Time, behind time.Duration) {
+	publisher := newPublisher(d.t, d.Broker, "")
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer publisher.Close()
+		for r := range f.Live(start.UnixMilli(), schemas.MaxTimeMs) {
+			if publisher.AddAt(ctx, r, time.UnixMilli(r.TimeMs).Add(behind)) != nil {
+				return
+			}
+		}
+	}()
+	d.t.Cleanup(func() {
+		cancel()
+		<-done
+	})
+}
+
+// BenchmarkStorage stores three hours of a small fleet's samples, and measures them once ClickHouse has merged its parts.
+func BenchmarkStorage(b *testing.B) {
+	d, f := newDeployment(b), benchFleet()
+	f.Nodes, f.Partitions = 100, 2
+	d.Ensure(topics.Options{})
+	fromMs := time.Date(2026, 3, 3, 10, 0, 0, 0, time.UTC).UnixMilli()
+	_, records := d.produceSamples(f, fromMs, fromMs, fromMs+3*schemas.HourMs)
+	d.serve("--roles", "clickhouse")
+	d.awaitCaughtUp("clickhouse.samples")
+	d.sql("OPTIMIZE TABLE sample_rows FINAL")
+	d.expectSQL("SELECT count() FROM sample_rows", 8*records)
+	size := d.sql("SELECT sum(bytes_on_disk) / sum(rows) FROM system.parts WHERE active AND database = currentDatabase() AND table = 'sample_rows'")
+	b.ReportMetric(must(strconv.ParseFloat(size, 64)), "clickhouse-B/sample")
+	b.ReportMetric(0, "ns/op")
+}
