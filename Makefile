@@ -47,8 +47,23 @@ stack:
 stack-down:
 	@deploy/stack/stack.sh down
 
+# docs/performance.md describes these. BENCH picks some, and BENCH_FLAGS sizes them, such as -nodes 1250.
+BENCH := Demo|Usage|Fleet|Storage|Run|Plateau
+BENCH_FLAGS :=
+
 bench:
-	go test -run '^$$' -bench . ./tests
+	$(INTEGRATION) -timeout 0 -run '^$$' -bench '^Benchmark($(BENCH))$$' -benchtime 1x $(BENCH_FLAGS)
+
+# The packages in which goroutines meet. Their tests also fail if one is left running.
+test-race:
+	go test -race ./streams/kafka ./agents/publish ./agents/encoder ./sinks/internal/feed ./sinks/subscribe
+
+FUZZ_TIME := 1m
+
+fuzz:
+	grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ_TIME) "$$(dirname "$$file")" || exit 1; \
+	done
 
 lint: linters
 	$(GOLANGCI_LINT) run

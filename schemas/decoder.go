@@ -29,7 +29,7 @@ type Decoder struct {
 }
 
 // Decode returns what the function of that name does. But a sample lasts only until
-// the next call, and its text is part of data, which must never change.
+// the next call, and its text is part of data, so it lasts only while that is unchanged.
 func (d *Decoder) Decode(data []byte) (*Record, error) {
 	d.gpuSamples.used, d.gpus.used, d.jobs.used, d.jobGPUs.used, d.integers.used, d.masks.used, d.floats.used = 0, 0, 0, 0, 0, 0, 0
 	d.jobGPUList, d.unusual = d.jobGPUList[:0], false

@@ -1,7 +1,6 @@
 package schemas
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -34,7 +33,7 @@ const (
 
 // Validate checks an event, so that operators need not. Results are not valid input.
 func (r *Record) Validate() error {
-	if err := cmp.Or(CheckCluster(r.Cluster), checkTime("time", &r.TimeMs), checkTime("complete_through", r.CompleteThroughMs),
+	if err := first(CheckCluster(r.Cluster), checkTime("time", &r.TimeMs), checkTime("complete_through", r.CompleteThroughMs),
 		checkText("sender", r.Sender.GetSource()), checkText("boot id", r.Sender.GetBootId()), r.History.validate()); err != nil {
 		return err
 	}
@@ -47,7 +46,7 @@ func (r *Record) Validate() error {
 	case *Record_Gap:
 		return checkRange("gap's end", &body.Gap.UntilMs, r.TimeMs, MaxTimeMs)
 	case *Record_JobEvent:
-		return cmp.Or(body.JobEvent.Job.Validate(), checkScript(body.JobEvent.Job), checkTime("known_until", body.JobEvent.KnownUntilMs),
+		return first(body.JobEvent.Job.Validate(), checkScript(body.JobEvent.Job), checkTime("known_until", body.JobEvent.KnownUntilMs),
 			checkText("key fingerprint", body.JobEvent.KeyFingerprint))
 	case *Record_Node:
 		return body.Node.Validate()
@@ -60,7 +59,7 @@ func (r *Record) Validate() error {
 	case *Record_DemandPoint:
 		return body.DemandPoint.Validate()
 	case *Record_Query:
-		return cmp.Or(checkName("query id", body.Query.Id), body.Query.Job.Validate(), checkScript(body.Query.Job))
+		return first(checkName("query id", body.Query.Id), body.Query.Job.Validate(), checkScript(body.Query.Job))
 	case *Record_ImportEnd:
 		if r.History == nil {
 			return errors.New("the end of an import names no period")
@@ -84,7 +83,7 @@ func (h *History) validate() error {
 	if h == nil {
 		return nil
 	}
-	return cmp.Or(checkTime("history's start", &h.FromMs), checkRange("history's end", &h.UntilMs, h.FromMs, MaxTimeMs))
+	return first(checkTime("history's start", &h.FromMs), checkRange("history's end", &h.UntilMs, h.FromMs, MaxTimeMs))
 }
 
 // Validate checks that the job can be identified and that its values are
@@ -96,7 +95,7 @@ func (j *Job) Validate() error {
 	if j.SubmitMs == nil && j.StartMs == nil {
 		return errors.New("neither submit nor start is given")
 	}
-	err := cmp.Or(
+	err := first(
 		checkName("job_id", j.JobId), checkLength("job_id_raw", len(j.RawId), maxNameBytes), checkLength("cluster", len(j.Cluster), maxNameBytes),
 		checkText("user", j.User), checkText("account", j.Account), checkText("qos", j.Qos), checkText("name", j.Name),
 		checkText("partition", j.Partition), checkText("state", j.State), checkText("pending_reason", j.PendingReason),
@@ -131,17 +130,17 @@ func (p *Peak) validate(field string) error {
 	if p == nil {
 		return nil
 	}
-	return cmp.Or(checkRange(field+"_bytes", &p.Bytes, 1, maxBytes), checkText(field+"_source", p.Source),
+	return first(checkRange(field+"_bytes", &p.Bytes, 1, maxBytes), checkText(field+"_source", p.Source),
 		checkRange(field+" coverage", p.Coverage, 0, 1))
 }
 
 // Validate checks the node's name and sizes.
 func (n *Node) Validate() error {
-	err := cmp.Or(checkName("node", n.Name), checkList("partitions", n.Partitions, maxListLength, 4*maxTextBytes),
+	err := first(checkName("node", n.Name), checkList("partitions", n.Partitions, maxListLength, 4*maxTextBytes),
 		checkRange("cpus", n.Cpus, 0, maxCount), checkRange("memory", n.MemBytes, 0, maxBytes),
 		checkLength("the list of GPUs", len(n.Gpus), MaxNodeGPUs))
 	for _, gpu := range n.Gpus {
-		err = cmp.Or(err, gpu.validate())
+		err = first(err, gpu.validate())
 	}
 	return err
 }
@@ -150,49 +149,56 @@ func (g *Gpu) validate() error {
 	if g == nil {
 		return errors.New("a reading names no GPU")
 	}
-	return cmp.Or(checkLength("GPU uuid", len(g.Uuid), maxNameBytes), checkLength("GPU model", len(g.Model), maxNameBytes),
+	return first(checkLength("GPU uuid", len(g.Uuid), maxNameBytes), checkLength("GPU model", len(g.Model), maxNameBytes),
 		checkRange("GPU capacity", g.CapacityBytes, 1, maxBytes), checkLength("GPU's parent", len(g.ParentUuid), maxNameBytes),
-		checkLength("GPU's wiring", proto.Size(g.Wiring), maxWiringBytes))
+		g.Wiring.validate())
+}
+
+func (w *Wiring) validate() error {
+	if w == nil {
+		return nil
+	}
+	return checkLength("GPU's wiring", proto.Size(w), maxWiringBytes)
 }
 
 func (g *GpuSample) validate() error {
-	err := cmp.Or(g.Gpu.validate(), checkName("GPU uuid", g.Gpu.GetUuid()), checkLength("GPU status", len(g.Status), maxStatusBytes),
+	err := first(g.Gpu.validate(), checkName("GPU uuid", g.Gpu.GetUuid()), checkLength("GPU status", len(g.Status), maxStatusBytes),
 		checkRange("used memory", g.UsedBytes, 0, maxBytes), checkRange("unattributed memory", g.UnattributedBytes, 0, maxBytes),
 		checkRange("utilisation", g.Busy, 0, 1), checkRange("power", g.PowerWatts, 0, math.MaxUint32),
 		checkRange("temperature", g.TemperatureCelsius, 0, math.MaxUint32), checkLength("the list of Xids", len(g.Xids), MaxXids))
 	for _, xid := range g.Xids {
-		err = cmp.Or(err, checkTime("an Xid's time", &xid.TimeMs))
+		err = first(err, checkTime("an Xid's time", &xid.TimeMs))
 	}
 	return err
 }
 
 // Validate checks that the sample's readings are possible.
 func (s *Sample) Validate() error {
-	err := cmp.Or(checkName("node", s.Node), checkRange("interval_ms", &s.IntervalMs, 1, DayMs),
+	err := first(checkName("node", s.Node), checkRange("interval_ms", &s.IntervalMs, 1, DayMs),
 		checkLength("the list of GPUs", len(s.Gpus), MaxNodeGPUs), checkLength("the list of jobs", len(s.Jobs), maxNodeJobs))
 	for _, g := range s.Gpus {
-		err = cmp.Or(err, g.validate())
+		err = first(err, g.validate())
 	}
 	for _, j := range s.Jobs {
-		err = cmp.Or(err, checkName("job id", j.JobId), checkTime("job start", j.StartMs), checkRange("job memory", j.MemBytes, 0, maxBytes),
+		err = first(err, checkName("job id", j.JobId), checkTime("job start", j.StartMs), checkRange("job memory", j.MemBytes, 0, maxBytes),
 			checkLength("a job's list of GPUs", len(j.Gpus), MaxNodeGPUs))
 		for _, g := range j.Gpus {
-			err = cmp.Or(err, checkName("GPU uuid", g.Uuid), checkRange("job VRAM", g.VramBytes, 0, maxBytes))
+			err = first(err, checkName("GPU uuid", g.Uuid), checkRange("job VRAM", g.VramBytes, 0, maxBytes))
 		}
 	}
 	return err
 }
 
 func (u *JobUsage) validate() error {
-	return cmp.Or(checkName("job id", u.JobId), checkName("node", u.Node), checkTime("usage end", &u.ToMs),
+	return first(checkName("job id", u.JobId), checkName("node", u.Node), checkTime("usage end", &u.ToMs),
 		checkRange("usage start", &u.FromMs, 0, u.ToMs), checkRange("covered_ms", &u.CoveredMs, 0, MaxTimeMs),
 		checkRange("peak memory", u.PeakMemBytes, 0, maxBytes), validateGPUUsage(u.Gpus))
 }
 
 func (w *NodeWindow) validate() error {
-	err := cmp.Or(checkName("node", w.Node), checkRange("window start", &w.FromMs, 0, MaxTimeMs), validateGPUUsage(w.Gpus))
+	err := first(checkName("node", w.Node), checkRange("window start", &w.FromMs, 0, MaxTimeMs), validateGPUUsage(w.Gpus))
 	for _, u := range w.Jobs {
-		err = cmp.Or(err, u.validate())
+		err = first(err, u.validate())
 	}
 	return err
 }
@@ -200,10 +206,20 @@ func (w *NodeWindow) validate() error {
 func validateGPUUsage(gpus []*GpuUsage) error {
 	err := checkLength("the list of GPUs", len(gpus), MaxNodeGPUs)
 	for _, g := range gpus {
-		err = cmp.Or(err, g.Gpu.validate(), checkRange("peak VRAM", g.PeakBytes, 0, maxBytes), checkText("GPU fault", g.Fault),
+		err = first(err, g.Gpu.validate(), checkRange("peak VRAM", g.PeakBytes, 0, maxBytes), checkText("GPU fault", g.Fault),
 			checkRange("measured_ms", &g.MeasuredMs, 0, MaxTimeMs), checkRange("busy_ms", &g.BusyMs, 0, float64(g.MeasuredMs)))
 	}
 	return err
+}
+
+// first is cmp.Or, which takes several times as long to compare errors.
+func first(errs ...error) error {
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkRange passes an unset value and fails NaN.
@@ -239,12 +255,19 @@ func checkList(field string, list []string, maxItems, maxTotalBytes int) error {
 	for _, item := range list {
 		total += len(item)
 	}
-	return cmp.Or(checkLength(field, len(list), maxItems), checkLength(field, total, maxTotalBytes))
+	return first(checkLength(field, len(list), maxItems), checkLength(field, total, maxTotalBytes))
 }
 
 func checkLength(field string, length, limit int) error {
 	if length > limit {
-		return fmt.Errorf("%s is too long: %d, where the limit is %d", field, length, limit)
+		return tooLong(field, length, limit)
 	}
 	return nil
+}
+
+// tooLong is apart so that checkLength is inlined.
+//
+//go:noinline
+func tooLong(field string, length, limit int) error {
+	return fmt.Errorf("%s is too long: %d, where the limit is %d", field, length, limit)
 }

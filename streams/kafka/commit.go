@@ -17,17 +17,18 @@ import (
 
 const (
 	// A transaction takes no more input once its outputs are this large, or have taken this long.
-	maxOutputBytes = 4 << 20
+	maxOutputBytes = 1 << 20
 	maxWorkTime    = 250 * time.Millisecond
 	// maxStateLag bounds the input that a restore must read again.
-	maxStateLag = 100_000
+	maxStateLag = 200_000
 )
 
 // work is what some input records gave.
 type work struct {
-	// taken counts the records, markers included.
-	taken   int
-	outputs [][]byte
+	// taken counts the records, markers included, and inputs those that were new.
+	taken, inputs int
+	outputs       [][]byte
+	outputBytes   int
 	// changes is all that has changed since the state was last stored, if withState is true.
 	changes   []streams.Change
 	withState bool
@@ -38,60 +39,56 @@ func (s *session) stateIsDue() bool {
 	return s.next < s.carefulUntil || s.next-s.stateOffset >= maxStateLag || time.Since(s.stateStored) >= s.wiring.StateEvery
 }
 
-// commitSome processes the start of a batch in one transaction, and returns the
-// rest. The transaction opens only when the work is done, so it is short. After
-// an error the session must end.
-func (s *session) commitSome(batch []*kgo.Record) ([]*kgo.Record, error) {
+// takeSome processes the start of a batch, commits if it is time to, and returns the rest.
+// A transaction opens only when the work is done, so it is short. After an error the session must end.
+func (s *session) takeSome(batch []*kgo.Record) ([]*kgo.Record, error) {
 	// Markers alone need no transaction: reading them again would change nothing.
-	for len(batch) > 0 && batch[0].Attrs.IsControl() {
+	if batch[0].Attrs.IsControl() {
 		if s.stateOffset == s.next {
 			s.stateOffset = batch[0].Offset + 1
 		}
-		s.reach(batch[0].Offset + 1)
-		batch = batch[1:]
-	}
-	if len(batch) == 0 {
-		return nil, nil
+		return batch[1:], s.add(work{}, batch[0].Offset+1)
 	}
 	done, err := s.processSafely(batch)
 	if err != nil {
 		return nil, err
 	}
-	inputs := 0
-	for _, r := range batch[:done.taken] {
-		if !r.Attrs.IsControl() && r.Offset >= s.position.Load() {
-			inputs++
-		}
-	}
-	if err := s.commit(done, batch[done.taken-1].Offset+1); err != nil {
-		return nil, err
-	}
-	s.host.metrics.inputs.WithLabelValues(s.stageName()).Add(float64(inputs))
-	return batch[done.taken:], nil
+	return batch[done.taken:], s.add(done, batch[done.taken-1].Offset+1)
 }
 
-// commitState stores the state, if it is behind the outputs.
-func (s *session) commitState() error {
-	if s.stateOffset == s.next {
+// add joins the work on the input before next to what is waiting, and commits that unless it may linger.
+func (s *session) add(done work, next int64) error {
+	w := &s.waiting
+	if len(w.outputs) == 0 {
+		s.lingerUntil = time.Now().Add(s.wiring.Linger)
+	}
+	s.next, *w = next, work{0, w.inputs + done.inputs, append(w.outputs, done.outputs...), w.outputBytes + done.outputBytes, done.changes, done.withState}
+	if !w.withState && len(w.outputs) > 0 && w.outputBytes < maxOutputBytes && time.Now().Before(s.lingerUntil) {
 		return nil
 	}
-	done, err := s.process(nil, true)
+	return s.commit()
+}
+
+// flush commits what is waiting, and the state too if withState is true.
+func (s *session) flush(withState bool) error {
+	done, err := s.process(nil, withState && s.stateOffset < s.next)
 	if err != nil {
 		s.carefulUntil = s.next
 		return err
 	}
-	return s.commit(done, s.next)
+	s.waiting.changes, s.waiting.withState = done.changes, done.withState
+	return s.commit()
 }
 
-// commit makes the work on the input before next final. With nothing to store, it needs no transaction.
-func (s *session) commit(done work, next int64) error {
-	m, stage := s.host.metrics, s.stageName()
-	stateOffset := s.stateOffset
+// commit makes the waiting work final. With nothing to store, it needs no transaction.
+func (s *session) commit() error {
+	m, stage, done := s.host.metrics, s.stageName(), s.waiting
+	position := &state.Position{TopicId: s.wiring.Input.ID[:], Offset: max(s.next, s.position.Load()), StateOffset: s.stateOffset}
 	if done.withState {
-		stateOffset = next
+		position.StateOffset = s.next
 	}
 	if done.withState || len(done.outputs) > 0 {
-		records, err := s.recordsOf(done, &state.Position{TopicId: s.wiring.Input.ID[:], Offset: max(next, s.position.Load()), StateOffset: stateOffset})
+		records, err := s.recordsOf(done, position)
 		if err == nil {
 			err = s.transact(records)
 		}
@@ -109,20 +106,17 @@ func (s *session) commit(done work, next int64) error {
 	}
 	if s.task.CommitOutputs(); done.withState {
 		s.task.Commit()
-		s.stateOffset, s.stateStored = next, time.Now()
+		s.stateOffset, s.stateStored = s.next, time.Now()
 	}
-	s.reach(next)
+	s.waiting = work{}
+	s.position.Store(position.Offset)
+	m.inputs.WithLabelValues(stage).Add(float64(done.inputs))
 	counts := s.task.Counts()
 	for reason, n := range counts {
 		m.dropped.WithLabelValues(stage, reason).Add(float64(n - s.counted[reason]))
 	}
 	s.counted = counts
 	return nil
-}
-
-func (s *session) reach(next int64) {
-	s.next = next
-	s.position.Store(max(next, s.position.Load()))
 }
 
 // processSafely finds a record that makes the task fail by halving the batch, and
@@ -144,7 +138,7 @@ func (s *session) processSafely(batch []*kgo.Record) (work, error) {
 		}
 		s.log.Error("a record made the stage fail, and was rejected; this is a fault of gpucast", "offset", batch[0].Offset, "error", fault)
 		output, err := s.task.Reject(InputOf(batch[0]), fault)
-		return work{taken: 1, outputs: [][]byte{output}, withState: true}, err
+		return work{taken: 1, inputs: 1, outputs: [][]byte{output}, withState: true}, err
 	}
 }
 
@@ -154,21 +148,24 @@ func (s *session) process(batch []*kgo.Record, withState bool) (done work, err e
 			err = fmt.Errorf("stage %s: panic: %v\n%s", s.stageName(), cause, debug.Stack())
 		}
 	}()
-	began, size, position := time.Now(), 0, s.position.Load()
+	began, position := time.Now(), s.position.Load()
 	for _, r := range batch {
 		if done.taken++; r.Attrs.IsControl() {
 			continue
 		}
 		in := InputOf(r)
-		in.Again = r.Offset < position
+		if in.Again = r.Offset < position; !in.Again {
+			done.inputs++
+		}
 		outputs, err := s.task.Process(in)
 		if err != nil {
 			return done, err
 		}
 		for _, output := range outputs {
-			done.outputs, size = append(done.outputs, output), size+len(output)
+			done.outputs, done.outputBytes = append(done.outputs, output), done.outputBytes+len(output)
 		}
-		if size >= maxOutputBytes || time.Since(began) >= maxWorkTime {
+		// Reading the clock costs a good part of what a sample does.
+		if len(outputs) > 0 && (done.outputBytes >= maxOutputBytes || time.Since(began) >= maxWorkTime) {
 			break
 		}
 	}

@@ -26,11 +26,11 @@ const TaskHeader = "task"
 // Wiring gives a stage its topics.
 type Wiring struct {
 	Input, Changelog topics.Topic
-	// Linger is how long input is gathered for one transaction. With none, each fetch has its own.
-	Linger time.Duration
 	// StateEvery is how long changes to state may wait, while outputs are committed without them.
-	// A restore makes up for them from the input. With none, every transaction has its own.
+	// A restore makes up for them from the input. With none, each fetch has a transaction with both.
 	StateEvery time.Duration
+	// Linger is how long outputs are gathered for one transaction, while the state waits.
+	Linger time.Duration
 }
 
 // Config describes a whole pipeline, of which a process may run any stages.

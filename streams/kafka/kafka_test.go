@@ -75,7 +75,7 @@ func (r rig) start() (stop func() error, ended <-chan struct{}) {
 		},
 	}}}
 	host := kafka.New(kafka.Config{
-		Conn: r.Conn, Stages: []streams.Stage{stage}, Wirings: []kafka.Wiring{{Input: layout[topics.Jobs], Changelog: layout[topics.ClusterChangelog], StateEvery: r.stateEvery}},
+		Conn: r.Conn, Stages: []streams.Stage{stage}, Wirings: []kafka.Wiring{{Input: layout[topics.Jobs], Changelog: layout[topics.ClusterChangelog], StateEvery: r.stateEvery, Linger: min(r.stateEvery, 40*time.Millisecond)}},
 		Results: layout[topics.Results], Board: kafkatest.Board(r.t),
 	}, prometheus.NewRegistry())
 	ctx, cancel := context.WithCancel(context.Background())

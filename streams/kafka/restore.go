@@ -82,8 +82,9 @@ func (s *session) readChangelog(ctx context.Context, from kgo.Offset, fence int6
 				return rows, nil
 			}
 			if IsState(r) || string(r.Key) == positionKey {
-				rows[string(r.Key)] = bytes.Clone(r.Value) // Or one small value would keep its whole batch.
+				rows[string(r.Key)] = bytes.Clone(r.Value) // Its batch's memory is used again.
 			}
+			r.Recycle()
 		}
 	}
 }

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// maxBatchRecords bounds the input that is gathered for one transaction.
-	maxBatchRecords = 10_000
+	// Each task holds two fetches at a time, unpacked, so this is much of a process's memory.
+	fetchBytes = 256 << 10
 	// An open transaction hides later records from every reader, so an abandoned one must end soon.
 	transactionTimeout = 6 * time.Second
 	// After a large transaction has failed, the next may take a second longer for each this many bytes.
@@ -91,10 +91,10 @@ func (w *worker) session(ctx context.Context, check *health.Check) error {
 	options := []kgo.Opt{
 		kgo.TransactionalID(transactionalID(w.host.Conn, w.stageName(), w.partition)), kgo.TransactionTimeout(w.timeout()),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ConcurrentTransactionsBackoff(5 * time.Millisecond),
-		kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.FetchMaxPartitionBytes(4 << 20), kgo.FetchMaxWait(time.Second),
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.FetchMaxPartitionBytes(fetchBytes), kgo.FetchMaxWait(time.Second), kafkaconn.Recycling(),
 	}
 	if w.wiring.Linger > 0 {
-		options = append(options, kgo.FetchMinBytes(256<<10), kgo.FetchMaxWait(w.wiring.Linger/2))
+		options = append(options, kgo.FetchMinBytes(fetchBytes/2), kgo.FetchMaxWait(w.wiring.Linger/2))
 	}
 	client, err := w.host.Conn.Franz(graceCtx, options...)
 	if err != nil {
@@ -115,21 +115,24 @@ func (w *worker) session(ctx context.Context, check *health.Check) error {
 
 func (s *session) work(ctx context.Context) error {
 	for ctx.Err() == nil {
-		batch, end, err := s.gather(ctx)
-		if err == nil && len(batch) == 0 {
-			err = s.commitState()
+		fetched, end, err := s.fetch(ctx)
+		if err == nil && len(fetched) == 0 && ctx.Err() == nil {
+			err = s.flush(s.stateIsDue())
 		}
-		for err == nil && len(batch) > 0 && ctx.Err() == nil {
+		for batch := fetched; err == nil && len(batch) > 0 && ctx.Err() == nil; {
 			s.observeLag(batch, end)
-			batch, err = s.commitSome(batch)
+			batch, err = s.takeSome(batch)
 		}
 		if err != nil {
 			return err
 		}
+		for _, r := range fetched {
+			r.Recycle()
+		}
 		s.observeLag(nil, end)
 	}
 	// The next owner may be another build, which should not have to work out this one's state.
-	return s.commitState()
+	return s.flush(true)
 }
 
 // A session is a worker for as long as one client holds the transactional id.
@@ -140,39 +143,35 @@ type session struct {
 	writeCtx context.Context
 	// limit is the transaction timeout.
 	limit time.Duration
-	// next is the first input record that the task's memory lacks. It is from stateOffset to position.
+	// next is the first input record that the task's memory lacks.
 	next        int64
 	stateStored time.Time
+	// waiting is the work that is not yet committed. Its outputs wait no longer than lingerUntil.
+	waiting     work
+	lingerUntil time.Time
 }
 
-// gather waits for input, and returns it with the offset at which the partition's committed records end.
-// It returns none when ctx ends, or when the state is due.
-func (s *session) gather(ctx context.Context) (batch []*kgo.Record, end int64, err error) {
+// fetch waits for input, and returns it with the offset at which the partition's committed records end.
+// It returns none when ctx ends, or when outputs or state are due.
+func (s *session) fetch(ctx context.Context) (batch []*kgo.Record, end int64, err error) {
 	if s.stateOffset < s.next {
+		due := s.stateStored.Add(s.wiring.StateEvery)
+		if len(s.waiting.outputs) > 0 && s.lingerUntil.Before(due) {
+			due = s.lingerUntil
+		}
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, s.stateStored.Add(s.wiring.StateEvery))
+		ctx, cancel = context.WithDeadline(ctx, due)
 		defer cancel()
 	}
-	pollCtx := ctx
-	for len(batch) < maxBatchRecords {
-		fetches := s.client.PollRecords(pollCtx, maxBatchRecords-len(batch))
-		for _, failure := range fetches.Errors() {
-			if failure.Topic != "" || pollCtx.Err() == nil {
-				return nil, 0, failure.Err
-			}
-		}
-		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
-			batch, end = append(batch, p.Records...), max(end, p.LastStableOffset)
-		})
-		if s.wiring.Linger == 0 || pollCtx.Err() != nil {
-			break
-		}
-		if pollCtx == ctx {
-			var cancel context.CancelFunc
-			pollCtx, cancel = context.WithTimeout(ctx, s.wiring.Linger)
-			defer cancel()
+	fetches := s.client.PollFetches(ctx)
+	for _, failure := range fetches.Errors() {
+		if failure.Topic != "" || ctx.Err() == nil {
+			return nil, 0, failure.Err
 		}
 	}
+	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+		batch, end = append(batch, p.Records...), max(end, p.LastStableOffset)
+	})
 	return batch, end, nil
 }
 

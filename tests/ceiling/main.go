@@ -1,7 +1,7 @@
-// Command ceiling reads a topic with franz-go and decodes its records, and does nothing else. No stage can be faster.
+// Command ceiling reads a topic with franz-go and decodes its records, and does nothing else.
 //
 // Its arguments are a broker, the topic, a group to report its progress to, and
-// "decoder" for the stage's own decoder or "protobuf" for the library's.
+// "stock" for the libraries as they come, or "tuned" for the stage's own decoder and its reuse of memory.
 package main
 
 import (
@@ -12,24 +12,28 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"gpucast/internal/kafkaconn"
 	"gpucast/schemas"
 )
 
 func main() {
-	client, err := kgo.NewClient(kgo.SeedBrokers(os.Args[1]), kgo.ConsumeTopics(os.Args[2]), kgo.ConsumerGroup(os.Args[3]),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.AutoCommitInterval(100*time.Millisecond), kgo.GreedyAutoCommit())
+	decode, options := schemas.Decode, []kgo.Opt{
+		kgo.SeedBrokers(os.Args[1]), kgo.ConsumeTopics(os.Args[2]), kgo.ConsumerGroup(os.Args[3]),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.AutoCommitInterval(100 * time.Millisecond), kgo.GreedyAutoCommit(),
+	}
+	if os.Args[4] == "tuned" {
+		decode, options = new(schemas.Decoder).Decode, append(options, kafkaconn.Recycling())
+	}
+	client, err := kgo.NewClient(options...)
 	if err != nil {
 		log.Fatal(err)
-	}
-	decode := new(schemas.Decoder).Decode
-	if os.Args[4] == "protobuf" {
-		decode = schemas.Decode
 	}
 	for {
 		for r := range client.PollRecords(context.Background(), 10_000).RecordsAll() {
 			if _, err := decode(r.Value); err != nil {
 				log.Fatal(err)
 			}
+			r.Recycle()
 		}
 	}
 }
