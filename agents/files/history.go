@@ -87,7 +87,7 @@ func (t *timeline) historyRecord(m moment, sampled map[string]bool) *schemas.Rec
 	}
 	r := t.record(m, sampled)
 	if event := r.GetJobEvent(); event != nil {
-		event.KnownUntilMs = new(cmp.Or(t.lostMs[m.index], max(t.untilMs, t.jobs[m.index].LastSeenMs())))
+		event.KnownUntilMs = new(cmp.Or(t.lostMs[m.index], max(t.untilMs, t.packed.job(m.index).LastSeenMs())))
 	}
 	return r
 }

@@ -58,6 +58,7 @@ func (in *Input) Replay(untilMs int64) *Replay {
 	for _, cluster := range slices.Sorted(maps.Keys(byCluster)) {
 		t := byCluster[cluster]
 		t.order(in.spans[cluster], union(in.watched[cluster], schemas.HourMs), untilMs)
+		t.packed, t.jobs = pack(t.jobs), nil
 		r.timelines = append(r.timelines, t)
 		r.addNotes(t)
 	}
@@ -187,7 +188,7 @@ func (t *timeline) record(m moment, sampled map[string]bool) *schemas.Record {
 			Series: &schemas.Series{Partition: p.name, Metric: schemas.Metric_METRIC_REQUESTED_GPUS}, Value: p.value,
 		}}}
 	}
-	job := t.jobs[m.index]
+	job := t.packed.job(m.index)
 	event := &schemas.JobEvent{}
 	switch m.kind {
 	case atSubmit:

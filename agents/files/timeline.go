@@ -45,7 +45,9 @@ type moment struct {
 type timeline struct {
 	cluster string
 	nodes   []*schemas.Node
+	// jobs gives way to packed once the moments are in order.
 	jobs    []*schemas.Job
+	packed  packedJobs
 	samples []*schemas.Record
 	points  []point
 	gaps    []span

@@ -32,7 +32,7 @@ func Placement(nodes []*schemas.Node, pods []*schemas.Job, run Runner) (*Result,
 	}
 	placed := 0
 	for _, a := range set.Attempts() {
-		if asked += a.Job.GPUAmount(); len(a.Placement.GetSlots()) > 0 {
+		if asked += a.Job.GPUAmount(); len(set.Placement(a).GetSlots()) > 0 {
 			placed, allocated = placed+1, allocated+a.Job.GPUAmount()
 		}
 	}
@@ -44,7 +44,7 @@ func Placement(nodes []*schemas.Node, pods []*schemas.Job, run Runner) (*Result,
 			out := csvout.New(w, "pod", "node", "gpus")
 			for _, a := range set.Attempts() {
 				slot := &schemas.Slot{}
-				if slots := a.Placement.GetSlots(); len(slots) > 0 {
+				if slots := set.Placement(a).GetSlots(); len(slots) > 0 {
 					slot = slots[0]
 				}
 				out.Row(a.Job.JobId, slot.Node, csvout.Indices(slot.Gpus))

@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"io"
 	"strings"
 
@@ -8,28 +9,44 @@ import (
 	"gpucast/schemas"
 )
 
-// Advice is where and when an attempt was advised to run.
+// Advice sums up what an attempt was advised. It is empty for one that never waited for resources.
 type Advice struct {
-	// Placement is the last advice, with its outcome and without its candidates.
-	// It is nil for an attempt that never waited for resources.
-	Placement *schemas.Placement
-	PlacedMs  int64
 	// FirstVerdict and FirstStartMs, which may be nil, are what the attempt was told when it joined the queue.
 	FirstVerdict schemas.Verdict
 	FirstStartMs *int64
+	// Of the last advice: why it can never fit, if so, and whether it is to take part of a GPU.
+	Obstacle string
+	Shared   bool
+
+	outcome   schemas.Outcome
+	placedMs  int64
+	placement spot
 }
 
-func (a *Advice) add(timeMs int64, p *schemas.Placement) {
-	if a.Placement == nil {
+func (s *Set) addPlacement(a *Advice, timeMs int64, p *schemas.Placement) {
+	if a.placedMs == 0 {
 		a.FirstVerdict, a.FirstStartMs = p.Verdict, p.ExpectedStartMs
-	} else if p.Outcome != schemas.Outcome_OUTCOME_UNSPECIFIED {
-		a.Placement.Outcome = p.Outcome
+	} else if a.outcome = p.Outcome; p.Outcome != schemas.Outcome_OUTCOME_UNSPECIFIED {
 		return
 	}
-	a.PlacedMs, a.Placement = timeMs, &schemas.Placement{
+	if a.Obstacle, a.Shared = "", p.Need.GetShared(); p.Verdict == schemas.Verdict_VERDICT_NEVER_FITS {
+		a.Obstacle = p.Reasons[0]
+		s.share(&a.Obstacle)
+	}
+	a.placedMs, a.placement = timeMs, s.shelf.put(&schemas.Placement{
 		JobId: p.JobId, Partition: p.Partition, Verdict: p.Verdict, Need: p.Need, Slots: p.Slots, Reasons: p.Reasons,
 		ExpiresMs: p.ExpiresMs, ExpectedStartMs: p.ExpectedStartMs,
+	})
+}
+
+// Placement returns an attempt's last advice, with its outcome and without its candidates, or nil.
+func (s *Set) Placement(a *Attempt) *schemas.Placement {
+	p := &schemas.Placement{}
+	if !s.shelf.get(a.placement, p) {
+		return nil
 	}
+	p.Outcome = a.outcome
+	return p
 }
 
 // WritePlacements writes a row per advised node, or one with no node where none was advised.
@@ -37,7 +54,7 @@ func (s *Set) WritePlacements(w io.Writer) error {
 	out := csvout.New(w, "job_id", "node", "gpus", "verdict", "time", "expires", "expected_start", "first_verdict", "outcome",
 		"need_nodes", "need_gpus", "need_gpu_share", "need_mem_bytes", "need_vram_bytes", "partition", "cluster", "reasons")
 	for _, a := range s.Attempts() {
-		p := a.Placement
+		p := s.Placement(a)
 		if p == nil {
 			continue
 		}
@@ -46,10 +63,10 @@ func (s *Set) WritePlacements(w io.Writer) error {
 			slots = []*schemas.Slot{{}}
 		}
 		for _, slot := range slots {
-			out.Row(p.JobId, slot.Node, csvout.Indices(slot.Gpus), p.Verdict.Word(), stamp(a.PlacedMs), stamp(p.GetExpiresMs()),
+			out.Row(p.JobId, slot.Node, csvout.Indices(slot.Gpus), p.Verdict.Word(), stamp(a.placedMs), stamp(p.GetExpiresMs()),
 				stamp(p.GetExpectedStartMs()), a.FirstVerdict.Word(), p.Outcome.Word(),
 				p.Need.Nodes, p.Need.Gpus, p.Need.GPUShare(), p.Need.MemBytes, p.Need.VramBytes, p.Partition, a.Cluster, strings.Join(p.Reasons, "; "))
 		}
 	}
-	return out.Close()
+	return cmp.Or(s.shelf.err, out.Close())
 }

@@ -17,6 +17,8 @@ type Resource struct {
 	Limit func(*schemas.Job) int64
 	// Copies returns how many nodes or GPUs the figures are per.
 	Copies func(*schemas.Job) float64
+
+	index int
 }
 
 // Resources returns RAM, then VRAM.
@@ -24,29 +26,29 @@ func Resources() []Resource {
 	return []Resource{
 		{
 			"mem", "RAM", (*schemas.Sizing).GetMem, (*schemas.Job).GetPeakMem, (*schemas.Job).GetMemRequestBytes,
-			func(job *schemas.Job) float64 { return float64(cmp.Or(job.GetNodes(), 1)) },
+			func(job *schemas.Job) float64 { return float64(cmp.Or(job.GetNodes(), 1)) }, 0,
 		},
 		{
 			"vram", "VRAM", (*schemas.Sizing).GetVram, (*schemas.Job).GetPeakVram, (*schemas.Job).GetGpuCapacityBytes,
-			func(job *schemas.Job) float64 { return float64(cmp.Or(job.GetGpus(), 1)) },
+			func(job *schemas.Job) float64 { return float64(cmp.Or(job.GetGpus(), 1)) }, 1,
 		},
 	}
 }
 
 // Cases returns, in submit order, the attempts that can be scored for a resource.
 func (s *Set) Cases(resource Resource) []score.Case {
-	var cases []score.Case
+	cases := make([]score.Case, 0, len(s.attempts))
 	for _, a := range s.Attempts() {
 		peak, limit := resource.Peak(a.Job), resource.Limit(a.Job)
 		if a.Job.EndMs == nil || !a.Job.Succeeded() || !peak.Trusted() || limit == 0 {
 			continue
 		}
 		// A card that was first seen while the job ran had no advice, so the job kept all of it.
-		estimate := cmp.Or(resource.Estimate(a.Sizing), &schemas.Estimate{EstimateBytes: limit, BoundBytes: limit})
+		estimate := cmp.Or(a.sizes[resource.index], size{estimateBytes: limit, boundBytes: limit})
 		cases = append(cases, score.Case{
 			Cluster: a.Cluster, Job: a.Job, Limit: float64(limit), Peak: float64(peak.Bytes),
-			Estimate: float64(estimate.EstimateBytes), Bound: float64(estimate.BoundBytes),
-			Recommended: float64(estimate.GetRecommendedBytes()), Route: estimate.Route,
+			Estimate: float64(estimate.estimateBytes), Bound: float64(estimate.boundBytes),
+			Recommended: float64(estimate.recommendedBytes), Route: estimate.route,
 		})
 	}
 	return cases

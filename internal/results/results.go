@@ -1,12 +1,16 @@
-// Package results gathers a finite run's results in memory, each at its latest revision.
+// Package results gathers a finite run's results, each at its latest revision.
 package results
 
 import (
 	"cmp"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"gpucast/schemas"
 )
+
+const maxSharedTexts = 1 << 17
 
 // A Set is the results of one run. The zero value is ready to use.
 type Set struct {
@@ -16,6 +20,9 @@ type Set struct {
 	Warnings []*schemas.Warning
 
 	attempts []*Attempt
+	shelf    shelf
+	// texts has one copy of each that many attempts share.
+	texts    map[string]string
 	byID     map[string]*Attempt
 	series   []*Series
 	bySeries map[seriesKey]*Series
@@ -25,19 +32,26 @@ type Set struct {
 type Attempt struct {
 	Cluster string
 	Job     *schemas.Job
-	Sizing  *schemas.Sizing
 	Advice
+
+	// packedJob stands for Job until the attempts are asked for, since millions of messages would slow every garbage collection.
+	packedJob []byte
+	sizing    spot
+	// sizes has what is scored of the sizing, in the order of [Resources].
+	sizes [2]size
 }
 
-// Add takes the next result. It never fails; it returns an error so that it can be a sink.
+// Add takes the next result.
 func (s *Set) Add(r *schemas.Record) error {
 	switch body := r.Body.(type) {
 	case *schemas.Record_Attempt:
-		s.attempt(r.Cluster, body.Attempt.Id).Job = body.Attempt.Job
+		var err error
+		s.attempt(r.Cluster, body.Attempt.Id).packedJob, err = proto.Marshal(body.Attempt.Job)
+		return err
 	case *schemas.Record_Sizing:
-		s.attempt(r.Cluster, body.Sizing.Id).Sizing = body.Sizing
+		s.addSizing(s.attempt(r.Cluster, body.Sizing.Id), body.Sizing)
 	case *schemas.Record_Placement:
-		s.attempt(r.Cluster, body.Placement.Id).add(r.TimeMs, body.Placement)
+		s.addPlacement(&s.attempt(r.Cluster, body.Placement.Id).Advice, r.TimeMs, body.Placement)
 	case *schemas.Record_Warning:
 		if body.Warning.Revision == 1 {
 			s.Warnings = append(s.Warnings, body.Warning)
@@ -47,7 +61,20 @@ func (s *Set) Add(r *schemas.Record) error {
 	case *schemas.Record_Forecast:
 		s.addForecast(r, body.Forecast)
 	}
-	return nil
+	return s.shelf.err
+}
+
+func (s *Set) share(texts ...*string) {
+	if s.texts == nil {
+		s.texts = map[string]string{}
+	}
+	for _, text := range texts {
+		if known, found := s.texts[*text]; found {
+			*text = known
+		} else if len(s.texts) < maxSharedTexts {
+			s.texts[*text] = *text
+		}
+	}
 }
 
 func (s *Set) attempt(cluster, id string) *Attempt {
@@ -55,6 +82,7 @@ func (s *Set) attempt(cluster, id string) *Attempt {
 		if s.byID == nil {
 			s.byID = map[string]*Attempt{}
 		}
+		s.share(&cluster)
 		s.byID[id] = &Attempt{Cluster: cluster}
 		s.attempts = append(s.attempts, s.byID[id])
 	}
@@ -63,6 +91,20 @@ func (s *Set) attempt(cluster, id string) *Attempt {
 
 // Attempts returns the attempts in submit order.
 func (s *Set) Attempts() []*Attempt {
+	for _, a := range s.attempts {
+		if a.packedJob == nil {
+			continue
+		}
+		j := &schemas.Job{}
+		s.shelf.fail(proto.Unmarshal(a.packedJob, j))
+		s.share(&j.User, &j.Account, &j.Qos, &j.Name, &j.Partition, &j.State, &j.GpuModel, &j.ScriptHash)
+		for _, peak := range []*schemas.Peak{j.PeakMem, j.PeakVram} {
+			if peak != nil {
+				s.share(&peak.Source)
+			}
+		}
+		a.Job, a.packedJob = j, nil
+	}
 	slices.SortStableFunc(s.attempts, func(a, b *Attempt) int { return cmp.Compare(a.Job.ArrivalMs(), b.Job.ArrivalMs()) })
 	return s.attempts
 }

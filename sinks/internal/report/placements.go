@@ -49,10 +49,10 @@ func (r *Report) newPlacements(attempts []*results.Attempt, warnings []*schemas.
 			p.NoInventory++
 		default:
 		}
-		if a.Placement.GetVerdict() == schemas.Verdict_VERDICT_NEVER_FITS {
-			obstacles[a.Placement.Reasons[0]]++
+		if a.Obstacle != "" {
+			obstacles[a.Obstacle]++
 		}
-		if a.Placement.GetNeed().GetShared() {
+		if a.Shared {
 			p.Shared++
 		}
 	}

@@ -1,0 +1,73 @@
+package results
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"google.golang.org/protobuf/proto"
+)
+
+// shelfBytes is how much a shelf keeps in memory. Most runs have less, and so need no file.
+const shelfBytes = 32 << 20
+
+// A shelf holds messages that are needed only when the tables are written, in a temporary file that has no name.
+type shelf struct {
+	file *os.File
+	// recent follows the first written bytes, which are in the file.
+	written int64
+	recent  []byte
+	scratch []byte
+	// err is the first failure.
+	err error
+}
+
+// A spot is where a message lies on a shelf. The zero value is none.
+type spot struct{ offset, length int64 }
+
+func (s *shelf) put(m proto.Message) spot {
+	from := len(s.recent)
+	var err error
+	s.recent, err = proto.MarshalOptions{}.MarshalAppend(s.recent, m)
+	at := spot{s.written + int64(from), int64(len(s.recent) - from)}
+	if err == nil && len(s.recent) >= shelfBytes {
+		err = s.spill()
+	}
+	s.fail(err)
+	return at
+}
+
+func (s *shelf) spill() (err error) {
+	if s.file == nil {
+		if s.file, err = os.CreateTemp("", "gpucast-results-"); err != nil {
+			return err
+		}
+		if err := os.Remove(s.file.Name()); err != nil {
+			return err
+		}
+	}
+	_, err = s.file.Write(s.recent)
+	s.written, s.recent = s.written+int64(len(s.recent)), s.recent[:0]
+	return err
+}
+
+// get reads a message, and reports whether there was one.
+func (s *shelf) get(at spot, into proto.Message) bool {
+	if at.length == 0 || s.err != nil {
+		return false
+	}
+	if from := at.offset - s.written; from >= 0 {
+		s.fail(proto.Unmarshal(s.recent[from:from+at.length], into))
+	} else {
+		s.scratch = append(s.scratch[:0], make([]byte, at.length)...)
+		_, err := s.file.ReadAt(s.scratch, at.offset)
+		s.fail(cmp.Or(err, proto.Unmarshal(s.scratch, into)))
+	}
+	return s.err == nil
+}
+
+func (s *shelf) fail(err error) {
+	if s.err == nil && err != nil {
+		s.err = fmt.Errorf("cannot keep the results in a temporary file; TMPDIR says where that goes: %w", err)
+	}
+}

@@ -1,0 +1,41 @@
+package results
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"gpucast/schemas"
+)
+
+func fill(s *shelf) (spots []spot) {
+	for i := range 100 {
+		spots = append(spots, s.put(&schemas.Sizing{Id: fmt.Sprint(i), JobId: strings.Repeat("x", shelfBytes/40)}))
+	}
+	return spots
+}
+
+func TestAShelfGivesBackWhatWentToItsFileAndLeavesNoFile(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("TMPDIR", dir)
+	var s shelf
+	for i, at := range fill(&s) {
+		var got schemas.Sizing
+		if !s.get(at, &got) || got.Id != fmt.Sprint(i) {
+			t.Fatalf("message %d is %q: %v", i, got.Id, s.err)
+		}
+	}
+	if left, _ := os.ReadDir(dir); s.written == 0 || len(left) > 0 {
+		t.Errorf("%d bytes were written, and %v is left", s.written, left)
+	}
+}
+
+func TestAShelfWithNoRoomSaysSo(t *testing.T) {
+	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
+	var s shelf
+	if fill(&s); s.err == nil || !strings.Contains(s.err.Error(), "TMPDIR") {
+		t.Errorf("got %v", s.err)
+	}
+}
