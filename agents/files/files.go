@@ -74,6 +74,17 @@ type Input struct {
 	watched map[string][]span
 }
 
+// Stored returns an input of jobs in submit order. knownHoursMs has, by cluster, the start of each hour in which all its jobs were seen.
+func Stored(jobs []*schemas.Job, knownHoursMs map[string][]int64) *Input {
+	in := &Input{Jobs: jobs, watched: map[string][]span{}}
+	for cluster, hours := range knownHoursMs {
+		for _, ms := range hours {
+			in.watched[cluster] = append(in.watched[cluster], span{ms, ms + schemas.HourMs})
+		}
+	}
+	return in
+}
+
 // LastMs returns the time of the last thing that happened to any job, or 0 with no jobs.
 func (in *Input) LastMs() int64 {
 	var lastMs int64

@@ -56,7 +56,7 @@ func (s *session) rebuild(f *rebuildFlags) error {
 	}
 	ctx, stop := s.untilStopped()
 	defer stop()
-	jobs, err := clickhouse.History(ctx, target)
+	jobs, knownHoursMs, err := clickhouse.History(ctx, target)
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (s *session) rebuild(f *rebuildFlags) error {
 	if len(jobs) == 0 {
 		return errors.New("that database has no jobs")
 	}
-	attempts, replay := len(jobs), (&files.Input{Jobs: jobs}).Replay(0)
+	attempts, replay := len(jobs), files.Stored(jobs, knownHoursMs).Replay(0)
 	records, err := replay.History("", time.Now().UnixMilli())
 	if err != nil {
 		return err

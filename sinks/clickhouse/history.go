@@ -9,19 +9,36 @@ import (
 	"gpucast/schemas"
 )
 
-// History returns the stored attempts in submit order, with all that the jobs view has of them. It changes nothing.
-func History(ctx context.Context, target *Target) ([]*schemas.Job, error) {
+// History returns the stored attempts in submit order, with all that the jobs view has of them,
+// and by cluster the start of each hour whose demand is known. It changes nothing.
+func History(ctx context.Context, target *Target) (jobs []*schemas.Job, knownHoursMs map[string][]int64, err error) {
 	options := target.options
 	conn, err := clickhouse.Open(&options)
 	if err != nil {
-		return nil, target.explain(err)
+		return nil, nil, target.explain(err)
 	}
 	defer conn.Close() //nolint:errcheck // It was only read.
-	jobs, err := readJobs(ctx, conn)
-	if err != nil {
-		return nil, target.explain(err)
+	if jobs, err = readJobs(ctx, conn); err == nil {
+		knownHoursMs, err = readKnownHours(ctx, conn)
 	}
-	return jobs, nil
+	if err != nil {
+		return nil, nil, target.explain(err)
+	}
+	return jobs, knownHoursMs, nil
+}
+
+func readKnownHours(ctx context.Context, conn clickhouse.Conn) (map[string][]int64, error) {
+	var clusters []struct {
+		Cluster string  `ch:"cluster"`
+		HoursMs []int64 `ch:"hours"`
+	}
+	err := conn.Select(ctx, &clusters, `SELECT cluster, groupUniqArray(toUnixTimestamp64Milli(time)) AS hours FROM demand
+		WHERE metric != 'busy_gpus' AND value IS NOT NULL GROUP BY cluster`)
+	known := map[string][]int64{}
+	for _, c := range clusters {
+		known[c.Cluster] = c.HoursMs
+	}
+	return known, err
 }
 
 func readJobs(ctx context.Context, conn clickhouse.Conn) ([]*schemas.Job, error) {

@@ -36,7 +36,9 @@ func Submitted(job *schemas.Job, held bool) *schemas.Job {
 		ArrayId: job.ArrayId, ArrayTasks: job.ArrayTasks, ArrayLimit: job.ArrayLimit,
 		LatencySensitive: job.LatencySensitive, Deferrable: job.Deferrable,
 	}
-	known.Script, known.ScriptHash = Script(job.Script)
+	if known.ScriptHash = job.ScriptHash; job.Script != "" {
+		known.Script, known.ScriptHash = Script(job.Script)
+	}
 	if held {
 		known.Held, known.PendingReason = &held, job.PendingReason
 	}
