@@ -1,10 +1,16 @@
 package slurm
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"gpucast/internal/kafkatest"
 )
 
 // startedLab has had its first poll, at second 1.
@@ -149,4 +155,25 @@ func FuzzJobcomp(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestJobcompsTopicIsFollowed(t *testing.T) {
+	broker, _ := kafkatest.Fake(t)
+	if _, err := broker.Admin.CreateTopic(t.Context(), 1, 1, nil, "lab"); err != nil {
+		t.Fatal(err)
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	messages, done := make(chan []byte, 1), make(chan error)
+	go func() { done <- ReadCompletions(ctx, broker.Conn, "lab", kafkatest.Board(t).Add("jobcomp"), messages) }()
+	// It starts at the topic's end, whenever it has found that.
+	kafkatest.Eventually(t, func() error {
+		if err := broker.Client.ProduceSync(ctx, &kgo.Record{Topic: "lab", Value: []byte("{}")}).FirstErr(); err != nil || len(messages) > 0 {
+			return err
+		}
+		return errors.New("no message has come")
+	})
+	stop()
+	if message, err := <-messages, <-done; string(message) != "{}" || err != nil {
+		t.Errorf("got %q, %v", message, err)
+	}
 }
