@@ -168,6 +168,21 @@ func TestEveryGrafanaPanelGivesTheRightAnswer(t *testing.T) {
 	}
 }
 
+// Docker would make a folder in place of a missing file, and Grafana would start empty.
+func TestComposeMountsFilesThatExist(t *testing.T) {
+	services := composeServices()
+	mounts := 0
+	for _, volume := range slices.Concat(services["grafana"].Volumes, services["clickhouse"].Volumes) {
+		if path, _, _ := strings.Cut(volume, ":"); strings.HasPrefix(path, "./") {
+			must(os.Stat("../" + path))
+			mounts++
+		}
+	}
+	if files := must(os.ReadDir("../deploy/grafana")); mounts != len(files) {
+		t.Errorf("%d mounts for %v", mounts, files)
+	}
+}
+
 // fillForPanels has the real sink store the panels' data.
 func fillForPanels(d *deployment, database string) {
 	p := d.start("serve", "--roles", "clickhouse", "--clickhouse", theStack.clickhouse+"/"+database).awaitReady()
