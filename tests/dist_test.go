@@ -14,16 +14,14 @@ import (
 // The clone has only what is committed, and is gone before anything built from it runs.
 func TestTheDemoWorksFromAnArchiveAndFromAnInstall(t *testing.T) {
 	dir := t.TempDir()
-	do := func(in string, args ...string) string {
+	do := func(in string, args ...string) {
 		t.Helper()
 		command := exec.CommandContext(t.Context(), args[0], args[1:]...)
 		// A release's own build flags would compile every dependency again.
 		command.Dir, command.Env = filepath.Join(dir, in), append(os.Environ(), "GOBIN="+dir+"/installed", "CGO_ENABLED=1", "GOFLAGS=-trimpath=false")
-		output, err := command.CombinedOutput()
-		if err != nil {
+		if output, err := command.CombinedOutput(); err != nil {
 			t.Fatalf("%s: %v\n%s", args, err, output)
 		}
-		return string(output)
 	}
 	do("", "git", "clone", "--quiet", "--depth=1", "file://"+must(filepath.Abs("..")), "clone")
 	do("clone", "go", "install", "-ldflags=-s", "./cmd/gpucast")

@@ -78,10 +78,12 @@ func (s *session) doctor(f *doctorFlags) error {
 			text += fmt.Sprintf("%22s %s\n", "->", found.Remedy)
 		}
 		err = cmp.Or(err, s.print(text))
-		if found.Level == doctor.Stopped {
+		switch found.Level {
+		case doctor.Stopped:
 			stoppedAt = cmp.Or(stoppedAt, found.Step)
-		} else if found.Level == doctor.Warning {
+		case doctor.Warning:
 			warnings++
+		case doctor.OK:
 		}
 	})
 	if stoppedAt != "" {

@@ -35,9 +35,9 @@ func expect(t *testing.T, c Config, examine func(doctor), want ...string) {
 	}
 }
 
-func beat(cluster string, ago, behind time.Duration) stored {
+func beat(ago, behind time.Duration) stored {
 	at := now.Add(-ago)
-	return stored{&schemas.Record{Cluster: cluster, CompleteThroughMs: new(at.Add(-behind).UnixMilli())}, at}
+	return stored{&schemas.Record{Cluster: "a", CompleteThroughMs: new(at.Add(-behind).UnixMilli())}, at}
 }
 
 func sample(cluster, node string, ago time.Duration) stored {
@@ -48,7 +48,7 @@ func TestSources(t *testing.T) {
 	job := func(key string, ago time.Duration) stored {
 		return stored{&schemas.Record{Cluster: "a", Body: &schemas.Record_JobEvent{JobEvent: &schemas.JobEvent{Job: &schemas.Job{User: "u"}, KeyFingerprint: key}}}, now.Add(-ago)}
 	}
-	live, imported, sampled := beat("a", time.Second, 0), beat("a", 0, 0), []stored{sample("a", "n", 0)}
+	live, imported, sampled := beat(time.Second, 0), beat(0, 0), []stored{sample("a", "n", 0)}
 	imported.History = &schemas.History{}
 	question := stored{&schemas.Record{Cluster: "typo", Body: &schemas.Record_Query{Query: &schemas.Query{}}}, now}
 	for name, c := range map[string]struct {
@@ -58,9 +58,9 @@ func TestSources(t *testing.T) {
 		"nothing": {nil, nil, []string{"stop nothing has published", "warn there are none"}},
 		"well": {[]stored{job("old", 48*time.Hour), job("new", 0), live, imported, question}, []stored{sample("a", "gone", time.Hour), sample("a", "n", 0), sample("a", "n", 0)},
 			[]string{"ok cluster a: heard 1 s ago", "ok cluster a: heard 0 s ago, from at least 1 node"}},
-		"silent":        {[]stored{beat("a", time.Hour, 0)}, []stored{sample("a", "n", 3*time.Hour)}, []string{"stop cluster a: its source has been silent for 60 min", "stop cluster a: every node has been silent for 3 h"}},
+		"silent":        {[]stored{beat(time.Hour, 0)}, []stored{sample("a", "n", 3*time.Hour)}, []string{"stop cluster a: its source has been silent for 60 min", "stop cluster a: every node has been silent for 3 h"}},
 		"only imported": {[]stored{imported}, sampled, []string{"warn cluster a: its latest records are imported", "ok"}},
-		"slow clock":    {[]stored{beat("a", 0, 3*time.Hour)}, sampled, []string{"warn cluster a: its source's time is 3 h behind", "ok"}},
+		"slow clock":    {[]stored{beat(0, 3*time.Hour)}, sampled, []string{"warn cluster a: its source's time is 3 h behind", "ok"}},
 		"no clock":      {[]stored{job("", 0)}, sampled, []string{"warn cluster a: no collector", "ok"}},
 		"two keys":      {[]stored{job("", 0), job("k", 0), live}, sampled, []string{"ok", "warn cluster a: its users are named with 2 different keys", "ok"}},
 		"two names":     {[]stored{live}, []stored{sample("b", "n", 0)}, []string{"ok", "stop they are for cluster b, but jobs come only for a"}},
