@@ -1,5 +1,5 @@
 // Package demo holds the bundled example: ten weeks of GPU jobs, on a made-up
-// cluster whose nodes report samples. docs/methods.md says what in it is measured.
+// cluster whose nodes report samples. docs/data.md says what in it is measured.
 package demo
 
 import (
