@@ -137,18 +137,30 @@ func readRequest(path string, options files.Options) (*schemas.Job, advice.Synta
 			err = errors.New("it is too long for a script or a manifest")
 		}
 	}
-	if err == nil && manifestStart.Match(data) {
-		job, err := kube.JobOfManifest(data)
-		if err != nil {
+	if err == nil {
+		if job, err := readManifest(data); err != nil {
 			return nil, 0, fmt.Errorf("%s: %w", path, err)
+		} else if job != nil {
+			return job, advice.Pod, nil
 		}
-		script := redact.Secrets(job.Script)
-		job.Script, job.ScriptHash = schemas.CutScript(script), schemas.HashScript(script)
-		return job, advice.Pod, nil
 	}
 	options.Open = func(string) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), err }
 	job, err := files.ReadScript(path, options)
 	return job, advice.Sbatch, err
+}
+
+// readManifest returns no job for a text that is not a manifest.
+func readManifest(data []byte) (*schemas.Job, error) {
+	if !manifestStart.Match(data) {
+		return nil, nil
+	}
+	job, err := kube.JobOfManifest(data)
+	if err != nil {
+		return nil, err
+	}
+	script := redact.Secrets(job.Script)
+	job.Script, job.ScriptHash = schemas.CutScript(script), schemas.HashScript(script)
+	return job, nil
 }
 
 // ask replays the history, then asks for the job's sizing as if it were submitted after all of it.

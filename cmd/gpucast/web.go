@@ -30,7 +30,7 @@ func (f *webFlags) open(ctx context.Context) (web.Config, net.Listener, error) {
 		return web.Config{}, nil, usageError{err}
 	}
 	listener, err := f.flags.Listen(ctx)
-	return web.Config{Settings: settings, ReadScript: files.ParseScript, Version: version()}, listener, err
+	return web.Config{Settings: settings, ReadScript: files.ParseScript, ReadManifest: readManifest, Version: version()}, listener, err
 }
 
 // A replaySite serves the results of files, and answers from the state that they left.

@@ -49,11 +49,11 @@ func (s *Server) postAdvice(c call) error {
 	if err != nil {
 		return err
 	}
-	syntax, known := map[string]advice.Syntax{"": advice.Sbatch, "sbatch": advice.Sbatch, "pod": advice.Pod}[q.Syntax]
-	if !known {
-		return errorf(http.StatusBadRequest, "syntax must be sbatch or pod")
+	job, syntax, err := s.jobOf(q)
+	if err != nil {
+		return errorf(http.StatusBadRequest, "%w", err)
 	}
-	job, reply, err := s.advise(c, q)
+	reply, err := s.advise(c, q.Cluster, job)
 	if err != nil {
 		return err
 	}
@@ -72,14 +72,10 @@ func (s *Server) postAdvice(c call) error {
 	return c.send("text/plain; charset=utf-8", []byte(headline))
 }
 
-// advise returns the job as it was understood, under the caller's own spelling of its user, and the stage's reply.
-func (s *Server) advise(c call, q client.Question) (*schemas.Job, *schemas.Record, error) {
-	job, err := s.jobOf(q)
-	if err != nil {
-		return nil, nil, errorf(http.StatusBadRequest, "%w", err)
-	}
+// advise returns the stage's reply about a job. A job with no user gets the name of the caller.
+func (s *Server) advise(c call, clusterName string, job *schemas.Job) (*schemas.Record, error) {
 	if c.Role == access.Researcher && !slices.Contains([]string{"", c.Name, c.Only}, job.User) {
-		return nil, nil, errorf(http.StatusForbidden, "you are signed on as %s, and may ask only in that name", c.Name)
+		return nil, errorf(http.StatusForbidden, "you are signed on as %s, and may ask only in that name", c.Name)
 	}
 	job.User = cmp.Or(job.User, c.Name)
 
@@ -89,9 +85,9 @@ func (s *Server) advise(c call, q client.Question) (*schemas.Job, *schemas.Recor
 		key = nil
 	}
 	asked := key.Job(job)
-	cluster, found := s.store.Cluster(cmp.Or(q.Cluster, s.store.ClusterOf(asked.User)))
+	cluster, found := s.store.Cluster(cmp.Or(clusterName, s.store.ClusterOf(asked.User)))
 	if !found && len(s.store.Clusters()) > 0 {
-		return nil, nil, s.noSuchCluster(q.Cluster)
+		return nil, s.noSuchCluster(clusterName)
 	}
 	nowMs, id := s.nowMs(cluster), rand.Text()
 	// Only what ended strictly before a submission counts as its history.
@@ -102,27 +98,41 @@ func (s *Server) advise(c call, q client.Question) (*schemas.Job, *schemas.Recor
 	}
 	began := time.Now()
 	reply, err := s.ask(c.Context(), &schemas.Record{
-		Cluster: cmp.Or(cluster.Name, q.Cluster, schemas.DefaultName), TimeMs: nowMs, Body: &schemas.Record_Query{Query: query},
+		Cluster: cmp.Or(cluster.Name, clusterName, schemas.DefaultName), TimeMs: nowMs, Body: &schemas.Record_Query{Query: query},
 	}, askTimeout)
 	if err == nil {
 		s.metrics.advice.Observe(time.Since(began).Seconds())
 	}
-	return job, reply, err
+	return reply, err
 }
 
-// jobOf reads the script and the options, and lays the other fields over them.
-func (s *Server) jobOf(q client.Question) (*schemas.Job, error) {
-	job := &schemas.Job{}
-	if strings.TrimSpace(q.Script) != "" || len(q.Options) > 0 {
-		var err error
-		if job, err = s.config.ReadScript(q.Script, q.Options); err != nil {
-			return nil, fmt.Errorf("the script or its options: %w", err)
+// jobOf reads the script or manifest, and lays the other fields over it. It also returns how to spell the answer's lines.
+func (s *Server) jobOf(q client.Question) (job *schemas.Job, syntax advice.Syntax, err error) {
+	if s.config.ReadManifest != nil {
+		if job, err = s.config.ReadManifest([]byte(q.Script)); err != nil {
+			return nil, 0, err
 		}
-	} else if q.Name == "" && q.ScriptHash == "" {
-		return nil, errors.New("give a script, or at least the job's name")
+	}
+	switch {
+	case job != nil && len(q.Options) > 0:
+		return nil, 0, errors.New("options are sbatch's, and do not go with a manifest")
+	case job != nil:
+		q.Syntax, q.User = cmp.Or(q.Syntax, "pod"), cmp.Or(q.User, job.User)
+	case strings.TrimSpace(q.Script) != "" || len(q.Options) > 0:
+		if job, err = s.config.ReadScript(q.Script, q.Options); err != nil {
+			return nil, 0, fmt.Errorf("the script or its options: %w", err)
+		}
+	case q.Name == "" && q.ScriptHash == "":
+		return nil, 0, errors.New("give a script, or at least the job's name")
+	default:
+		job = &schemas.Job{}
+	}
+	syntax, known := map[string]advice.Syntax{"": advice.Sbatch, "sbatch": advice.Sbatch, "pod": advice.Pod}[q.Syntax]
+	if !known {
+		return nil, 0, errors.New("syntax must be sbatch or pod")
 	}
 	q.Override(job)
-	return job, nil
+	return job, syntax, nil
 }
 
 // readQuestion reads a JSON body, or a script with the other fields in the query.

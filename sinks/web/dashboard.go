@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gpucast/internal/advice"
+	"gpucast/schemas"
 	"gpucast/sinks/web/client"
 	"gpucast/sinks/web/internal/access"
 	"gpucast/sinks/web/internal/pages"
@@ -88,14 +89,20 @@ func (s *Server) postAdvisePage(c call) error {
 	return s.sendPageOf(c, func(r *pages.Request) (pages.Page, error) {
 		// A browser sends line ends as CRLF, whatever was pasted.
 		asked := pages.Asked{User: strings.TrimSpace(form.Get("user")), Script: strings.ReplaceAll(form.Get("script"), "\r\n", "\n"), Options: form.Get("options")}
-		q := client.Question{Cluster: r.Query.Get("cluster"), User: asked.User, Script: asked.Script}
+		q := client.Question{User: asked.User, Script: asked.Script}
 		if strings.TrimSpace(asked.Options) != "" {
 			q.Options = []string{asked.Options}
 		}
-		if job, reply, err := s.advise(c, q); err != nil {
+		var reply *schemas.Record
+		job, syntax, err := s.jobOf(q)
+		if err == nil {
+			reply, err = s.advise(c, r.Query.Get("cluster"), job)
+		}
+		if err != nil {
 			asked.Failure = err.Error()
 		} else {
-			asked.Advice = new(advice.For(job, reply.GetReply().Sizing, advice.Sbatch))
+			asked.Advice = new(advice.For(job, reply.GetReply().Sizing, syntax))
+			asked.User = job.User
 			asked.Stranger = job.User != "" && !s.hasJobs(c.Published(job.User, s.hasJobs))
 		}
 		return pages.Advise(r, asked), nil

@@ -13,7 +13,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"gpucast/agents/files"
 	"gpucast/internal/lag"
+	"gpucast/internal/units"
 	"gpucast/schemas"
 )
 
@@ -112,7 +114,7 @@ func TestJobsAreFoundAndTheirWasteIsSummed(t *testing.T) {
 	s.shows("/jobs?after="+url.QueryEscape(s.store.Job(fmt.Sprintf("lab/10/%d/0", startMs+10*schemas.HourMs)).Cursor().String()), " 9 train", "! 10 train", "!Older")
 	s.shows("/jobs?q=bob", " 59 train", "! 58 train")
 	s.shows("/jobs?q=nothing", "No job matches")
-	s.shows("/job?id=58", "Requested 200 GiB", "Used 10 GiB", "Ran 30 min")
+	s.shows("/job?id=58", "Requested 200 GiB", "Used 10 GiB", "Ran 30 min", "history", "#SBATCH --mem=1")
 	// Each ran 30 half hours with 200 GiB. Nothing measured their GPUs.
 	s.shows("/waste", siteKey.User("ann")+" 30 15 – – 2,850 95% – – "+siteKey.User("bob")+" 30 15 – – 1,650 55%", "job 2 is idle")
 	s.shows("/waste", "no job that ended before Mon 2 Mar 00:30")
@@ -226,6 +228,29 @@ func TestTheAdvisePageAnswersOrKeepsTheScript(t *testing.T) {
 	form.Set("options", "--mem=lots")
 	if page := s.expect(http.StatusOK, "the script or its options", "POST /advise", form.Encode()); !strings.Contains(page, "train.py\n</textarea>") {
 		t.Error("the script is lost")
+	}
+}
+
+func TestAManifestIsAnsweredInItsOwnSyntax(t *testing.T) {
+	s := newSite(t)
+	s.config.ReadManifest = func([]byte) (*schemas.Job, error) {
+		job, err := files.ParseScript(script, nil)
+		job.User = "ann"
+		return job, err
+	}
+	s.expect(http.StatusOK, "memory: 1", "POST /advise", "script=kind:+Pod")
+	s.expect(http.StatusOK, `"lines":["resources:"`, "POST /v1/advice", `{"script":"kind: Pod"}`)
+	s.expect(http.StatusBadRequest, "do not go with a manifest", "POST /v1/advice", `{"script":"kind: Pod","options":["--mem=1G"]}`)
+}
+
+func TestAKilledJobIsToldToAskForMore(t *testing.T) {
+	s := emptySite(t)
+	for id, want := range map[string]string{"7": "#SBATCH --mem=1", "0b9c1e52-7c0e-4f6a-9d53-2f1a6c8e4b77": "resources: requests: memory: 1"} {
+		s.Add(&schemas.Record{Cluster: "lab", TimeMs: startMs, Body: &schemas.Record_Attempt{Attempt: &schemas.Attempt{Id: id, Phase: schemas.Phase_PHASE_FINAL, Job: &schemas.Job{
+			JobId: id, RawId: id, StartMs: new(startMs), EndMs: new(startMs), State: schemas.StateOutOfMemory, MemRequestBytes: new(8 * units.GiB),
+		}}}})
+		s.Add(&schemas.Record{Cluster: "lab", TimeMs: startMs, Body: &schemas.Record_Sizing{Sizing: &schemas.Sizing{Id: id, Mem: &schemas.Estimate{RecommendedBytes: new(2 * units.GiB)}}}})
+		s.shows("/job?id="+id, "out of memory", "Next time, ask for "+want)
 	}
 }
 

@@ -81,7 +81,7 @@ func sizingOf(view access.View, j *store.Job) any {
 	if sizing == nil {
 		return nil
 	}
-	out := sizingMessage{identity{j.ID(), sizing.Revision, j.Attempt.Cluster, j.Facts().JobId}, advice.For(j.Facts(), sizing, advice.Sbatch)}
+	out := sizingMessage{identity{j.ID(), sizing.Revision, j.Attempt.Cluster, j.Facts().JobId}, advice.For(j.Facts(), sizing, j.Syntax())}
 	out.User = view.NameOf(out.User)
 	return out
 }

@@ -35,7 +35,7 @@ paths:
           application/json:
             schema: {$ref: "#/components/schemas/Question"}
           text/plain:
-            schema: {description: The batch script., type: string}
+            schema: {description: "The batch script, or a pod's manifest.", type: string}
       responses:
         "200":
           description: The advice. A text/plain body is answered in kind, unless Accept names another type.
@@ -353,7 +353,7 @@ components:
         script_hash: {description: Stands for a script that is left out., type: string}
         file_name: {description: "Names a job that nothing else names, as sbatch does.", type: string}
         options: {description: "sbatch's options, such as --mem=16G.", $ref: "#/components/schemas/Texts"}
-        syntax: {description: That of the lines to paste., enum: [sbatch, pod], default: sbatch}
+        syntax: {description: "That of the lines to paste. The default is pod for a manifest, and otherwise sbatch.", enum: [sbatch, pod]}
         name: {type: string}
         partition: {type: string}
         account: {type: string}

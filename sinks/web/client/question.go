@@ -12,13 +12,14 @@ type Question struct {
 	// Cluster defaults to that of the user's latest job.
 	Cluster string `json:"cluster,omitempty"`
 	// User is a login name. The server makes the pseudonym.
-	User   string `json:"user,omitempty"`
+	User string `json:"user,omitempty"`
+	// Script may also be a pod's manifest.
 	Script string `json:"script,omitempty"`
 	// FileName names a job that nothing else names, as sbatch does.
 	FileName string `json:"file_name,omitempty"`
 	// Options are sbatch's, such as "--mem=16G".
 	Options []string `json:"options,omitempty"`
-	// Syntax is that of the answer's lines to paste: "sbatch", the default, or "pod".
+	// Syntax is that of the answer's lines to paste: "sbatch" or "pod". The default follows Script.
 	Syntax string `json:"syntax,omitempty"`
 
 	Name             string   `json:"name,omitempty"`

@@ -47,7 +47,7 @@ func functions() template.FuncMap {
 		"seconds": spell(func(s float64) string { return units.Duration(int64(s * 1000)) }),
 		"count":   func(n any, noun string) string { return units.Count(int64(numberOf(n)), noun) },
 		"join":    func(list []string) string { return strings.Join(list, ", ") },
-		"words":   func(word string) string { return strings.ReplaceAll(word, "_", " ") },
+		"words":   strings.NewReplacer("_", " ", "vram_", "VRAM ", "mem_", "RAM ", "gpu", "GPU").Replace,
 		"list":    func(items ...any) []any { return items },
 		"static":  staticVersion,
 	}

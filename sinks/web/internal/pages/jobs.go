@@ -23,7 +23,6 @@ type jobRow struct {
 	Mem, VRAM       gauge
 	Placement       *schemas.Placement
 	RanS            *int64
-	Warnings        []*schemas.Warning
 }
 
 // A gauge is one resource's figures, each of which may be nil.
@@ -58,7 +57,7 @@ func gaugeOf(limit *int64, predicted *advice.Memory, peak *schemas.Peak) gauge {
 func (r *Request) rowOf(j *store.Job) jobRow {
 	facts := j.Facts()
 	row := jobRow{Job: facts, ID: j.ID(), Who: r.NameOf(facts.User), Status: j.Phase().Word(), Placement: j.Placement.GetPlacement()}
-	row.Advice = advice.For(facts, j.Sizing.GetSizing(), advice.Sbatch)
+	row.Advice = advice.For(facts, j.Sizing.GetSizing(), j.Syntax())
 	row.Mem, row.VRAM = gaugeOf(facts.MemRequestBytes, row.Advice.Mem, facts.PeakMem), gaugeOf(facts.GpuCapacityBytes, row.Advice.VRAM, facts.PeakVram)
 	if j.Ended() {
 		row.Status, row.Failed = strings.ToLower(cmp.Or(facts.State, "ended")), !facts.Succeeded()
@@ -123,14 +122,30 @@ func Jobs(r *Request) (Page, error) {
 	return r.page("jobs", "jobs", "Jobs", v), nil
 }
 
+// A storyRow is an attempt with what came of it.
+type storyRow struct {
+	jobRow
+	Warnings []*schemas.Warning
+	// Ending, Next and NextGPU are as 'gpucast explain' gives them.
+	Ending  string
+	Next    []string
+	NextGPU *advice.GPU
+}
+
 // Job tells one job's story, its latest attempt first.
 func Job(r *Request) (Page, error) {
 	const mostAttempts = 20
-	var rows []jobRow
+	var rows []storyRow
 	for _, story := range slices.Backward(r.Store.Stories(store.Filter{Cluster: r.Cluster.Name, User: r.Only, JobID: r.Query.Get("id")}, mostAttempts)) {
-		row := r.rowOf(story.Job)
+		row := storyRow{jobRow: r.rowOf(story.Job)}
 		for _, warning := range story.Warnings {
 			row.Warnings = append(row.Warnings, warning.GetWarning())
+		}
+		records := slices.DeleteFunc([]*schemas.Record{story.Attempt, story.Sizing}, func(record *schemas.Record) bool { return record == nil })
+		for _, told := range advice.Stories(records, story.Syntax()) {
+			if row.Ending, row.Next, row.NextGPU = told.Ending, told.Resubmit, told.ResubmitGPU; !story.Ended() {
+				row.Next = told.Advice.Lines
+			}
 		}
 		rows = append(rows, row)
 	}

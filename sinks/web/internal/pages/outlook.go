@@ -72,12 +72,12 @@ func (r *Request) outlookOf(s store.Series) *Outlook {
 	return o
 }
 
-// Lately says what period Now is the mean of.
+// Lately follows What, to say which period Now is the mean of.
 func (o *Outlook) Lately() string {
 	if o.Current() != nil && !o.r.Replay {
-		return "now"
+		return " now"
 	}
-	return "in the last hour"
+	return ", last hour"
 }
 
 // Likely reports whether a shortage is likely.
@@ -160,8 +160,7 @@ type overview struct {
 	Whole, Short *Outlook
 	// Partitions has the most pressed first. Only the first few are drawn.
 	Partitions, Drawn []*Outlook
-	Census            store.Census
-	InUse, GPUs       int
+	InUse             int
 	Running, Waiting  int
 	Warnings          int
 }
@@ -170,12 +169,8 @@ type overview struct {
 func Overview(r *Request) (Page, error) {
 	const mostDrawn = 8
 	open, _ := r.warnings()
-	v := overview{Census: store.CensusOf(r.Store.Nodes(r.Cluster.Name)), Warnings: len(open)}
-	for state, n := range v.Census.GPUs {
-		if v.GPUs += n; slices.Contains([]string{store.Held, store.Shared, store.Idle}, state) {
-			v.InUse += n
-		}
-	}
+	gpus := store.CensusOf(r.Store.Nodes(r.Cluster.Name)).GPUs
+	v := overview{InUse: gpus[store.Held] + gpus[store.Shared] + gpus[store.Idle], Warnings: len(open)}
 	for j := range r.Store.Jobs(store.Filter{Cluster: r.Cluster.Name}) {
 		switch phase := j.Phase(); {
 		case r.lostSightOf(j):

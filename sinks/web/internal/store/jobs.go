@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gpucast/internal/advice"
 	"gpucast/schemas"
 )
 
@@ -25,6 +26,14 @@ func (j *Job) Phase() schemas.Phase { return j.Attempt.GetAttempt().Phase }
 
 // Ended reports whether the attempt is over.
 func (j *Job) Ended() bool { return j.Phase() >= schemas.Phase_PHASE_ENDED }
+
+// Syntax returns how the job's request is spelt. Only a pod's scheduler knows it by a UUID.
+func (j *Job) Syntax() advice.Syntax {
+	if id := j.Facts().RawId; len(id) == 36 && strings.Count(id, "-") == 4 {
+		return advice.Pod
+	}
+	return advice.Sbatch
+}
 
 // Cursor returns the position of the job in a list.
 func (j *Job) Cursor() Cursor { return Cursor{j.Facts().ArrivalMs(), j.ID()} }
