@@ -28,14 +28,20 @@ type rows struct {
 	tree    *btree.BTreeG[row]
 	// before has the committed data of each key that has changed since, or nil for a new key.
 	before map[string][]byte
+	// values is nil for a packed table. Otherwise it has each row's, and the row's data follows only at a commit.
+	values map[string]*cell
+}
+
+type cell struct {
+	value proto.Message
+	// stale is true if the value has been Put since its row's data was made.
+	stale bool
 }
 
 type row struct {
 	key string
-	// data is a state.Entry. It is nil while value has yet to be encoded.
+	// data is a state.Entry.
 	data []byte
-	// value is nil in a packed table.
-	value proto.Message
 }
 
 func newRows(name string) *rows {
@@ -48,7 +54,21 @@ func (r *rows) put(next row) {
 	r.remember(next.key, old.data)
 }
 
+// putValue touches the tree only at a key's first change since the last commit.
+func (r *rows) putValue(key string, value proto.Message) {
+	c := r.values[key]
+	if c == nil {
+		c = &cell{}
+		r.values[key] = c
+	}
+	if c.value = value; !c.stale {
+		c.stale = true
+		r.put(row{key: key})
+	}
+}
+
 func (r *rows) delete(key string) {
+	delete(r.values, key)
 	if old, found := r.tree.Delete(row{key: key}); found {
 		r.remember(key, old.data)
 	}
@@ -87,10 +107,12 @@ func (r *rows) list(prefix string) []row {
 // changes yields each key whose data differs from the committed, with nil for a deleted one.
 func (r *rows) changes(t *Task, yield func(key string, data []byte)) {
 	for key, before := range r.before {
-		now, found := r.tree.Get(row{key: key})
-		if found && now.data == nil {
-			now.data = r.encode(t, key, now.value)
+		now := row{key: key}
+		if c := r.values[key]; c != nil {
+			now.data, c.stale = r.encode(t, key, c.value), false
 			r.tree.ReplaceOrInsert(now)
+		} else {
+			now, _ = r.tree.Get(now)
 		}
 		if !bytes.Equal(now.data, before) {
 			yield(key, now.data)
@@ -117,7 +139,7 @@ func (r *rows) rollback() {
 	for key, data := range r.before {
 		r.set(key, data)
 	}
-	r.before = nil
+	r.before, r.values = nil, nil
 }
 
 func (r *rows) encode(t *Task, key string, value proto.Message) []byte {

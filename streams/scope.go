@@ -81,6 +81,7 @@ func (s *scope) erase() {
 		for _, r := range table.list("") {
 			table.delete(r.key)
 		}
+		table.values = nil
 	}
 	*s = scope{task: s.task, key: s.key, tables: s.tables, touched: s.touched}
 }

@@ -39,15 +39,19 @@ func openTable[V proto.Message](s *scope, name string, version uint32, packed bo
 	if packed && checked {
 		return t
 	}
+	if !packed {
+		t.rows.values = make(map[string]*cell, t.Len())
+	}
 	for _, r := range t.rows.list("") {
 		value := t.decode(r.data)
 		switch {
 		case s.task.err != nil:
 			// The task will be refused. Until then its operators must not meet what they cannot read.
 			t.rows = newRows(name)
+			t.rows.values = map[string]*cell{}
 			return t
 		case !packed:
-			t.rows.tree.ReplaceOrInsert(row{r.key, r.data, value})
+			t.rows.values[r.key] = &cell{value: value}
 		}
 	}
 	return t
@@ -62,18 +66,23 @@ func (t *Table[V]) decode(data []byte) V {
 	return value
 }
 
-func (t *Table[V]) valueOf(r row) V {
-	if t.packed && r.data != nil {
-		return t.decode(r.data)
+// valueOf needs only the key of a row that is not packed.
+func (t *Table[V]) valueOf(r row) (value V) {
+	if c := t.rows.values[r.key]; c != nil {
+		value, _ = c.value.(V)
+	} else if r.data != nil {
+		value = t.decode(r.data)
 	}
-	value, _ := r.value.(V)
 	return value
 }
 
 // Get returns the value under key, or nil.
 func (t *Table[V]) Get(key string) V {
-	found, _ := t.rows.tree.Get(row{key: key})
-	return t.valueOf(found)
+	r := row{key: key}
+	if t.packed {
+		r, _ = t.rows.tree.Get(r)
+	}
+	return t.valueOf(r)
 }
 
 // Has reports whether there is a value under key.
@@ -93,7 +102,7 @@ func (t *Table[V]) Put(key string, value V) {
 	if t.packed {
 		t.rows.put(row{key: key, data: t.rows.encode(t.scope.task, key, value)})
 	} else {
-		t.rows.put(row{key: key, value: value})
+		t.rows.putValue(key, value)
 	}
 }
 
@@ -107,8 +116,16 @@ func (t *Table[V]) Len() int { return t.rows.tree.Len() }
 // change the table; it sees the rows as they were when it began.
 func (t *Table[V]) Scan(prefix string) iter.Seq2[string, V] {
 	return func(yield func(string, V) bool) {
-		for _, r := range t.rows.list(prefix) {
-			if !yield(r.key, t.valueOf(r)) {
+		list := t.rows.list(prefix)
+		var values []V
+		if !t.packed {
+			values = make([]V, len(list))
+			for i, r := range list {
+				values[i] = t.valueOf(r)
+			}
+		}
+		for i, r := range list {
+			if t.packed && !yield(r.key, t.decode(r.data)) || !t.packed && !yield(r.key, values[i]) {
 				return
 			}
 		}

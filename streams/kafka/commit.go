@@ -20,7 +20,7 @@ const (
 	maxOutputBytes = 1 << 20
 	maxWorkTime    = 250 * time.Millisecond
 	// maxStateLag bounds the input that a restore must read again.
-	maxStateLag = 200_000
+	maxStateLag = 100_000
 )
 
 // work is what some input records gave.
