@@ -598,7 +598,7 @@ func (x *PrismCode) GetScale() float32 {
 	return 0
 }
 
-// PrismHeads is a regression, a mix and a band for each of a few leads.
+// PrismHeads is two regressions, a mix and a band for each of a few leads.
 type PrismHeads struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Heads []*PrismHead           `protobuf:"bytes,1,rep,name=heads,proto3" json:"heads,omitempty"`
@@ -686,6 +686,8 @@ type PrismHead struct {
 	Noise    float64   `protobuf:"fixed64,3,opt,name=noise,proto3" json:"noise,omitempty"`
 	Evidence float64   `protobuf:"fixed64,4,opt,name=evidence,proto3" json:"evidence,omitempty"`
 	Weights  []float32 `protobuf:"fixed32,5,rep,packed,name=weights,proto3" json:"weights,omitempty"`
+	// Those of the regression without the features that rest on distant levels.
+	NimbleWeights []float32 `protobuf:"fixed32,11,rep,packed,name=nimble_weights,json=nimbleWeights,proto3" json:"nimble_weights,omitempty"`
 	// A ring of the forecasts that are not yet due, each with its features.
 	Pending []float32 `protobuf:"fixed32,6,rep,packed,name=pending,proto3" json:"pending,omitempty"`
 	// Fading sums of each expert's absolute errors, of the mix's, and of 1.
@@ -759,6 +761,13 @@ func (x *PrismHead) GetEvidence() float64 {
 func (x *PrismHead) GetWeights() []float32 {
 	if x != nil {
 		return x.Weights
+	}
+	return nil
+}
+
+func (x *PrismHead) GetNimbleWeights() []float32 {
+	if x != nil {
+		return x.NimbleWeights
 	}
 	return nil
 }
@@ -1100,13 +1109,14 @@ const file_schemas_state_prism_proto_rawDesc = "" +
 	"\fquick_motion\x18\x03 \x01(\x01R\vquickMotion\x12\x1f\n" +
 	"\vslow_motion\x18\x04 \x01(\x01R\n" +
 	"slowMotion\x12\x1a\n" +
-	"\bobserved\x18\x05 \x01(\x03R\bobserved\"\xf7\x01\n" +
+	"\bobserved\x18\x05 \x01(\x03R\bobserved\"\x9e\x02\n" +
 	"\tPrismHead\x12\x12\n" +
 	"\x04gram\x18\x01 \x03(\x02R\x04gram\x12\x16\n" +
 	"\x06moment\x18\x02 \x03(\x02R\x06moment\x12\x14\n" +
 	"\x05noise\x18\x03 \x01(\x01R\x05noise\x12\x1a\n" +
 	"\bevidence\x18\x04 \x01(\x01R\bevidence\x12\x18\n" +
-	"\aweights\x18\x05 \x03(\x02R\aweights\x12\x18\n" +
+	"\aweights\x18\x05 \x03(\x02R\aweights\x12%\n" +
+	"\x0enimble_weights\x18\v \x03(\x02R\rnimbleWeights\x12\x18\n" +
 	"\apending\x18\x06 \x03(\x02R\apending\x12\x16\n" +
 	"\x06losses\x18\a \x03(\x01R\x06losses\x12\x12\n" +
 	"\x04loss\x18\b \x01(\x01R\x04loss\x12\x16\n" +

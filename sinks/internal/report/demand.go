@@ -19,9 +19,11 @@ const (
 	defaultPastHours, mostPastHours = 14 * 24, 13 * 7 * 24
 	// youngHours is how long a model needs to have seen each day of the week.
 	youngHours = 7 * 24
-	// A risk is mentioned from this chance on, and a reason from this share of the forecast.
-	leastRisk, leastReason = 0.25, 0.005
-	hourLayout             = "Mon 2 Jan 15:04"
+	// A shortage and a burst are mentioned from these chances on; a burst only if the band reaches a crowded share of the capacity.
+	shortagePercent, burstPercent, crowded = 25, 50, 0.7
+	// leastReason is the share of the forecast from which a reason is listed.
+	leastReason = 0.005
+	hourLayout  = "Mon 2 Jan 15:04"
 )
 
 // Demand is one series.
@@ -116,6 +118,9 @@ func (v seriesView) chart(unit string) chart.Forecast {
 		}
 		return ""
 	}}
+	if v.report.HourZeroMs[v.Cluster] == 0 {
+		s.Axis = "time, " + v.report.Zone.String()
+	}
 	for _, value := range v.Values[start:end] {
 		s.Past = append(s.Past, known(value))
 	}
@@ -127,21 +132,21 @@ func (v seriesView) chart(unit string) chart.Forecast {
 
 func (v seriesView) risks() (risks []string) {
 	f := v.Forecast
-	highest := func(chances []float64) (string, bool) {
+	likeliest := func(chances []float64) (percent float64, when string) {
 		if len(chances) == 0 {
-			return "", false
+			return 0, ""
 		}
 		top := slices.Max(chances)
-		return fmt.Sprintf("the chance is highest at %s, %.0f%%", v.hour(slices.Index(chances, top)), 100*top), top >= leastRisk
+		return 100 * top, v.hour(slices.Index(chances, top))
 	}
-	if text, worth := highest(f.OverCapacityChance); f.FirstOverCapacityMs != nil {
-		risks = append(risks, fmt.Sprintf("Likely to exceed capacity from %s; %s.", v.at(*f.FirstOverCapacityMs, hourLayout), text))
-	} else if worth {
-		risks = append(risks, fmt.Sprintf("May exceed capacity; %s.", text))
+	if percent, when := likeliest(f.OverCapacityChance); f.FirstOverCapacityMs != nil {
+		risks = append(risks, fmt.Sprintf("Likely to exceed capacity from %s; the chance peaks at %.0f%% at %s.", v.at(*f.FirstOverCapacityMs, hourLayout), percent, when))
+	} else if percent >= shortagePercent {
+		risks = append(risks, fmt.Sprintf("May exceed capacity: %.0f%% chance at %s.", percent, when))
 	}
-	// Until a week is known, so is little of what a burst is.
-	if text, worth := highest(f.BurstChance); worth && f.ObservedSteps >= youngHours {
-		risks = append(risks, fmt.Sprintf("May burst above %s, which nine in ten of the last week's hours did not pass; %s.", v.number(f.BurstThreshold), text))
+	matters := f.ObservedSteps >= youngHours && slices.Max(f.P90) >= crowded*f.GetCapacity()
+	if percent, when := likeliest(f.BurstChance); matters && percent >= burstPercent {
+		risks = append(risks, fmt.Sprintf("A busy spell is likely: %.0f%% chance of over %s at %s.", percent, v.number(f.BurstThreshold), when))
 	}
 	return risks
 }

@@ -1,7 +1,7 @@
 // Package heads turns features into forecasts with bands. Each feature is a change
 // from the last value that some rule predicts, so weights of zero give the last value.
 //
-// A few leads have a head of their own: a robust recursive ridge regression, its
+// A few leads have a head of their own: two robust recursive ridge regressions, their
 // mix with simple experts, and tracked quantiles. The leads between them interpolate.
 package heads
 
@@ -21,12 +21,17 @@ type Design struct {
 	Leads []int
 	// Priors has, by feature, the weight that it has without evidence.
 	Priors []Prior
-	// Experts are in the mix beside the regression and the last value.
+	// Experts are in the mix beside the regressions and the last value.
 	Experts []Expert
 }
 
 // A Prior is a weight that is half reached at a lead of HalfLead steps.
-type Prior struct{ Weight, HalfLead float64 }
+type Prior struct {
+	Weight, HalfLead float64
+	// Distant is set if the feature rests on a level of days ago or more, and so misleads after a shift.
+	// A head's second regression, the nimble one, does without those.
+	Distant bool
+}
 
 // An Expert predicts the sum of some features.
 type Expert struct {
@@ -42,6 +47,7 @@ const (
 	madeAt = iota // 1 if a forecast was made.
 	lastAt
 	fittedAt
+	nimbleAt
 	mixedAt
 	spreadAt
 	scaleAt
@@ -53,7 +59,7 @@ func (d *Design) New(horizon int) *state.PrismHeads {
 	h, n := &state.PrismHeads{}, len(d.Priors)
 	for _, lead := range d.Leads {
 		h.Heads = append(h.Heads, &state.PrismHead{
-			Gram: make([]float32, n*(n+1)/2), Moment: make([]float32, n), Weights: make([]float32, n),
+			Gram: make([]float32, n*(n+1)/2), Moment: make([]float32, n), Weights: make([]float32, n), NimbleWeights: make([]float32, n),
 			Pending: make([]float32, lead*(featuresAt+n)), Losses: make([]float64, ownExperts+len(d.Experts)), Edges: firstEdges(),
 		})
 		if lead >= horizon {
@@ -88,11 +94,10 @@ func (d *Design) Observe(h *state.PrismHeads, previous, value float32) {
 		if due := d.slot(h, i); due[madeAt] != 0 {
 			change := float64(value - due[lastAt])
 			track(head, change-float64(due[mixedAt]), float64(due[spreadAt]))
-			// Errors count by the root of how calm the series was, so that one wild week does not settle everything.
 			// A series that has not moved gave no grounds for a forecast, and teaches nothing.
-			if scale := float64(due[scaleAt]); scale > leastScale*max(float64(value), float64(due[lastAt])) {
-				d.charge(head, due, change, 1/math.Sqrt(scale))
-				regress(head, due[featuresAt:], change, 1/math.Sqrt(scale))
+			if due[scaleAt] > leastScale*max(value, due[lastAt]) {
+				d.charge(head, due, change)
+				regress(head, due[featuresAt:], change)
 			}
 			clear(due)
 		}
@@ -145,6 +150,7 @@ func (d *Design) Forecast(h *state.PrismHeads, from Origin, features [][]float64
 			made := d.slot(h, place.after)
 			made[madeAt], made[lastAt], made[mixedAt] = 1, float32(from.Last), float32(middle-from.Last)
 			made[fittedAt] = float32(max(-from.Last, dot(h.Heads[place.after].Weights, x)))
+			made[nimbleAt] = float32(max(-from.Last, dot(h.Heads[place.after].NimbleWeights, x)))
 			made[spreadAt], made[scaleAt] = float32(spreads[place.after]), float32(h.QuickMotion+h.SlowMotion)
 			for k, v := range x {
 				made[featuresAt+k] = float32(v)

@@ -10,19 +10,20 @@ import (
 // The experts of every design, before its own.
 const (
 	regression = iota
+	nimble
 	lastValue
 	ownExperts
 )
 
 const (
 	// lossMemory is the age, in steps, at which an expert's error has 1/e of its weight.
-	lossMemory = 120
+	lossMemory = 60
 	// sharpness is the power of its loss by which an expert's share falls: 7% more error halves it.
 	sharpness = 10
 	// youngSteps is the number of scored steps at which half of that sharpness is reached.
 	youngSteps = 48
-	// regressionSay is the regression's [Expert.Say].
-	regressionSay = 3
+	// These are the two regressions' [Expert.Say].
+	regressionSay, nimbleSay = 5, 4
 )
 
 // opinion returns the change that an expert predicts from features x, if it has a view.
@@ -35,11 +36,12 @@ func opinion[F float32 | float64](e Expert, x []F) (change float64, held bool) {
 }
 
 // charge adds each expert's error to its loss. One with no opinion is charged as the regression is.
-func (d *Design) charge(head *state.PrismHead, due []float32, change, weight float64) {
+func (d *Design) charge(head *state.PrismHead, due []float32, change float64) {
 	add := func(expert int, predicted float64) {
-		head.Losses[expert] = (1-1.0/lossMemory)*head.Losses[expert] + weight*math.Abs(change-predicted)
+		head.Losses[expert] = (1-1.0/lossMemory)*head.Losses[expert] + math.Abs(change-predicted)
 	}
 	add(regression, float64(due[fittedAt]))
+	add(nimble, float64(due[nimbleAt]))
 	add(lastValue, 0)
 	for i, e := range d.Experts {
 		predicted, held := opinion(e, due[featuresAt:])
@@ -53,7 +55,7 @@ func (d *Design) charge(head *state.PrismHead, due []float32, change, weight flo
 // mix returns the weights of features x once the experts have their shares.
 // Every expert is linear in the features, so the mix is too, and its terms add up.
 func (d *Design) mix(head *state.PrismHead, x []float64) []float64 {
-	says := []float64{regression: regressionSay, lastValue: 1}
+	says := []float64{regression: regressionSay, nimble: nimbleSay, lastValue: 1}
 	for _, e := range d.Experts {
 		say := 0.0
 		if _, held := opinion(e, x); held {
@@ -72,7 +74,7 @@ func (d *Design) mix(head *state.PrismHead, x []float64) []float64 {
 	}
 	weights := make([]float64, len(x))
 	for k, w := range head.Weights {
-		weights[k] = float64(w) * says[regression] / total
+		weights[k] = (float64(w)*says[regression] + float64(head.NimbleWeights[k])*says[nimble]) / total
 	}
 	for i, e := range d.Experts {
 		for _, k := range e.Features {

@@ -12,9 +12,9 @@ const (
 	// huberShare of the usual error is where the loss turns from squared to absolute.
 	huberShare = 0.8
 	// lowCost is the extra weight of a forecast that was too low. Robust losses discount bursts, and this gives some of that back.
-	lowCost = 0.1
+	lowCost = 0.15
 	// priorSteps is how many steps of evidence a prior is worth.
-	priorSteps = 40
+	priorSteps = 100
 	// neighbourShare is how much a head counts the evidence of the heads on either side.
 	neighbourShare = 0.3
 )
@@ -27,13 +27,14 @@ const (
 )
 
 // regress adds an example to a head's sums. Weighting by 1/|miss| beyond a threshold is Huber's loss.
-func regress(head *state.PrismHead, x []float32, change, weight float64) {
+func regress(head *state.PrismHead, x []float32, change float64) {
 	miss := change - dot(head.Weights, x)
 	size := max(math.Abs(miss), huberShare*head.Loss/head.Scored)
 	if size == 0 {
 		return
 	}
-	if weight /= size; miss > 0 {
+	weight := 1 / size
+	if miss > 0 {
 		weight *= 1 + lowCost
 	}
 	keep := 1 - 1.0/fitMemory
@@ -78,9 +79,24 @@ func (d *Design) fit(h *state.PrismHeads, i int) {
 		*diagonal += *diagonal*jitter + priorSteps
 		moment[k] += priorSteps * prior.Weight * lead / (lead + prior.HalfLead)
 	}
-	if solve(gram, moment) {
-		for k, w := range moment {
-			head.Weights[k] = float32(w)
+	d.solveFor(head.Weights, gram, moment, func(Prior) bool { return true })
+	d.solveFor(head.NimbleWeights, gram, moment, func(p Prior) bool { return !p.Distant })
+}
+
+// solveFor sets the weights of the features that are used, unless they have no solution.
+func (d *Design) solveFor(weights []float32, gram, moment []float64, used func(Prior) bool) {
+	a, b, features := make([]float64, 0, len(gram)), make([]float64, 0, len(moment)), make([]int, 0, len(moment))
+	for i, prior := range d.Priors {
+		if used(prior) {
+			b, features = append(b, moment[i]), append(features, i)
+			for _, j := range features {
+				a = append(a, gram[i*(i+1)/2+j])
+			}
+		}
+	}
+	if solve(a, b) {
+		for at, i := range features {
+			weights[i] = float32(b[at])
 		}
 	}
 }

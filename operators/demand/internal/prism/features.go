@@ -16,8 +16,8 @@ const (
 	previousHour   = iota
 	lowOf3Hours    // to the lowest of the last hours,
 	highOfDay      // to the highest,
-	highOf4Days    //
-	plainOf3Days   // to the median of the plain values,
+	plainOfDay     // to the median of the plain values,
+	plainOf3Days   //
 	plainOfWeek    //
 	calmOfWeek     // the same, by how much calmer than usual the last hours were,
 	middleOf3Weeks // and to the median.
@@ -29,6 +29,10 @@ const (
 	yesterday  // To the same hour of the day before,
 	pastWeeks  // and to its median in the weeks before.
 	activity   // The way to the week's pattern, by how much busier than usual the hours until then are.
+
+	// How much the bands have been overstating or understating the series lately,
+	excessThen // times their sum at the target,
+	excessNow  // and at the origin.
 
 	firstBand       // Each band's change from the origin.
 	sequel          = firstBand + spectrum.Bands
@@ -51,7 +55,12 @@ func hourlyDesign() *heads.Design {
 		priors[firstBand+band].Weight = 0.2
 		seasonal = append(seasonal, firstBand+band)
 	}
-	priors[sequel].Weight = 0.3
+	for _, k := range []int{excessThen, excessNow, sequel} {
+		priors[k].Weight = 0.3
+	}
+	for _, k := range []int{plainOf3Days, plainOfWeek, calmOfWeek, middleOf3Weeks, pastWeeks, activity} {
+		priors[k].Distant = true
+	}
 	return &heads.Design{
 		Leads: []int{1, 2, 4, 8, 14, 24, 36, 48, 72, 120, MaxHorizon}, Priors: priors,
 		Experts: []heads.Expert{{Features: []int{yesterday}, Say: 0.3}, {Features: seasonal, Say: 0.3}, jobsExpert(priors, firstJobFeature)},
@@ -59,7 +68,8 @@ func hourlyDesign() *heads.Design {
 }
 
 var hourlyParts = []part{
-	{"calendar", "usual for this hour and weekday", hourOfDay, firstBand},
+	{"calendar", "usual for this hour and weekday", hourOfDay, excessThen},
+	{"band_strength", "cycles lately stronger or weaker than usual", excessThen, firstBand},
 	{"band_weekly", "weekly cycle", firstBand + spectrum.Weekly, firstBand + spectrum.Weekly + 1},
 	{"band_daily", "daily cycle", firstBand + spectrum.Daily, firstBand + spectrum.Daily + 1},
 	{"band_weekday", "this weekday's own rhythm", firstBand + spectrum.Weekday, firstBand + spectrum.Weekday + 1},
@@ -69,7 +79,7 @@ var hourlyParts = []part{
 
 // features returns a row for each hour of the forecast, with the jobs' features at zero.
 func (c Hourly) features(m *state.PrismModel, view *spectrum.View, code []dictionary.Activation) [][]float64 {
-	level, bandsNow := levelFeatures(m, view), view.At(0)
+	level, bandsNow, excess := levelFeatures(m, view), view.At(0), strength(m, view)-1
 	rows, busyness := newRows(len(m.Plan), featureCount), 0.0
 	for i, x := range rows {
 		copy(x, level[:])
@@ -80,6 +90,7 @@ func (c Hourly) features(m *state.PrismModel, view *spectrum.View, code []dictio
 		x[dailyRise] = x[hourOfDay] - float64(m.Daily[m.Hour%day])
 		x[hourOfWeek] = float64(m.Weekly[(hour-1)%week]+2*m.Weekly[hour%week]+m.Weekly[(hour+1)%week]) / 4
 		x[yesterday], x[pastWeeks] = sameHour(m.History, ahead, day, 1), sameHour(m.History, ahead, week, historyWeeks)
+		x[excessThen], x[excessNow] = excess*view.Sum(ahead), -excess*view.Sum(0)
 		pattern := x[plainOfWeek]
 		for band, value := range view.At(ahead) {
 			x[firstBand+band] = value - bandsNow[band]
@@ -99,7 +110,7 @@ func levelFeatures(m *state.PrismModel, view *spectrum.View) (x [hourOfDay]float
 	last := past[len(past)-1]
 	x[previousHour] = float64(tail(past, 2)[0] - last)
 	x[lowOf3Hours] = float64(slices.Min(tail(past, 3)) - last)
-	x[highOfDay], x[highOf4Days] = float64(slices.Max(tail(past, day))-last), float64(slices.Max(tail(past, 4*day))-last)
+	x[highOfDay] = float64(slices.Max(tail(past, day)) - last)
 	x[middleOf3Weeks] = float64(median(slices.Clone(tail(past, 3*week))) - last)
 
 	plain := slices.Clone(tail(past, week))
@@ -108,12 +119,29 @@ func levelFeatures(m *state.PrismModel, view *spectrum.View) (x [hourOfDay]float
 	}
 	// A median reorders its values, so the shorter span goes first.
 	last = plain[len(plain)-1]
+	x[plainOfDay] = float64(median(tail(plain, day)) - last)
 	x[plainOf3Days] = float64(median(tail(plain, 3*day)) - last)
 	x[plainOfWeek] = float64(median(plain) - last)
 	if usual := m.Heads.SlowMotion; usual > 0 {
 		x[calmOfWeek] = x[plainOfWeek] * (2*usual/(usual+2*m.Stir) - 0.8)
 	}
 	return x
+}
+
+// strength returns the slope of the last two days on the bands' sum, from 0 to 2, and held toward 1.
+func strength(m *state.PrismModel, view *spectrum.View) float64 {
+	past := tail(m.History, 2*day)
+	n, level := float64(len(past)), mean(past)
+	var products, squares, sum float64
+	for i, v := range past {
+		bands := view.Sum(i + 1 - len(past))
+		products, squares, sum = products+bands*(float64(v)-level), squares+bands*bands, sum+bands
+	}
+	doubt := 0.3 * n * m.Swing * m.Swing
+	if doubt == 0 {
+		return 1
+	}
+	return min(max(0, (products+doubt)/(max(0, squares-sum*sum/n)+doubt)), 2)
 }
 
 // sameHour returns the way from the last value to the median of the target's hour in up to count earlier periods.

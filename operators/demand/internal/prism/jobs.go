@@ -49,7 +49,7 @@ func jobsExpert(priors []heads.Prior, first int) heads.Expert {
 }
 
 func jobsPart(first int) part {
-	return part{"known_jobs", "running and waiting jobs, less those expected to end, plus the usual arrivals", first, first + jobFeatures}
+	return part{"known_jobs", "known jobs and the usual arrivals", first, first + jobFeatures}
 }
 
 // addJobs learns from a step's value how much the jobs known earlier left unexplained, and fills in the jobs' features.
