@@ -17,7 +17,7 @@ const (
 
 const (
 	// lossMemory is the age, in steps, at which an expert's error has 1/e of its weight.
-	lossMemory = 60
+	lossMemory = 120
 	// sharpness is the power of its loss by which an expert's share falls: 7% more error halves it.
 	sharpness = 10
 	// youngSteps is the number of scored steps at which half of that sharpness is reached.

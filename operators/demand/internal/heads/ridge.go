@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// fitMemory is the age, in steps, at which an example has 1/e of its weight.
-	fitMemory = 2000
+	// fitMemory is the age, in steps, at which an example has 1/e of its weight. It grows
+	// from firstMemory, since the first examples come from features that were themselves still young.
+	fitMemory, firstMemory = 2000, 50
 	// huberShare of the usual error is where the loss turns from squared to absolute.
 	huberShare = 0.8
 	// lowCost is the extra weight of a forecast that was too low. Robust losses discount bursts, and this gives some of that back.
@@ -37,7 +38,7 @@ func regress(head *state.PrismHead, x []float32, change float64) {
 	if miss > 0 {
 		weight *= 1 + lowCost
 	}
-	keep := 1 - 1.0/fitMemory
+	keep := 1 - 1/min(fitMemory, firstMemory+1.5*head.Evidence)
 	head.Noise, head.Evidence = keep*head.Noise+weight*size*size, keep*head.Evidence+1
 	rest, fade := head.Gram, float32(keep)
 	for i, xi := range x {

@@ -15,6 +15,8 @@ const (
 	// The level. Each is a distance from the last value:
 	previousHour   = iota
 	lowOf3Hours    // to the lowest of the last hours,
+	lowOf8Hours    //
+	lowOfDay       //
 	highOfDay      // to the highest,
 	plainOfDay     // to the median of the plain values,
 	plainOf3Days   //
@@ -23,12 +25,14 @@ const (
 	middleOf3Weeks // and to the median.
 
 	// The calendar.
-	hourOfDay  // The daily mean at the target's hour,
-	dailyRise  // and its change from the origin's.
-	hourOfWeek // The weekly mean at the target's hour.
-	yesterday  // To the same hour of the day before,
-	pastWeeks  // and to its median in the weeks before.
-	activity   // The way to the week's pattern, by how much busier than usual the hours until then are.
+	hourOfDay     // The daily mean at the target's hour,
+	dailyRise     // and its change from the origin's.
+	hourOfWeek    // The weekly mean at the target's hour.
+	yesterday     // To the same hour of the day before,
+	pastDays      // to its median in the last 7 days,
+	pastWeeks     // and to that in the weeks before.
+	yesterdayRise // The change between the same two hours a day ago.
+	activity      // The way to the week's pattern, by how much busier than usual the hours until then are.
 
 	// How much the bands have been overstating or understating the series lately,
 	excessThen // times their sum at the target,
@@ -63,7 +67,10 @@ func hourlyDesign() *heads.Design {
 	}
 	return &heads.Design{
 		Leads: []int{1, 2, 4, 8, 14, 24, 36, 48, 72, 120, MaxHorizon}, Priors: priors,
-		Experts: []heads.Expert{{Features: []int{yesterday}, Say: 0.3}, {Features: seasonal, Say: 0.3}, jobsExpert(priors, firstJobFeature)},
+		Experts: []heads.Expert{
+			{Features: []int{yesterday}, Say: 0.3}, {Features: []int{pastWeeks}, Say: 0.3, Optional: true}, {Features: seasonal, Say: 0.3},
+			jobsExpert(priors, firstJobFeature),
+		},
 	}
 }
 
@@ -90,6 +97,10 @@ func (c Hourly) features(m *state.PrismModel, view *spectrum.View, code []dictio
 		x[dailyRise] = x[hourOfDay] - float64(m.Daily[m.Hour%day])
 		x[hourOfWeek] = float64(m.Weekly[(hour-1)%week]+2*m.Weekly[hour%week]+m.Weekly[(hour+1)%week]) / 4
 		x[yesterday], x[pastWeeks] = sameHour(m.History, ahead, day, 1), sameHour(m.History, ahead, week, historyWeeks)
+		x[pastDays] = sameHour(m.History, ahead, day, 7)
+		if last := len(m.History) - 1; last >= 2*day && ahead <= day {
+			x[yesterdayRise] = float64(m.History[last-day+ahead] - m.History[last-day])
+		}
 		x[excessThen], x[excessNow] = excess*view.Sum(ahead), -excess*view.Sum(0)
 		pattern := x[plainOfWeek]
 		for band, value := range view.At(ahead) {
@@ -109,7 +120,8 @@ func levelFeatures(m *state.PrismModel, view *spectrum.View) (x [hourOfDay]float
 	past := m.History
 	last := past[len(past)-1]
 	x[previousHour] = float64(tail(past, 2)[0] - last)
-	x[lowOf3Hours] = float64(slices.Min(tail(past, 3)) - last)
+	lowOf := func(hours int) float64 { return float64(slices.Min(tail(past, hours)) - last) }
+	x[lowOf3Hours], x[lowOf8Hours], x[lowOfDay] = lowOf(3), lowOf(8), lowOf(day)
 	x[highOfDay] = float64(slices.Max(tail(past, day)) - last)
 	x[middleOf3Weeks] = float64(median(slices.Clone(tail(past, 3*week))) - last)
 
@@ -147,7 +159,7 @@ func strength(m *state.PrismModel, view *spectrum.View) float64 {
 // sameHour returns the way from the last value to the median of the target's hour in up to count earlier periods.
 func sameHour(past []float32, ahead, period, count int) float64 {
 	last := len(past) - 1
-	values := make([]float32, 0, historyWeeks)
+	values := make([]float32, 0, 7)
 	for at := last + ahead - (ahead+period-1)/period*period; at >= 0 && len(values) < count; at -= period {
 		values = append(values, past[at])
 	}

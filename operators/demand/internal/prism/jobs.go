@@ -35,8 +35,8 @@ const (
 const (
 	// arrivalMemory is the number of steps over which the usual arrivals are followed.
 	arrivalMemory = 100
-	// arrivalClip is the most that one step counts for, as a share of the usual distance from them.
-	arrivalClip = 0.5
+	// arrivalClip is the most that one step counts for, in mean distances from the usual.
+	arrivalClip = 1.5
 )
 
 // unknown marks a step at which there was no word of the jobs.
@@ -45,7 +45,8 @@ const unknown = -1
 // jobsExpert sets the priors of the jobs' features, which begin at first, and returns their expert.
 func jobsExpert(priors []heads.Prior, first int) heads.Expert {
 	priors[first+jobsNow].Weight = 0.8
-	return heads.Expert{Features: []int{first + jobsNow, first + jobsEnding, first + jobsArriving}, Say: 2, Optional: true}
+	priors[first+jobsEnding].Weight, priors[first+jobsArriving].Weight = 0.4, 0.4
+	return heads.Expert{Features: []int{first + jobsNow, first + jobsEnding, first + jobsArriving}, Say: 6, Optional: true}
 }
 
 func jobsPart(first int) part {
@@ -86,7 +87,7 @@ func addJobs(rows [][]float64, first int, a *state.PrismArrivals, leads []int, v
 	}
 }
 
-// followArrivals moves a lead's usual excess toward a new one. Clipping the move makes it more a median than a mean.
+// followArrivals moves a lead's usual excess toward a new one. The move is clipped, so that one burst does not settle it.
 func followArrivals(a *state.PrismArrivals, i int, excess float64) {
 	a.Count[i]++
 	rate, miss := 1/min(a.Count[i], arrivalMemory), excess-a.Usual[i]
