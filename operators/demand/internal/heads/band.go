@@ -14,7 +14,7 @@ const (
 	// errorMemory is the age, in steps, at which an error has 1/e of its weight in the spread.
 	errorMemory = 200
 	// edgeStep is the share by which the p10 or p90 edge moves out when it is passed.
-	edgeStep = 0.04
+	edgeStep = 0.015
 	// unrestPower is how strongly the spread follows the ratio of the last hours' motion to the last week's.
 	unrestPower = 0.5
 	// guessSteps is how many errors the first guess at a spread is worth. That falls to none over guessFor errors.

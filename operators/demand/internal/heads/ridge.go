@@ -22,7 +22,10 @@ const (
 
 const (
 	// fitEvery is how many steps pass between two solutions of one head. The heads take turns.
-	fitEvery = 4
+	fitEvery = 6
+	// mostFeatures is the number up to which a fit works on the stack.
+	mostFeatures = 32
+	triangle     = mostFeatures * (mostFeatures + 1) / 2
 	// jitter keeps a Gram matrix positive definite through the rounding of its sums.
 	jitter = 1e-4
 )
@@ -58,7 +61,7 @@ func (d *Design) fit(h *state.PrismHeads, i int) {
 		return
 	}
 	head := h.Heads[i]
-	gram, moment := make([]float64, len(head.Gram)), make([]float64, len(head.Moment))
+	gram, moment := append(make([]float64, 0, triangle), make([]float64, len(head.Gram))...), make([]float64, len(head.Moment))
 	for _, other := range h.Heads[max(0, i-1):min(i+2, len(h.Heads))] {
 		if other.Noise == 0 {
 			continue
@@ -86,7 +89,7 @@ func (d *Design) fit(h *state.PrismHeads, i int) {
 
 // solveFor sets the weights of the features that are used, unless they have no solution.
 func (d *Design) solveFor(weights []float32, gram, moment []float64, used func(Prior) bool) {
-	a, b, features := make([]float64, 0, len(gram)), make([]float64, 0, len(moment)), make([]int, 0, len(moment))
+	a, b, features := make([]float64, 0, triangle), make([]float64, 0, mostFeatures), make([]int, 0, mostFeatures)
 	for i, prior := range d.Priors {
 		if used(prior) {
 			b, features = append(b, moment[i]), append(features, i)
