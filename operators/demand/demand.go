@@ -170,7 +170,7 @@ func (o *operator) closeHours(clock *state.DemandClock, endMs int64, observed bo
 		o.series.Put(key, s)
 		o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: endMs, Body: &schemas.Record_DemandWindow{DemandWindow: window}})
 		in := inputOf(window, endMs)
-		in.Jobs = jobs.forSeries(key, s)
+		in.Jobs = jobs.forSeries(key, s, openingLevel(s))
 		if history := o.env.Input().History; history != nil {
 			in.Brief = endMs < history.UntilMs-schemas.DayMs
 		}

@@ -101,3 +101,30 @@ func TestStepsInAGapOrLongPassedAreNotForecast(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestAJobThatEndsAfterTheOriginIsNotMissedFromIt(t *testing.T) {
+	// Each source hands 8 GPUs from one job to the next at 40 minutes past, which is known before the forecast is made.
+	handOver := func(rig *streamtest.Rig, period *schemas.History) {
+		a, b := job("a", 8, 0), job("b", 8, 5*hour+40*minute)
+		a.StartMs, a.EndMs, b.StartMs = a.SubmitMs, b.SubmitMs, b.SubmitMs
+		for _, j := range []*schemas.Job{a, b} {
+			rig.Send(5*hour+40*minute, &schemas.Record{History: period, Body: &schemas.Record_JobEvent{JobEvent: &schemas.JobEvent{Job: j, Unsampled: true}}})
+		}
+	}
+	live, rebuilt := newRig(t), streamtest.New(t, jobs.New(), demand.New(demand.Config{Horizon: 3}))
+	handOver(live, nil)
+	live.Advance(5*hour + minute)
+
+	period := &schemas.History{FromMs: *at(0), UntilMs: *at(5*hour + 45*minute)}
+	rebuilt.Advance(5*hour + 45*minute)
+	handOver(rebuilt, period)
+	rebuilt.Send(5*hour+45*minute, &schemas.Record{History: period, CompleteThroughMs: &period.UntilMs, Body: &schemas.Record_ImportEnd{ImportEnd: &schemas.ImportEnd{}}})
+
+	for name, all := range map[string][]*schemas.Forecast{
+		"live": forecasts(live, gpus, hour), "in short steps": forecasts(live, gpus, 5*minute), "rebuilt": forecasts(rebuilt, gpus, hour),
+	} {
+		if len(all) == 0 || math.Abs(all[len(all)-1].P50[0]-8) > 0.5 {
+			t.Errorf("%s: %v", name, all)
+		}
+	}
+}

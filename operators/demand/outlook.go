@@ -164,7 +164,6 @@ func (o *operator) outlooks(nowMs, stepMs int64, steps int, learn bool) outlooks
 		}
 		for _, partition := range []string{c.partition, ""} {
 			jobs, allowed := all.of(seriesKey(partition, metric)), c.amount
-			jobs.Now += c.amount
 			for step, chance := range chances {
 				allowed = max(0, allowed-c.stopped[step])
 				if jobs.Left[step] += allowed * chance; c.age < 0 {
@@ -183,10 +182,13 @@ func (all outlooks) of(key string) *prism.Jobs {
 	return all.bySeries[key]
 }
 
-// forSeries returns the outlook of a series, or nil if it is not counted from jobs.
-func (all outlooks) forSeries(key string, s *state.DemandSeries) *prism.Jobs {
+// forSeries returns the outlook of a series, or nil if it is not counted from jobs. levelMilli is its level at
+// the origin, which the census cannot tell: that is taken later, when some of the origin's jobs have ended.
+func (all outlooks) forSeries(key string, s *state.DemandSeries, levelMilli int64) *prism.Jobs {
 	if all.bySeries == nil || !s.FromJobs {
 		return nil
 	}
-	return all.of(key)
+	jobs := all.of(key)
+	jobs.Now = float64(max(0, levelMilli)) / 1000
+	return jobs
 }

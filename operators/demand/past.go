@@ -63,7 +63,7 @@ func (o *operator) keepChange(key string, s *state.DemandSeries, c *state.Demand
 
 // keepChanges stores the changes of the hours that are about to close, from the open one up to endMs.
 func (o *operator) keepChanges(key string, s *state.DemandSeries, endMs int64) {
-	area := s.AreaMilliMs - float64(s.LevelMilli-s.ChangeMilli)*float64(schemas.HourMs)
+	area := s.AreaMilliMs - float64(openingLevel(s))*float64(schemas.HourMs)
 	if s.ChangeMilli != 0 || area != 0 {
 		o.keepChange(key, s, &state.DemandChange{StartMs: o.hourStartMs(), LevelMilli: s.ChangeMilli, AreaMilliMs: area})
 	}
@@ -129,7 +129,7 @@ func (o *operator) pastHour(key string, startMs int64) pastHour {
 // levelAt returns a series' level at the start of a closed hour. It counts back
 // from the open one, so it does not need the weeks that have been dropped.
 func (o *operator) levelAt(key string, s *state.DemandSeries, startMs int64) int64 {
-	level := s.LevelMilli - s.ChangeMilli
+	level := openingLevel(s)
 	for _, week := range o.weeksOf(key) {
 		for hour, change := range week.ChangeMilli {
 			if week.StartMs+int64(hour)*schemas.HourMs >= startMs {

@@ -87,7 +87,7 @@ func (o *operator) playSlice(b *state.DemandRebuild, s *state.DemandSeries) bool
 		in := inputOf(window, b.NextMs)
 		if in.Brief = b.NextMs < openMs; !in.Brief {
 			in.Capacity = o.capacities()[key]
-			in.Jobs = o.outlooks(openMs, schemas.HourMs, o.hourly.Horizon, false).forSeries(key, s)
+			in.Jobs = o.outlooks(openMs, schemas.HourMs, o.hourly.Horizon, false).forSeries(key, s, openingLevel(s))
 		}
 		model, forecast := o.hourly.Step(b.Model, in)
 		if b.Model = model; model != nil && !in.Brief {

@@ -78,14 +78,14 @@ func (o *operator) forecastStep(startMs int64) {
 	endMs := startMs + stepMs
 	capacities, outlooks := o.capacities(), o.outlooks(endMs, stepMs, prism.ShortSteps, false)
 	for key, s := range o.series.Scan("") {
-		value := stepReading(o.steps.Get(key).GetReadings(), startMs)
+		value, levelMilli := stepReading(o.steps.Get(key).GetReadings(), startMs), int64(0)
 		if s.FromJobs {
-			value = o.stepMean(s, o.steps.Get(key).GetChanges(), startMs)
+			value, levelMilli = o.stepMean(s, o.steps.Get(key).GetChanges(), startMs)
 		}
 		if value == nil {
 			continue
 		}
-		in := prism.Input{EndMs: endMs, Value: value, Jobs: outlooks.forSeries(key, s), Capacity: capacities[key], Bounded: isUse(s.Series.Metric)}
+		in := prism.Input{EndMs: endMs, Value: value, Jobs: outlooks.forSeries(key, s, levelMilli), Capacity: capacities[key], Bounded: isUse(s.Series.Metric)}
 		model, forecast := prism.ShortStep(o.shortModels.Get(key), o.models.Get(key), in)
 		o.shortModels.Put(key, model)
 		forecast.Id, forecast.Revision, forecast.Series = o.windowID(key, endMs)+"/5m", 1, s.Series
@@ -93,18 +93,19 @@ func (o *operator) forecastStep(startMs int64) {
 	}
 }
 
-// stepMean returns a series' mean level in a step, counting back from the end of the open hour.
-func (o *operator) stepMean(s *state.DemandSeries, changes []*state.DemandChange, startMs int64) *float64 {
-	level, area, hourEndMs := s.LevelMilli, 0.0, o.hourStartMs()+schemas.HourMs
+// stepMean returns a series' mean level in a step and its level at the step's end, counting back from the end of the open hour.
+func (o *operator) stepMean(s *state.DemandSeries, changes []*state.DemandChange, startMs int64) (mean *float64, endMilli int64) {
+	var own *state.DemandChange
+	level, hourEndMs := s.LevelMilli, o.hourStartMs()+schemas.HourMs
 	for _, c := range changes {
 		if c.StartMs >= startMs && c.StartMs < hourEndMs {
 			level -= c.LevelMilli
 		}
 		if c.StartMs == startMs {
-			area = c.AreaMilliMs
+			own = c
 		}
 	}
-	return new(max(0, float64(level)+area/float64(stepMs)) / 1000)
+	return new(max(0, float64(level)+own.GetAreaMilliMs()/float64(stepMs)) / 1000), level + own.GetLevelMilli()
 }
 
 // stepReading returns a step's reading, or nil if it has none or too few nodes have reported.

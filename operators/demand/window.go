@@ -63,6 +63,9 @@ func readingAt(list *[]*state.DemandReading, timeMs int64) *state.DemandReading 
 	return reading
 }
 
+// openingLevel returns a series' level as its open hour began.
+func openingLevel(s *state.DemandSeries) int64 { return s.LevelMilli - s.ChangeMilli }
+
 // meanOf returns an hour's mean level, given its integral.
 func meanOf(areaMilliMs float64) *float64 {
 	return new(max(0, areaMilliMs) / 1000 / float64(schemas.HourMs))
