@@ -12,7 +12,6 @@ import (
 
 func newExplain() *cobra.Command {
 	var f evidenceFlags
-	var pod bool
 	command := &cobra.Command{
 		Use:   "explain JOB (--history FILE | --server URL)",
 		Short: "Tell one job's story",
@@ -32,11 +31,7 @@ how it ended, and what to resubmit it with. A job that was requeued has a story 
 			if err != nil {
 				return err
 			}
-			syntax := advice.Sbatch
-			if pod {
-				syntax = advice.Pod
-			}
-			stories := advice.Stories(records, syntax)
+			stories := advice.Stories(records)
 			if len(stories) == 0 {
 				return fmt.Errorf("the history has no job %q", args[0])
 			}
@@ -51,7 +46,6 @@ how it ended, and what to resubmit it with. A job that was requeued has a story 
 		}),
 	}
 	f.register(command)
-	command.Flags().BoolVar(&pod, "pod", false, "give the lines to resubmit with for a pod manifest, not for sbatch")
 	return command
 }
 

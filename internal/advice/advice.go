@@ -57,6 +57,14 @@ const (
 	Pod
 )
 
+// SyntaxOf returns how a submitted job's request is spelt. Only a pod's scheduler knows it by a UUID.
+func SyntaxOf(job *schemas.Job) Syntax {
+	if len(job.RawId) == 36 && strings.Count(job.RawId, "-") == 4 {
+		return Pod
+	}
+	return Sbatch
+}
+
 // For returns the advice on a job that got the sizing, which may be nil.
 func For(job *schemas.Job, sizing *schemas.Sizing, syntax Syntax) Advice {
 	a := Advice{

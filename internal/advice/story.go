@@ -42,7 +42,7 @@ func AttemptOf(r *schemas.Record) string {
 }
 
 // Stories returns the story of each attempt among some results, which must have each one's revisions in order.
-func Stories(records []*schemas.Record, syntax Syntax) []Story {
+func Stories(records []*schemas.Record) []Story {
 	var stories []Story
 	var told []string
 	for _, first := range records {
@@ -64,7 +64,7 @@ func Stories(records []*schemas.Record, syntax Syntax) []Story {
 				warnings = append(warnings, w.Text)
 			}
 		}
-		s := storyOf(attempt, sizing, syntax)
+		s := storyOf(attempt, sizing)
 		s.Cluster, s.Placement, s.Warnings = first.Cluster, placed(placement), warnings
 		stories = append(stories, s)
 	}
@@ -74,8 +74,8 @@ func Stories(records []*schemas.Record, syntax Syntax) []Story {
 // slack is how far above the recommendation a request may be and still follow it.
 const slack = 1.25
 
-func storyOf(attempt *schemas.Attempt, sizing *schemas.Sizing, syntax Syntax) Story {
-	job := attempt.Job
+func storyOf(attempt *schemas.Attempt, sizing *schemas.Sizing) Story {
+	job, syntax := attempt.Job, SyntaxOf(attempt.Job)
 	s := Story{
 		JobID: job.JobId, Phase: attempt.Phase.Word(), State: job.State, Advice: For(job, sizing, syntax),
 		GPUBusy: job.GpuBusy, Ending: ending(attempt), Resubmit: []string{}, job: job,
@@ -174,7 +174,11 @@ func (s Story) Text() string {
 	}
 	p.line("%s, submitted %s", title, time.UnixMilli(job.ArrivalMs()).UTC().Format("2006-01-02 15:04 UTC"))
 	p.line("Request:  %s", request(job))
-	p.line("Advice:   %s", cmp.Or(strings.Join(s.Advice.Options, " "), "leave the request as it is"))
+	advised := strings.Join(s.Advice.Options, " ")
+	if lines := s.Advice.Lines; SyntaxOf(job) == Pod && len(lines) > 0 {
+		advised = strings.TrimSpace(lines[len(lines)-1])
+	}
+	p.line("Advice:   %s", cmp.Or(advised, "leave the request as it is"))
 	s.Advice.predictions(&p, "  ", job)
 	p.list("  Warning: ", s.Advice.Warnings)
 	p.list("  Placement: ", s.Placement)

@@ -49,3 +49,25 @@ func TestTheSizingBaselineSeesOnlyJobsThatHaveEnded(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestVPAsRuleAndTheRecommendationsAgainstAWorkedExample(t *testing.T) {
+	const gib = 1 << 30
+	var cases []score.Case
+	for day, peak := range []float64{50, 10, 10, 10, 20} {
+		submitMs := int64(day+1) * schemas.DayMs
+		job := &schemas.Job{Name: "x", SubmitMs: &submitMs, EndMs: new(submitMs + schemas.HourMs)}
+		cases = append(cases, score.Case{Job: job, Limit: 100 * gib, Peak: peak * gib, Estimate: peak * gib, Bound: peak * gib, Recommended: 15 * gib})
+	}
+	// On the fourth day the first peak still has 1/7 of the weight, so VPA says 50. On the fifth it has 1/15, so VPA says 10.
+	// The recommendation holds 15, and then 15 and 100 for the job that it kills.
+	got := score.Sizing(cases, 4*schemas.DayMs)
+	for i, pair := range [][2]float64{{got.VPA.MAE, 0.25}, {got.VPA.RMSE, math.Sqrt(0.085)}, {got.VPA.Shortfall, 0.5}, {got.Killed, 0.5}, {got.Freed, 0.35}} {
+		if math.Abs(pair[0]-pair[1]) > 1e-9 {
+			t.Errorf("figure %d is %v, want %v", i, pair[0], pair[1])
+		}
+	}
+	// The baseline is off by 0 on one day and by 0.1 on the other, and a quarter of the draws take the same day twice.
+	if low, high := got.Interval(func(e score.SizingErrors) float64 { return e.MAE }); math.Abs(low+0.1) > 1e-9 || high != 0 {
+		t.Errorf("the interval is %v to %v", low, high)
+	}
+}

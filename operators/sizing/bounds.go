@@ -18,6 +18,8 @@ const (
 	recommendedCoverage = 0.997
 	// caution scales the shortfall that a bound is calibrated to, since jobs come in bursts and are not exchangeable.
 	caution = 0.9
+	// cheapShare is the share of the limit up to which a loose bound is raised further.
+	cheapShare = 0.05
 )
 
 const (
@@ -27,6 +29,9 @@ const (
 	leastMargin = 1.01
 	// related is the likeness from which a user's script counts as an edit of another.
 	related = 0.8
+	// Only a script's own runs can justify the last part of a cut, which frees little and can kill a whole array.
+	// A recommendation keeps these shares of the request when it rests on a job name, or on other scripts.
+	keptByName, keptByEdit = 0.125, 0.05
 )
 
 // calibrated returns the ladder's value for a coverage, from the places at which earlier labels fell on theirs.
@@ -45,16 +50,38 @@ func (o *operator) calibrated(e *evidence, ladder *state.SizingLadder, coverage 
 	return min(mostAmount, math.Exp(mixture.Ladder(ladder.Rungs).At(place))), ok
 }
 
+// shortfall returns the share of jobs that should exceed their bound.
+func (o *operator) shortfall() float64 { return caution * (1 - o.Coverage) }
+
+// steer corrects the calibration by what the bounds that were given have done, with their floors and caps.
+func (o *operator) steer(model *state.SizingModel, fellShort bool) {
+	const rise, least, most = 0.003, -1.5, 1
+	model.Leeway = min(most, max(least, model.Leeway+rise*(1-one(fellShort)/o.shortfall())))
+}
+
 // bound sets the bound, and the recommendation before its floors and headroom.
 func (o *operator) bound(e *evidence, p *prediction) {
-	bound, ok := o.calibrated(e, p.ladder, 1-caution*(1-o.Coverage))
+	bound, ok := o.calibrated(e, p.ladder, max(0.5, 1-math.Exp(e.model.Leeway)*o.shortfall()))
 	p.bound = max(bound, leastMargin*p.estimate)
+	// A loose bound that is a sliver of the limit is raised further: that costs little, and a shortfall costs a second run.
+	if looseness := p.bound / p.estimate / youngMargin; ok && looseness > 1 {
+		p.bound = max(p.bound, min(cheapShare*e.limit, p.bound*looseness*looseness))
+	}
 	_, highest := e.span(e.own)
-	why := "bounds made this way have held for " + units.Number(100*o.Coverage) + "% of jobs"
+	why := "the bound is calibrated to hold for " + units.Number(100*o.Coverage) + "% of such jobs"
 	if !ok {
 		p.bound, why = max(p.bound, youngMargin*max(p.estimate, highest)), "too few jobs have ended to calibrate the bound, so it is a wide one"
 	}
-	p.recommended, _ = o.calibrated(e, p.ladder, recommendedCoverage)
+	if e.what != runTime || o.RecommendTime {
+		p.recommended, _ = o.calibrated(e, p.ladder, recommendedCoverage)
+	}
+	switch {
+	case p.recommended == 0:
+	case e.work.Row.ScriptHash == "":
+		p.recommended = max(p.recommended, keptByName*e.limit)
+	case len(e.own) == 0:
+		p.recommended = max(p.recommended, keptByEdit*e.limit)
+	}
 	// Most jobs fit their request. Only a close match that has outgrown it says otherwise.
 	if e.limit > 0 && p.bound > e.limit && highest <= e.limit && !(p.estimate > e.limit && e.close()) {
 		p.bound, why = e.limit, "the evidence is too loose to promise less than the "+e.what.spell(e.limit)+" that the job may use"

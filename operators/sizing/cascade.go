@@ -85,7 +85,9 @@ func (o *operator) predict(e *evidence) *prediction {
 		p.bound = e.limit
 	}
 	o.heedKills(e, p)
-	o.recommend(e, p)
+	if o.recommend(e, p); p.ladder != nil {
+		p.ladder.Bound = p.bound
+	}
 	if p.bound == 0 || (p.route == schemas.RouteRequest && e.what == runTime) {
 		return nil
 	}
@@ -104,7 +106,8 @@ func (o *operator) route(e *evidence) *prediction {
 	}
 	if c != nil && (o.Without == PartEncoder || (o.Without != PartGate && gate.Trusts(g, c))) {
 		_, highest := e.span(e.own[:c.Count])
-		slope := (0.01 + 0.5*c.Spread + 1*e.noise/math.Sqrt(float64(c.Count)))
+		// The ladder is steeper for runs that disagree, and for few runs of a noisy kind. Calibration does the rest.
+		slope := 0.01 + 0.5*c.Spread + math.Sqrt(0.03*min(e.noise, 0.3)/float64(c.Count))
 		return &prediction{
 			route: schemas.RouteHistory, estimate: math.Exp(gate.Estimate(g, c)), ladder: e.ladder(schemas.RouteHistory, mixture.Straight(math.Log(highest), slope)),
 			reasons: []string{e.describeHistory()}, cache: e.cache, preallocated: e.label(e.own[0]).Preallocated,

@@ -9,21 +9,39 @@ import (
 	"gpucast/operators/sizing/internal/effects"
 	"gpucast/operators/sizing/internal/gate"
 	"gpucast/operators/sizing/internal/mixture"
+	"gpucast/schemas"
 )
 
-// guessesWeighed is how many of the closest runs the mixture sees.
-const guessesWeighed = 16
+const (
+	// The mixture sees this many of the closest runs, and the user's very latest however unlike they seem.
+	guessesWeighed, alwaysWeighed = 11, 2
+	// roughNeighbours is how many runs are compared for run time and busy share, which gain little from more.
+	roughNeighbours = 8
+	// unknownShare is the share of a shift's own variance that counts toward a match's width.
+	unknownShare = 0.3
+	// overhead is the share of the cluster's smallest labels that is taken to be fixed, such as a CUDA context.
+	overhead = 0.4
+	// mostShift bounds a shift. Under nearLikeness it also shrinks, since many small effects add up to little but noise.
+	mostShift, nearLikeness = 3, 0.75
+	// typicalWidth is the error of a guess that knows nothing of the job.
+	typicalWidth = 1.5
+)
 
 // A match is a neighbour's label, with what the changes since should do to it.
 type match struct {
-	neighbour
+	*neighbour
+	pair effects.Pair
 	effects.Effect
 	log, width float64
 }
 
-func (e *evidence) match(n neighbour) match {
-	m := match{neighbour: n, Effect: e.effects.Of(n.changes, !n.own), log: math.Log(e.label(n.run).Amount)}
-	m.width = math.Sqrt(m.Doubt + e.noise*e.noise + 0.3*m.Unknown)
+func (e *evidence) match(n *neighbour) match {
+	m := match{neighbour: n, log: math.Log(e.label(n.run).Amount), pair: effects.Pair{Changes: n.changes, Stranger: !n.own, Elastic: 1}}
+	if e.model.ThroughMs != 0 {
+		m.pair.Elastic -= overhead * math.Exp(min(0, e.model.Overhead-m.log))
+	}
+	m.Effect = e.effects.Of(m.pair)
+	m.width = math.Sqrt(m.Doubt + e.noise*e.noise + unknownShare*m.Unknown)
 	return m
 }
 
@@ -52,25 +70,35 @@ func (r *reading) answer() gate.Answer {
 // learned effect of what has changed. It returns nil if there is no such run.
 func (o *operator) encode(e *evidence) *reading {
 	matches := o.scratch.matches[:0]
-	for _, n := range o.search(e.question) {
-		if e.usable(n.run) {
-			matches = append(matches, e.match(n))
+	neighbours := o.search(e.question)
+	for i := range neighbours {
+		// They come the likeliest first, and run time and busy share gain little from the rest.
+		if e.what > vram && len(matches) == roughNeighbours {
+			break
+		}
+		if e.usable(neighbours[i].run) {
+			matches = append(matches, e.match(&neighbours[i]))
 		}
 	}
 	if o.scratch.matches = matches; len(matches) == 0 {
 		return nil
 	}
-	// The user's latest runs stay in, however unlike they seem.
 	slices.SortStableFunc(matches, byWidth)
 	e.matches = matches[:0]
 	for i, m := range matches {
-		if i < guessesWeighed || m.recency < 2 {
+		if i < guessesWeighed || m.recency < alwaysWeighed {
 			e.matches = append(e.matches, m)
 		}
 	}
 	r, guesses := &reading{}, o.scratch.guesses[:0]
 	for i := range e.matches {
 		guesses = append(guesses, e.guess(&e.matches[i], i))
+	}
+	if e.model.ThroughMs != 0 {
+		guesses = append(guesses, typical(e.model.Typical, 1))
+		if e.limit > 0 && e.model.TypicalShare != 0 {
+			guesses = append(guesses, typical(math.Log(e.limit)+e.model.TypicalShare, -1))
+		}
 	}
 	guesses, r.byModel = e.addLanguageModel(guesses)
 	e.compare(guesses)
@@ -92,10 +120,17 @@ func one(condition bool) float64 {
 	return 0
 }
 
+// typical returns a guess from the cluster as a whole: its typical amount, of kind 1, or its typical share of the limit, of kind −1.
+func typical(log, kind float64) mixture.Guess {
+	return mixture.Guess{Log: log, Facts: [mixture.Facts]float64{
+		mixture.Typical: kind, mixture.LogWidth: math.Log(typicalWidth), mixture.Recency: 1, mixture.Rank: 1,
+	}}
+}
+
 // guess states the facts of one match.
 func (e *evidence) guess(m *match, rank int) mixture.Guess {
-	work := m.run.Work
-	return mixture.Guess{Log: m.log + descent.Clip(m.Shift, 4), Facts: [mixture.Facts]float64{
+	work, shift := m.run.Work, descent.Clip(m.Shift, mostShift)/(1+4*max(0, nearLikeness-m.likeness))
+	return mixture.Guess{Log: m.log + shift, Facts: [mixture.Facts]float64{
 		mixture.LogWidth:    math.Log(m.width),
 		mixture.Own:         one(m.own),
 		mixture.SameWork:    one(work.Key == e.work.Key),
@@ -103,10 +138,11 @@ func (e *evidence) guess(m *match, rank int) mixture.Guess {
 		mixture.SameRequest: one(m.sameRequest),
 		mixture.Recency:     math.Log1p(float64(m.recency))/2 - 1,
 		mixture.Age:         math.Log(0.02+e.hoursSince(m.run.EndMs))/3 - 0.5,
-		mixture.Sibling:     math.Log(0.002+math.Abs(e.hoursSince(m.run.Row.Job.ArrivalMs())))/3 - 0.5,
+		mixture.Sibling:     math.Log(0.002+math.Abs(e.hoursSince(m.run.SubmitMs)))/3 - 0.5,
 		mixture.Likeness:    3 * (m.likeness - 0.7),
 		mixture.Moved:       min(2, math.Abs(m.Shift)),
 		mixture.Unknown:     min(2, math.Sqrt(m.Unknown)),
+		mixture.Length:      descent.Clip(math.Log(0.01+float64(m.run.EndMs-m.run.SubmitMs)/float64(schemas.HourMs))/3, 2),
 		mixture.Rank:        math.Log1p(float64(rank)) - 1.5,
 	}}
 }
@@ -136,6 +172,9 @@ func (e *evidence) compare(guesses []mixture.Guess) {
 		f[mixture.Bias], f[mixture.Nearest], f[mixture.Spread], f[mixture.Noise] = 1, nearest/2+0.7, logSpread, logNoise
 		f[mixture.Offset], f[mixture.Support] = descent.Clip(g.Log-centre, 2), 2*support-1
 		f[mixture.Apart] = math.Abs(f[mixture.Offset])
+		if e.model.ThroughMs != 0 {
+			f[mixture.Unusual] = descent.Clip((g.Log-e.model.Typical)/2, 2)
+		}
 		if e.limit > 0 {
 			f[mixture.Share] = descent.Clip((g.Log-logLimit)/3+1, 2)
 		}

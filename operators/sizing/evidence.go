@@ -15,8 +15,8 @@ import (
 
 // The encoder looks at the user's latest runs, and at the latest runs of the most similar works.
 const (
-	latestRuns   = 10
-	similarWorks = 20
+	latestRuns   = 8
+	similarWorks = 12
 	runsPerWork  = 2
 )
 
@@ -114,7 +114,7 @@ func (o *operator) search(q *question) []neighbour {
 			if most == 0 {
 				break
 			}
-			if classOf(run.Row) != state.SizingLabel_KIND_MEASURED {
+			if !run.Measured {
 				continue
 			}
 			if most--; !slices.ContainsFunc(found, func(n neighbour) bool { return n.run == run }) {
@@ -123,7 +123,8 @@ func (o *operator) search(q *question) []neighbour {
 		}
 	}
 	add(q.past, gate.Window)
-	add(q.recent[max(0, len(q.recent)-5*latestRuns):], latestRuns)
+	latest := q.recent[max(0, len(q.recent)-5*latestRuns):]
+	add(latest, latestRuns/2)
 	ofMem, ofVRAM := o.effects(q, mem), o.effects(q, vram)
 	weight := func(t *traits.Trait) float64 {
 		w := ofMem.Weight(t)
@@ -135,6 +136,7 @@ func (o *operator) search(q *question) []neighbour {
 	for _, work := range o.works.Search(q.work, q.request, q.submitMs, similarWorks, weight) {
 		add(recall.Before(work.Runs, q.submitMs), runsPerWork)
 	}
+	add(latest, latestRuns)
 	o.scratch.neighbours, q.neighbours, q.searched = found, found, true
 	return found
 }
@@ -197,6 +199,13 @@ func (e *evidence) history() *gate.Case {
 		return nil
 	}
 	c := &gate.Case{History: gate.Summarise(runs), Limit: e.limit, Noise: e.noise, Exact: e.work.Row.ScriptHash != "", Confined: e.confined}
+	// What the user has run since may show that something outside the script has changed.
+	for _, run := range slices.Backward(e.recent[max(0, len(e.recent)-latestRuns):]) {
+		if e.usable(run) {
+			c.Drift = math.Abs(math.Log(e.label(run).Amount / runs[0].Amount))
+			break
+		}
+	}
 	if before := e.what.limit(e.own[0].Row.Job); before > 0 && e.limit > 0 {
 		c.RequestChange = math.Abs(math.Log(e.limit / before))
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpucast/internal/conformal"
+	"gpucast/operators/sizing/internal/descent"
 	"gpucast/operators/sizing/internal/gate"
 	"gpucast/operators/sizing/internal/mixture"
 	"gpucast/operators/sizing/internal/recall"
@@ -24,9 +25,9 @@ const (
 	lessonsPerRecord = 256
 	// maxLessons bounds the queue. Past it the earliest ended go.
 	maxLessons = 50_000
+	// scoresKept is how many past errors calibrate each kind of ladder.
+	scoresKept = 1000
 )
-
-const scoresKept = 1000
 
 // lessons queues ended runs in order of end.
 type lessons struct {
@@ -90,57 +91,96 @@ func (o *operator) catchUp(submitMs int64) {
 			o.learn(work, lesson)
 		}
 	}
-	o.models.storeEffects()
 }
 
 // learn asks the run's question again, with the history that its submission had, and fits each model to the answer.
 func (o *operator) learn(work *recall.Work, lesson *state.SizingLesson) {
 	run := lesson.Run
 	q, endMs := o.question(run.Job, work), run.Job.GetEndMs()
+	// Runs that count for less are fitted less often, by a draw that is fixed by their id.
+	importance, drawn := o.importance(q, endMs), float64(run.Attempt>>11)/(1<<53)
 	for what := range quantities {
 		label := run.Labels[what]
 		if label.Kind != state.SizingLabel_KIND_MEASURED {
 			continue
 		}
-		value, model := math.Log(label.Amount), o.models.fitted.Get(what.key())
+		value, model := math.Log(label.Amount), o.models.current[what]
 		if model == nil {
 			model = newModel()
+			model.Typical, model.Overhead = value, value
 		}
-		e := o.evidence(q, what)
-		e.model, e.cache, e.cacheKnown = model, label.MayIncludeCache, true
-		c := e.history()
-		if reading := o.encode(e); reading != nil {
-			if c != nil {
-				gate.Learn(model.Gate, c, reading.answer(), value, q.submitMs, endMs)
-			}
-			reading.Learn(model.Mixture, value, 1)
+		if model.Lessons++; drawn < importance*pace(what, model) {
+			e := o.evidence(q, what)
+			e.model, e.cache, e.cacheKnown = model, label.MayIncludeCache, true
+			o.fit(e, run, value)
 		}
-		o.learnEffects(e, run, value)
 		model.ThroughMs = max(model.ThroughMs, endMs)
-		o.models.fitted.Put(what.key(), model)
+		o.models.put(what, model)
 		for _, ladder := range lesson.Ladders {
 			if quantity(ladder.Quantity) == what {
 				scores := cmp.Or(o.models.scores.Get(ladder.Scores), &state.Scores{})
 				conformal.Add(scores, mixture.Ladder(ladder.Rungs).PlaceOf(value), endMs, scoresKept)
 				o.models.scores.Put(ladder.Scores, scores)
+				o.steer(model, label.Amount > ladder.Bound)
 			}
 		}
 	}
 }
 
+// pace returns the share of runs that a model is fitted to. Memory takes all; the others slow down once they have seen many.
+func pace(what quantity, model *state.SizingModel) float64 {
+	if what <= vram {
+		return 1
+	}
+	return max(0.2, 300/float64(model.Lessons))
+}
+
+func (o *operator) fit(e *evidence, run *state.SizingRun, value float64) {
+	model, c := e.model, e.history()
+	if reading := o.encode(e); reading != nil {
+		if c != nil {
+			gate.Learn(model.Gate, c, reading.answer(), value, e.submitMs, run.Job.GetEndMs())
+		}
+		reading.Learn(model.Mixture, value)
+	}
+	o.learnEffects(e, run, value)
+	const medianStep = 0.05
+	model.Typical += descent.Clip(value-model.Typical, medianStep)
+	if e.limit > 0 {
+		share := value - math.Log(e.limit)
+		model.TypicalShare = cmp.Or(model.TypicalShare, share)
+		model.TypicalShare += descent.Clip(share-model.TypicalShare, medianStep)
+	}
+	// It falls 50 times as fast as it rises, so it settles at the 2% quantile.
+	model.Overhead += max(-0.1, min(0.002, value-model.Overhead))
+}
+
+// importance returns the chance that a run is fitted to, which falls with the ended runs that were submitted with it. The
+// tasks of an array all ask the same question, and would otherwise drown everything else that is known.
+func (o *operator) importance(q *question, endMs int64) float64 {
+	const looked, inFull, togetherMs = 100, 4, 2 * schemas.MinuteMs
+	own, siblings := o.works.ByUser(q.work.Row.User, endMs+1), 0
+	for _, run := range own[max(0, len(own)-looked):] {
+		if gap := run.SubmitMs - q.submitMs; max(gap, -gap) <= togetherMs {
+			siblings++
+		}
+	}
+	return min(1, inFull/float64(siblings))
+}
+
 // learnEffects pairs a run with the few that are closest to it. They include the user's
 // runs that ended while it ran, since the runs of one sweep differ in the fewest knobs.
 func (o *operator) learnEffects(e *evidence, run *state.SizingRun, value float64) {
-	pairs, siblings := 4, 6
+	const pairs, siblings = 3, 6
 	matches := e.matches[:min(len(e.matches), pairs)]
 	own := o.works.ByUser(e.work.Row.User, run.Job.GetEndMs())
 	for _, other := range own[max(0, len(own)-siblings):] {
 		if other.EndMs >= e.submitMs && e.usable(other) {
-			matches = append(matches, e.match(o.neighbour(e.question, other)))
+			matches = append(matches, e.match(new(o.neighbour(e.question, other))))
 		}
 	}
 	slices.SortStableFunc(matches, byWidth)
 	for i, m := range matches[:min(len(matches), pairs)] {
-		e.effects.Learn(e.work.Traits, m.changes, !m.own, value-m.log, 1/float64(i+1))
+		e.effects.Learn(e.work.Traits, m.pair, value-m.log, 1/float64(i+1))
 	}
 }

@@ -17,6 +17,7 @@ type models struct {
 	fitted  *streams.Table[*state.SizingModel]
 	slots   *streams.Table[*state.SizingSlot]
 	scores  *streams.Table[*state.Scores]
+	current [quantities]*state.SizingModel
 	effects effects.Store
 	// blank and noEffects have learned nothing.
 	blank     *state.SizingModel
@@ -28,13 +29,16 @@ const slotBase = 36
 func openModels(env *streams.Env) *models {
 	m := &models{
 		fitted: streams.OpenTable[*state.SizingModel](env, "models", 1),
-		slots:  streams.OpenTable[*state.SizingSlot](env, "slots", 1),
+		slots:  streams.OpenPackedTable[*state.SizingSlot](env, "slots", 1),
 		scores: streams.OpenTable[*state.Scores](env, "scores", 1),
 		blank:  newModel(),
 	}
+	for q := range quantities {
+		m.current[q] = m.fitted.Get(q.key())
+	}
 	for key, slot := range m.slots.Scan("") {
 		if index, err := strconv.ParseUint(key, slotBase, 32); err == nil {
-			m.effects.Load(uint32(index), slot)
+			m.effects.Load(uint32(index), slot.Values)
 		}
 	}
 	return m
@@ -44,18 +48,24 @@ func newModel() *state.SizingModel {
 	return &state.SizingModel{Mixture: mixture.New(), Gate: gate.New()}
 }
 
-func (m *models) of(q quantity) *state.SizingModel { return cmp.Or(m.fitted.Get(q.key()), m.blank) }
+func (m *models) of(q quantity) *state.SizingModel { return cmp.Or(m.current[q], m.blank) }
 
 // throughMs returns the latest end that any model has learned from.
 func (m *models) throughMs() (ms int64) {
-	for q := range quantities {
-		ms = max(ms, m.of(q).ThroughMs)
+	for _, model := range m.current {
+		ms = max(ms, model.GetThroughMs())
 	}
 	return ms
 }
 
-func (m *models) storeEffects() {
-	m.effects.Drain(func(index uint32, slot *state.SizingSlot) {
-		m.slots.Put(strconv.FormatUint(uint64(index), slotBase), slot)
+func (m *models) put(q quantity, model *state.SizingModel) {
+	m.current[q] = model
+	m.fitted.Put(q.key(), model)
+}
+
+// Save stores the slots that have changed.
+func (o *operator) Save() {
+	o.models.effects.Drain(func(id uint32, values []float32) {
+		o.models.slots.Put(strconv.FormatUint(uint64(id), slotBase), &state.SizingSlot{Values: values})
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpucast/internal/units"
+	"gpucast/operators/sizing/internal/effects"
 	"gpucast/operators/sizing/internal/knobs"
 	"gpucast/operators/sizing/internal/recall"
 	"gpucast/operators/sizing/internal/traits"
@@ -19,6 +20,8 @@ const (
 	// changesNamed is how many changes a reason names, of those that move or blur the logarithm by more than notable.
 	changesNamed = 3
 	notable      = 0.03
+	// minor is the share of the largest change under which others go unsaid.
+	minor = 0.2
 )
 
 func (q quantity) verb() string {
@@ -51,7 +54,7 @@ func (e *evidence) describeMatch(m *match) string {
 	}
 	var changes []sized
 	for i, c := range m.changes {
-		effect := e.effects.Of(m.changes[i:i+1], false)
+		effect := e.effects.Of(effects.Pair{Changes: m.changes[i : i+1], Elastic: m.pair.Elastic})
 		if size := math.Abs(effect.Shift) + math.Sqrt(effect.Doubt); size > notable {
 			changes = append(changes, sized{c, size})
 		}
@@ -59,7 +62,7 @@ func (e *evidence) describeMatch(m *match) string {
 	slices.SortStableFunc(changes, func(a, b sized) int { return cmp.Compare(b.size, a.size) })
 	var words []string
 	for _, c := range changes {
-		if len(words) == changesNamed {
+		if len(words) == changesNamed || c.size < minor*changes[0].size {
 			break
 		}
 		if text := e.describeChange(m.run, c.Change); !slices.Contains(words, text) {

@@ -502,8 +502,10 @@ type SizingLadder struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Quantity int32                  `protobuf:"varint,1,opt,name=quantity,proto3" json:"quantity,omitempty"`
 	// The set of scores that calibrates it.
-	Scores        string    `protobuf:"bytes,2,opt,name=scores,proto3" json:"scores,omitempty"`
-	Rungs         []float64 `protobuf:"fixed64,3,rep,packed,name=rungs,proto3" json:"rungs,omitempty"`
+	Scores string    `protobuf:"bytes,2,opt,name=scores,proto3" json:"scores,omitempty"`
+	Rungs  []float64 `protobuf:"fixed64,3,rep,packed,name=rungs,proto3" json:"rungs,omitempty"`
+	// The bound that was given.
+	Bound         float64 `protobuf:"fixed64,4,opt,name=bound,proto3" json:"bound,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -557,6 +559,13 @@ func (x *SizingLadder) GetRungs() []float64 {
 		return x.Rungs
 	}
 	return nil
+}
+
+func (x *SizingLadder) GetBound() float64 {
+	if x != nil {
+		return x.Bound
+	}
+	return 0
 }
 
 // SizingLesson is an ended attempt that the models have yet to learn from.
@@ -627,7 +636,16 @@ type SizingModel struct {
 	Mixture *SizingWeights         `protobuf:"bytes,1,opt,name=mixture,proto3" json:"mixture,omitempty"`
 	Gate    *SizingGate            `protobuf:"bytes,2,opt,name=gate,proto3" json:"gate,omitempty"`
 	// The latest end that it has learned from.
-	ThroughMs     int64 `protobuf:"varint,3,opt,name=through_ms,json=throughMs,proto3" json:"through_ms,omitempty"`
+	ThroughMs int64 `protobuf:"varint,3,opt,name=through_ms,json=throughMs,proto3" json:"through_ms,omitempty"`
+	// The logarithm of a factor on the shortfall that bounds are calibrated to. It follows the shortfall that they have.
+	Leeway float64 `protobuf:"fixed64,4,opt,name=leeway,proto3" json:"leeway,omitempty"`
+	// A running median of the labels' logarithms, and a quantile near their least.
+	Typical  float64 `protobuf:"fixed64,5,opt,name=typical,proto3" json:"typical,omitempty"`
+	Overhead float64 `protobuf:"fixed64,6,opt,name=overhead,proto3" json:"overhead,omitempty"`
+	// How many labels it has been given.
+	Lessons int64 `protobuf:"varint,7,opt,name=lessons,proto3" json:"lessons,omitempty"`
+	// A running median of the logarithm of their ratio to the limit, or 0 before the first.
+	TypicalShare  float64 `protobuf:"fixed64,8,opt,name=typical_share,json=typicalShare,proto3" json:"typical_share,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -679,6 +697,41 @@ func (x *SizingModel) GetGate() *SizingGate {
 func (x *SizingModel) GetThroughMs() int64 {
 	if x != nil {
 		return x.ThroughMs
+	}
+	return 0
+}
+
+func (x *SizingModel) GetLeeway() float64 {
+	if x != nil {
+		return x.Leeway
+	}
+	return 0
+}
+
+func (x *SizingModel) GetTypical() float64 {
+	if x != nil {
+		return x.Typical
+	}
+	return 0
+}
+
+func (x *SizingModel) GetOverhead() float64 {
+	if x != nil {
+		return x.Overhead
+	}
+	return 0
+}
+
+func (x *SizingModel) GetLessons() int64 {
+	if x != nil {
+		return x.Lessons
+	}
+	return 0
+}
+
+func (x *SizingModel) GetTypicalShare() float64 {
+	if x != nil {
+		return x.TypicalShare
 	}
 	return 0
 }
@@ -848,7 +901,7 @@ func (x *SizingGate) GetExpert() int32 {
 	return 0
 }
 
-// SizingSlot is what has been learned of the knobs that hash to one slot.
+// SizingSlot is what has been learned of the knobs that hash to one slot, for one quantity.
 type SizingSlot struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Values        []float32              `protobuf:"fixed32,1,rep,packed,name=values,proto3" json:"values,omitempty"`
@@ -1066,20 +1119,26 @@ const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\aladders\x18\x04 \x03(\v2\x1e.gpucast.state.v1.SizingLadderR\aladders\x12)\n" +
 	"\awaiting\x18\x05 \x01(\v2\x0f.gpucast.v1.JobR\awaiting\x12\x12\n" +
 	"\x04user\x18\x06 \x01(\tR\x04user\x12\x16\n" +
-	"\x06erased\x18\a \x01(\bR\x06erased\"X\n" +
+	"\x06erased\x18\a \x01(\bR\x06erased\"n\n" +
 	"\fSizingLadder\x12\x1a\n" +
 	"\bquantity\x18\x01 \x01(\x05R\bquantity\x12\x16\n" +
 	"\x06scores\x18\x02 \x01(\tR\x06scores\x12\x14\n" +
-	"\x05rungs\x18\x03 \x03(\x01R\x05rungs\"\x8b\x01\n" +
+	"\x05rungs\x18\x03 \x03(\x01R\x05rungs\x12\x14\n" +
+	"\x05bound\x18\x04 \x01(\x01R\x05bound\"\x8b\x01\n" +
 	"\fSizingLesson\x12\x12\n" +
 	"\x04work\x18\x01 \x01(\tR\x04work\x12-\n" +
 	"\x03run\x18\x02 \x01(\v2\x1b.gpucast.state.v1.SizingRunR\x03run\x128\n" +
-	"\aladders\x18\x03 \x03(\v2\x1e.gpucast.state.v1.SizingLadderR\aladders\"\x99\x01\n" +
+	"\aladders\x18\x03 \x03(\v2\x1e.gpucast.state.v1.SizingLadderR\aladders\"\xa6\x02\n" +
 	"\vSizingModel\x129\n" +
 	"\amixture\x18\x01 \x01(\v2\x1f.gpucast.state.v1.SizingWeightsR\amixture\x120\n" +
 	"\x04gate\x18\x02 \x01(\v2\x1c.gpucast.state.v1.SizingGateR\x04gate\x12\x1d\n" +
 	"\n" +
-	"through_ms\x18\x03 \x01(\x03R\tthroughMs\"A\n" +
+	"through_ms\x18\x03 \x01(\x03R\tthroughMs\x12\x16\n" +
+	"\x06leeway\x18\x04 \x01(\x01R\x06leeway\x12\x18\n" +
+	"\atypical\x18\x05 \x01(\x01R\atypical\x12\x1a\n" +
+	"\boverhead\x18\x06 \x01(\x01R\boverhead\x12\x18\n" +
+	"\alessons\x18\a \x01(\x03R\alessons\x12#\n" +
+	"\rtypical_share\x18\b \x01(\x01R\ftypicalShare\"A\n" +
 	"\rSizingWeights\x12\x16\n" +
 	"\x06values\x18\x01 \x03(\x01R\x06values\x12\x18\n" +
 	"\asquares\x18\x02 \x03(\x01R\asquares\"\xba\x02\n" +

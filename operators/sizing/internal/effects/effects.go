@@ -10,18 +10,14 @@ import (
 
 	"gpucast/operators/sizing/internal/descent"
 	"gpucast/operators/sizing/internal/traits"
-	"gpucast/schemas/state"
 )
 
-// Slots is the number of slots that all knobs share, and so the bound on what is stored.
-const Slots = 1 << 16
-
-// A slot has these numbers for each quantity. All start at 0.
+// A slot has these numbers. All start at 0.
 const (
-	doubtAt   = 0 // a factor on the doubt, less 1, and its sum of squared gradients
-	noiseAt   = 2 // the same, for how much the runs of jobs that have the knob differ anyway
-	shiftAt   = 4 // a shift, and the share of its prior variance that evidence has removed
-	perTarget = 6
+	doubtAt    = 0 // a factor on the doubt, less 1, and its sum of squared gradients
+	noiseAt    = 2 // the same, for how much the runs of jobs that have the knob differ anyway
+	shiftAt    = 4 // a shift, and the share of its prior variance that evidence has removed
+	slotLength = 6
 )
 
 // Slots below this are the kinds' own.
@@ -32,88 +28,43 @@ const (
 )
 
 const (
+	// The prior errors of a repeat, and of a run that is another user's.
 	priorNoise    = 0.05
 	priorStranger = 0.1
 	// A knob whose doubt is under this has its shift scaled down with it.
 	negligible = 0.05
-	doubtRate  = 0.4
-	noiseRate  = 0.2
-	slopeVar   = 0.05
-	valueVar   = 0.03
-	wordVar    = 0.005
-	userVar    = 0.03
-	mostKnown  = 0.97
-	obsFloor   = 0.01
+	// The step sizes for doubts and for noise.
+	doubtRate = 0.5
+	noiseRate = 0.2
+	// The prior variances of a number's slope, a value's shift, a bare word's shift, and a user's own part of a slope.
+	slopeVar = 0.05
+	valueVar = 0.03
+	wordVar  = 0.002
+	userVar  = 0.03
+	// mostKnown keeps some variance, so that a shift can follow a program that changes.
+	mostKnown = 0.97
+	// obsFloor is the least variance of an observation, since no effect is quite linear.
+	obsFloor = 0.01
 )
 
 // priorDoubt is the doubt of a trait that has never been seen to change, by kind.
-var priorDoubt = [traits.Kinds]float64{0.1, 0.2, 0.25, 0.1, 0.1}
-
-// A Store holds the slots of every quantity. The zero value has learned nothing.
-type Store struct {
-	slots []*state.SizingSlot
-	// changed lists the slots that were written since the last Drain.
-	changed []uint32
-	marked  []bool
-}
-
-// Load sets a slot from storage.
-func (s *Store) Load(index uint32, slot *state.SizingSlot) {
-	if s.slots == nil {
-		s.slots, s.marked = make([]*state.SizingSlot, Slots), make([]bool, Slots)
-	}
-	s.slots[index%Slots] = slot
-}
-
-// Drain yields each slot that has changed since the last call.
-func (s *Store) Drain(yield func(index uint32, slot *state.SizingSlot)) {
-	for _, i := range s.changed {
-		s.marked[i] = false
-		yield(i, s.slots[i])
-	}
-	s.changed = s.changed[:0]
-}
+var priorDoubt = [traits.Kinds]float64{0.1, 0.2, 0.25, 0.1, 0.25}
 
 // A Model is the store as one user's jobs see it, for one quantity.
 type Model struct {
-	store  *Store
-	offset int
-	user   uint32
+	store *table
+	user  uint32
 }
 
 // For returns the model of a quantity, counted from 0, for the user with that hash.
-func (s *Store) For(quantity int, user uint32) Model { return Model{s, quantity * perTarget, user} }
+func (s *Store) For(quantity int, user uint32) Model { return Model{&s.tables[quantity], user} }
 
-func (m Model) get(key uint32, at int) float64 {
-	if m.store.slots != nil {
-		if slot := m.store.slots[key%Slots]; slot != nil && m.offset < len(slot.Values) {
-			return float64(slot.Values[m.offset+at])
-		}
-	}
-	return 0
-}
-
-func (m Model) edit(key uint32, at int) []float32 {
-	s, i := m.store, key%Slots
-	if s.slots == nil || s.slots[i] == nil {
-		s.Load(i, &state.SizingSlot{})
-	}
-	if !s.marked[i] {
-		s.marked[i], s.changed = true, append(s.changed, i)
-	}
-	slot := s.slots[i]
-	if missing := m.offset + perTarget - len(slot.Values); missing > 0 {
-		slot.Values = append(slot.Values, make([]float32, missing)...)
-	}
-	return slot.Values[m.offset+at:]
-}
-
-func (m Model) factor(key uint32, at int) float64 { return 1 + m.get(key, at) }
+func (m Model) factor(key uint32, at int) float64 { return 1 + float64(m.store.get(key)[at]) }
 
 // nudge moves a factor's logarithm by AdaGrad.
 func (m Model) nudge(key uint32, at int, gradient, rate float64) {
 	const fade, damping, least, most = 0.998, 0.3, 0.01, 30
-	v := m.edit(key, at)
+	v := m.store.edit(key)[at:]
 	v[1] = fade*v[1] + float32(gradient*gradient)
 	v[0] = float32(min(most, max(least, float64(1+v[0])*math.Exp(rate*gradient/math.Sqrt(damping+float64(v[1]))))) - 1)
 }
@@ -143,18 +94,18 @@ type term struct {
 }
 
 // terms appends a change's terms, and returns them with the doubt that it leaves.
-func (m Model) terms(to []term, c traits.Change) ([]term, float64) {
+func (m Model) terms(to []term, c traits.Change, elastic float64) ([]term, float64) {
 	t := c.Either()
 	weight := m.Weight(t)
 	damp := min(1, weight/negligible)
 	if c.From != nil && c.To != nil && c.From.Numeric && c.To.Numeric {
 		step := descent.Clip(float64(c.To.Log-c.From.Log), 3)
-		x := damp * step
+		x := damp * step * elastic
 		to = append(to, term{t.Key, x, slopeVar}, term{traits.Join(t.Key, m.user), x, userVar})
 		if t.Kind == traits.Number {
 			to = append(to, term{t.Stems[0], x, slopeVar / 4}, term{t.Stems[1], x, slopeVar / 4})
 		}
-		return to, weight * math.Sqrt(math.Abs(step))
+		return to, weight * math.Sqrt(math.Abs(step)*elastic)
 	}
 	for side, t := range [...]*traits.Trait{c.From, c.To} {
 		x := damp * float64(2*side-1)
@@ -178,18 +129,28 @@ type Effect struct {
 	Doubt, Unknown float64
 }
 
-// Of returns the effect of the changes. A stranger is another user's job.
-func (m Model) Of(changes []traits.Change, stranger bool) (e Effect) {
+// A Pair is a job set beside an earlier run.
+type Pair struct {
+	Changes []traits.Change
+	// Stranger is set when the run is another user's.
+	Stranger bool
+	// Elastic is the share of the run's amount that is above the overhead which every job has. Only that follows a number.
+	Elastic float64
+}
+
+// Of returns the effect of a pair's changes.
+func (m Model) Of(p Pair) (e Effect) {
 	var buffer [4]term
-	for _, c := range changes {
-		terms, doubt := m.terms(buffer[:0], c)
+	for _, c := range p.Changes {
+		terms, doubt := m.terms(buffer[:0], c, p.Elastic)
 		e.Doubt += doubt * doubt
 		for _, t := range terms {
-			e.Shift += t.x * m.get(t.key, shiftAt)
-			e.Unknown += t.x * t.x * t.variance * (1 - m.get(t.key, shiftAt+1))
+			slot := m.store.get(t.key)
+			e.Shift += t.x * float64(slot[shiftAt])
+			e.Unknown += t.x * t.x * t.variance * float64(1-slot[shiftAt+1])
 		}
 	}
-	if stranger {
+	if p.Stranger {
 		doubt := m.stranger()
 		e.Doubt += doubt * doubt
 	}
@@ -200,8 +161,8 @@ func (m Model) stranger() float64 { return priorStranger * m.factor(strangerSlot
 
 // Learn fits one pair of runs, whose logarithms differ by shift. own are the traits of the later one.
 // The pair counts for a share of one example.
-func (m Model) Learn(own []traits.Trait, changes []traits.Change, stranger bool, shift, share float64) {
-	e, noise := m.Of(changes, stranger), m.Noise(own)
+func (m Model) Learn(own []traits.Trait, p Pair, shift, share float64) {
+	e, noise := m.Of(p), m.Noise(own)
 	variance, miss := e.Doubt+noise*noise, shift-e.Shift
 	t2 := miss * miss / variance
 	widen := share * (3*t2/(2+t2) - 1) / variance
@@ -210,12 +171,12 @@ func (m Model) Learn(own []traits.Trait, changes []traits.Change, stranger bool,
 	// Changes with less than this share of the variance are left as they are, which saves most writes.
 	const slight = 0.01
 	var buffer [4]term
-	for _, c := range changes {
-		terms, doubt := m.terms(buffer[:0], c)
+	for _, c := range p.Changes {
+		terms, doubt := m.terms(buffer[:0], c, p.Elastic)
 		for _, t := range terms {
-			left := t.variance * (1 - m.get(t.key, shiftAt+1))
+			left := t.variance * float64(1-m.store.get(t.key)[shiftAt+1])
 			if gain := left * t.x / total; gain*t.x > slight/10 {
-				v := m.edit(t.key, shiftAt)
+				v := m.store.edit(t.key)[shiftAt:]
 				v[0] += float32(gain * miss)
 				v[1] = float32(min(mostKnown, 1-left*(1-gain*t.x)/t.variance))
 			}
@@ -227,7 +188,7 @@ func (m Model) Learn(own []traits.Trait, changes []traits.Change, stranger bool,
 			m.nudge(kindSlot+uint32(t.Kind), doubtAt, g, doubtRate/8)
 		}
 	}
-	if doubt := m.stranger(); stranger {
+	if doubt := m.stranger(); p.Stranger {
 		m.nudge(strangerSlot, doubtAt, widen*doubt*doubt, doubtRate/2)
 	}
 	if g := widen * noise * noise; noise*noise > 5*slight*variance && (g > 0 || noise > 0.003) && (g < 0 || noise < 3) {

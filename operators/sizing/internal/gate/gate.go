@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	gateFacts  = 9
+	gateFacts  = 10
 	blendFacts = gateFacts + 2
 
 	// blockSize is how many attempts select at a time, and carried how much of their losses count in the next block.
@@ -32,6 +32,7 @@ const (
 func New() *state.SizingGate {
 	w := make([]float64, gateFacts+blendFacts)
 	w[0], w[3], w[5] = -1.5, -1.5, -2
+	w[0], w[7] = w[0]-2, 2
 	w[gateFacts] = 1
 	return &state.SizingGate{
 		Fitting: descent.New(w), Candidate: slices.Clone(w), Serving: slices.Clone(w), Threshold: thresholds / 2, Expert: medianOf3,
@@ -46,6 +47,8 @@ type Case struct {
 	Limit, RequestChange float64
 	// Noise is how much runs of such jobs differ.
 	Noise float64
+	// Drift is how far the logarithm of the user's last run of anything is from that of the last run of this.
+	Drift float64
 	// Exact is set for the history of a script, as against a job name. Confined keeps the blend in the trust region.
 	Exact, Confined bool
 }
@@ -64,7 +67,7 @@ func (c *Case) facts(expert int32, a Answer) [blendFacts]float64 {
 	disagreement := slices.Max(c.Experts[:]) - slices.Min(c.Experts[:])
 	return [blendFacts]float64{
 		1, single, math.Log1p(c.AgeHours) / 4, math.Log(0.02+c.Spread) / 2, math.Log(0.02+disagreement) / 2,
-		min(2, c.RequestChange), math.Log(c.Noise) / 2, exact, float64(c.Count) / Window,
+		min(2, c.RequestChange), math.Log(c.Noise) / 2, exact, float64(c.Count) / Window, min(2, c.Drift) * (1 - exact),
 		math.Log(0.02+math.Abs(a.Log-c.Experts[expert])) / 2, math.Log(0.02+a.Width) / 2,
 	}
 }

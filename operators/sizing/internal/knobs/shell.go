@@ -154,7 +154,7 @@ func (r *reader) compute(expression syntax.ArithmExpr) (int64, bool) {
 	case *syntax.Word:
 		text := r.expand(e.Parts)
 		if v := r.variables[text]; v != nil {
-			text = v.value
+			text, v.passed = v.value, true
 		}
 		n, err := strconv.ParseInt(text, 10, 64)
 		return n, err == nil

@@ -37,6 +37,9 @@ const (
 	Nearest     // the least width of any guess
 	Distance    // between a language model's readings of the two
 	Read        // there are such readings
+	Length      // how long it took
+	Unusual     // how far it is above the cluster's typical value
+	Typical     // it is that value (1), or the typical share of the limit (−1)
 	Head        // it is a language model's own guess
 	Facts
 )
@@ -52,7 +55,12 @@ const (
 	leastLogWidth, mostLogWidth = -5.5, 1.0
 )
 
-const rate = 0.06
+const (
+	// rate is the step size.
+	rate = 0.035
+	// shiftRate slows the fitting of shifts, which could otherwise spoil exact matches.
+	shiftRate = 0.04
+)
 
 // A Guess is one value that the quantity's logarithm may be near.
 type Guess struct {
@@ -72,7 +80,8 @@ func (g *Guess) Weight() float64 { return g.weight }
 func New() *state.SizingWeights {
 	w := make([]float64, size)
 	scores, widths := w[score*perOutput:], w[width*perOutput:]
-	scores[LogWidth], scores[Own], scores[Recency], scores[Rank], scores[Support] = -2, 0.5, -1, -0.5, 0.5
+	scores[LogWidth], scores[Own], scores[Recency], scores[Rank], scores[Support] = -2, 0.5, -1.5, -0.5, 0.5
+	scores[SameRequest], scores[Likeness] = 0.5, 0.3
 	widths[LogWidth], widths[Bias] = 1, -0.3
 	for i := firstHidden; i < size; i++ {
 		w[i] = 0.8 * (float64(traits.Join(traits.Join(uint32(i), 1), 2))/math.MaxUint32 - 0.5)
@@ -135,8 +144,8 @@ func (m Mixture) Quantile(p float64) float64 {
 	return (low + high) / 2
 }
 
-// Learn fits the weights that made m to the value that came. The example counts for importance.
-func (m Mixture) Learn(w *state.SizingWeights, value, importance float64) {
+// Learn fits the weights that made m to the value that came.
+func (m Mixture) Learn(w *state.SizingWeights, value float64) {
 	density := func(g *Guess) (t, d float64) {
 		t = (value - g.centre) / g.width
 		return t, g.weight / (g.width * (2 + t*t) * math.Sqrt(2+t*t))
@@ -154,13 +163,12 @@ func (m Mixture) Learn(w *state.SizingWeights, value, importance float64) {
 		if credit+g.weight < 0.003 {
 			continue
 		}
-		out := [outputs]float64{score: credit - g.weight, width: credit * (3*t*t/(2+t*t) - 1), shift: credit * 3 * t / (2 + t*t) * 0.1}
+		out := [outputs]float64{score: credit - g.weight, width: credit * (3*t*t/(2+t*t) - 1), shift: credit * 3 * t / (2 + t*t) * shiftRate}
 		if out[width]*g.pinned > 0 {
 			out[width] = 0
 		}
 		var back [hidden]float64
 		for o, gradient := range out {
-			gradient *= importance
 			descent.AddScaled(direction[o*perOutput:], g.Facts[:], gradient)
 			descent.AddScaled(direction[o*perOutput+Facts:], g.units[:], gradient)
 			descent.AddScaled(back[:], w.Values[o*perOutput+Facts:][:hidden], gradient)

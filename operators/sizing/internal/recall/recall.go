@@ -32,10 +32,12 @@ type Work struct {
 
 // A Run is one of a work's.
 type Run struct {
-	Work    *Work
-	Row     *state.SizingRun
-	EndMs   int64
-	Request []traits.Trait
+	Work            *Work
+	Row             *state.SizingRun
+	SubmitMs, EndMs int64
+	// Measured is set when it ran its course.
+	Measured bool
+	Request  []traits.Trait
 }
 
 // NewWork derives a work from its row.
@@ -49,7 +51,8 @@ func NewWork(key string, row *state.SizingWork) *Work {
 
 // NewRun derives a run from its row.
 func NewRun(w *Work, row *state.SizingRun) *Run {
-	return &Run{w, row, row.Job.GetEndMs(), traits.OfRequest(row.Job)}
+	measured := slices.ContainsFunc(row.Labels, func(l *state.SizingLabel) bool { return l.Kind == state.SizingLabel_KIND_MEASURED })
+	return &Run{w, row, row.Job.ArrivalMs(), row.Job.GetEndMs(), measured, traits.OfRequest(row.Job)}
 }
 
 // An Index lists works by their traits, and runs by their user. It is not safe for concurrent use, even by readers.

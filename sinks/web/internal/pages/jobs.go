@@ -142,7 +142,7 @@ func Job(r *Request) (Page, error) {
 			row.Warnings = append(row.Warnings, warning.GetWarning())
 		}
 		records := slices.DeleteFunc([]*schemas.Record{story.Attempt, story.Sizing}, func(record *schemas.Record) bool { return record == nil })
-		for _, told := range advice.Stories(records, story.Syntax()) {
+		for _, told := range advice.Stories(records) {
 			if row.Ending, row.Next, row.NextGPU = told.Ending, told.Resubmit, told.ResubmitGPU; !story.Ended() {
 				row.Next = told.Advice.Lines
 			}

@@ -27,13 +27,8 @@ func (j *Job) Phase() schemas.Phase { return j.Attempt.GetAttempt().Phase }
 // Ended reports whether the attempt is over.
 func (j *Job) Ended() bool { return j.Phase() >= schemas.Phase_PHASE_ENDED }
 
-// Syntax returns how the job's request is spelt. Only a pod's scheduler knows it by a UUID.
-func (j *Job) Syntax() advice.Syntax {
-	if id := j.Facts().RawId; len(id) == 36 && strings.Count(id, "-") == 4 {
-		return advice.Pod
-	}
-	return advice.Sbatch
-}
+// Syntax returns how the job's request is spelt.
+func (j *Job) Syntax() advice.Syntax { return advice.SyntaxOf(j.Facts()) }
 
 // Cursor returns the position of the job in a list.
 func (j *Job) Cursor() Cursor { return Cursor{j.Facts().ArrivalMs(), j.ID()} }

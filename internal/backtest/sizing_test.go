@@ -1,0 +1,61 @@
+package backtest_test
+
+import (
+	"flag"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"gpucast/agents/files"
+	"gpucast/internal/backtest"
+	"gpucast/internal/demo"
+	"gpucast/internal/pipeline"
+	"gpucast/schemas"
+)
+
+var sizingJobs = flag.String("sizing-jobs", "", "a pattern of job files that BenchmarkSizing takes besides the example")
+
+// BenchmarkSizing times a whole backtest, learning and scoring included, from jobs that have been read.
+func BenchmarkSizing(b *testing.B) {
+	paths, err := filepath.Glob(*sizingJobs)
+	if err != nil {
+		b.Fatal(err)
+	}
+	measureSizing(b, "example", func() (*files.Input, error) {
+		in, err := demo.Input()
+		if err == nil {
+			in.Samples = nil
+		}
+		return in, err
+	})
+	for _, path := range paths {
+		measureSizing(b, filepath.Base(path), func() (*files.Input, error) { return files.Read([]string{path}, files.Options{}) })
+	}
+}
+
+func measureSizing(b *testing.B, name string, read func() (*files.Input, error)) {
+	b.Run(name, func(b *testing.B) {
+		in, err := read()
+		if err != nil {
+			b.Fatal(err)
+		}
+		run := func(config pipeline.Config, replay *files.Replay, sink func(*schemas.Record) error) error {
+			_, err := pipeline.Run(b.Context(), config, replay.Records(), sink)
+			return err
+		}
+		cpuSeconds := func() float64 {
+			var usage syscall.Rusage
+			if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+				b.Fatal(err)
+			}
+			return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e9
+		}
+		began := cpuSeconds()
+		for b.Loop() {
+			if _, err := backtest.Sizing(in, pipeline.Config{}, 0, run); err != nil {
+				b.Fatal(err)
+			}
+		}
+		b.ReportMetric(float64(b.N*len(in.Jobs))/(cpuSeconds()-began), "jobs/cpu-s")
+	})
+}

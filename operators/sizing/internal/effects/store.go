@@ -1,0 +1,69 @@
+package effects
+
+const (
+	// slots is how many slots all knobs share for one quantity, and so the bound on what is stored.
+	slots = 1 << 16
+	// Quantities is how many quantities a store has room for.
+	Quantities = 4
+)
+
+type slot [slotLength]float32
+
+// A table holds one quantity's slots close together, in the order in which they were first written.
+type table struct {
+	// places has each slot's place in values. Place 0 holds zeros, for the slots that were never written.
+	places  []uint32
+	values  []slot
+	marked  []bool
+	changed []uint32
+	zero    slot
+}
+
+func (t *table) get(key uint32) *slot {
+	if t.places == nil {
+		return &t.zero
+	}
+	return &t.values[t.places[key%slots]]
+}
+
+func (t *table) place(index uint32) uint32 {
+	if t.places == nil {
+		t.places, t.values, t.marked = make([]uint32, slots), make([]slot, 1), make([]bool, 1)
+	}
+	if t.places[index] == 0 {
+		t.places[index], t.values, t.marked = uint32(len(t.values)), append(t.values, slot{}), append(t.marked, false)
+	}
+	return t.places[index]
+}
+
+// edit returns a slot to be changed before the next call.
+func (t *table) edit(key uint32) *slot {
+	place := t.place(key % slots)
+	if !t.marked[place] {
+		t.marked[place], t.changed = true, append(t.changed, key%slots)
+	}
+	return &t.values[place]
+}
+
+// A Store holds the slots of every quantity. The zero value has learned nothing.
+type Store struct{ tables [Quantities]table }
+
+// Load sets a slot that Drain gave.
+func (s *Store) Load(id uint32, values []float32) {
+	t := &s.tables[id/slots%Quantities]
+	place := t.place(id % slots)
+	copy(t.values[place][:], values)
+}
+
+// Drain yields a copy of each slot that has changed since the last call.
+func (s *Store) Drain(yield func(id uint32, values []float32)) {
+	for q := range s.tables {
+		t := &s.tables[q]
+		for _, index := range t.changed {
+			values := t.values[t.places[index]]
+			t.marked[t.places[index]] = false
+			yield(uint32(q)*slots+index, values[:])
+		}
+		t.changed = t.changed[:0]
+	}
+}
