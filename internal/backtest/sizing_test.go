@@ -8,34 +8,26 @@ import (
 
 	"gpucast/agents/files"
 	"gpucast/internal/backtest"
-	"gpucast/internal/demo"
 	"gpucast/internal/pipeline"
 	"gpucast/schemas"
 )
 
-var sizingJobs = flag.String("sizing-jobs", "", "a pattern of job files that BenchmarkSizing takes besides the example")
+var sizingJobs = flag.String("sizing-jobs", "../demo/h200.jsonl.zst", "a pattern of the job files that BenchmarkSizing takes")
 
 // BenchmarkSizing times a whole backtest, learning and scoring included, from jobs that have been read.
 func BenchmarkSizing(b *testing.B) {
 	paths, err := filepath.Glob(*sizingJobs)
-	if err != nil {
-		b.Fatal(err)
+	if err != nil || len(paths) == 0 {
+		b.Fatalf("no files match %q: %v", *sizingJobs, err)
 	}
-	measureSizing(b, "example", func() (*files.Input, error) {
-		in, err := demo.Input()
-		if err == nil {
-			in.Samples = nil
-		}
-		return in, err
-	})
 	for _, path := range paths {
-		measureSizing(b, filepath.Base(path), func() (*files.Input, error) { return files.Read([]string{path}, files.Options{}) })
+		measureSizing(b, path)
 	}
 }
 
-func measureSizing(b *testing.B, name string, read func() (*files.Input, error)) {
-	b.Run(name, func(b *testing.B) {
-		in, err := read()
+func measureSizing(b *testing.B, path string) {
+	b.Run(filepath.Base(path), func(b *testing.B) {
+		in, err := files.Read([]string{path}, files.Options{})
 		if err != nil {
 			b.Fatal(err)
 		}

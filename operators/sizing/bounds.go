@@ -77,7 +77,7 @@ func (o *operator) bound(e *evidence, p *prediction) {
 	}
 	switch {
 	case p.recommended == 0:
-	case e.work.Row.ScriptHash == "":
+	case e.byName || (len(e.own) == 0 && e.matches[0].run.Work.Row.ScriptHash == ""):
 		p.recommended = max(p.recommended, keptByName*e.limit)
 	case len(e.own) == 0:
 		p.recommended = max(p.recommended, keptByEdit*e.limit)

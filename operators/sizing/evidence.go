@@ -36,6 +36,8 @@ type question struct {
 	submitMs int64
 	// past are the work's runs that ended before the submission, and recent the user's.
 	past, recent []*recall.Run
+	// byName is set when those of the work are known by its name alone.
+	byName bool
 	// strict keeps models that have learned from later runs out of the answer.
 	strict bool
 
@@ -49,10 +51,18 @@ type question struct {
 func (o *operator) question(job *schemas.Job, work *recall.Work) *question {
 	o.scratch.changes = o.scratch.changes[:0]
 	submitMs := job.ArrivalMs()
-	return &question{
-		job: job, work: work, request: traits.OfRequest(job), submitMs: submitMs,
+	q := &question{
+		job: job, work: work, request: traits.OfRequest(job), submitMs: submitMs, byName: work.Row.ScriptHash == "",
 		past: recall.Before(work.Runs, submitMs), recent: o.works.ByUser(work.Row.User, submitMs),
 	}
+	// Accounting often has no scripts. Until the user has a run with one, the job's name stands for it.
+	if len(q.past) == 0 && len(q.recent) > 0 && q.recent[len(q.recent)-1].Work.Row.ScriptHash == "" && work.Row.Name != "" {
+		if named := o.works.byKey[workKey(work.Row.User, "", work.Row.Name)]; named != nil {
+			q.past = recall.Before(named.Runs, submitMs)
+			q.byName = q.byName || len(q.past) > 0
+		}
+	}
+	return q
 }
 
 // late reports whether the models know of runs that the question must not.
@@ -80,14 +90,19 @@ type neighbour struct {
 func (o *operator) neighbour(q *question, run *recall.Run) neighbour {
 	s, n := &o.scratch, neighbour{run: run, own: run.Work.Row.User == q.work.Row.User, recency: 3 * latestRuns}
 	from := len(s.changes)
-	s.changes = traits.Diff(s.changes, run.Work.Traits, q.work.Traits)
+	theirs, ours := run.Work.Traits, q.work.Traits
+	scripts := len(run.Work.Row.KnobNames) > 0 && len(q.work.Row.KnobNames) > 0
+	if !scripts {
+		theirs, ours = run.Work.NameTraits, q.work.NameTraits
+	}
+	s.changes = traits.Diff(s.changes, theirs, ours)
 	ofWork := len(s.changes) - from
 	s.changes = traits.Diff(s.changes, run.Request, q.request)
 	n.changes, n.sameRequest = s.changes[from:], len(s.changes) == from+ofWork
-	differing, all := ofWork, len(run.Work.Traits)+len(q.work.Traits)
+	differing, all := ofWork, len(theirs)+len(ours)
 	// A script says more than a name does.
-	if knobs := len(run.Work.Row.KnobNames) + len(q.work.Row.KnobNames); len(run.Work.Row.KnobNames) > 0 && len(q.work.Row.KnobNames) > 0 {
-		differing, all = 0, knobs
+	if scripts {
+		differing, all = 0, len(run.Work.Row.KnobNames)+len(q.work.Row.KnobNames)
 		for _, c := range n.changes[:ofWork] {
 			if c.Either().Kind != traits.NamePart {
 				differing++
@@ -163,7 +178,7 @@ func (o *operator) evidence(q *question, what quantity) *evidence {
 	if o.late(q) {
 		e.model = o.models.blank
 	}
-	e.noise, e.confined = e.effects.Noise(q.work.Traits), q.work.Row.ScriptHash != "" && o.Without != PartTrustRegion
+	e.noise, e.confined = e.effects.Noise(q.work.Traits), !q.byName && o.Without != PartTrustRegion
 	return e
 }
 
@@ -198,7 +213,7 @@ func (e *evidence) history() *gate.Case {
 	if len(runs) == 0 {
 		return nil
 	}
-	c := &gate.Case{History: gate.Summarise(runs), Limit: e.limit, Noise: e.noise, Exact: e.work.Row.ScriptHash != "", Confined: e.confined}
+	c := &gate.Case{History: gate.Summarise(runs), Limit: e.limit, Noise: e.noise, Exact: !e.byName, Confined: e.confined}
 	// What the user has run since may show that something outside the script has changed.
 	for _, run := range slices.Backward(e.recent[max(0, len(e.recent)-latestRuns):]) {
 		if e.usable(run) {

@@ -37,7 +37,7 @@ func (e *evidence) describeHistory() string {
 	if low := e.what.spell(lowest); low != amounts {
 		amounts = low + " to " + amounts
 	}
-	if e.work.Row.ScriptHash == "" {
+	if e.byName {
 		of = " with this job name "
 	}
 	return units.Count(len(e.own), "recent run") + of + e.what.verb() + amounts

@@ -119,6 +119,17 @@ func TestTheRouteFollowsTheEvidence(t *testing.T) {
 	}
 }
 
+func TestAScriptIsSizedByItsNameWhereHistoryHasNoScripts(t *testing.T) {
+	b := newBench(t, sizing.Config{})
+	b.ran(10, 2*gib, &schemas.Job{Name: "train"})
+	b.ran(11, 30*gib, &schemas.Job{Name: "other"})
+	got := b.size(50, &schemas.Job{Name: "train", Script: train}).Mem
+	// A name is weak evidence, so an eighth of the request stays, and headroom on that.
+	if expect(t, got, "history", 2*gib, 3*gib); !says(got, "with this job name") || got.GetRecommendedBytes() != 9*gib {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestARecommendationIsNeverUnderARecentPeak(t *testing.T) {
 	b := newBench(t, sizing.Config{Headroom: new(0.0)})
 	b.ran(9, 20*gib, &schemas.Job{Script: train, State: "CANCELLED"})

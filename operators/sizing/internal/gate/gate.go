@@ -32,7 +32,6 @@ const (
 func New() *state.SizingGate {
 	w := make([]float64, gateFacts+blendFacts)
 	w[0], w[3], w[5] = -1.5, -1.5, -2
-	w[0], w[7] = w[0]-2, 2
 	w[gateFacts] = 1
 	return &state.SizingGate{
 		Fitting: descent.New(w), Candidate: slices.Clone(w), Serving: slices.Clone(w), Threshold: thresholds / 2, Expert: medianOf3,

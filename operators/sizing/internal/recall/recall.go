@@ -17,6 +17,8 @@ type Work struct {
 	Key    string
 	Row    *state.SizingWork
 	Traits []traits.Trait
+	// NameTraits are those of its name, which are all that it can be compared by where a script is unknown.
+	NameTraits []traits.Trait
 	// User hashes the user's name.
 	User uint32
 	// Runs are the row's.
@@ -43,6 +45,9 @@ type Run struct {
 // NewWork derives a work from its row.
 func NewWork(key string, row *state.SizingWork) *Work {
 	w := &Work{Key: key, Row: row, Traits: traits.OfWork(row.KnobNames, row.KnobValues, row.Name), User: traits.Hash(0, row.User)}
+	if w.NameTraits = w.Traits; len(row.KnobNames) > 0 {
+		w.NameTraits = traits.OfWork(nil, nil, row.Name)
+	}
 	for _, run := range row.Runs {
 		w.Runs = append(w.Runs, NewRun(w, run))
 	}
