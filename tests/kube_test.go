@@ -4,6 +4,7 @@ package tests
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -33,15 +34,15 @@ func TestKubernetes(t *testing.T) {
 	k.startScheduler()
 	server, collector := k.startPart("server"), k.startPart("collector")
 	k.write("proc/stat", "")
-	k.startPart("agent", stubDriver(t), "STUB_GPUS=4", "STUB_PIDS=100 101 102 103", "GPUCAST_PROC="+k.dir+"/proc")
+	k.startPart("agent", stubDriver(t), "STUB_GPUS=4", "STUB_PIDS=100", "GPUCAST_PROC="+k.dir+"/proc")
 	adapter := k.startPart("adapter")
 
 	t.Log("the collector may only list and watch pods and nodes")
 	k.expectLeastPrivilege()
 
 	t.Log("a pod's true peak reaches ClickHouse")
-	first := k.createPod("vision", "first", agentsNode, false)
-	k.runPods(first)
+	first := k.createPod("vision", "first", agentsNode, true)
+	k.runPod(first)
 	user := redact.Key(k.keys()["pseudonym-key"]).User("ann")
 	k.expectSQL("SELECT raw_id, user, account, partition, state, gpus, mem_request_bytes, peak_mem_bytes, peak_mem_source, peak_vram_bytes FROM jobs WHERE job_id = 'first'",
 		first.UID, user, "vision", "h200", "COMPLETED", 1, 4<<30, 300<<20, "samples", 1<<30)
@@ -52,9 +53,8 @@ func TestKubernetes(t *testing.T) {
 	}
 
 	t.Log("a repeat is sized from that run")
-	repeat := k.createPod("vision", "repeat", agentsNode, false)
-	k.runPods(repeat, k.createPod("vision", "third", agentsNode, false), k.createPod("vision", "fourth", agentsNode, false), k.createPod("vision", "fifth", agentsNode, false))
-	k.expectSQL("SELECT mem_estimate_bytes, vram_estimate_bytes FROM sizings WHERE job_id = 'repeat'", 300<<20, 1<<30)
+	k.createPod("audio", "repeat", "", true)
+	k.awaitSQL("SELECT mem_estimate_bytes, vram_estimate_bytes, vram_route FROM sizings WHERE job_id = 'repeat'", 300<<20, 1<<30, "history")
 
 	t.Log("the scheduler binds pods where gpucast advises, whether they only prefer that or are held to it")
 	k.expectBound(k.createPod("audio", "advised", "", false), agentsNode)
@@ -68,7 +68,7 @@ func TestKubernetes(t *testing.T) {
 	if text := k.run("adapt", "undo", "--audit-file", trail); !strings.Contains(text, `Pod "cut" in "vision" has 4000 MiB in place of 8000`) {
 		t.Errorf("undo says %s", text)
 	}
-	k.expectHAMi("vision", "cut-again", hamiMiB)
+	k.expectHAMi("vision", "undone", hamiMiB)
 	k.run("adapt", "resume", "--audit-file", trail)
 	k.expectHAMi("vision", "resumed", hamiMiB/2)
 	callAPI[any](k, http.MethodDelete, "/api/v1/namespaces/vision/pods/cut?gracePeriodSeconds=0", "")
@@ -149,12 +149,15 @@ func (k *kubernetes) expectLeastPrivilege() {
 	}
 }
 
-// createPod makes a run of the same work each time. One for HAMi is gated, since HAMi's scheduler is not here.
+// createPod makes a run of the same work each time. One for HAMi with no node is gated, since HAMi's scheduler is not here.
 func (k *kubernetes) createPod(namespace, name, node string, forHAMi bool) corev1.Pod {
 	k.t.Helper()
 	memory, gates := "", ""
 	if forHAMi {
-		memory, gates = fmt.Sprint("nvidia.com/gpumem: ", hamiMiB), "{name: hami}"
+		memory = fmt.Sprint("nvidia.com/gpumem: ", hamiMiB)
+	}
+	if forHAMi && node == "" {
+		gates = "{name: hami}"
 	}
 	return callAPI[corev1.Pod](k, http.MethodPost, "/api/v1/namespaces/"+namespace+"/pods", fmt.Sprintf(`metadata: {name: %s, labels: {owner: ann, app: train}}
 spec:
@@ -177,34 +180,24 @@ func (k *kubernetes) finishPod(pod corev1.Pod, phase, how string) {
 		phase, how, time.Now().UTC().Format(time.RFC3339)))
 }
 
-// runPods gives each pod a process on a GPU, and a control group that holds 200 MiB, and for a while 300, beside 3 GiB of page cache.
-func (k *kubernetes) runPods(pods ...corev1.Pod) {
+// runPod gives a pod a process on a GPU, and a control group that holds 200 MiB, and for a while 300, beside 3 GiB of page cache.
+func (k *kubernetes) runPod(pod corev1.Pod) {
 	k.t.Helper()
 	const root = "agent/host/sys/fs/cgroup"
-	began := time.Now()
-	groupOf := func(pod corev1.Pod) string {
-		return "/kubepods.slice/kubepods-pod" + strings.ReplaceAll(string(pod.UID), "-", "_") + ".slice"
-	}
+	group, began := "/kubepods.slice/kubepods-pod"+strings.ReplaceAll(string(pod.UID), "-", "_")+".slice", time.Now()
 	for _, mib := range []int{200, 300, 200} {
-		for i, pod := range pods {
-			k.write(root+groupOf(pod)+"/memory.stat", fmt.Sprintf("anon %d\nfile %d\nshmem 0\n", mib<<20, 3<<30))
-			k.write(fmt.Sprint("proc/", 100+i, "/comm"), "python\n")
-			k.write(fmt.Sprint("proc/", 100+i, "/cgroup"), "0::"+groupOf(pod)+"/cri-containerd-0123.scope\n")
-		}
-		k.awaitSQL(fmt.Sprintf("SELECT count() > 0 FROM samples WHERE has(job_ids, '%s') AND toUnixTimestamp64Milli(time) > %d", pods[len(pods)-1].UID, time.Now().UnixMilli()+500), 1)
+		k.write(root+group+"/memory.stat", fmt.Sprintf("anon %d\nfile %d\nshmem 0\n", mib<<20, 3<<30))
+		k.write("proc/100/comm", "python\n")
+		k.write("proc/100/cgroup", "0::"+group+"/cri-containerd-0123.scope\n")
+		k.awaitSQL(fmt.Sprintf("SELECT count() > 0 FROM samples WHERE has(job_ids, '%s') AND toUnixTimestamp64Milli(time) > %d", pod.UID, time.Now().UnixMilli()+500), 1)
 	}
 	// A peak counts only if samples cover most of the pod's life.
-	time.Sleep(time.Until(pods[0].CreationTimestamp.Add(3 * began.Sub(pods[0].CreationTimestamp.Time))))
-	for i, pod := range pods {
-		k.finishPod(pod, "Succeeded", `"exitCode": 0`)
-		check(os.RemoveAll(filepath.Join(k.dir, "proc", fmt.Sprint(100+i))))
-		check(os.RemoveAll(filepath.Join(k.dir, root, groupOf(pod))))
-	}
+	time.Sleep(time.Until(began.Add(2 * began.Sub(pod.CreationTimestamp.Time))))
+	k.finishPod(pod, "Succeeded", `"exitCode": 0`)
+	check(errors.Join(os.RemoveAll(k.dir+"/proc/100"), os.RemoveAll(filepath.Join(k.dir, root, group))))
 	// Only what ended in an earlier second is a new pod's history.
 	time.Sleep(time.Second)
-	for _, pod := range pods {
-		k.awaitSQL("SELECT phase, peak_mem_bytes FROM jobs WHERE job_id = '"+pod.Name+"'", "final", 300<<20)
-	}
+	k.awaitSQL("SELECT phase, peak_mem_bytes IS NOT NULL FROM jobs WHERE job_id = '"+pod.Name+"'", "final", 1)
 }
 
 func (k *kubernetes) awaitSQL(query string, want ...any) {
