@@ -50,7 +50,7 @@ func Source(c Config) collect.Source {
 			targets, err := resolve(ctx, c.Targets)
 			records, scrapeErr := c.scrapeAll(ctx, client, targets, nodes)
 			if ctx.Err() != nil {
-				return nil
+				return nil //nolint:nilerr // Scrapes that were cut short are no trouble.
 			}
 			if check.Set(cmp.Or(err, scrapeErr)); len(records) > 0 {
 				if err := store(records, nil); err != nil {

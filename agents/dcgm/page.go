@@ -37,7 +37,7 @@ func readPage(r io.Reader) (page, error) {
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(r)
 	if err != nil {
-		return page{}, fmt.Errorf("its page is not Prometheus metrics: %.200s", err)
+		return page{}, fmt.Errorf("its page is not Prometheus metrics: %.200s", err.Error())
 	}
 	var p page
 	devices := map[string]*device{}

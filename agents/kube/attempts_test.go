@@ -26,7 +26,7 @@ func TestAPodsLife(t *testing.T) {
 		t.Error("it is still held")
 	}
 	r.expect("a/0 0 - -")
-	r.show(6, bind(pod, "n1", 5))
+	r.show(6, bind(pod, "n1"))
 	r.show(9, report(pod, corev1.PodRunning, 0, noRun, running))
 	r.expect("a/0 0 5 -")
 	r.show(61, report(pod, corev1.PodSucceeded, 0, noRun, ran(8, 60, 0, "Completed")))
@@ -62,7 +62,7 @@ func TestHowPodsEnd(t *testing.T) {
 		}, "60 PREEMPTED"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r, pod := newRig(t), bind(newPod("a", oneGPU), "n1", 5)
+			r, pod := newRig(t), bind(newPod("a", oneGPU), "n1")
 			if r.show(6, pod); c.change != nil {
 				c.change(pod)
 			}
@@ -91,7 +91,7 @@ func TestEachRestartIsAnAttempt(t *testing.T) {
 		}
 		t.Run(fmt.Sprintf("%07b", shown), func(t *testing.T) {
 			for _, restarting := range []bool{false, true} {
-				r, pod := newRig(t), bind(newPod("a", oneGPU), "n1", 5)
+				r, pod := newRig(t), bind(newPod("a", oneGPU), "n1")
 				pod.Spec.RestartPolicy = corev1.RestartPolicyOnFailure
 				for i, v := range views {
 					if shown&(1<<i) != 0 {
@@ -108,7 +108,7 @@ func TestEachRestartIsAnAttempt(t *testing.T) {
 }
 
 func TestAPodThatIsDeletedBetweenRuns(t *testing.T) {
-	r, pod := newRig(t), bind(newPod("a", oneGPU), "n1", 5)
+	r, pod := newRig(t), bind(newPod("a", oneGPU), "n1")
 	pod.Spec.RestartPolicy = corev1.RestartPolicyAlways
 	r.show(22, report(pod, corev1.PodRunning, 0, ran(8, 20, 1, "Error"), waiting))
 	pod.DeletionTimestamp = new(at(25))
@@ -121,7 +121,7 @@ func TestWhatHappenedWhileTheCollectorWasDown(t *testing.T) {
 	r := newRig(t)
 	var all []*corev1.Pod
 	for _, name := range []string{"same", "done", "looping", "gone"} {
-		all = append(all, report(bind(newPod(name, oneGPU), "n1", 5), corev1.PodRunning, 0, noRun, running))
+		all = append(all, report(bind(newPod(name, oneGPU), "n1"), corev1.PodRunning, 0, noRun, running))
 	}
 	r.show(10, all...)
 	before := len(r.records)
@@ -156,7 +156,7 @@ func TestPartitionsAndShares(t *testing.T) {
 		r, pod := newRig(t, nodes...), newPod("a", c.limits)
 		pod.Spec.NodeSelector = map[string]string{"pool": c.pool}
 		if r.show(1, pod); c.node != "" {
-			r.show(6, bind(pod, c.node, 5))
+			r.show(6, bind(pod, c.node))
 			// It keeps what it had when its node goes.
 			r.check(r.nodes.Replace(nil, ""))
 			r.changed(nodes[0], true)
@@ -174,7 +174,7 @@ func TestNoSecretOrUserIsPublished(t *testing.T) {
 	pod.Spec.Containers[0].Args = []string{"--data=/home/annabel/x", "--password", "hunter2"}
 	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "BARE", Value: "hunter2"}}
 	r.show(1, pod)
-	r.show(61, report(bind(pod, "n1", 5), corev1.PodSucceeded, 0, noRun, ran(8, 60, 0, "")))
+	r.show(61, report(bind(pod, "n1"), corev1.PodSucceeded, 0, noRun, ran(8, 60, 0, "")))
 	for i, record := range r.records {
 		r.records[i] = publish.Private(record, key)
 	}

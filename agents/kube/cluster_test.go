@@ -59,7 +59,7 @@ func TestAPodThatIsReplacedWhileTheWatchIsBroken(t *testing.T) {
 			<-r.Context().Done()
 			return
 		case ofPods && query.Get("limit") != "1":
-			pod := bind(newPod("a", oneGPU), "n1", 5)
+			pod := bind(newPod("a", oneGPU), "n1")
 			if lists.Add(1) > 1 {
 				pod.UID = "another"
 			}

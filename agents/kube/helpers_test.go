@@ -41,9 +41,10 @@ func newPod(name, limits string) *corev1.Pod {
 	return pod
 }
 
-func bind(pod *corev1.Pod, node string, second int) *corev1.Pod {
+// bind does so at second 5.
+func bind(pod *corev1.Pod, node string) *corev1.Pod {
 	pod.Spec.NodeName = node
-	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: at(second)}}
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: at(5)}}
 	return pod
 }
 

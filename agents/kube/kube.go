@@ -70,7 +70,7 @@ func Source(config Config) collect.Source {
 		defer cancel()
 		check := c.Board.Add("kubernetes")
 		if check.Retry(ctx, func() error { return c.API.ping(ctx, "pods", "nodes") }) != nil {
-			return nil //nolint:nilerr // It gives up only when ctx ends.
+			return nil // It gives up only when ctx ends.
 		}
 		var nodesSynced cache.InformerSynced
 		_, podsSynced := c.API.watch(ctx, &running, "pods", &corev1.Pod{}, c.changed)

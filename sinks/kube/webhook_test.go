@@ -91,25 +91,28 @@ func TestACutIsBoundedAndNeverARise(t *testing.T) {
 }
 
 func TestWhatTheWebhookLeavesAlone(t *testing.T) {
-	for name, change := range map[string]func(*Webhook, *corev1.Pod) []any{
-		"another namespace": func(*Webhook, *corev1.Pod) []any { return []any{"namespace", "other"} },
-		"an update":         func(*Webhook, *corev1.Pod) []any { return []any{"operation", "UPDATE"} },
-		"kubectl's dry run": func(*Webhook, *corev1.Pod) []any { return []any{"dryRun", true} },
-		"a whole GPU":       func(*Webhook, *corev1.Pod) []any { return []any{"object", newPod(t, "a", oneGPU)} },
-		"two containers":    func(*Webhook, *corev1.Pod) []any { return []any{"object", newPod(t, "a", hami, hami)} },
-		"an init container": func(_ *Webhook, pod *corev1.Pod) []any { pod.Spec.InitContainers = pod.Spec.Containers; return nil },
-		"opted out":         func(_ *Webhook, pod *corev1.Pod) []any { pod.Annotations[pods.Apply] = "false"; return nil },
-		"no history":        func(h *Webhook, _ *corev1.Pod) []any { h.Advise = advising(nil, nil); return nil },
-		"no server":         func(h *Webhook, _ *corev1.Pod) []any { h.Advise = advising(nil, errors.New("down")); return nil },
-		"no trail":          func(h *Webhook, _ *corev1.Pod) []any { check(t, h.Audit.Close()); return nil },
-		"preallocated": func(h *Webhook, _ *corev1.Pod) []any {
+	for _, field := range [][]any{{"namespace", "other"}, {"operation", "UPDATE"}, {"dryRun", true}} {
+		h, audit := newWebhook(t, 5000)
+		if changes, warning := admit(t, h, newPod(t, "a", hami), field...); changes+warning+audit.String() != "" {
+			t.Errorf("%v: got %s, %q and %s", field, changes, warning, audit)
+		}
+	}
+	for name, change := range map[string]func(*Webhook, *corev1.Pod){
+		"a whole GPU":       func(_ *Webhook, pod *corev1.Pod) { *pod = *newPod(t, "a", oneGPU) },
+		"two containers":    func(_ *Webhook, pod *corev1.Pod) { *pod = *newPod(t, "a", hami, hami) },
+		"an init container": func(_ *Webhook, pod *corev1.Pod) { pod.Spec.InitContainers = pod.Spec.Containers },
+		"opted out":         func(_ *Webhook, pod *corev1.Pod) { pod.Annotations[pods.Apply] = "false" },
+		"no history":        func(h *Webhook, _ *corev1.Pod) { h.Advise = advising(nil, nil) },
+		"no server":         func(h *Webhook, _ *corev1.Pod) { h.Advise = advising(nil, errors.New("down")) },
+		"no trail":          func(h *Webhook, _ *corev1.Pod) { check(t, h.Audit.Close()) },
+		"preallocated": func(h *Webhook, _ *corev1.Pod) {
 			h.Advise = advising(&schemas.Estimate{RecommendedBytes: new(int64(1 << 30)), Preallocated: true}, nil)
-			return nil
 		},
 	} {
 		h, audit := newWebhook(t, 5000)
 		pod := newPod(t, "a", hami)
-		if changes, warning := admit(t, h, pod, change(h, pod)...); changes+warning+audit.String() != "" {
+		change(h, pod)
+		if changes, warning := admit(t, h, pod); changes+warning+audit.String() != "" {
 			t.Errorf("%s: got %s, %q and %s", name, changes, warning, audit)
 		}
 	}
