@@ -14,6 +14,7 @@ import (
 
 func newBacktestPlacement() *cobra.Command {
 	var nodes, pods string
+	var bestFit bool
 	command := &cobra.Command{
 		Use:     "placement --nodes CSV --pods CSV",
 		Short:   "Place a list of pods, and report the share of GPUs allocated",
@@ -23,6 +24,7 @@ func newBacktestPlacement() *cobra.Command {
 	}
 	command.Flags().StringVar(&nodes, "nodes", "", "`CSV` of sn, cpu_milli, memory_mib, gpu and model")
 	command.Flags().StringVar(&pods, "pods", "", "`CSV` of name, cpu_milli, memory_mib, num_gpu, gpu_milli and gpu_spec")
+	command.Flags().BoolVar(&bestFit, "best-fit", false, "take the tightest fit in place of the least expected waste, for comparison")
 	cobra.CheckErr(command.MarkFlagRequired("nodes"))
 	cobra.CheckErr(command.MarkFlagRequired("pods"))
 	inputs := func([]string) []string { return []string{nodes, pods} }
@@ -31,7 +33,11 @@ func newBacktestPlacement() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		return backtest.Placement(in.Nodes, in.Pods, s.replay)
+		var without []placement.Part
+		if bestFit {
+			without = append(without, placement.Packing)
+		}
+		return backtest.Placement(in.Nodes, in.Pods, without, s.replay)
 	})
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 // Placement places pods on nodes in order. None leaves, and one that does not fit is turned away.
-func Placement(nodes []*schemas.Node, pods []*schemas.Job, run Runner) (*Result, error) {
+func Placement(nodes []*schemas.Node, pods []*schemas.Job, without []placement.Part, run Runner) (*Result, error) {
 	if len(nodes) == 0 {
 		return nil, errors.New("the file given as --nodes lists no nodes")
 	}
@@ -23,7 +23,7 @@ func Placement(nodes []*schemas.Node, pods []*schemas.Job, run Runner) (*Result,
 		return nil, errors.New("the file given as --pods lists no pods; it needs the columns name, cpu_milli, memory_mib and num_gpu")
 	}
 	var set results.Set
-	if err := run(pipeline.Config{Placement: placement.Config{NoNodeStates: true}}, (&files.Input{Nodes: nodes, Jobs: pods}).Replay(0), set.Add); err != nil {
+	if err := run(pipeline.Config{Placement: placement.Config{Without: without, NoNodeStates: true}}, (&files.Input{Nodes: nodes, Jobs: pods}).Replay(0), set.Add); err != nil {
 		return nil, err
 	}
 	var capacity, asked, allocated float64

@@ -49,7 +49,7 @@ func (o *operator) adviseWait(w *waiter) {
 	case w.sure:
 		startMs = new(w.startMs)
 	}
-	if o.waitStands(w.job) && (o.nowMs < w.AdvisedMs+revisionMs || !o.moved(w.Advice.ExpectedStartMs, startMs)) {
+	if o.waitStands(w.job) && !o.moved(w.job, startMs) {
 		if w.subject {
 			o.setJobTimer(w.job) // It may have been its timer that made it a subject.
 		}
@@ -83,11 +83,12 @@ func (o *operator) waitCandidates(w *waiter) (candidates []*schemas.Candidate) {
 }
 
 // moved reports whether an expected start has changed enough to be told. One that is no longer known is left to expire.
-func (o *operator) moved(oldMs, newMs *int64) bool {
+func (o *operator) moved(j *job, newMs *int64) bool {
+	oldMs := j.Advice.ExpectedStartMs
 	if oldMs == nil || newMs == nil {
 		return newMs != nil
 	}
-	return max(*oldMs-*newMs, *newMs-*oldMs) > max(revisionMs, (*newMs-o.nowMs)/4)
+	return o.nowMs >= j.AdvisedMs+revisionMs && max(*oldMs-*newMs, *newMs-*oldMs) > max(revisionMs, (*newMs-o.nowMs)/4)
 }
 
 func (o *operator) waitExpiry(j *job) *int64 {

@@ -131,6 +131,15 @@ func TestPredictedSizesDecideWhatFits(t *testing.T) {
 	r.submit(job("2", 1, 0), "small[0]: it may run out of memory")
 }
 
+func TestAPredictionThatTooFewNodesCouldMeetGivesWayToTheRequest(t *testing.T) {
+	large := node("b", 1, "a100")
+	large.MemBytes = new(int64(4000))
+	r := newRig(t, defaults, node("a", 1, "a100"), large)
+	wide := job("1", 2, 0)
+	wide.Nodes, r.sizings["1"] = new(int32(2)), &schemas.Sizing{Mem: &schemas.Estimate{BoundBytes: 2000}}
+	r.submit(wide, "a[0]b[0]: it may run out of memory")
+}
+
 func TestAWholeNodeRequestTakesAllItsMemory(t *testing.T) {
 	r := newRig(t, defaults, node("n", 2, "a100"))
 	whole, small := job("1", 1, 0), job("2", 1, 0)

@@ -92,7 +92,7 @@ func (o *operator) planGroup(g group, subjects []*job) {
 		if w.why, placed = p.try(w.job); placed {
 			continue
 		}
-		if left = append(left, w); i < front && (o.review || (w.subject && !o.waitStands(w.job))) {
+		if left = append(left, w); i < front && (o.review || (w.subject && !o.waitStands(w.job) && len(left) <= reach(w.job))) {
 			unadvised = len(left)
 		}
 	}
@@ -145,7 +145,7 @@ func (o *operator) depth(queue, subjects []*job) int {
 	}
 	needed := 1
 	for _, j := range subjects {
-		if ahead, _ := slices.BinarySearchFunc(queue[:depth], j, byRank); ahead < queueDepth {
+		if ahead, _ := slices.BinarySearchFunc(queue[:depth], j, byRank); ahead < reach(j) {
 			needed = max(needed, ahead+1)
 		}
 	}

@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// projectedJobs is how many waiting jobs get an expected start.
+	// projectedJobs is how many waiting jobs get an expected start: promptJobs at once, and the others at the next review.
 	projectedJobs = 128
+	promptJobs    = 32
 	// projectionSteps bounds a projection's work, in jobs ended and in jobs held against a node.
 	projectionSteps = 50_000
 )
@@ -44,6 +45,14 @@ type projection struct {
 	started []*waiter
 	// stalled has the nodes that some job waits at.
 	stalled []string
+}
+
+// reach returns how far down the queue a subject may be, and still get an expected start in this turn.
+func reach(j *job) int {
+	if j.Advice.GetExpectedStartMs() != 0 {
+		return projectedJobs
+	}
+	return promptJobs
 }
 
 // project fills in when and where waiters in some pools are expected to start. With fence, it keeps that room for them.

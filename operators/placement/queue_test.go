@@ -108,7 +108,24 @@ func TestJobsFarDownALongQueueAreReachedAsItDrains(t *testing.T) {
 		queue[i].SubmitMs = new(s.nowMs)
 		s.job(queue[i])
 	}
-	for _, j := range queue {
+	starts := func() (n int) {
+		for _, p := range s.advice {
+			if p.Verdict == schemas.Verdict_VERDICT_WAIT && p.ExpectedStartMs != nil {
+				n++
+			}
+		}
+		return n
+	}
+	atOnce := starts()
+	queue[0].StartMs = new(s.nowMs)
+	s.job(queue[0])
+	s.nowMs += 10 * minute
+	if s.send(&schemas.Record{Body: &schemas.Record_Heartbeat{Heartbeat: &schemas.Heartbeat{}}}); atOnce != 32 || starts() != 128 {
+		t.Errorf("%d jobs had an expected start at once, and %d after a review", atOnce, starts())
+	}
+	queue[0].EndMs = new(s.nowMs)
+	s.job(queue[0])
+	for _, j := range queue[1:] {
 		if len(s.advice[j.JobId].GetSlots()) == 0 {
 			t.Fatalf("job %s has %v", j.JobId, s.advice[j.JobId])
 		}

@@ -53,7 +53,7 @@ func (o *operator) waitReasons(w *waiter) []string {
 
 func withCaveats(j *job, reasons ...string) []string {
 	if j.Lack != "" && j.Stage != unfit {
-		reasons = append(reasons, "it may run out of memory: "+j.Lack+", which it is predicted to need")
+		reasons = append(reasons, "it may run out of memory, since at its predicted size "+j.Lack)
 	}
 	if j.Lapses > 0 {
 		reasons = append(reasons, "the scheduler did not start it on earlier advice")
