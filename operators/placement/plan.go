@@ -174,6 +174,10 @@ func (p *pass) try(j *job) (why delay, placed bool) {
 		}
 		return why, false
 	}
+	// Ends are too uncertain to say which shared GPU will be free first, so all are left to drain.
+	if head >= 0 && p.heads[head].need.Urgent && j.need.Shared && choice.Joins {
+		return behind, false
+	}
 	if !choice.Joins && p.keepsRoomFrom(j) {
 		return roomKept, false
 	}

@@ -50,6 +50,21 @@ func TestBackfillDoesNotDelayTheJobAhead(t *testing.T) {
 	r.submit(job("4", 1, 4), "n[1]: not expected to delay job 2")
 }
 
+func TestNoJobJoinsAGPUWhileAnUrgentOneWaits(t *testing.T) {
+	r := newRig(t, sharing, node("n", 2, "a100"))
+	for _, id := range []string{"1", "2", "3"} {
+		r.sizings[id] = light(10_000, 0.3)
+	}
+	r.run(job("1", 1, 1), "n[0]")
+	r.run(job("2", 1, 2), "n[1]")
+	urgent := job("urgent", 1, 1)
+	urgent.LatencySensitive = true
+	r.submit(urgent, "wait 1h")
+	r.submit(job("3", 1, 9), "wait 1h: kept for a job that is ahead")
+	r.end(urgent)
+	r.expect("3", "n[0]")
+}
+
 func TestAJobThatIsHeldBackStillHasCandidates(t *testing.T) {
 	r := newRig(t, defaults, node("n", 2, "a100"))
 	r.run(job("1", 1, 0), "n[0]")
