@@ -14,7 +14,7 @@ const (
 	DefaultMaxDelayMs = schemas.DayMs
 )
 
-// AllPartitions, in SharePartitions, allows sharing everywhere.
+// AllPartitions stands for every partition in SharePartitions.
 const AllPartitions = "*"
 
 // Config holds the operator's settings. The zero value gives the defaults.

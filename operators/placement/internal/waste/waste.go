@@ -153,10 +153,10 @@ func (t *strandTable) at(free int64, gpus float64) float64 {
 	if t == nil || gpus <= 0 || free > hostSteps*t.unit {
 		return 0
 	}
-	host, steps, scale := float64(max(0, free))/float64(t.unit), gpus*stepsPerGPU, 1.0
+	host, steps := float64(max(0, free))/float64(t.unit), gpus*stepsPerGPU
 	// A node beyond the table is taken as several smaller ones.
 	if last := float64(len(t.rows) - 1); steps >= last {
-		scale = steps / last
+		scale := steps / last
 		return scale * float64(t.rows[len(t.rows)-1][int(host/scale)])
 	}
 	g, c := int(steps), int(host)
