@@ -183,7 +183,7 @@ func (s *session) adaptSlurm(f *adaptFlags, a adapter, every time.Duration) erro
 			return err
 		})
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // It was told to stop.
 		} else if err != nil {
 			return err
 		}
