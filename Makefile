@@ -2,17 +2,18 @@
 BUF := .tools/linters/bin/buf
 GOLANGCI_LINT := .tools/linters/bin/golangci-lint
 
-.PHONY: linters build dist demo test test-encoder test-integration test-faults stack stack-down bench bench-stack lint vet generate reference check-generated
+.PHONY: linters build dist demo test test-encoder test-integration test-install test-faults stack stack-down bench bench-stack lint vet generate reference check-generated
 
 # With the immediate binding that hardened toolchains default to, the agent would not start without NVIDIA's driver.
 build:
 	go build -o bin/ ./cmd/gpucast
 	go build -o bin/ -ldflags=-extldflags=-Wl,-z,lazy ./cmd/gpucast-agent
 
+DIST := dist
 PLATFORMS := linux/amd64 linux/arm64
 
 dist:
-	deploy/dist.sh dist $(PLATFORMS)
+	deploy/dist.sh "$(DIST)" $(PLATFORMS)
 
 demo:
 	go run ./cmd/gpucast demo
@@ -32,6 +33,9 @@ BROKERS := 1
 test-integration:
 	deploy/stack/install.sh
 	$(INTEGRATION) -timeout 20m
+
+test-install:
+	$(INTEGRATION) -run '^TestTheDemoWorksFromAnInstall$$' -clone
 
 test-faults:
 	deploy/stack/install.sh
