@@ -20,7 +20,7 @@ const (
 	slotLength = 6
 )
 
-// Slots below this are the kinds' own.
+// Keys for what is learned of each kind of trait, of strangers and of noise in general.
 const (
 	kindSlot     = 16
 	strangerSlot = kindSlot + 2*uint32(traits.Kinds)

@@ -4,6 +4,7 @@ package knobs
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -33,7 +34,7 @@ func Read(script string) []Knob {
 			r.add(v.name, v.value)
 		}
 	}
-	all := append(r.named, r.bare...)
+	all := slices.Concat(r.named, r.bare)
 	return all[:min(len(all), maxKnobs)]
 }
 
@@ -113,7 +114,7 @@ func multiple(suffix string) float64 {
 	if suffix == "b" {
 		return 1e9
 	}
-	if i := strings.IndexByte("kmgt", suffix[0]); i >= 0 && strings.Contains("ib", suffix[1:]) {
+	if i := strings.IndexByte("kmgt", suffix[0]); i >= 0 && slices.Contains([]string{"", "i", "b", "ib"}, suffix[1:]) {
 		return math.Pow(1000, float64(i+1))
 	}
 	return math.NaN()

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func TestAServerGivesTheAdviceAndTheStoryThatItsHistoryDoes(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"train.sbatch": "#SBATCH --mem=16G\npython train.py --batch 8\n",
+		"jobs.jsonl": `{"job_id": 1, "user": "ann", "start": "2026-03-02T00:00:00Z", "end": "2026-03-02T01:00:00Z", "state": "COMPLETED",` +
+			` "mem_request_bytes": "16G", "peak_mem_bytes": "2G", "script": "#SBATCH --mem=16G\npython train.py --batch 8\n"}` + "\n",
+	} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	gpucast := func(args string) *exec.Cmd {
+		command := exec.CommandContext(t.Context(), "gpucast", strings.Fields(args)...)
+		command.Dir = dir
+		return command
+	}
+	server := gpucast("run jobs.jsonl --serve --listen 127.0.0.1:0")
+	stdout, err := server.StdoutPipe()
+	if err = errors.Join(err, server.Start()); err != nil {
+		t.Fatal(err)
+	}
+	url := ""
+	for lines := bufio.NewScanner(stdout); url == "" && lines.Scan(); {
+		url = regexp.MustCompile(`http://\S+`).FindString(lines.Text())
+	}
+	for args, line := range map[string]string{"advise train.sbatch --user ann": "#SBATCH --mem=3584M", "explain 1": "#SBATCH --mem=3G"} {
+		want, errHistory := gpucast(args + " --history jobs.jsonl").CombinedOutput()
+		got, errServer := gpucast(args + " --server " + url).CombinedOutput()
+		if err := errors.Join(errHistory, errServer); err != nil || string(got) != string(want) || !strings.Contains(string(got), line) {
+			t.Errorf("%s: %v\nthe server gives\n%s\nand the history\n%s", args, err, got, want)
+		}
+	}
+	if err := errors.Join(server.Process.Signal(syscall.SIGTERM), server.Wait()); err != nil {
+		t.Error(err)
+	}
+}
