@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 	_ "time/tzdata"
@@ -334,6 +335,7 @@ func BenchmarkStep(b *testing.B) {
 	s.in.Jobs = &prism.Jobs{Now: 100, Left: slices.Repeat([]float64{60}, 48), Queued: make([]float64, 48)}
 	s.play(8*week, at)
 	b.Run("hourly", func(b *testing.B) {
+		defer reportCPU(b, cpuTime(b))
 		for b.Loop() {
 			s.in.EndMs, s.in.Value = s.in.EndMs+hourMs, new(at(s.hour()))
 			s.Step(s.model, s.in)
@@ -342,10 +344,23 @@ func BenchmarkStep(b *testing.B) {
 	})
 	b.Run("5-minute", func(b *testing.B) {
 		var short *state.PrismShortModel
+		defer reportCPU(b, cpuTime(b))
 		for in := s.in; b.Loop(); {
 			in.EndMs, in.Value = in.EndMs+prism.ShortStepMs, new(at(0))
 			short, _ = prism.ShortStep(short, s.model, in)
 		}
 		b.ReportMetric(float64(proto.Size(short)), "state-bytes")
 	})
+}
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+func reportCPU(b *testing.B, before time.Duration) {
+	b.ReportMetric(float64((cpuTime(b)-before).Microseconds())/float64(b.N), "cpu-µs/op")
 }

@@ -10,9 +10,10 @@ import (
 )
 
 const (
-	// ShortStepMs is the length of a short forecast's steps, and ShortSteps is their number.
+	// ShortStepMs is the length of a short forecast's steps.
 	ShortStepMs = 5 * schemas.MinuteMs
-	ShortSteps  = 36
+	// ShortSteps is their number.
+	ShortSteps = 36
 
 	stepsPerHour = int(schemas.HourMs / ShortStepMs)
 )
