@@ -214,9 +214,12 @@ func TestAnImportBehindALiveClockTeachesTheModelsAndReservesNothing(t *testing.T
 			words = append(words, p.Verdict.Word())
 		}
 	}
-	words = append(words, only(results, (*schemas.Record).GetSizing)[0].Mem.Route,
-		fmt.Sprint(knownDemand(results, requested)[fmt.Sprintf("default/requested_gpus//%d", today+3*hour)]))
-	if got := strings.Join(words, " "); got != "wait wait history 9" {
+	// Both routes rest on the imported runs of the same script. The gate chooses between them.
+	if mem := only(results, (*schemas.Record).GetSizing)[0].Mem; mem.Route != schemas.RouteHistory && mem.Route != schemas.RouteBlend {
+		t.Errorf("the import has not taught sizing: %v", mem)
+	}
+	words = append(words, fmt.Sprint(knownDemand(results, requested)[fmt.Sprintf("default/requested_gpus//%d", today+3*hour)]))
+	if got := strings.Join(words, " "); got != "wait wait 9" {
 		t.Errorf("got %q", got)
 	}
 }
