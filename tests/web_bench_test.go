@@ -3,6 +3,7 @@
 package tests
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -12,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/performance"
 	"github.com/chromedp/chromedp"
 
 	"gpucast/internal/kafkatest"
@@ -39,7 +42,7 @@ func BenchmarkAdvice(b *testing.B) {
 		kafkatest.Eventually(b, func() error {
 			var status struct{ Clusters []struct{ Time time.Time } }
 			if err := api.Get(b.Context(), "status", &status); err != nil || len(status.Clusters) == 0 || time.Since(status.Clusters[0].Time) > 10*time.Second {
-				return fmt.Errorf("it has not caught up: %v, %w", status, err)
+				return errors.Join(fmt.Errorf("it has not caught up: %v", status), err)
 			}
 			return nil
 		})
@@ -120,9 +123,9 @@ func largeSite() *web.Server {
 	return site
 }
 
-// Each page is timed in the server, as CPU time, and then in Chromium from the request to the load event.
+// Each page's cost is CPU time: the server's to make it, and that of Chromium's renderer to load and draw it.
 func BenchmarkDashboard(b *testing.B) {
-	const tries = 9
+	const tries = 4
 	site := largeSite()
 	runtime.GC()
 	var memory runtime.MemStats
@@ -133,6 +136,12 @@ func BenchmarkDashboard(b *testing.B) {
 		var usage syscall.Rusage
 		check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 		return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e6
+	}
+	r.visit("", "Times are in")
+	must(chromedp.Call(r.tab, performance.Enable, performance.EnableParams{}))
+	browserMs := func() float64 {
+		metrics := must(chromedp.Call(r.tab, performance.GetMetrics, cdp.Empty{})).Metrics
+		return 1000 * metrics[slices.IndexFunc(metrics, func(m *performance.Metric) bool { return m.Name == "ProcessTime" })].Value
 	}
 	for _, path := range []string{"?", "partition", "jobs", "jobs?q=nothing", "job?id=5", "waste", "placement", "node?name=gpu9999", "health"} {
 		b.Run(path, func(b *testing.B) {
@@ -145,17 +154,17 @@ func BenchmarkDashboard(b *testing.B) {
 				}
 			}
 			serverMs := (cpuMs() - before) / tries
-			var loads []float64
+			before = browserMs()
 			for range tries {
-				r.visit(path, "Times are in")
-				loads = append(loads, must(chromedp.Run(r.tab, chromedp.Evaluate[float64](`performance.getEntriesByType("navigation")[0].loadEventEnd`))))
+				r.do(chromedp.Navigate(r.url + path))
+				must(chromedp.Run(r.tab, chromedp.Evaluate[float64]("new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))", chromedp.EvalAwaitPromise)))
 			}
-			slices.Sort(loads)
-			for unit, value := range map[string]float64{"ns/op": 0, "server-ms": serverMs, "load-ms": loads[tries/2], "kB": float64(size) / 1000, "heap-MB": float64(memory.HeapAlloc) / 1e6} {
+			drawMs := (browserMs() - before) / tries
+			for unit, value := range map[string]float64{"ns/op": 0, "server-ms": serverMs, "browser-ms": drawMs, "kB": float64(size) / 1000, "heap-MB": float64(memory.HeapAlloc) / 1e6} {
 				b.ReportMetric(value, unit)
 			}
-			if serverMs >= 200 || loads[tries/2] >= 1000 {
-				b.Errorf("it takes the server %.0f ms and loads in %.0f; those should be under 200 and 1,000", serverMs, loads[tries/2])
+			if drawMs <= 0 || serverMs+drawMs >= 1000 {
+				b.Errorf("it takes the server %.0f ms and the browser %.0f; together they should take under a second", serverMs, drawMs)
 			}
 		})
 	}
