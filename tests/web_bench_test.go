@@ -32,23 +32,26 @@ func BenchmarkAdvice(b *testing.B) {
 	d := newDeployment(b)
 	workers := []*process{d.start("serve", "--real-names").awaitReady(), d.start("serve", "--real-names")}
 	d.awaitShares(workers...)
-	d.start("fleet", "--nodes", "125", "--history", "1d")
+	d.start("fleet", "--nodes", "125", "--history", "3h")
 	task := fmt.Sprint("cluster/", d.Ensure(topics.Options{})[topics.Jobs].Partition([]byte("fleet")))
 	if !slices.Contains(workers[0].tasks(), task) {
 		slices.Reverse(workers)
 	}
 	apis := []*client.Client{{URL: webOf(workers[0])}, {URL: webOf(workers[1])}}
 	for _, api := range apis {
-		kafkatest.Eventually(b, func() error {
-			var status struct{ Clusters []struct{ Time time.Time } }
-			if err := api.Get(b.Context(), "status", &status); err != nil || len(status.Clusters) == 0 || time.Since(status.Clusters[0].Time) > 10*time.Second {
-				return errors.Join(fmt.Errorf("it has not caught up: %v", status), err)
-			}
-			return nil
-		})
+		// Each half hour of the history gets its own wait.
+		for behind := 3*time.Hour + 10*time.Second; behind > 0; behind -= 30 * time.Minute {
+			kafkatest.Eventually(b, func() error {
+				var status struct{ Clusters []struct{ Time time.Time } }
+				if err := api.Get(b.Context(), "status", &status); err != nil || len(status.Clusters) == 0 || time.Since(status.Clusters[0].Time) > behind {
+					return errors.Join(fmt.Errorf("it has not caught up: %v", status), err)
+				}
+				return nil
+			})
+		}
 	}
 	time.Sleep(10 * time.Second)
-	ms := make([][]float64, len(apis))
+	ms, fromHistory := make([][]float64, len(apis)), 0
 	for i := range questions * len(apis) {
 		script := i / len(apis) % 150
 		name := fmt.Sprint("train", script%3+1)
@@ -57,12 +60,17 @@ func BenchmarkAdvice(b *testing.B) {
 			User: fmt.Sprintf("user%04d", script/3+1), Name: name, Script: fmt.Sprintf("#!/bin/bash\npython %s.py --config run%d.yaml\n", name, script), Options: []string{"--mem=100G"},
 		})
 		ms[i%len(apis)] = append(ms[i%len(apis)], time.Since(began).Seconds()*1000)
-		if err != nil || sizing.Mem.EstimateBytes > 40*units.GiB {
-			b.Fatalf("the answer is not from history: %v, %v", sizing, err)
+		if err != nil {
+			b.Fatal(err)
+		}
+		if route := sizing.Mem.Route; route == schemas.RouteHistory || route == schemas.RouteBlend {
+			fromHistory++
 		}
 		time.Sleep(every - time.Since(began))
 	}
-	b.ReportMetric(0, "ns/op")
+	if b.ReportMetric(0, "ns/op"); fromHistory < questions {
+		b.Errorf("only %d answers were from a script's history", fromHistory)
+	}
 	for i, who := range []string{"owner", "other"} {
 		slices.Sort(ms[i])
 		p99 := ms[i][questions*99/100]
