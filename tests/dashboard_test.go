@@ -91,6 +91,9 @@ func (r *reader) visit(path, pattern string) {
 
 func TestDashboardOfTheDemo(t *testing.T) {
 	p := (&deployment{t: t, binary: gpucastBinary()}).start("demo", "--serve", "--listen", "127.0.0.1:0", "--out", t.TempDir())
+	// On a busy machine the replay outlasts one wait.
+	p.await(`[3-9]\d%|http://`)
+	p.await(`[6-9]\d%|http://`)
 	r := newReader(t, p.await(`http://\S+/`), 1280)
 	for _, width := range []int64{390, 1280} {
 		r.do(chromedp.EmulateViewport(width, 900))
