@@ -61,7 +61,7 @@ func (r *reader) await(expression, pattern string) {
 
 func (r *reader) sees(pattern string) {
 	r.t.Helper()
-	r.await("document.body.innerText", pattern)
+	r.await(`[...document.querySelectorAll("main, footer, dialog[open]")].map(part => part.innerText).join("\n")`, pattern)
 }
 
 // faultsOfPage lists what no page may have.
@@ -100,7 +100,7 @@ func TestDashboardOfTheDemo(t *testing.T) {
 		for path, pattern := range map[string]string{
 			"":                        `gpu\s+requested GPUs\s+40\s`,
 			"partition?partition=gpu": `(?s)Reasons.*\+\d.*Primitives.*% of hours.*Spectrum.*24 h\s+±.*Accuracy.*6 h\s+\d`,
-			"placement":               `(?s)5 nodes.*gpu05.*[1-9]\d* held`,
+			"placement":               `(?s)5 nodes.*[1-9]\d* held.*gpu05`,
 			"node?name=gpu01":         `(?s)H200.*running, bound`,
 			"jobs":                    `train_gpu u04`,
 			"job?id=4961":             `(?s)RAM per node.*Requested\s+32 GiB.*Used\s+1.33 GiB`,
