@@ -2,7 +2,7 @@
 BUF := .tools/linters/bin/buf
 GOLANGCI_LINT := .tools/linters/bin/golangci-lint
 
-.PHONY: linters build dist demo test test-encoder test-integration test-install test-faults stack stack-down bench bench-stack lint vet generate reference check-generated
+.PHONY: linters build dist demo test test-encoder test-integration test-install test-faults stack stack-down bench bench-stack lint vet generate reference check-generated test-race fuzz fixtures
 
 # With the immediate binding that hardened toolchains default to, the agent would not start without NVIDIA's driver.
 build:
@@ -72,6 +72,14 @@ fuzz:
 lint: linters
 	$(GOLANGCI_LINT) run
 	$(BUF) lint
+	for release in tests/testdata/releases/*; do $(BUF) breaking --against "$$release/schemas.binpb.gz" || exit 1; done
+
+# See docs/upgrades.md.
+fixtures: linters
+	@test -n "$(RELEASE)" || { echo "name the release, as in: make fixtures RELEASE=0.1"; exit 2; }
+	rm -rf "tests/testdata/releases/$(RELEASE)"
+	go test -count=1 ./tests -run '^TestEveryReleasesFormats' -write-release "$(RELEASE)"
+	$(BUF) build --exclude-source-info --output "tests/testdata/releases/$(RELEASE)/schemas.binpb.gz"
 
 vet:
 	go vet -tags integration ./...

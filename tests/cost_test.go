@@ -60,14 +60,17 @@ func atMost(b *testing.B, unit string, value, most float64) {
 	}
 }
 
-// awaitCaughtUp waits until each group has handled what its topic has now, however long that takes.
+// awaitCaughtUp waits until each group has handled what its topic has now.
 func (d *deployment) awaitCaughtUp(groups ...string) {
+	began := time.Now()
 	for _, group := range groups {
 		topic := d.Conn.Name(kafkatest.Readers[group])
 		for partition, end := range must(d.Admin.ListEndOffsets(d.t.Context(), topic))[topic] {
 			// The group may not exist yet.
 			for offsets, _ := d.Offsets(group); max(0, offsets[partition]) < end.Offset; offsets, _ = d.Offsets(group) {
-				time.Sleep(50 * time.Millisecond)
+				if time.Sleep(50 * time.Millisecond); time.Since(began) > 10*time.Minute {
+					d.t.Fatalf("group %s is at %v", group, offsets)
+				}
 			}
 		}
 	}
