@@ -63,7 +63,7 @@ func Source(config Config) collect.Source {
 	return func(ctx context.Context, memory collect.Memory, store collect.Store) error {
 		err := (&collector{Config: config}).run(ctx, memory, store)
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // It was told to stop.
 		}
 		return err
 	}

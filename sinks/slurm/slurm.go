@@ -60,7 +60,7 @@ func (a *Adapter) Run(ctx context.Context) error {
 		}
 	}
 	if ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // It was told to stop.
 	}
 	return err
 }

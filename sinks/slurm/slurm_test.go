@@ -45,7 +45,7 @@ func (c *controller) submit(state, account, comment string) map[string]string {
 		"SubmitTime": "100", "EligibleTime": "100", "tres-alloc": "cpu=2,mem=8000M,node=2",
 	}
 	p := public.Placement{SchedulerID: id, Submit: time.Unix(100, 0), Expires: new(time.Now().Add(time.Hour))}
-	p.ID, p.Mem = id, public.Request{LimitBytes: new(int64(4000 * units.MiB)), RecommendedBytes: new(int64(1000 * units.MiB))}
+	p.ID, p.Mem = id, public.Request{LimitBytes: new(4000 * units.MiB), RecommendedBytes: new(1000 * units.MiB)}
 	_ = c.Book.Add(p)
 	c.jobs = append(c.jobs, j)
 	return j
