@@ -66,7 +66,7 @@ FUZZ_TIME := 1m
 
 fuzz:
 	grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
-		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ_TIME) "$$(dirname "$$file")" || exit 1; \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 2s "$$(dirname "$$file")" || exit 1; \
 	done
 
 lint: linters
