@@ -74,7 +74,7 @@ func (p *Peak) Trusted() bool {
 // HashScript identifies a script's text. White space at the ends of lines and
 // around the whole does not count. A blank script has no hash.
 func HashScript(script string) string {
-	var text []byte
+	text := make([]byte, 0, len(script)+1)
 	for line := range strings.Lines(strings.TrimSpace(script)) {
 		text = append(append(text, strings.TrimRight(line, " \t\r\n")...), '\n')
 	}

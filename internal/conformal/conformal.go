@@ -33,11 +33,13 @@ func Quantile(s *state.Scores, coverage float64, beforeMs int64) (float64, bool)
 	}
 	// The small term keeps 20 × 0.95 from rounding up to 20.
 	rank := int(math.Ceil(float64(n+1)*coverage - 1e-9))
-	for i, timeMs := range s.GetTimesMs() {
-		if timeMs < beforeMs {
-			if rank--; rank == 0 {
+	// The rank is usually near the top, so the count starts there.
+	for i := len(s.GetTimesMs()) - 1; i >= 0 && rank <= n; i-- {
+		if s.TimesMs[i] < beforeMs {
+			if n == rank {
 				return s.Values[i], true
 			}
+			n--
 		}
 	}
 	return 0, false

@@ -3,7 +3,6 @@ package redact
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -12,12 +11,35 @@ const Mark = "REDACTED"
 
 // A rule finds secrets in a text that has one of its hints, in lower case. The pattern's last group is the secret.
 type rule struct {
-	hints   []string
+	hints []string
+	// named is set when a hint counts only at the end of a name, so that "path" and "tokenizer" cost no search.
+	named   bool
 	pattern *regexp.Regexp
 }
 
 func newRule(hints, pattern string) rule {
-	return rule{strings.Fields(hints), regexp.MustCompile(pattern)}
+	return rule{hints: strings.Fields(hints), pattern: regexp.MustCompile(pattern)}
+}
+
+// namedRule finds the secret that follows a name which ends in one of the hints.
+func namedRule(hints, pattern string) rule {
+	r := newRule(hints, pattern)
+	r.named = true
+	return r
+}
+
+// nameEnds are the characters that gives and takes can start with.
+const nameEnds = "\"'] \t=:"
+
+func (r rule) hinted(lower string) bool {
+	for _, hint := range r.hints {
+		for _, rest, found := strings.Cut(lower, hint); found; _, rest, found = strings.Cut(rest, hint) {
+			if !r.named || (rest != "" && strings.Contains(nameEnds, rest[:1])) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 const (
@@ -30,9 +52,9 @@ const (
 	takes = `[ \t]+(?:\\\r?\n[ \t]*)?`
 
 	passwordWords = `(?:password|passwd|passphrase|[_-]pass|_pwd|secret|(?:api|access|secret|private|account|license)[_-]?key)`
-	passwordHints = "pass _pwd secret key"
+	passwordHints = "password passwd passphrase pass _pwd secret key"
 	tokenWords    = `(?:token|[_-]key|[_-]pat|credentials?|signature|\bsig)`
-	tokenHints    = "token key pat credential sig"
+	tokenHints    = "token key pat credential credentials signature sig"
 )
 
 var rules = []rule{
@@ -40,10 +62,10 @@ var rules = []rule{
 	newRule("://", `://[^\s/:@]*:([^\s/$][^\s/]*)@`),
 	newRule("hooks", `(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]+)`),
 	newRule("authorization", `(?i)authorization["']?: *["']?\w+ +([\w.~+/=-]+)`),
-	newRule(passwordHints, `(?i)`+passwordWords+gives+value),
-	newRule(passwordHints, `(?i)(?:^|\s)-[\w-]*`+passwordWords+takes+value),
-	newRule(tokenHints, `(?i)`+tokenWords+gives+longValue),
-	newRule(tokenHints, `(?i)(?:^|\s)-[\w-]*`+tokenWords+takes+longValue),
+	namedRule(passwordHints, `(?i)`+passwordWords+gives+value),
+	namedRule(passwordHints, `(?i)(?:^|\s)-[\w-]*`+passwordWords+takes+value),
+	namedRule(tokenHints, `(?i)`+tokenWords+gives+longValue),
+	namedRule(tokenHints, `(?i)(?:^|\s)-[\w-]*`+tokenWords+takes+longValue),
 	newRule("wandb", `wandb login(?: +--\w+)* +`+longValue),
 	newRule("wandb", `wandb\.login\(\s*(?:key\s*=\s*)?`+longValue),
 	newRule("sshpass login", `(?:sshpass|(?:docker|podman|apptainer|singularity) [^\n]*\blogin\b[^\n]*?) -p *`+value),
@@ -62,7 +84,7 @@ var rules = []rule{
 func Secrets(text string) string {
 	lower := strings.ToLower(text)
 	for _, r := range rules {
-		if !slices.ContainsFunc(r.hints, func(hint string) bool { return strings.Contains(lower, hint) }) {
+		if !r.hinted(lower) {
 			continue
 		}
 		var out strings.Builder

@@ -1,8 +1,6 @@
 package jobs
 
 import (
-	"cmp"
-
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"gpucast/schemas"
@@ -21,10 +19,10 @@ func merge(a *state.JobsAttempt, event *schemas.JobEvent, timeMs int64) {
 		}
 		return true
 	})
-	if a.Job.Script != "" {
-		a.Job.ScriptHash = cmp.Or(a.Job.ScriptHash, schemas.HashScript(a.Job.Script))
-		a.Job.Script = ""
+	if a.Job.ScriptHash == "" {
+		a.Job.ScriptHash = schemas.HashScript(a.Job.Script)
 	}
+	a.Job.Script = ""
 	a.Unsampled = a.Unsampled || event.Unsampled
 	a.Watched, a.KnownUntilMs = a.Watched || event.KnownUntilMs == nil, max(a.KnownUntilMs, event.GetKnownUntilMs())
 }

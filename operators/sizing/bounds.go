@@ -117,7 +117,7 @@ func (o *operator) heedKills(e *evidence, p *prediction) {
 			break
 		}
 		if killed(run) {
-			if n := o.neighbour(e.question, run); n.likeness >= related {
+			if n := o.neighbour(e.question, run, nil); n.likeness >= related {
 				consider(run, n.likeness == 1)
 			}
 		}

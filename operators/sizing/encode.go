@@ -35,8 +35,15 @@ type match struct {
 	log, width float64
 }
 
-func (e *evidence) match(n *neighbour) match {
-	m := match{neighbour: n, log: math.Log(e.label(n.run).Amount), pair: effects.Pair{Changes: n.changes, Stranger: !n.own, Elastic: 1}}
+// match takes the effect from one of the others, if that has the same changes and label, as repeats of a script often do.
+func (e *evidence) match(n *neighbour, others []match) match {
+	m := match{neighbour: n, log: e.label(n.run).Log, pair: effects.Pair{Changes: n.changes, Stranger: !n.own, Elastic: 1}}
+	for i := range others {
+		if other := &others[i]; other.log == m.log && other.own == n.own && slices.Equal(other.changes, n.changes) {
+			m.pair, m.Effect, m.width = other.pair, other.Effect, other.width
+			return m
+		}
+	}
 	if e.model.ThroughMs != 0 {
 		m.pair.Elastic -= overhead * math.Exp(min(0, e.model.Overhead-m.log))
 	}
@@ -45,7 +52,7 @@ func (e *evidence) match(n *neighbour) match {
 	return m
 }
 
-func byWidth(a, b match) int { return cmp.Compare(a.width, b.width) }
+func byWidth(a, b *match) int { return cmp.Compare(a.width, b.width) }
 
 // A reading is the encoder's answer for one quantity. It holds until the next.
 type reading struct {
@@ -77,22 +84,26 @@ func (o *operator) encode(e *evidence) *reading {
 			break
 		}
 		if e.usable(neighbours[i].run) {
-			matches = append(matches, e.match(&neighbours[i]))
+			matches = append(matches, e.match(&neighbours[i], matches))
 		}
 	}
 	if o.scratch.matches = matches; len(matches) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(matches, byWidth)
-	e.matches = matches[:0]
-	for i, m := range matches {
+	ranked := o.scratch.ranked[:0]
+	for i := range matches {
+		ranked = append(ranked, &matches[i])
+	}
+	slices.SortStableFunc(ranked, byWidth)
+	o.scratch.ranked, e.matches = ranked, ranked[:0]
+	for i, m := range ranked {
 		if i < guessesWeighed || m.recency < alwaysWeighed {
 			e.matches = append(e.matches, m)
 		}
 	}
 	r, guesses := &reading{}, o.scratch.guesses[:0]
-	for i := range e.matches {
-		guesses = append(guesses, e.guess(&e.matches[i], i))
+	for i, m := range e.matches {
+		guesses = append(guesses, e.guess(m, i))
 	}
 	if e.model.ThroughMs != 0 {
 		guesses = append(guesses, typical(e.model.Typical, 1))
@@ -109,7 +120,7 @@ func (o *operator) encode(e *evidence) *reading {
 			best = i
 		}
 	}
-	r.median, r.best = r.Quantile(0.5), &e.matches[best]
+	r.median, r.best = r.Quantile(0.5), e.matches[best]
 	return r
 }
 
@@ -127,22 +138,41 @@ func typical(log, kind float64) mixture.Guess {
 	}}
 }
 
+// times are the facts of a neighbour that are the same for every quantity.
+type times struct {
+	known                         bool
+	recency, age, sibling, length float64
+}
+
+func (q *question) timesOf(n *neighbour) *times {
+	if !n.times.known {
+		n.times = times{
+			known:   true,
+			recency: math.Log1p(float64(n.recency))/2 - 1,
+			age:     math.Log(0.02+q.hoursSince(n.run.EndMs))/3 - 0.5,
+			sibling: math.Log(0.002+math.Abs(q.hoursSince(n.run.SubmitMs)))/3 - 0.5,
+			length:  descent.Clip(math.Log(0.01+float64(n.run.EndMs-n.run.SubmitMs)/float64(schemas.HourMs))/3, 2),
+		}
+	}
+	return &n.times
+}
+
 // guess states the facts of one match.
 func (e *evidence) guess(m *match, rank int) mixture.Guess {
-	work, shift := m.run.Work, descent.Clip(m.Shift, mostShift)/(1+4*max(0, nearLikeness-m.likeness))
+	t, shift := e.timesOf(m.neighbour), descent.Clip(m.Shift, mostShift)/(1+4*max(0, nearLikeness-m.likeness))
 	return mixture.Guess{Log: m.log + shift, Facts: [mixture.Facts]float64{
 		mixture.LogWidth:    math.Log(m.width),
 		mixture.Own:         one(m.own),
-		mixture.SameWork:    one(work.Key == e.work.Key),
-		mixture.SameName:    one(work.Row.Name == e.work.Row.Name),
+		mixture.SameWork:    one(m.sameWork),
+		mixture.SameName:    one(m.sameName),
 		mixture.SameRequest: one(m.sameRequest),
-		mixture.Recency:     math.Log1p(float64(m.recency))/2 - 1,
-		mixture.Age:         math.Log(0.02+e.hoursSince(m.run.EndMs))/3 - 0.5,
-		mixture.Sibling:     math.Log(0.002+math.Abs(e.hoursSince(m.run.SubmitMs)))/3 - 0.5,
+		mixture.Recency:     t.recency,
+		mixture.Age:         t.age,
+		mixture.Sibling:     t.sibling,
 		mixture.Likeness:    3 * (m.likeness - 0.7),
 		mixture.Moved:       min(2, math.Abs(m.Shift)),
 		mixture.Unknown:     min(2, math.Sqrt(m.Unknown)),
-		mixture.Length:      descent.Clip(math.Log(0.01+float64(m.run.EndMs-m.run.SubmitMs)/float64(schemas.HourMs))/3, 2),
+		mixture.Length:      t.length,
 		mixture.Rank:        math.Log1p(float64(rank)) - 1.5,
 	}}
 }
@@ -159,14 +189,15 @@ func (e *evidence) compare(guesses []mixture.Guess) {
 	centre /= total
 	spread := 0.0
 	for i := range guesses {
-		spread += weights[i] / total * math.Abs(guesses[i].Log-centre)
+		weights[i] /= total
+		spread += weights[i] * math.Abs(guesses[i].Log-centre)
 	}
 	logSpread, logNoise, logLimit := math.Log(0.02+spread)/2+0.7, math.Log(e.noise)/2+1, math.Log(e.limit)
 	for i := range guesses {
 		g, support := &guesses[i], 0.0
 		for j := range guesses {
 			d := (guesses[j].Log - g.Log) / 0.15
-			support += weights[j] / total / (1 + d*d)
+			support += weights[j] / (1 + d*d)
 		}
 		f := &g.Facts
 		f[mixture.Bias], f[mixture.Nearest], f[mixture.Spread], f[mixture.Noise] = 1, nearest/2+0.7, logSpread, logNoise

@@ -25,6 +25,7 @@ type scratch struct {
 	neighbours []neighbour
 	changes    []traits.Change
 	matches    []match
+	ranked     []*match
 	guesses    []mixture.Guess
 }
 
@@ -77,23 +78,48 @@ func (o *operator) effects(q *question, what quantity) effects.Model {
 
 // A neighbour is an earlier run, set beside a question's job.
 type neighbour struct {
-	run     *recall.Run
-	changes []traits.Change
-	own     bool
-	// likeness is the share of the two works' traits that they have in common, where a changed value counts half.
-	likeness    float64
-	sameRequest bool
+	run *recall.Run
+	comparison
 	// recency is how many of the user's runs have ended since, as far as the encoder looks.
 	recency int
+	times   times
 }
 
-func (o *operator) neighbour(q *question, run *recall.Run) neighbour {
-	s, n := &o.scratch, neighbour{run: run, own: run.Work.Row.User == q.work.Row.User, recency: 3 * latestRuns}
+// A comparison is what a neighbour shares with its work's other runs that had the same request.
+type comparison struct {
+	changes []traits.Change
+	// likeness is the share of the two works' traits that they have in common, where a changed value counts half.
+	likeness                             float64
+	own, sameWork, sameName, sameRequest bool
+}
+
+// neighbour sets a run beside the job.
+func (o *operator) neighbour(q *question, run *recall.Run, others []neighbour) neighbour {
+	n := neighbour{run: run, recency: 3 * latestRuns}
+	if n.comparison = o.comparison(q, run, others); !n.own {
+		return n
+	}
+	if i := slices.Index(q.recent[max(0, len(q.recent)-n.recency):], run); i >= 0 {
+		n.recency = min(n.recency, len(q.recent)) - 1 - i
+	}
+	return n
+}
+
+// comparison takes one of the others', if it can.
+func (o *operator) comparison(q *question, run *recall.Run, others []neighbour) comparison {
+	s, work := &o.scratch, run.Work
+	for i := range others {
+		if other := &others[i]; other.run.Work == work && slices.Equal(other.run.Request, run.Request) {
+			return other.comparison
+		}
+	}
+	n := comparison{own: work.User == q.work.User && work.Row.User == q.work.Row.User, sameName: work.Row.Name == q.work.Row.Name}
+	n.sameWork = n.own && work.Key == q.work.Key
 	from := len(s.changes)
-	theirs, ours := run.Work.Traits, q.work.Traits
-	scripts := len(run.Work.Row.KnobNames) > 0 && len(q.work.Row.KnobNames) > 0
+	theirs, ours := work.Traits, q.work.Traits
+	scripts := len(work.Row.KnobNames) > 0 && len(q.work.Row.KnobNames) > 0
 	if !scripts {
-		theirs, ours = run.Work.NameTraits, q.work.NameTraits
+		theirs, ours = work.NameTraits, q.work.NameTraits
 	}
 	s.changes = traits.Diff(s.changes, theirs, ours)
 	ofWork := len(s.changes) - from
@@ -102,7 +128,7 @@ func (o *operator) neighbour(q *question, run *recall.Run) neighbour {
 	differing, all := ofWork, len(theirs)+len(ours)
 	// A script says more than a name does.
 	if scripts {
-		differing, all = 0, len(run.Work.Row.KnobNames)+len(q.work.Row.KnobNames)
+		differing, all = 0, len(work.Row.KnobNames)+len(q.work.Row.KnobNames)
 		for _, c := range n.changes[:ofWork] {
 			if c.Either().Kind != traits.NamePart {
 				differing++
@@ -111,9 +137,6 @@ func (o *operator) neighbour(q *question, run *recall.Run) neighbour {
 	}
 	if all > 0 {
 		n.likeness = 1 - float64(differing)/float64(all)
-	}
-	if i := slices.Index(q.recent[max(0, len(q.recent)-n.recency):], run); n.own && i >= 0 {
-		n.recency = min(n.recency, len(q.recent)) - 1 - i
 	}
 	return n
 }
@@ -133,7 +156,7 @@ func (o *operator) search(q *question) []neighbour {
 				continue
 			}
 			if most--; !slices.ContainsFunc(found, func(n neighbour) bool { return n.run == run }) {
-				found = append(found, o.neighbour(q, run))
+				found = append(found, o.neighbour(q, run, found))
 			}
 		}
 	}
@@ -170,7 +193,7 @@ type evidence struct {
 	cache, cacheKnown bool
 	// own are the work's usable runs, newest first, and matches the encoder's, closest first.
 	own     []*recall.Run
-	matches []match
+	matches []*match
 }
 
 func (o *operator) evidence(q *question, what quantity) *evidence {
@@ -182,7 +205,7 @@ func (o *operator) evidence(q *question, what quantity) *evidence {
 	return e
 }
 
-func (e *evidence) label(run *recall.Run) *state.SizingLabel { return run.Row.Labels[e.what] }
+func (e *evidence) label(run *recall.Run) *recall.Label { return &run.Labels[e.what] }
 
 // usable reports whether a run has a label of the kind in use.
 func (e *evidence) usable(run *recall.Run) bool {

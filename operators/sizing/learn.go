@@ -176,7 +176,7 @@ func (o *operator) learnEffects(e *evidence, run *state.SizingRun, value float64
 	own := o.works.ByUser(e.work.Row.User, run.Job.GetEndMs())
 	for _, other := range own[max(0, len(own)-siblings):] {
 		if other.EndMs >= e.submitMs && e.usable(other) {
-			matches = append(matches, e.match(new(o.neighbour(e.question, other))))
+			matches = append(matches, new(e.match(new(o.neighbour(e.question, other, e.neighbours)), nil)))
 		}
 	}
 	slices.SortStableFunc(matches, byWidth)

@@ -67,8 +67,10 @@ func (w *works) peek(job *schemas.Job, script string) *recall.Work {
 		return known
 	}
 	row := &state.SizingWork{User: job.User, ScriptHash: job.ScriptHash, Name: job.Name}
-	for _, k := range knobs.Read(script) {
-		row.KnobNames, row.KnobValues = append(row.KnobNames, k.Name), append(row.KnobValues, k.Value)
+	read := knobs.Read(script)
+	row.KnobNames, row.KnobValues = make([]string, len(read)), make([]string, len(read))
+	for i, k := range read {
+		row.KnobNames[i], row.KnobValues[i] = k.Name, k.Value
 	}
 	if known != nil {
 		if len(row.KnobNames) == 0 {
@@ -170,7 +172,7 @@ func (w *works) record(job *schemas.Job, row *state.SizingRun) (string, bool) {
 		}
 	}
 	w.SetRuns(work, runs)
-	work.Row.Runs = nil
+	work.Row.Runs = make([]*state.SizingRun, 0, len(runs))
 	for _, r := range runs {
 		work.Row.Runs = append(work.Row.Runs, r.Row)
 	}

@@ -33,6 +33,18 @@ func Dot(w, x []float64) (sum float64) {
 	return sum
 }
 
+// Dot3 returns the dot products of x with three rows of w that start stride apart. Each sum
+// waits for its last addition, so three together take little longer than one.
+func Dot3(w []float64, stride int, x []float64) (a, b, c float64) {
+	first, second, third := w[:len(x)], w[stride:][:len(x)], w[2*stride:][:len(x)]
+	for i, v := range x {
+		a += first[i] * v
+		b += second[i] * v
+		c += third[i] * v
+	}
+	return a, b, c
+}
+
 // AddScaled adds factor × x to the start of to.
 func AddScaled(to, x []float64, factor float64) {
 	to = to[:len(x)]

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+
+	"mvdan.cc/sh/v3/syntax"
 )
 
 const (
@@ -26,7 +29,8 @@ type Knob struct {
 // Read returns a script's knobs in the order in which it has them, without repeats.
 // Comments are left out. Of a script with too many, those with names are kept first.
 func Read(script string) []Knob {
-	r := &reader{variables: map[string]*variable{}, seen: map[Knob]bool{}}
+	r := readers.Get().(*reader)
+	defer r.release()
 	r.shell(script, 0)
 	for _, v := range r.order {
 		// One that was passed on is already there, under its flag's name.
@@ -42,7 +46,16 @@ type reader struct {
 	variables   map[string]*variable
 	order       []*variable
 	named, bare []Knob
-	seen        map[Knob]bool
+	parser      *syntax.Parser
+}
+
+// readers keeps their buffers for the next script.
+var readers = sync.Pool{New: func() any { return &reader{variables: map[string]*variable{}, parser: syntax.NewParser()} }}
+
+func (r *reader) release() {
+	clear(r.variables)
+	r.order, r.named, r.bare = r.order[:0], r.named[:0], r.bare[:0]
+	readers.Put(r)
 }
 
 type variable struct {
@@ -56,8 +69,8 @@ func (r *reader) add(name, value string) {
 	if k.Name == "" {
 		list = &r.bare
 	}
-	if k.Value != "" && len(*list) < maxKnobs && !r.seen[k] {
-		r.seen[k], *list = true, append(*list, k)
+	if k.Value != "" && len(*list) < maxKnobs && !slices.Contains(*list, k) {
+		*list = append(*list, k)
 	}
 }
 
@@ -72,7 +85,7 @@ func cut(text string) string {
 // spell makes one name of --batch-size, BATCH_SIZE, batchSize and train.batch_size.
 func spell(name string) string {
 	name = name[strings.LastIndexByte(name, '.')+1:]
-	out := make([]byte, 0, len(name)+2)
+	out := make([]byte, 0, maxText)
 	gap := false
 	for i := range len(name) {
 		c := name[i]
@@ -94,7 +107,7 @@ func spell(name string) string {
 
 // Number reads a value such as 128, 3e-4, 50_000 or 8G.
 func Number(value string) (float64, bool) {
-	if value == "" || (!isDigit(value[0]) && value[0] != '.' && value[0] != '-') {
+	if value == "" || (!isDigit(value[0]) && value[0] != '.' && value[0] != '-') || strings.HasPrefix(value, "--") {
 		return 0, false
 	}
 	end := len(value)
@@ -123,7 +136,7 @@ func multiple(suffix string) float64 {
 // Shape returns a value in lower case with # for each number, and the last of those
 // numbers: "resnet#" and 50, or "llama-#-#" and 8e9 for "Llama-3-8B". It returns false if there is none.
 func Shape(value string) (shape string, last float64, ok bool) {
-	out := make([]byte, 0, len(value))
+	out := make([]byte, 0, maxText)
 	for i := 0; i < len(value); {
 		if !isDigit(value[i]) {
 			out, i = append(out, value[i]), i+1

@@ -16,7 +16,7 @@ const maxNesting = 200
 func (r *reader) shell(script string, depth int) {
 	var file *syntax.File
 	if nesting(script) <= maxNesting {
-		if parsed, err := syntax.NewParser().Parse(strings.NewReader(strings.ReplaceAll(script, "\r\n", "\n")), ""); err == nil {
+		if parsed, err := r.parser.Parse(strings.NewReader(strings.ReplaceAll(script, "\r\n", "\n")), ""); err == nil {
 			file = parsed
 		}
 	}
@@ -185,7 +185,7 @@ func (r *reader) command(words []string, depth int) {
 	for i := 0; i < len(words); i++ {
 		word := words[i]
 		name, value, assigns := strings.Cut(word, "=")
-		digit := strings.IndexAny(word, "0123456789")
+		digit := strings.IndexFunc(word, func(c rune) bool { return c >= '0' && c <= '9' })
 		switch {
 		case word == "-c" && i > 0 && i+1 < len(words) && strings.ContainsAny(words[i+1], " \n;"):
 			if i++; strings.HasSuffix(words[i-2], "sh") && depth < maxDepth {
@@ -210,6 +210,9 @@ func (r *reader) command(words []string, depth int) {
 }
 
 func isFlag(word string) bool {
+	if len(word) < 2 || word[0] != '-' {
+		return false
+	}
 	_, number := Number(word)
-	return len(word) > 1 && word[0] == '-' && !number
+	return !number
 }

@@ -45,6 +45,7 @@ const (
 )
 
 const (
+	// hidden is a multiple of 3, since the units are worked out in threes.
 	hidden = 12
 	// The outputs, each a linear function of the facts and the hidden units.
 	score, width, shift, outputs = 0, 1, 2, 3
@@ -92,19 +93,20 @@ func New() *state.SizingWeights {
 // A Mixture is weighed guesses.
 type Mixture []Guess
 
+func squash(sum float64) float64 { return sum / (1 + math.Abs(sum)) }
+
 // Weigh makes a distribution of at least one guess.
 func Weigh(w *state.SizingWeights, guesses []Guess) Mixture {
 	best := math.Inf(-1)
 	for i := range guesses {
 		g := &guesses[i]
-		for h := range hidden {
-			sum := descent.Dot(w.Values[firstHidden+h*Facts:], g.Facts[:])
-			g.units[h] = sum / (1 + math.Abs(sum))
+		for h := 0; h < hidden; h += 3 {
+			a, b, c := descent.Dot3(w.Values[firstHidden+h*Facts:], Facts, g.Facts[:])
+			g.units[h], g.units[h+1], g.units[h+2] = squash(a), squash(b), squash(c)
 		}
-		var out [outputs]float64
-		for o := range out {
-			out[o] = descent.Dot(w.Values[o*perOutput:], g.Facts[:]) + descent.Dot(w.Values[o*perOutput+Facts:], g.units[:])
-		}
+		a, b, c := descent.Dot3(w.Values, perOutput, g.Facts[:])
+		x, y, z := descent.Dot3(w.Values[Facts:], perOutput, g.units[:])
+		out := [outputs]float64{a + x, b + y, c + z}
 		logWidth := min(mostLogWidth, max(leastLogWidth, out[width]))
 		g.weight, g.width, g.pinned = out[score], math.Exp(logWidth), out[width]-logWidth
 		g.centre, best = g.Log+g.width*descent.Clip(out[shift], 3), max(best, g.weight)

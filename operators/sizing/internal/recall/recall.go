@@ -24,12 +24,9 @@ type Work struct {
 	// Runs are the row's.
 	Runs []*Run
 
-	// tokens are those under which it is listed, by firstEndMs.
-	tokens     []uint32
-	firstEndMs int64
-	// score is its likeness to the job of the search that has this number.
-	score  float64
-	search int
+	// tokens are those under which it is listed, if it is, and place is then its entry's.
+	tokens []uint32
+	place  place
 }
 
 // A Run is one of a work's.
@@ -40,6 +37,15 @@ type Run struct {
 	// Measured is set when it ran its course.
 	Measured bool
 	Request  []traits.Trait
+	// Labels are the row's, by quantity.
+	Labels []Label
+}
+
+// A Label is a stored label with its amount's logarithm.
+type Label struct {
+	Amount, Log                   float64
+	Kind                          state.SizingLabel_Kind
+	MayIncludeCache, Preallocated bool
 }
 
 // NewWork derives a work from its row.
@@ -57,15 +63,29 @@ func NewWork(key string, row *state.SizingWork) *Work {
 // NewRun derives a run from its row.
 func NewRun(w *Work, row *state.SizingRun) *Run {
 	measured := slices.ContainsFunc(row.Labels, func(l *state.SizingLabel) bool { return l.Kind == state.SizingLabel_KIND_MEASURED })
-	return &Run{w, row, row.Job.ArrivalMs(), row.Job.GetEndMs(), measured, traits.OfRequest(row.Job)}
+	labels := make([]Label, len(row.Labels))
+	for i, l := range row.Labels {
+		labels[i] = Label{l.Amount, math.Log(l.Amount), l.Kind, l.MayIncludeCache, l.Preallocated}
+	}
+	return &Run{w, row, row.Job.ArrivalMs(), row.Job.GetEndMs(), measured, traits.OfRequest(row.Job), labels}
 }
 
 // An Index lists works by their traits, and runs by their user. It is not safe for concurrent use, even by readers.
 type Index struct {
-	postings map[uint32][]*Work
+	// postings are in order of first end. A search reads thousands, so they point into arrays rather than at the works.
+	postings map[uint32][]place
+	entries  []entry
+	free     []place
 	byUser   map[string][]*Run
-	searches int
-	touched  []*Work
+	tally    tally
+}
+
+// A place is an entry's number. It depends on the order of arrival, so no result may depend on it.
+type place int32
+
+type entry struct {
+	work       *Work
+	firstEndMs int64
 }
 
 // everyToken lists all works.
@@ -73,7 +93,7 @@ const everyToken = 0
 
 // NewIndex returns an index of the works.
 func NewIndex(works []*Work) *Index {
-	x := &Index{postings: map[uint32][]*Work{}, byUser: map[string][]*Run{}}
+	x := &Index{postings: map[uint32][]place{}, byUser: map[string][]*Run{}}
 	slices.SortFunc(works, func(a, b *Work) int {
 		return cmp.Or(cmp.Compare(a.Row.FirstEndMs, b.Row.FirstEndMs), cmp.Compare(a.Key, b.Key))
 	})
@@ -83,15 +103,19 @@ func NewIndex(works []*Work) *Index {
 	return x
 }
 
-func compareWorks(a, b *Work) int {
+func (x *Index) comparePlaces(i, j place) int {
+	a, b := x.entries[i], x.entries[j]
 	if a.firstEndMs != b.firstEndMs {
 		return cmp.Compare(a.firstEndMs, b.firstEndMs)
 	}
-	return cmp.Compare(a.Key, b.Key)
+	return cmp.Compare(a.work.Key, b.work.Key)
 }
 
 func compareRuns(a, b *Run) int {
-	return cmp.Or(cmp.Compare(a.EndMs, b.EndMs), cmp.Compare(a.Row.Attempt, b.Row.Attempt), cmp.Compare(a.Work.Key, b.Work.Key))
+	if a.EndMs != b.EndMs {
+		return cmp.Compare(a.EndMs, b.EndMs)
+	}
+	return cmp.Or(cmp.Compare(a.Row.Attempt, b.Row.Attempt), cmp.Compare(a.Work.Key, b.Work.Key))
 }
 
 func insert[K comparable, T any](lists map[K][]T, key K, item T, compare func(a, b T) int) {
@@ -140,12 +164,17 @@ func (x *Index) Add(w *Work) {
 	if len(w.Runs) == 0 {
 		return
 	}
-	w.tokens, w.firstEndMs = []uint32{everyToken}, w.Row.FirstEndMs
+	if len(x.free) == 0 {
+		x.free, x.entries = append(x.free, place(len(x.entries))), append(x.entries, entry{})
+	}
+	w.place, x.free = x.free[len(x.free)-1], x.free[:len(x.free)-1]
+	x.entries[w.place] = entry{w, w.Row.FirstEndMs}
+	w.tokens = append(make([]uint32, 0, 2*len(w.Traits)+3), everyToken)
 	tokens(w, w.Runs[0].Request, func(token uint32, _ *traits.Trait) { w.tokens = append(w.tokens, token) })
 	slices.Sort(w.tokens)
 	w.tokens = slices.Compact(w.tokens)
 	for _, token := range w.tokens {
-		insert(x.postings, token, w, compareWorks)
+		insert(x.postings, token, w.place, x.comparePlaces)
 	}
 	for _, run := range w.Runs {
 		insert(x.byUser, w.Row.User, run, compareRuns)
@@ -155,18 +184,20 @@ func (x *Index) Add(w *Work) {
 // Remove undoes Add.
 func (x *Index) Remove(w *Work) {
 	for _, token := range w.tokens {
-		remove(x.postings, token, w, compareWorks)
+		remove(x.postings, token, w.place, x.comparePlaces)
 	}
 	for _, run := range w.Runs {
 		remove(x.byUser, w.Row.User, run, compareRuns)
 	}
-	w.tokens = nil
+	if w.tokens != nil {
+		w.tokens, x.entries[w.place], x.free = nil, entry{}, append(x.free, w.place)
+	}
 }
 
 // SetRuns replaces a work's runs, which must be in order of end.
 func (x *Index) SetRuns(w *Work, runs []*Run) {
 	same := func(a, b traits.Trait) bool { return a.Pair == b.Pair }
-	if len(runs) == 0 || w.tokens == nil || w.firstEndMs != w.Row.FirstEndMs || !slices.EqualFunc(runs[0].Request, w.Runs[0].Request, same) {
+	if len(runs) == 0 || w.tokens == nil || x.entries[w.place].firstEndMs != w.Row.FirstEndMs || !slices.EqualFunc(runs[0].Request, w.Runs[0].Request, same) {
 		x.Remove(w)
 		w.Runs = runs
 		x.Add(w)
@@ -187,57 +218,11 @@ func (x *Index) SetRuns(w *Work, runs []*Run) {
 
 // Before returns those of the runs, which are in order of end, that ended before a time.
 func Before(runs []*Run, ms int64) []*Run {
+	if len(runs) == 0 || runs[len(runs)-1].EndMs < ms {
+		return runs
+	}
 	return runs[:sort.Search(len(runs), func(i int) bool { return runs[i].EndMs >= ms })]
 }
 
 // ByUser returns a user's runs that ended before a time, in order of end.
 func (x *Index) ByUser(user string, beforeMs int64) []*Run { return Before(x.byUser[user], beforeMs) }
-
-func (x *Index) listed(token uint32, beforeMs int64) []*Work {
-	list := x.postings[token]
-	if len(list) == 0 || list[len(list)-1].firstEndMs < beforeMs {
-		return list
-	}
-	return list[:sort.Search(len(list), func(i int) bool { return list[i].firstEndMs >= beforeMs })]
-}
-
-// perToken bounds the works that one token brings in: the newest.
-const perToken = 192
-
-// Search returns up to n works that share the most with a job, the best first. A rare trait counts
-// for more, times its weight. Where too few share anything, the newest make up the number.
-func (x *Index) Search(job *Work, request []traits.Trait, beforeMs int64, n int, weight func(*traits.Trait) float64) []*Work {
-	x.searches++
-	x.touched = x.touched[:0]
-	all := x.listed(everyToken, beforeMs)
-	credit := func(list []*Work, score float64) {
-		for _, w := range slices.Backward(list) {
-			if w.search != x.searches {
-				w.search, w.score, x.touched = x.searches, 0, append(x.touched, w)
-			}
-			w.score += score
-		}
-	}
-	tokens(job, request, func(token uint32, t *traits.Trait) {
-		list := x.listed(token, beforeMs)
-		if len(list) == 0 {
-			return
-		}
-		score := math.Log(float64(len(all)+1) / float64(len(list)))
-		if t != nil {
-			score *= weight(t)
-		}
-		credit(list[max(0, len(list)-perToken):], score)
-	})
-	credit(all[max(0, len(all)-n):], 0)
-	better := func(a, b *Work) bool { return a.score > b.score || (a.score == b.score && a.firstEndMs > b.firstEndMs) }
-	best := make([]*Work, 0, n+1)
-	for _, w := range x.touched {
-		if len(best) == n && !better(w, best[n-1]) {
-			continue
-		}
-		best = slices.Insert(best, sort.Search(len(best), func(i int) bool { return better(w, best[i]) }), w)
-		best = best[:min(n, len(best))]
-	}
-	return best
-}

@@ -2,7 +2,6 @@
 package traits
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -28,6 +27,9 @@ const (
 
 // maxNameWords bounds the traits of a job's name.
 const maxNameWords = 8
+
+// usualTraits is how many traits are gathered on the stack.
+const usualTraits = 64
 
 // A Trait is one fact about a job.
 type Trait struct {
@@ -77,7 +79,7 @@ func named(name, value string, index int) Trait {
 
 // OfWork returns the traits of a script's knobs and of a job's name, in order of key.
 func OfWork(names, values []string, jobName string) []Trait {
-	all := make([]Trait, 0, len(names)+maxNameWords+2)
+	all := make([]Trait, 0, usualTraits)
 	for i, name := range names {
 		if name == "" {
 			all = append(all, word(Word, values[i], i))
@@ -97,8 +99,23 @@ func OfWork(names, values []string, jobName string) []Trait {
 			all = append(all, word(NamePart, w, 0))
 		}
 	}
-	slices.SortStableFunc(all, func(a, b Trait) int { return cmp.Compare(a.Key, b.Key) })
-	return slices.CompactFunc(all, func(a, b Trait) bool { return a.Key == b.Key })
+	return firstOfEachKey(all)
+}
+
+// firstOfEachKey returns those traits in order of key. It sorts each key with its position as one number, which is far quicker than moving traits.
+func firstOfEachKey(all []Trait) []Trait {
+	order := make([]uint64, 0, usualTraits)
+	for i := range all {
+		order = append(order, uint64(all[i].Key)<<32|uint64(i))
+	}
+	slices.Sort(order)
+	kept := make([]Trait, 0, len(all))
+	for _, number := range order {
+		if t := all[uint32(number)]; len(kept) == 0 || kept[len(kept)-1].Key != t.Key {
+			kept = append(kept, t)
+		}
+	}
+	return kept
 }
 
 func count(names []string, name string) (n int) {
@@ -150,25 +167,30 @@ func (c Change) Either() *Trait {
 // Diff appends the changes between two lists that are in order of key. A part of the request that is unknown in one is no change.
 func Diff(changes []Change, from, to []Trait) []Change {
 	i, j := 0, 0
-	alone := func(c Change) {
-		if c.Either().Kind != Request {
-			changes = append(changes, c)
+	for i < len(from) && j < len(to) {
+		switch a, b := &from[i], &to[j]; {
+		case a.Key == b.Key:
+			if i, j = i+1, j+1; a.Pair != b.Pair {
+				changes = append(changes, Change{a, b})
+			}
+		case a.Key < b.Key:
+			changes, i = appendAlone(changes, Change{From: a}), i+1
+		default:
+			changes, j = appendAlone(changes, Change{To: b}), j+1
 		}
 	}
-	for i < len(from) || j < len(to) {
-		switch {
-		case j == len(to) || (i < len(from) && from[i].Key < to[j].Key):
-			alone(Change{From: &from[i]})
-			i++
-		case i == len(from) || to[j].Key < from[i].Key:
-			alone(Change{To: &to[j]})
-			j++
-		default:
-			if from[i].Pair != to[j].Pair {
-				changes = append(changes, Change{&from[i], &to[j]})
-			}
-			i, j = i+1, j+1
-		}
+	for ; i < len(from); i++ {
+		changes = appendAlone(changes, Change{From: &from[i]})
+	}
+	for ; j < len(to); j++ {
+		changes = appendAlone(changes, Change{To: &to[j]})
 	}
 	return changes
+}
+
+func appendAlone(changes []Change, c Change) []Change {
+	if c.Either().Kind == Request {
+		return changes
+	}
+	return append(changes, c)
 }

@@ -1,0 +1,99 @@
+package recall
+
+import (
+	"math"
+	"slices"
+	"sort"
+
+	"gpucast/operators/sizing/internal/traits"
+)
+
+// perToken bounds the works that one token brings in: the newest.
+const perToken = 192
+
+// A tally holds one search's scores, by place.
+type tally struct {
+	scores []float64
+	// met is 1 for the places that are in order, which lists them as they were first credited.
+	met   []uint8
+	order []place
+}
+
+func (t *tally) reset(places int) {
+	for _, p := range t.order {
+		t.scores[p], t.met[p] = 0, 0
+	}
+	t.order = t.order[:0]
+	for len(t.scores) < places {
+		t.scores, t.met = append(t.scores, 0), append(t.met, 0)
+	}
+}
+
+// credit adds to the score of each place, the last first.
+func (t *tally) credit(list []place, score float64) {
+	scores, met, n := t.scores, t.met, len(t.order)
+	order := slices.Grow(t.order, len(list))[:n+len(list)]
+	for i := len(list) - 1; i >= 0; i-- {
+		// Whether a place is new cannot be predicted, so this does without a branch.
+		p := list[i]
+		order[n] = p
+		n += int(1 - met[p])
+		met[p] = 1
+		scores[p] += score
+	}
+	t.order = order[:n]
+}
+
+func (x *Index) listed(token uint32, beforeMs int64) []place {
+	list := x.postings[token]
+	if len(list) == 0 || x.entries[list[len(list)-1]].firstEndMs < beforeMs {
+		return list
+	}
+	return list[:sort.Search(len(list), func(i int) bool { return x.entries[list[i]].firstEndMs >= beforeMs })]
+}
+
+// Search returns up to n works that share the most with a job, the best first. A rare trait counts
+// for more, times its weight. Where too few share anything, the newest make up the number.
+func (x *Index) Search(job *Work, request []traits.Trait, beforeMs int64, n int, weight func(*traits.Trait) float64) []*Work {
+	x.tally.reset(len(x.entries))
+	all := x.listed(everyToken, beforeMs)
+	tokens(job, request, func(token uint32, t *traits.Trait) {
+		list := x.listed(token, beforeMs)
+		if len(list) == 0 {
+			return
+		}
+		score := math.Log(float64(len(all)+1) / float64(len(list)))
+		if t != nil {
+			score *= weight(t)
+		}
+		x.tally.credit(list[max(0, len(list)-perToken):], score)
+	})
+	x.tally.credit(all[max(0, len(all)-n):], 0)
+	return x.best(n)
+}
+
+// best returns the n works with the highest scores. Of two that tie, the newer is better.
+func (x *Index) best(n int) []*Work {
+	scores := x.tally.scores
+	better := func(a, b place) bool {
+		return scores[a] > scores[b] || (scores[a] == scores[b] && x.entries[a].firstEndMs > x.entries[b].firstEndMs)
+	}
+	best := make([]place, 0, n)
+	for _, p := range x.tally.order {
+		if len(best) < n {
+			best = append(best, p)
+		} else if !better(p, best[n-1]) {
+			continue
+		}
+		at := len(best) - 1
+		for ; at > 0 && better(p, best[at-1]); at-- {
+			best[at] = best[at-1]
+		}
+		best[at] = p
+	}
+	works := make([]*Work, len(best))
+	for i, p := range best {
+		works[i] = x.entries[p].work
+	}
+	return works
+}
