@@ -194,7 +194,7 @@ func TestALoneServerSizesACommandFromItsFirstRun(t *testing.T) {
 			}
 			return nil
 		})
-		if err != nil || got != "script 5 7" {
+		if err != nil || got != "history 5 7" {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
