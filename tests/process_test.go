@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -35,7 +36,11 @@ func (d *deployment) startProgram(program string, args ...string) *process {
 	defer func() { check(log.Close()) }()
 	p := &process{d, exec.CommandContext(context.Background(), program, args...), log.Name(), make(chan struct{})}
 	p.command.Env = append(os.Environ(), "GPUCAST_BROKERS="+theStack.kafka, "GPUCAST_TOPIC_PREFIX="+d.name, "GPUCAST_METRICS_LISTEN=127.0.0.1:0",
-		"GPUCAST_LISTEN=127.0.0.1:0", "XDG_CONFIG_HOME="+workDir+"/settings")
+		"XDG_CONFIG_HOME="+workDir+"/settings")
+	// The agent refuses a setting that it does not have.
+	if filepath.Base(program) != "gpucast-agent" {
+		p.command.Env = append(p.command.Env, "GPUCAST_LISTEN=127.0.0.1:0")
+	}
 	p.command.Env = append(p.command.Env, d.env...)
 	p.command.Stdout, p.command.Stderr, p.command.SysProcAttr = log, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	check(p.command.Start())

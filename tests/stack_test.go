@@ -70,7 +70,7 @@ const testPassword = "open sesame 7"
 // freeAddresses returns ports below the range that clients' own ends take, so that a service can get its own back after a crash.
 func freeAddresses(n int) []string {
 	var addresses []string
-	for port := 20000 + os.Getpid()%1000*10; len(addresses) < n; port++ {
+	for port := 20000 + os.Getpid()%400*30; len(addresses) < n; port++ {
 		if listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
 			addresses = append(addresses, listener.Addr().String())
 			check(listener.Close())
