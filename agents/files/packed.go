@@ -13,6 +13,15 @@ type packedJobs struct {
 	ends []int
 	// odd has those that cannot be encoded. Whoever sends them on says why.
 	odd map[int32]*schemas.Job
+	// recent has the latest that were decoded, by number, since a job's events mostly come close together.
+	recent *[recentJobs]numberedJob
+}
+
+const recentJobs = 256
+
+type numberedJob struct {
+	number int32
+	job    *schemas.Job
 }
 
 func pack(jobs []*schemas.Job) packedJobs {
@@ -20,7 +29,7 @@ func pack(jobs []*schemas.Job) packedJobs {
 	for _, job := range jobs {
 		size += proto.Size(job)
 	}
-	p := packedJobs{make([]byte, 0, size), make([]int, 1, len(jobs)+1), map[int32]*schemas.Job{}}
+	p := packedJobs{make([]byte, 0, size), make([]int, 1, len(jobs)+1), map[int32]*schemas.Job{}, new([recentJobs]numberedJob)}
 	for i, job := range jobs {
 		if data, err := (proto.MarshalOptions{}).MarshalAppend(p.data, job); err != nil {
 			p.odd[int32(i)] = job
@@ -32,11 +41,15 @@ func pack(jobs []*schemas.Job) packedJobs {
 	return p
 }
 
+// job returns one that must not be changed. It is not safe for concurrent use.
 func (p packedJobs) job(i int32) *schemas.Job {
 	if job := p.odd[i]; job != nil {
 		return job
 	}
-	job := &schemas.Job{}
-	_ = proto.Unmarshal(p.data[p.ends[i]:p.ends[i+1]], job) // It was encoded here.
-	return job
+	kept := &p.recent[i%recentJobs]
+	if kept.job == nil || kept.number != i {
+		*kept = numberedJob{i, &schemas.Job{}}
+		_ = proto.Unmarshal(p.data[p.ends[i]:p.ends[i+1]], kept.job) // It was encoded here.
+	}
+	return kept.job
 }

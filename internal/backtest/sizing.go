@@ -60,8 +60,9 @@ func Sizing(in *files.Input, config pipeline.Config, fromMs int64, run Runner) (
 }
 
 func intervalsOf(name string, s score.SizingScore) []string {
+	resamples := s.Resample()
 	interval := func(format string, figure func(score.SizingErrors) float64) string {
-		low, high := s.Interval(figure)
+		low, high := resamples.Interval(figure)
 		return fmt.Sprintf(format+" to "+format, low, high)
 	}
 	return []string{

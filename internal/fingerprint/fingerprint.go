@@ -5,6 +5,7 @@ package fingerprint
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"sync"
 
 	"google.golang.org/protobuf/proto"
 )
@@ -12,11 +13,15 @@ import (
 // Text hashes s.
 func Text(s string) uint64 { return sum([]byte(s)) }
 
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // Message hashes m's fields.
 func Message(m proto.Message) uint64 {
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
 	// Marshal fails only on invalid UTF-8, which a decoded record cannot hold.
-	data, _ := proto.MarshalOptions{Deterministic: true}.Marshal(m)
-	return sum(data)
+	*buffer, _ = proto.MarshalOptions{Deterministic: true}.MarshalAppend((*buffer)[:0], m)
+	return sum(*buffer)
 }
 
 func sum(data []byte) uint64 {

@@ -67,7 +67,7 @@ func TestVPAsRuleAndTheRecommendationsAgainstAWorkedExample(t *testing.T) {
 		}
 	}
 	// The baseline is off by 0 on one day and by 0.1 on the other, and a quarter of the draws take the same day twice.
-	if low, high := got.Interval(func(e score.SizingErrors) float64 { return e.MAE }); math.Abs(low+0.1) > 1e-9 || high != 0 {
+	if low, high := got.Resample().Interval(func(e score.SizingErrors) float64 { return e.MAE }); math.Abs(low+0.1) > 1e-9 || high != 0 {
 		t.Errorf("the interval is %v to %v", low, high)
 	}
 }

@@ -108,22 +108,33 @@ func Sizing(cases []Case, fromMs int64) SizingScore {
 // Days returns the number of days on which a scored attempt was submitted.
 func (s SizingScore) Days() int { return len(s.days) }
 
-// Interval returns a 95% interval for the model's figure less the baseline's. It
-// draws whole days with replacement, the same for both, since a day's jobs are alike.
-func (s SizingScore) Interval(figure func(SizingErrors) float64) (low, high float64) {
+// Resamples are the model's and the baseline's errors on each draw of a paired bootstrap.
+type Resamples [][2]SizingErrors
+
+// Resample draws whole days with replacement, the same for both methods, since a day's jobs are alike.
+func (s SizingScore) Resample() Resamples {
 	const draws = 2000
-	random, differences := rand.New(rand.NewPCG(1, 1)), make([]float64, draws)
-	for i := range differences {
+	random, resamples := rand.New(rand.NewPCG(1, 1)), make(Resamples, draws)
+	for i := range resamples {
 		var model, baseline tally
 		for range s.days {
 			day := &s.days[random.IntN(len(s.days))]
 			model.add(day[0])
 			baseline.add(day[1])
 		}
-		differences[i] = figure(model.errors()) - figure(baseline.errors())
+		resamples[i] = [2]SizingErrors{model.errors(), baseline.errors()}
+	}
+	return resamples
+}
+
+// Interval returns a 95% interval for the model's figure less the baseline's.
+func (r Resamples) Interval(figure func(SizingErrors) float64) (low, high float64) {
+	differences := make([]float64, len(r))
+	for i, draw := range r {
+		differences[i] = figure(draw[0]) - figure(draw[1])
 	}
 	slices.Sort(differences)
-	return differences[draws/40], differences[draws-1-draws/40]
+	return differences[len(r)/40], differences[len(r)-1-len(r)/40]
 }
 
 func one(condition bool) float64 {

@@ -31,6 +31,6 @@ func anonymise(a *state.JobsAttempt) {
 	for _, name := range []protoreflect.Name{"user", "account", "name", "script", "script_hash"} {
 		field := job.Descriptor().Fields().ByName(name)
 		job.Clear(field)
-		*rankOf(a, field) = math.MaxInt64
+		*rankOf(a, int(field.Number())) = math.MaxInt64
 	}
 }

@@ -113,11 +113,11 @@ func (o *operator) comparison(q *question, run *recall.Run, others []neighbour) 
 			return other.comparison
 		}
 	}
-	n := comparison{own: work.User == q.work.User && work.Row.User == q.work.Row.User, sameName: work.Row.Name == q.work.Row.Name}
-	n.sameWork = n.own && work.Key == q.work.Key
+	n := comparison{own: work.User == q.work.User && work.Row.User == q.work.Row.User, sameName: work.Name == q.work.Name && work.Row.Name == q.work.Row.Name}
+	n.sameWork = work == q.work || (n.own && work.Key == q.work.Key)
 	from := len(s.changes)
 	theirs, ours := work.Traits, q.work.Traits
-	scripts := len(work.Row.KnobNames) > 0 && len(q.work.Row.KnobNames) > 0
+	scripts := work.Knobs > 0 && q.work.Knobs > 0
 	if !scripts {
 		theirs, ours = work.NameTraits, q.work.NameTraits
 	}
@@ -128,7 +128,7 @@ func (o *operator) comparison(q *question, run *recall.Run, others []neighbour) 
 	differing, all := ofWork, len(theirs)+len(ours)
 	// A script says more than a name does.
 	if scripts {
-		differing, all = 0, len(work.Row.KnobNames)+len(q.work.Row.KnobNames)
+		differing, all = 0, work.Knobs+q.work.Knobs
 		for _, c := range n.changes[:ofWork] {
 			if c.Either().Kind != traits.NamePart {
 				differing++

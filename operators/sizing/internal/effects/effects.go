@@ -71,7 +71,12 @@ func (m Model) nudge(key uint32, at int, gradient, rate float64) {
 
 // Weight returns the doubt that a change of the trait leaves, per unit of change.
 func (m Model) Weight(t *traits.Trait) float64 {
-	return priorDoubt[t.Kind] * m.factor(kindSlot+uint32(t.Kind), doubtAt) * m.factor(t.Key, doubtAt) * m.factor(traits.Join(t.Key, m.user), doubtAt)
+	asked, known := weightKey{m.store.edits + 1, t.Key, m.user, t.Kind}, &m.store.weights[t.Key%weightsKept]
+	if known.weightKey != asked {
+		known.weightKey = asked
+		known.weight = priorDoubt[t.Kind] * m.factor(kindSlot+uint32(t.Kind), doubtAt) * m.factor(t.Key, doubtAt) * m.factor(traits.Join(t.Key, m.user), doubtAt)
+	}
+	return known.weight
 }
 
 // Noise returns how much runs of a job with these traits differ when nothing has changed.

@@ -1,5 +1,7 @@
 package effects
 
+import "gpucast/operators/sizing/internal/traits"
+
 const (
 	// slots is how many slots all knobs share for one quantity, and so the bound on what is stored.
 	slots = 1 << 16
@@ -17,6 +19,21 @@ type table struct {
 	marked  []bool
 	changed []uint32
 	zero    slot
+	// weights has the latest results of [Model.Weight], which hold until the next edit. A job's neighbours differ from it in much the same traits.
+	weights [weightsKept]struct {
+		weightKey
+		weight float64
+	}
+	edits uint64
+}
+
+const weightsKept = 128
+
+type weightKey struct {
+	// version is one more than the table's edits, so that no key is the zero value.
+	version     uint64
+	trait, user uint32
+	kind        traits.Kind
 }
 
 func (t *table) get(key uint32) *slot {
@@ -26,7 +43,9 @@ func (t *table) get(key uint32) *slot {
 	return &t.values[t.places[key%slots]]
 }
 
+// place returns where a slot that is about to be written lies.
 func (t *table) place(index uint32) uint32 {
+	t.edits++
 	if t.places == nil {
 		t.places, t.values, t.marked = make([]uint32, slots), make([]slot, 1), make([]bool, 1)
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sort"
 
+	"gpucast/operators/sizing/internal/effects"
 	"gpucast/operators/sizing/internal/traits"
 	"gpucast/schemas/state"
 )
@@ -19,8 +20,9 @@ type Work struct {
 	Traits []traits.Trait
 	// NameTraits are those of its name, which are all that it can be compared by where a script is unknown.
 	NameTraits []traits.Trait
-	// User hashes the user's name.
-	User uint32
+	// User and Name hash the user's name and the job's. With Knobs, the script's number of them, they spare a comparison most looks at the row.
+	User, Name uint32
+	Knobs      int
 	// Runs are the row's.
 	Runs []*Run
 
@@ -38,7 +40,7 @@ type Run struct {
 	Measured bool
 	Request  []traits.Trait
 	// Labels are the row's, by quantity.
-	Labels []Label
+	Labels [effects.Quantities]Label
 }
 
 // A Label is a stored label with its amount's logarithm.
@@ -51,6 +53,7 @@ type Label struct {
 // NewWork derives a work from its row.
 func NewWork(key string, row *state.SizingWork) *Work {
 	w := &Work{Key: key, Row: row, Traits: traits.OfWork(row.KnobNames, row.KnobValues, row.Name), User: traits.Hash(0, row.User)}
+	w.Name, w.Knobs = traits.Hash(0, row.Name), len(row.KnobNames)
 	if w.NameTraits = w.Traits; len(row.KnobNames) > 0 {
 		w.NameTraits = traits.OfWork(nil, nil, row.Name)
 	}
@@ -63,7 +66,7 @@ func NewWork(key string, row *state.SizingWork) *Work {
 // NewRun derives a run from its row.
 func NewRun(w *Work, row *state.SizingRun) *Run {
 	measured := slices.ContainsFunc(row.Labels, func(l *state.SizingLabel) bool { return l.Kind == state.SizingLabel_KIND_MEASURED })
-	labels := make([]Label, len(row.Labels))
+	var labels [effects.Quantities]Label
 	for i, l := range row.Labels {
 		labels[i] = Label{l.Amount, math.Log(l.Amount), l.Kind, l.MayIncludeCache, l.Preallocated}
 	}
@@ -218,10 +221,17 @@ func (x *Index) SetRuns(w *Work, runs []*Run) {
 
 // Before returns those of the runs, which are in order of end, that ended before a time.
 func Before(runs []*Run, ms int64) []*Run {
-	if len(runs) == 0 || runs[len(runs)-1].EndMs < ms {
-		return runs
+	return runs[:searchFromEnd(len(runs), func(i int) bool { return runs[i].EndMs >= ms })]
+}
+
+// searchFromEnd is [sort.Search] for an answer that is usually n or just under it.
+func searchFromEnd(n int, f func(int) bool) int {
+	step := 1
+	for ; step <= n && f(n-step); step *= 2 {
+		n -= step
 	}
-	return runs[:sort.Search(len(runs), func(i int) bool { return runs[i].EndMs >= ms })]
+	from := max(0, n-step+1)
+	return from + sort.Search(n-from, func(i int) bool { return f(from + i) })
 }
 
 // ByUser returns a user's runs that ended before a time, in order of end.

@@ -3,7 +3,6 @@ package recall
 import (
 	"math"
 	"slices"
-	"sort"
 
 	"gpucast/operators/sizing/internal/traits"
 )
@@ -46,10 +45,7 @@ func (t *tally) credit(list []place, score float64) {
 
 func (x *Index) listed(token uint32, beforeMs int64) []place {
 	list := x.postings[token]
-	if len(list) == 0 || x.entries[list[len(list)-1]].firstEndMs < beforeMs {
-		return list
-	}
-	return list[:sort.Search(len(list), func(i int) bool { return x.entries[list[i]].firstEndMs >= beforeMs })]
+	return list[:searchFromEnd(len(list), func(i int) bool { return x.entries[list[i]].firstEndMs >= beforeMs })]
 }
 
 // Search returns up to n works that share the most with a job, the best first. A rare trait counts
@@ -79,17 +75,23 @@ func (x *Index) best(n int) []*Work {
 		return scores[a] > scores[b] || (scores[a] == scores[b] && x.entries[a].firstEndMs > x.entries[b].firstEndMs)
 	}
 	best := make([]place, 0, n)
+	least := math.Inf(-1)
 	for _, p := range x.tally.order {
-		if len(best) < n {
+		switch {
+		case scores[p] < least:
+			continue
+		case len(best) < n:
 			best = append(best, p)
-		} else if !better(p, best[n-1]) {
+		case !better(p, best[n-1]):
 			continue
 		}
 		at := len(best) - 1
 		for ; at > 0 && better(p, best[at-1]); at-- {
 			best[at] = best[at-1]
 		}
-		best[at] = p
+		if best[at] = p; len(best) == n {
+			least = scores[best[n-1]]
+		}
 	}
 	works := make([]*Work, len(best))
 	for i, p := range best {
