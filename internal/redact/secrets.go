@@ -31,8 +31,27 @@ func namedRule(hints, pattern string) rule {
 // nameEnds are the characters that gives and takes can start with.
 const nameEnds = "\"'] \t=:"
 
-func (r rule) hinted(lower string) bool {
+// pairs is a hashed set of the neighbouring bytes in a text. It rules out most hints without a search.
+type pairs [1 << 12]bool
+
+func (p *pairs) at(text string, i int) *bool {
+	return &p[(uint(text[i-1])*97+uint(text[i]))%uint(len(p))]
+}
+
+func (p *pairs) mayHave(hint string) bool {
+	for i := 1; i < len(hint); i++ {
+		if !*p.at(hint, i) {
+			return false
+		}
+	}
+	return true
+}
+
+func (r rule) hinted(lower string, seen *pairs) bool {
 	for _, hint := range r.hints {
+		if !seen.mayHave(hint) {
+			continue
+		}
 		for _, rest, found := strings.Cut(lower, hint); found; _, rest, found = strings.Cut(rest, hint) {
 			if !r.named || (rest != "" && strings.Contains(nameEnds, rest[:1])) {
 				return true
@@ -83,8 +102,12 @@ var rules = []rule{
 // formats, so a bare secret with no such sign is not found.
 func Secrets(text string) string {
 	lower := strings.ToLower(text)
+	var seen pairs
+	for i := 1; i < len(lower); i++ {
+		*seen.at(lower, i) = true
+	}
 	for _, r := range rules {
-		if !r.hinted(lower) {
+		if !r.hinted(lower, &seen) {
 			continue
 		}
 		var out strings.Builder

@@ -31,20 +31,26 @@ func openArchive(env *streams.Env) archive {
 	return archive{env, streams.OpenTable[*state.JobsArchive](env, "archive", 1), streams.OpenTable[*state.Instant](env, "horizon", 1)}
 }
 
-func hourOf(job *schemas.Job) (startMs int64, prefix string) {
-	startMs = schemas.Floor(job.ArrivalMs(), schemas.HourMs)
-	return startMs, fmt.Sprintf("%013d/", startMs)
+func hourOf(attempt string) (startMs int64, prefix string) {
+	_, arrivalMs := splitAttemptKey(attempt)
+	startMs = schemas.Floor(arrivalMs, schemas.HourMs)
+	return startMs, padded(startMs, timeDigits) + "/"
 }
 
-func (a archive) add(job *schemas.Job) {
-	startMs, prefix := hourOf(job)
-	hash := fingerprint.Text(attemptKey(job))
-	// A page is named after its first attempt.
-	key, page := fmt.Sprintf("%s%016x", prefix, hash), &state.JobsArchive{HourStartMs: startMs}
+// add takes an attempt's key, as has does.
+func (a archive) add(attempt string) {
+	startMs, prefix := hourOf(attempt)
+	hash := fingerprint.Text(attempt)
+	var key string
+	var page *state.JobsArchive
 	for otherKey, other := range a.pages.Scan(prefix) {
 		if len(other.Attempts) < pageAttempts {
 			key, page = otherKey, other
 		}
+	}
+	if page == nil {
+		// A page is named after its first attempt.
+		key, page = fmt.Sprintf("%s%016x", prefix, hash), &state.JobsArchive{HourStartMs: startMs}
 	}
 	page.Attempts = append(page.Attempts, hash)
 	a.pages.Put(key, page)
@@ -54,9 +60,9 @@ func (a archive) add(job *schemas.Job) {
 	}
 }
 
-func (a archive) has(job *schemas.Job) bool {
-	_, prefix := hourOf(job)
-	hash := fingerprint.Text(attemptKey(job))
+func (a archive) has(attempt string) bool {
+	_, prefix := hourOf(attempt)
+	hash := fingerprint.Text(attempt)
 	for _, page := range a.pages.Scan(prefix) {
 		if slices.Contains(page.Attempts, hash) {
 			return true

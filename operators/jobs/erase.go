@@ -17,7 +17,7 @@ func (o *operator) erase(user string) {
 		switch {
 		case a.Job.User != user:
 		case a.Phase == schemas.Phase_PHASE_FINAL:
-			o.forget(key, a.Job)
+			o.forget(key)
 		default:
 			anonymise(a)
 			o.attempts.Put(key, a)

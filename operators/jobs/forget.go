@@ -1,18 +1,14 @@
 package jobs
 
 import (
-	"fmt"
 	"strings"
 
-	"gpucast/schemas"
 	"gpucast/schemas/state"
 )
 
-const timeDigits = 13
-
 // keepFinal has an attempt archived at untilMs, or sooner if there are too many.
 func (o *operator) keepFinal(key string, untilMs int64) {
-	entry := fmt.Sprintf("%0*d%s", timeDigits, untilMs, key)
+	entry := padded(untilMs, timeDigits) + key
 	o.final.Put(entry, &state.Instant{Ms: untilMs})
 	if o.final.Len() > maxFinal {
 		// A timer that is due fires after the record in hand, which may still use the attempt.
@@ -30,20 +26,25 @@ func (o *operator) forgetFinal() {
 			return
 		}
 		o.final.Delete(entry)
-		if a := o.attempts.Get(entry[timeDigits:]); a != nil {
-			o.forget(entry[timeDigits:], a.Job)
+		if key := entry[timeDigits:]; o.attempts.Has(key) {
+			o.forget(key)
 		}
 	}
 }
 
 // forget archives a final attempt. The job's runs go with its last attempt, unless a later one may yet be reported.
-func (o *operator) forget(key string, job *schemas.Job) {
-	o.attempts.Delete(key)
-	o.archive.add(job)
-	if o.hasAttempts(job.SchedulerID()) {
+func (o *operator) forget(key string) {
+	id, _ := splitAttemptKey(key)
+	o.archive.add(key)
+	if first, _ := o.runs.First(jobPrefix(id)); !strings.HasPrefix(first, jobPrefix(id)) {
+		o.attempts.Delete(key)
 		return
 	}
-	for key, run := range o.runs.Scan(jobPrefix(job.SchedulerID())) {
+	job := o.attempts.Get(key).Job
+	if o.attempts.Delete(key); o.hasAttempts(id) {
+		return
+	}
+	for key, run := range o.runs.Scan(jobPrefix(id)) {
 		if run.FromMs <= job.GetEndMs() {
 			o.runs.Delete(key)
 			o.env.CancelTimer(forgetRunTimer + key)

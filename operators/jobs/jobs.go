@@ -3,8 +3,6 @@
 package jobs
 
 import (
-	"fmt"
-
 	"google.golang.org/protobuf/proto"
 
 	"gpucast/internal/fingerprint"
@@ -57,16 +55,6 @@ type operator struct {
 	key *streams.Table[*state.JobsKey]
 }
 
-func jobPrefix(schedulerID string) string { return schedulerID + "\x00" }
-
-func attemptKey(job *schemas.Job) string {
-	return fmt.Sprintf("%s%013d/%08d", jobPrefix(job.SchedulerID()), job.ArrivalMs(), job.Attempt)
-}
-
-func runKey(run *schemas.JobUsage) string {
-	return fmt.Sprintf("%s%s\x00%013d", jobPrefix(run.JobId), run.Node, run.FromMs)
-}
-
 func (o *operator) Step(r *schemas.Record) {
 	switch body := r.Body.(type) {
 	case *schemas.Record_JobEvent:
@@ -115,7 +103,7 @@ func (o *operator) addEvent(timeMs int64, event *schemas.JobEvent) {
 	a := o.attempts.Get(key)
 	switch {
 	case a != nil:
-	case o.archive.has(event.Job):
+	case o.archive.has(key):
 		o.env.Count("archived_repeats", 1)
 		return
 	case o.env.Input().History != nil && o.archive.mayHaveLost(event.Job):
@@ -130,7 +118,7 @@ func (o *operator) addEvent(timeMs int64, event *schemas.JobEvent) {
 	o.env.Count("evicted_attempts", len(evicted))
 	for _, a := range evicted {
 		if a.Job.EndMs != nil {
-			o.archive.add(a.Job)
+			o.archive.add(attemptKey(a.Job))
 		}
 	}
 }

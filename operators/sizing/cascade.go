@@ -125,11 +125,11 @@ func (o *operator) route(e *evidence) *prediction {
 	if r == nil {
 		return &prediction{route: schemas.RouteRequest, estimate: e.limit, reasons: []string{noEvidence}}
 	}
-	p := &prediction{route: schemas.RouteEncoder, estimate: math.Exp(r.median), cache: e.cache, preallocated: e.label(r.best.run).Preallocated}
+	p := &prediction{route: schemas.RouteEncoder, estimate: math.Exp(r.median()), cache: e.cache, preallocated: e.label(r.best.run).Preallocated}
 	switch {
 	case c != nil:
 		p.route, p.estimate, p.preallocated = schemas.RouteBlend, math.Exp(gate.Blend(g, c, r.answer())), e.label(e.own[0]).Preallocated
-		p.reasons = []string{e.describeHistory(), "similar jobs were weighed in, which suggest " + e.what.spell(math.Exp(r.median))}
+		p.reasons = []string{e.describeHistory(), "similar jobs were weighed in, which suggest " + e.what.spell(math.Exp(r.median()))}
 	case !r.best.own && r.best.likeness < leastLikeness:
 		// Unlike jobs give a better guess than the request does, but no grounds to cut it.
 		if e.limit > 0 {
@@ -143,7 +143,7 @@ func (o *operator) route(e *evidence) *prediction {
 		}
 	}
 	if e.what != busy {
-		p.ladder = e.ladder(schemas.RouteEncoder, r.Ladder())
+		p.ladder = e.ladder(schemas.RouteEncoder, r.Ladder(r.median()))
 	}
 	return p
 }

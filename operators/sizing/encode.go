@@ -39,7 +39,7 @@ type match struct {
 func (e *evidence) match(n *neighbour, others []match) match {
 	m := match{neighbour: n, log: e.label(n.run).Log, pair: effects.Pair{Changes: n.changes, Stranger: !n.own, Elastic: 1}}
 	for i := range others {
-		if other := &others[i]; other.log == m.log && other.own == n.own && slices.Equal(other.changes, n.changes) {
+		if other := &others[i]; other.log == m.log && other.own == n.own && shared(other.changes, n.changes) {
 			m.pair, m.Effect, m.width = other.pair, other.Effect, other.width
 			return m
 		}
@@ -57,20 +57,28 @@ func byWidth(a, b *match) int { return cmp.Compare(a.width, b.width) }
 // A reading is the encoder's answer for one quantity. It holds until the next.
 type reading struct {
 	mixture.Mixture
-	median float64
+	// middle is the median, once it has been asked for.
+	middle *float64
 	// best is the match with the most weight.
 	best *match
 	// byModel is set when a language model had a say.
 	byModel bool
 }
 
+func (r *reading) median() float64 {
+	if r.middle == nil {
+		r.middle = new(r.Quantile(0.5))
+	}
+	return *r.middle
+}
+
 func (r *reading) answer() gate.Answer {
-	width := 0.0
+	median, width := r.median(), 0.0
 	for i := range r.Mixture {
 		g := &r.Mixture[i]
-		width += g.Weight() * (math.Abs(g.Log-r.median) + math.Exp(g.Facts[mixture.LogWidth])/2)
+		width += g.Weight() * (math.Abs(g.Log-median) + math.Exp(g.Facts[mixture.LogWidth])/2)
 	}
-	return gate.Answer{Log: r.median, Width: width}
+	return gate.Answer{Log: median, Width: width}
 }
 
 // encode predicts a quantity from the runs that are most like the job, each moved by the
@@ -120,7 +128,7 @@ func (o *operator) encode(e *evidence) *reading {
 			best = i
 		}
 	}
-	r.median, r.best = r.Quantile(0.5), e.matches[best]
+	r.best = e.matches[best]
 	return r
 }
 

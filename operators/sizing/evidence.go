@@ -109,7 +109,7 @@ func (o *operator) neighbour(q *question, run *recall.Run, others []neighbour) n
 func (o *operator) comparison(q *question, run *recall.Run, others []neighbour) comparison {
 	s, work := &o.scratch, run.Work
 	for i := range others {
-		if other := &others[i]; other.run.Work == work && slices.Equal(other.run.Request, run.Request) {
+		if other := &others[i]; other.run.Work == work && shared(other.run.Request, run.Request) {
 			return other.comparison
 		}
 	}
@@ -140,6 +140,9 @@ func (o *operator) comparison(q *question, run *recall.Run, others []neighbour) 
 	}
 	return n
 }
+
+// shared reports whether two slices are the same memory. It is a quick test for equality where a wrong "no" costs only time.
+func shared[T any](a, b []T) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 
 // search finds the question's neighbours, once for all quantities.
 func (o *operator) search(q *question) []neighbour {
@@ -226,6 +229,7 @@ func (e *evidence) history() *gate.Case {
 		return nil
 	}
 	runs := make([]gate.Run, 0, gate.Window)
+	e.own = slices.Grow(e.own, len(e.past))
 	for _, run := range slices.Backward(e.past) {
 		if e.usable(run) {
 			if e.own = append(e.own, run); len(runs) < gate.Window {

@@ -16,13 +16,12 @@ const (
 // Place returns the place on a ladder that stands for the share p.
 func Place(p float64) float64 { return math.Log(p / (1 - p)) }
 
-// Ladder returns m's ladder.
-func (m Mixture) Ladder() Ladder {
+// Ladder returns m's ladder, which starts at its median.
+func (m Mixture) Ladder(median float64) Ladder {
 	l := make(Ladder, rungs)
-	for i := range l {
-		if l[i] = m.Quantile(1 / (1 + math.Exp(-rungStep*float64(i)))); i > 0 {
-			l[i] = max(l[i], l[i-1]+leastRise)
-		}
+	l[0] = median
+	for i := 1; i < rungs; i++ {
+		l[i] = max(m.Quantile(1/(1+math.Exp(-rungStep*float64(i)))), l[i-1]+leastRise)
 	}
 	return l
 }

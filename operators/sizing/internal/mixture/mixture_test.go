@@ -16,7 +16,7 @@ func TestOneGuessHasTheQuantilesOfStudentsT(t *testing.T) {
 			t.Errorf("at %v: %v", p, got)
 		}
 	}
-	ladder := m.Ladder()
+	ladder := m.Ladder(m.Quantile(0.5))
 	for _, place := range []float64{-2, 0, 1, 3, 5.9, 11} {
 		if got := ladder.PlaceOf(ladder.At(place)); math.Abs(got-place) > 1e-9 {
 			t.Errorf("place %v comes back as %v", place, got)

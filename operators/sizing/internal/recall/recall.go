@@ -38,7 +38,8 @@ type Run struct {
 	SubmitMs, EndMs int64
 	// Measured is set when it ran its course.
 	Measured bool
-	Request  []traits.Trait
+	// Request is shared with the run before, if it is the same.
+	Request []traits.Trait
 	// Labels are the row's, by quantity.
 	Labels [effects.Quantities]Label
 }
@@ -70,7 +71,11 @@ func NewRun(w *Work, row *state.SizingRun) *Run {
 	for i, l := range row.Labels {
 		labels[i] = Label{l.Amount, math.Log(l.Amount), l.Kind, l.MayIncludeCache, l.Preallocated}
 	}
-	return &Run{w, row, row.Job.ArrivalMs(), row.Job.GetEndMs(), measured, traits.OfRequest(row.Job), labels}
+	request := traits.OfRequest(row.Job)
+	if n := len(w.Runs); n > 0 && slices.Equal(w.Runs[n-1].Request, request) {
+		request = w.Runs[n-1].Request
+	}
+	return &Run{w, row, row.Job.ArrivalMs(), row.Job.GetEndMs(), measured, request, labels}
 }
 
 // An Index lists works by their traits, and runs by their user. It is not safe for concurrent use, even by readers.

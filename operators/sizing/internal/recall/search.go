@@ -10,35 +10,34 @@ import (
 // perToken bounds the works that one token brings in: the newest.
 const perToken = 192
 
-// A tally holds one search's scores, by place.
+// A tally holds one search's scores, by place. None is negative, so a negative zero marks a place that has none.
 type tally struct {
 	scores []float64
-	// met is 1 for the places that are in order, which lists them as they were first credited.
-	met   []uint8
+	// order lists the places as they were first credited.
 	order []place
 }
 
 func (t *tally) reset(places int) {
+	none := math.Copysign(0, -1)
 	for _, p := range t.order {
-		t.scores[p], t.met[p] = 0, 0
+		t.scores[p] = none
 	}
 	t.order = t.order[:0]
 	for len(t.scores) < places {
-		t.scores, t.met = append(t.scores, 0), append(t.met, 0)
+		t.scores = append(t.scores, none)
 	}
 }
 
 // credit adds to the score of each place, the last first.
 func (t *tally) credit(list []place, score float64) {
-	scores, met, n := t.scores, t.met, len(t.order)
+	scores, n := t.scores, len(t.order)
 	order := slices.Grow(t.order, len(list))[:n+len(list)]
 	for i := len(list) - 1; i >= 0; i-- {
-		// Whether a place is new cannot be predicted, so this does without a branch.
+		// Whether a place is new cannot be predicted, so its sign bit is added, without a branch.
 		p := list[i]
-		order[n] = p
-		n += int(1 - met[p])
-		met[p] = 1
-		scores[p] += score
+		before := scores[p]
+		order[n], scores[p] = p, before+score
+		n += int(math.Float64bits(before) >> 63)
 	}
 	t.order = order[:n]
 }
@@ -49,7 +48,7 @@ func (x *Index) listed(token uint32, beforeMs int64) []place {
 }
 
 // Search returns up to n works that share the most with a job, the best first. A rare trait counts
-// for more, times its weight. Where too few share anything, the newest make up the number.
+// for more, times its weight, which must be positive. Where too few share anything, the newest make up the number.
 func (x *Index) Search(job *Work, request []traits.Trait, beforeMs int64, n int, weight func(*traits.Trait) float64) []*Work {
 	x.tally.reset(len(x.entries))
 	all := x.listed(everyToken, beforeMs)
