@@ -5,6 +5,7 @@ package tests
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -191,7 +192,15 @@ func get(t testing.TB, url, body string) (int, string) {
 // sql returns a query's answer, with spaces between values.
 func (d *deployment) sql(query string) string {
 	d.t.Helper()
-	status, answer := get(d.t, "http://"+theStack.http+"/?database="+d.name, query)
+	var status int
+	var answer string
+	// The stack's engine may be starting again.
+	kafkatest.Eventually(d.t, func() error {
+		if status, answer = get(d.t, "http://"+theStack.http+"/?database="+d.name, query); status == 0 {
+			return errors.New(answer)
+		}
+		return nil
+	})
 	if status != http.StatusOK {
 		d.t.Fatalf("%s: %s", query, answer)
 	}

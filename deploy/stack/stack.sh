@@ -113,6 +113,8 @@ kill_service() {
   kill -9 "$pid"
   # Its ports and locks are free only when its last thread has gone.
   while [ "$(find "/proc/$pid/task" -mindepth 1 -maxdepth 1 2>/dev/null | wc -l)" -gt 1 ] || running "$1"; do sleep 0.05; done
+  # The engine is a child of that process, and follows it.
+  while [ "$1" = clickhouse ] && listening "$http_port"; do sleep 0.05; done
 }
 
 down() {
