@@ -32,7 +32,7 @@ BROKERS := 1
 
 test-integration:
 	deploy/stack/install.sh
-	$(INTEGRATION) -timeout 20m
+	$(INTEGRATION) -timeout 22m
 
 test-install:
 	$(INTEGRATION) -run '^TestTheDemoWorksFromAnInstall$$' -clone

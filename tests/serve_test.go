@@ -49,15 +49,15 @@ func TestImportingTheExampleGivesTheSizingsOfRun(t *testing.T) {
 	}
 	slices.Sort(want)
 
-	// The import comes first, as it would on a new site.
-	d.run("import", example)
+	// The import comes first, as it would on a new site. Sizing hashes users' names, so pseudonyms would shift it.
+	d.run("import", example, "--real-names")
 	d.serve()
 	d.Settle(allGroups...)
 	d.expectSQL(`SELECT concatWithSeparator(' ', job_id, r.1, r.2, r.3, r.4) AS line FROM sizings
 		ARRAY JOIN [('mem', mem_estimate_bytes, mem_bound_bytes, mem_route), ('vram', vram_estimate_bytes, vram_bound_bytes, vram_route)] AS r
 		ORDER BY line`, strings.Join(want, "\n"))
 	before := len(committedResults(d.Broker))
-	d.run("import", example, example, "--rate", "20000")
+	d.run("import", example, example, "--real-names", "--rate", "20000")
 	if after := len(committedResults(d.Broker)); after != before || len(want) != 2*3971 {
 		t.Errorf("%d sizings; the second import took the results from %d to %d", len(want), before, after)
 	}

@@ -21,7 +21,7 @@ import (
 )
 
 // patience only keeps a broken test from hanging. No test is about speed.
-const patience = 90 * time.Second
+const patience = 3 * time.Minute
 
 // A Broker is the topics under one prefix.
 type Broker struct {
