@@ -135,6 +135,7 @@ func collectThroughACrash(s *slurmSite) {
 	awaitText(s.t, "1 4294967296 1 1", func() string {
 		return s.d.sql("SELECT peak_mem_bytes BETWEEN 300 * 1048576 AND 330 * 1048576, mem_request_bytes, gpus, match(user, '^u.{12}$') FROM jobs WHERE job_id = '" + first + "'")
 	})
+	s.d.expectSQL("SELECT countIf(account = '(null)' OR qos = '(null)') FROM job_rows", 0)
 	var events []byte
 	for _, r := range s.d.Read(topics.Jobs) {
 		events = append(events, r.Value...)
@@ -156,9 +157,8 @@ func applyAdvice(s *slurmSite) {
 	undone, _ := s.submit("--comment=mine", "train.sh")
 	s.await(undone, "Comment", "mine [gpucast: --mem was 4096M")
 	s.d.run("adapt", "undo", "--audit-file", audit)
-	s.await(undone, "Comment", "M would do")
-	if mem := s.show(undone, "MinMemory"); mem != "4G" {
-		s.t.Errorf("after undo it asks for %s", mem)
+	if mem, comment := s.show(undone, "MinMemory"), s.show(undone, "Comment"); mem != "4G" || !strings.HasPrefix(comment, "mine") || strings.Contains(comment, "was") {
+		s.t.Errorf("after undo it asks for %s, with the comment %q", mem, comment)
 	}
 	s.run("scancel", undone)
 	s.d.run("adapt", "resume", "--audit-file", audit)
@@ -167,9 +167,10 @@ func applyAdvice(s *slurmSite) {
 	const comment = `it's "mine"; $(touch pwned) x=y`
 	repeat, _ := s.submit("--comment="+comment, "train.sh")
 	s.await(repeat, "Comment", comment+" [gpucast: --mem was 4096M")
+	// The repeat is sized anew once it is cut, so the advice is read from its twin.
 	var advised string
 	awaitText(s.t, "1 ", func() string {
-		advised = s.d.sql("SELECT mem_estimate_bytes BETWEEN 300 * 1048576 AND 400 * 1048576, ceil(mem_recommended_bytes / 1048576) FROM sizings WHERE job_id = '" + repeat + "'")
+		advised = s.d.sql("SELECT mem_estimate_bytes BETWEEN 300 * 1048576 AND 400 * 1048576, ceil(mem_recommended_bytes / 1048576) FROM sizings WHERE job_id = '" + optedOut + "'")
 		return advised
 	})
 	s.run("scancel", blocker)

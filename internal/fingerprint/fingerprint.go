@@ -5,7 +5,7 @@ package fingerprint
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"sync"
+	"sync" //nolint:depguard // Only for a pool of buffers, which changes no result.
 
 	"google.golang.org/protobuf/proto"
 )

@@ -88,6 +88,9 @@ func (run Runner) table(ctx context.Context, columns []string, delimiter, comman
 			if names[i] == "name" || names[i] == "jobname" {
 				cell = cell[:min(len(cell), maxCellBytes)]
 			}
+			if cell == "(null)" {
+				cell = "" // That is how squeue spells an account, a QOS or a comment that is not set.
+			}
 			row[names[i]] = strings.ToValidUTF8(cell, "?")
 		}
 		rows = append(rows, row)

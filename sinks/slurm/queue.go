@@ -34,9 +34,9 @@ func readQueue(ctx context.Context, run slurmcli.Runner) ([]job, error) {
 	rows, err := run.Queue(ctx, strings.Fields("JobArrayID JobID ArrayJobID State Account Partition Comment SubmitTime EligibleTime MinMemory tres-alloc mem-per-tres"), "--states=all")
 	jobs := make([]job, len(rows))
 	for i, row := range rows {
-		j := job{name: throttle.ReplaceAllString(row["jobarrayid"], ""), rawID: row["jobid"], state: row["state"], account: row["account"], partition: row["partition"]}
-		if row["comment"] != "(null)" {
-			j.comment = row["comment"]
+		j := job{
+			name: throttle.ReplaceAllString(row["jobarrayid"], ""), rawID: row["jobid"],
+			state: row["state"], account: row["account"], partition: row["partition"], comment: row["comment"],
 		}
 		// What is not a number is 0.
 		j.submitS, _ = strconv.ParseInt(row["submittime"], 10, 64)

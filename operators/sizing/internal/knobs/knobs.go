@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+	"sync" //nolint:depguard // Only for a pool of buffers, which changes no result.
 
 	"mvdan.cc/sh/v3/syntax"
 )
