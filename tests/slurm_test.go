@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"gpucast/internal/topics"
 )
@@ -122,6 +123,7 @@ func collectThroughACrash(s *slurmSite) {
 	awaitText(s.t, "running", func() string { return s.d.sql("SELECT phase FROM jobs WHERE job_id = '" + requeued + "'") })
 	s.collector.kill()
 	s.pilot.kill()
+	time.Sleep(time.Second) // Attempts are told apart by their submit times, which are whole seconds.
 	s.run("scontrol", "requeue", requeued)
 	s.run("scancel", held)
 	unseen, _ := s.submit("--wrap=false")
