@@ -42,9 +42,7 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newDemo(), newRun(), newConvert(), newAdvise(), newExplain(), newBacktest(), newSimulate(), newImport(), newCollect(), newAdapt(), newFleet(), newTail(), newPseudonym())
-	root.AddCommand(serviceCommands()...)
-	root.AddCommand(newEncoder(), newDoctor(), newErase())
-	root.AddCommand(newBackup(), newRestore(), newRebuild())
+	root.AddCommand(newServe(), newEncoder(), newDoctor(), newErase(), newBackup(), newRestore(), newRebuild())
 	return root
 }
 

@@ -125,7 +125,7 @@ func (s *session) servePilot(f *serveFlags) error {
 	if f.probes != "off" {
 		probes, err := f.listen(ctx)
 		if err != nil {
-			return fmt.Errorf("--metrics-listen: %w", err)
+			return err
 		}
 		attributes = append(attributes, "metrics", fmt.Sprintf("http://%s/metrics", probes.Addr()))
 		group.Go(func() error { return board.Serve(ctx, probes, registry) })

@@ -116,7 +116,7 @@ func (s *session) serve(f *serveFlags) error {
 	attributes := []any{"version", version(), "brokers", strings.Join(c.Conn.Brokers, ","), "roles", strings.Join(c.Roles, ",")}
 	if f.probes != "off" {
 		if c.Probes, err = f.listen(ctx); err != nil {
-			return fmt.Errorf("--metrics-listen: %w", err)
+			return err
 		}
 		attributes = append(attributes, "metrics", fmt.Sprintf("http://%s/metrics", c.Probes.Addr()))
 	}
@@ -158,9 +158,10 @@ func (f *serveFlags) listen(ctx context.Context) (net.Listener, error) {
 	var listening net.ListenConfig
 	listener, err := listening.Listen(ctx, "tcp", f.probes)
 	if errors.Is(err, syscall.EADDRINUSE) && !f.command.Flags().Changed("metrics-listen") {
-		return listening.Listen(ctx, "tcp", "127.0.0.1:0")
+		listener, err = listening.Listen(ctx, "tcp", "127.0.0.1:0")
 	}
-	return listener, err
+	if err != nil {
+		return nil, fmt.Errorf("--metrics-listen: %w", err)
+	}
+	return listener, nil
 }
-
-func serviceCommands() []*cobra.Command { return []*cobra.Command{newServe()} }
