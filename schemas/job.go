@@ -90,15 +90,6 @@ func CutScript(script string) string {
 	return strings.ToValidUTF8(script[:min(len(script), MaxScriptBytes)], "")
 }
 
-// Word returns the metric's name as files and ids spell it: "requested_gpus".
-func (m Metric) Word() string { return strings.ToLower(strings.TrimPrefix(m.String(), "METRIC_")) }
-
-// Word returns the verdict's name as files spell it: "never_fits".
-func (v Verdict) Word() string { return strings.ToLower(strings.TrimPrefix(v.String(), "VERDICT_")) }
-
-// Word returns the phase's name as tables spell it: "pending".
-func (p Phase) Word() string { return strings.ToLower(strings.TrimPrefix(p.String(), "PHASE_")) }
-
 // CPUs returns the CPUs that are needed on each node, or nil if that is unknown.
 func (n *Need) CPUs() *float64 {
 	if n.CpuMilli == nil {

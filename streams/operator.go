@@ -88,8 +88,9 @@ func (e *Env) Superseded() bool { return e.Input().History != nil && e.scope.liv
 // Emit outputs r and passes it to the later operators. The caller may change r
 // afterwards. A Resume record also comes back as input, behind what is waiting.
 func (e *Env) Emit(r *schemas.Record) {
-	e.scope.task.emit(r)
+	data := e.scope.task.emit(r)
 	e.scope.deliver(e.position+1, r)
+	e.scope.task.trail.add(step{kind: delivered, data: data})
 }
 
 // SetTimer asks for a Wake when the clock reaches atMs. It replaces a timer of

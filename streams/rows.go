@@ -4,9 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 
-	"github.com/google/btree"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 )
@@ -14,132 +13,97 @@ import (
 // MaxValueBytes bounds one state value, so that each fits a changelog record.
 const MaxValueBytes = 256 << 10
 
-// btreeDegree suits short string keys; any value from 8 to 64 does about as well.
-const btreeDegree = 16
-
 // The fields of state.Entry, which is written and read here without a copy of its value.
 const entryVersion, entryValue protowire.Number = 1, 2
 
 // rows is what a table holds, whatever its type. It outlasts a rollback, which a [Table] does not.
 type rows struct {
+	index
 	name string
 	// version is 0 until an operator has opened the table.
 	version uint32
-	tree    *btree.BTreeG[row]
-	// before has the committed data of each key that has changed since, or nil for a new key.
-	before map[string][]byte
-	// values is nil for a packed table. Otherwise it has each row's, and the row's data follows only at a commit.
-	values map[string]*cell
+	// epoch rises with each commit or rollback. It starts at 1.
+	epoch uint64
+	// undo has the committed data of each key that has changed since, or nil for a new key.
+	// A key that was deleted and put again comes twice, and then the first holds.
+	undo []Change
 }
 
-type cell struct {
-	value proto.Message
-	// stale is true if the value has been Put since its row's data was made.
-	stale bool
-}
+func newRows(name string) *rows { return &rows{name: name, epoch: 1} }
 
-type row struct {
-	key string
-	// data is a state.Entry.
-	data []byte
-}
-
-func newRows(name string) *rows {
-	// There are several tables for each node, so they keep no spare nodes.
-	return &rows{name: name, tree: btree.NewWithFreeListG(btreeDegree, func(a, b row) bool { return a.key < b.key }, btree.NewFreeListG[row](0))}
-}
-
-func (r *rows) put(next row) {
-	old, _ := r.tree.ReplaceOrInsert(next)
-	r.remember(next.key, old.data)
-}
-
-// putValue touches the tree only at a key's first change since the last commit.
-func (r *rows) putValue(key string, value proto.Message) {
-	c := r.values[key]
-	if c == nil {
-		c = &cell{}
-		r.values[key] = c
+// put takes data or a value.
+func (r *rows) put(key string, data []byte, value proto.Message) {
+	old, _ := r.get(key)
+	if old.epoch != r.epoch {
+		r.undo = append(r.undo, Change{key, old.data})
+	} else if value != nil && value == old.value {
+		return
 	}
-	if c.value = value; !c.stale {
-		c.stale = true
-		r.put(row{key: key})
+	r.set(key, cell{data, value, r.epoch})
+}
+
+func (r *rows) remove(key string) {
+	old, found := r.get(key)
+	if !found {
+		return
+	}
+	if r.delete(key); old.epoch != r.epoch {
+		r.undo = append(r.undo, Change{key, old.data})
 	}
 }
 
-func (r *rows) delete(key string) {
-	delete(r.values, key)
-	if old, found := r.tree.Delete(row{key: key}); found {
-		r.remember(key, old.data)
-	}
-}
-
-func (r *rows) remember(key string, data []byte) {
-	if r.before == nil {
-		r.before = map[string][]byte{}
-	}
-	if _, known := r.before[key]; !known {
-		r.before[key] = data
-	}
-}
-
-// set stores data as committed. Nil deletes the key.
-func (r *rows) set(key string, data []byte) {
+// load stores data as committed. Nil deletes the key.
+func (r *rows) load(key string, data []byte) {
 	if data == nil {
-		r.tree.Delete(row{key: key})
+		r.delete(key)
 	} else {
-		r.tree.ReplaceOrInsert(row{key: key, data: data})
+		r.set(key, cell{data: data})
 	}
 }
 
-func (r *rows) list(prefix string) []row {
-	var list []row
-	r.tree.AscendGreaterOrEqual(row{key: prefix}, func(next row) bool {
-		if !strings.HasPrefix(next.key, prefix) {
-			return false
-		}
-		list = append(list, next)
-		return true
-	})
-	return list
+// before returns each key that has changed, once and in order, with its committed data.
+func (r *rows) before() []Change {
+	slices.SortStableFunc(r.undo, byKey)
+	r.undo = slices.CompactFunc(r.undo, func(a, b Change) bool { return a.Key == b.Key })
+	return r.undo
 }
 
-// changes yields each key whose data differs from the committed, with nil for a deleted one.
+// changes yields each key whose data differs from the committed, in order, with nil for a deleted one.
 func (r *rows) changes(t *Task, yield func(key string, data []byte)) {
-	for key, before := range r.before {
-		now := row{key: key}
-		if c := r.values[key]; c != nil {
-			now.data, c.stale = r.encode(t, key, c.value), false
-			r.tree.ReplaceOrInsert(now)
-		} else {
-			now, _ = r.tree.Get(now)
+	for _, before := range r.before() {
+		now, _ := r.get(before.Key)
+		if now.value != nil {
+			now.data = r.encode(t, before.Key, now.value)
+			r.set(before.Key, now)
 		}
-		if !bytes.Equal(now.data, before) {
-			yield(key, now.data)
+		if !bytes.Equal(now.data, before.Value) {
+			yield(before.Key, now.data)
 		}
 	}
 }
 
 // committed yields every committed row, in no order.
 func (r *rows) committed(yield func(key string, data []byte)) {
-	r.tree.Ascend(func(next row) bool {
-		if _, changed := r.before[next.key]; !changed {
-			yield(next.key, next.data)
+	for key, c := range r.each {
+		if c.epoch != r.epoch {
+			yield(key, c.data)
 		}
-		return true
-	})
-	for key, data := range r.before {
-		if data != nil {
-			yield(key, data)
+	}
+	for _, before := range r.before() {
+		if before.Value != nil {
+			yield(before.Key, before.Value)
 		}
 	}
 }
 
+func (r *rows) commit() { r.undo, r.epoch = nil, r.epoch+1 }
+
+// rollback leaves values that were changed in place. Opening the table replaces them.
 func (r *rows) rollback() {
-	for key, data := range r.before {
-		r.set(key, data)
+	for _, before := range slices.Backward(r.undo) {
+		r.load(before.Key, before.Value)
 	}
-	r.before, r.values = nil, nil
+	r.commit()
 }
 
 func (r *rows) encode(t *Task, key string, value proto.Message) []byte {

@@ -3,6 +3,7 @@ package streams
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"gpucast/schemas"
 	"gpucast/schemas/state"
@@ -41,7 +42,7 @@ func (s *scope) table(name string) *rows {
 }
 
 func (s *scope) holdsState() bool {
-	return s.clockMs != 0 || slices.ContainsFunc(s.tables, func(table *rows) bool { return table.tree.Len() > 0 })
+	return s.clockMs != 0 || slices.ContainsFunc(s.tables, func(table *rows) bool { return table.len() > 0 })
 }
 
 // open builds the operators, unless that is done.
@@ -56,7 +57,7 @@ func (s *scope) open() {
 		s.operators = append(s.operators, spec.Build(&Env{scope: s, name: spec.Name, position: i}))
 	}
 	for _, table := range s.tables {
-		if table.version == 0 && table.tree.Len() > 0 {
+		if table.version == 0 && table.len() > 0 {
 			s.task.fail(fmt.Errorf("state of %q has a table %s that this build does not know: a newer gpucast wrote it", s.key, table.name))
 		}
 	}
@@ -79,9 +80,8 @@ func (s *scope) save() {
 func (s *scope) erase() {
 	for _, table := range s.tables {
 		for _, r := range table.list("") {
-			table.delete(r.key)
+			table.remove(r.key)
 		}
-		table.values = nil
 	}
 	*s = scope{task: s.task, key: s.key, tables: s.tables, touched: s.touched}
 }
@@ -99,32 +99,42 @@ func (s *scope) process(r *schemas.Record) {
 		s.task.count("task.repeats", 1)
 		return
 	}
+	s.task.trail.begin(s.key, r)
+	s.noteSource(r)
+	s.advance(r.GetCompleteThroughMs())
+	s.deliver(0, r)
+	s.task.trail.add(step{kind: delivered})
+	s.advance(s.clockMs)
+}
+
+func (s *scope) noteSource(r *schemas.Record) {
 	if !s.live && r.History == nil && r.CompleteThroughMs != nil {
 		s.live = true
 		s.clock.Put(liveKey, &state.Instant{Ms: *r.CompleteThroughMs})
 	}
-	s.advance(r.GetCompleteThroughMs())
-	s.deliver(0, r)
-	s.advance(s.clockMs)
 }
 
 // advance moves the clock forward to toMs, stopping at each timer on the way.
 func (s *scope) advance(toMs int64) {
 	toMs = max(toMs, s.clockMs)
-	for {
-		operator, name, atMs, ok := s.timers.popDue(toMs)
-		if !ok {
-			break
-		}
-		s.clockMs = max(s.clockMs, atMs)
+	s.wakeBefore(timer{atMs: toMs + 1})
+	s.clockMs = toMs
+	s.task.trail.add(step{kind: advanced, timer: timer{atMs: toMs}})
+}
+
+// wakeBefore fires the timers that come before limit.
+func (s *scope) wakeBefore(limit timer) {
+	for next, due := s.timers.popBefore(limit); due; next, due = s.timers.popBefore(limit) {
+		s.clockMs = max(s.clockMs, next.atMs)
+		operator, name, _ := strings.Cut(next.key, separator)
 		i := slices.IndexFunc(s.task.stage.Operators, func(spec Spec) bool { return spec.Name == operator })
 		if i < 0 {
 			s.task.fail(fmt.Errorf("state of %q has a timer of an operator %q that this build does not know", s.key, operator))
 			return
 		}
-		s.operators[i].Wake(name, atMs)
+		s.task.trail.add(step{kind: woken, timer: next})
+		s.operators[i].Wake(name, next.atMs)
 	}
-	s.clockMs = toMs
 }
 
 func (s *scope) deliver(from int, r *schemas.Record) {

@@ -39,19 +39,15 @@ func openTable[V proto.Message](s *scope, name string, version uint32, packed bo
 	if packed && checked {
 		return t
 	}
-	if !packed {
-		t.rows.values = make(map[string]*cell, t.Len())
-	}
-	for _, r := range t.rows.list("") {
-		value := t.decode(r.data)
+	for key, c := range t.rows.each {
+		c.value = t.decode(c.data)
 		switch {
 		case s.task.err != nil:
 			// The task will be refused. Until then its operators must not meet what they cannot read.
 			t.rows = newRows(name)
-			t.rows.values = map[string]*cell{}
 			return t
 		case !packed:
-			t.rows.values[r.key] = &cell{value: value}
+			t.rows.set(key, c)
 		}
 	}
 	return t
@@ -66,32 +62,31 @@ func (t *Table[V]) decode(data []byte) V {
 	return value
 }
 
-// valueOf needs only the key of a row that is not packed.
-func (t *Table[V]) valueOf(r row) (value V) {
-	if c := t.rows.values[r.key]; c != nil {
+func (t *Table[V]) valueOf(c cell) (value V) {
+	if c.value != nil {
 		value, _ = c.value.(V)
-	} else if r.data != nil {
-		value = t.decode(r.data)
+	} else if c.data != nil {
+		value = t.decode(c.data)
 	}
 	return value
 }
 
 // Get returns the value under key, or nil.
 func (t *Table[V]) Get(key string) V {
-	r := row{key: key}
-	if t.packed {
-		r, _ = t.rows.tree.Get(r)
-	}
-	return t.valueOf(r)
+	c, _ := t.rows.get(key)
+	return t.valueOf(c)
 }
 
 // Has reports whether there is a value under key.
-func (t *Table[V]) Has(key string) bool { return t.rows.tree.Has(row{key: key}) }
+func (t *Table[V]) Has(key string) bool {
+	_, found := t.rows.get(key)
+	return found
+}
 
 // First returns the lowest key that is not below from, or false if there is none.
 func (t *Table[V]) First(from string) (key string, found bool) {
-	t.rows.tree.AscendGreaterOrEqual(row{key: from}, func(r row) bool {
-		key, found = r.key, true
+	t.rows.ascend(from, func(next string) bool {
+		key, found = next, true
 		return false
 	})
 	return key, found
@@ -100,32 +95,24 @@ func (t *Table[V]) First(from string) (key string, found bool) {
 // Put stores value under key. The table owns it from then on, unless it is packed.
 func (t *Table[V]) Put(key string, value V) {
 	if t.packed {
-		t.rows.put(row{key: key, data: t.rows.encode(t.scope.task, key, value)})
+		t.rows.put(key, t.rows.encode(t.scope.task, key, value), nil)
 	} else {
-		t.rows.putValue(key, value)
+		t.rows.put(key, nil, value)
 	}
 }
 
 // Delete removes key, if it is there.
-func (t *Table[V]) Delete(key string) { t.rows.delete(key) }
+func (t *Table[V]) Delete(key string) { t.rows.remove(key) }
 
 // Len returns the number of keys.
-func (t *Table[V]) Len() int { return t.rows.tree.Len() }
+func (t *Table[V]) Len() int { return t.rows.len() }
 
 // Scan yields the rows whose keys start with prefix, in key order. The loop may
 // change the table; it sees the rows as they were when it began.
 func (t *Table[V]) Scan(prefix string) iter.Seq2[string, V] {
 	return func(yield func(string, V) bool) {
-		list := t.rows.list(prefix)
-		var values []V
-		if !t.packed {
-			values = make([]V, len(list))
-			for i, r := range list {
-				values[i] = t.valueOf(r)
-			}
-		}
-		for i, r := range list {
-			if t.packed && !yield(r.key, t.decode(r.data)) || !t.packed && !yield(r.key, values[i]) {
+		for _, r := range t.rows.list(prefix) {
+			if !yield(r.key, t.valueOf(r.cell)) {
 				return
 			}
 		}
@@ -143,10 +130,9 @@ func (t *Table[V]) Trim(limit int, timeMs func(V) int64) []V {
 		ms  int64
 	}
 	all := make([]dated, 0, t.Len())
-	t.rows.tree.Ascend(func(r row) bool {
-		all = append(all, dated{r.key, timeMs(t.valueOf(r))})
-		return true
-	})
+	for key, c := range t.rows.each {
+		all = append(all, dated{key, timeMs(t.valueOf(c))})
+	}
 	slices.SortFunc(all, func(a, b dated) int { return cmp.Or(cmp.Compare(a.ms, b.ms), cmp.Compare(a.key, b.key)) })
 	var evicted []V
 	for _, r := range all[:len(all)-limit+limit/10] {

@@ -64,6 +64,8 @@ type Task struct {
 	input   *schemas.Record
 	outputs [][]byte
 	scratch []byte
+	// trail is nil except in [Task.Lead].
+	trail *Trail
 
 	counts map[string]int64
 }
@@ -90,7 +92,7 @@ func RestoreTask(stage Stage, changes []Change) (restored *Task, err error) {
 		if !ok {
 			return nil, fmt.Errorf("stage %s: %q is not a state key", stage.Name, change.Key)
 		}
-		t.scope(scopeKey).table(name).set(strings.Clone(key), change.Value)
+		t.scope(scopeKey).table(name).load(strings.Clone(key), change.Value)
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.scopes)) {
 		if t.scopes[key].open(); t.err != nil {
@@ -211,20 +213,27 @@ func (t *Task) reject(cause error) {
 	}
 	data, err := t.Reject(t.encoded, cause)
 	t.fail(err)
-	t.outputs = append(t.outputs, data)
+	t.output(data)
 }
 
-func (t *Task) emit(r *schemas.Record) {
+// emit returns r as it was encoded, if it was.
+func (t *Task) emit(r *schemas.Record) []byte {
 	if r.History = t.input.History; t.encoded.Again {
-		return
+		return nil
 	}
 	data, err := schemas.Encode(r)
 	t.fail(err)
 	if len(data) > MaxRecordBytes {
 		t.reject(fmt.Errorf("one of its results has %d bytes, where the limit is %d, and was left out", len(data), MaxRecordBytes))
-		return
+	} else {
+		t.output(data)
 	}
+	return data
+}
+
+func (t *Task) output(data []byte) {
 	t.outputs = append(t.outputs, data)
+	t.trail.add(step{kind: output, data: data})
 }
 
 func (t *Task) fail(err error) {
@@ -246,7 +255,7 @@ func (t *Task) Prepare() ([]Change, error) {
 	if t.err != nil {
 		return nil, t.err
 	}
-	sortChanges(changes)
+	slices.SortFunc(changes, byKey)
 	return changes, nil
 }
 
@@ -261,7 +270,7 @@ func (t *Task) Commit() {
 	for _, s := range t.touched {
 		s.touched = false
 		for _, table := range s.tables {
-			table.before = nil
+			table.commit()
 		}
 		if !s.holdsState() {
 			delete(t.scopes, s.key)
@@ -299,13 +308,11 @@ func (t *Task) Snapshot() []Change {
 			table.committed(collect(&changes, s, table))
 		}
 	}
-	sortChanges(changes)
+	slices.SortFunc(changes, byKey)
 	return changes
 }
 
 // Counts returns the committed totals of what was dropped or evicted, by reason.
 func (t *Task) Counts() map[string]int64 { return maps.Clone(t.counts) }
 
-func sortChanges(changes []Change) {
-	slices.SortFunc(changes, func(a, b Change) int { return strings.Compare(a.Key, b.Key) })
-}
+func byKey(a, b Change) int { return strings.Compare(a.Key, b.Key) }

@@ -1,71 +1,70 @@
 package streams
 
 import (
-	"math"
-	"strings"
-
-	"github.com/google/btree"
+	"container/heap"
 
 	"gpucast/schemas/state"
 )
 
-// timers is one key's timers: a table, and an index of it by time.
+// timers is one key's timers: a table, and a queue of them by time.
 type timers struct {
 	table *Table[*state.Instant]
-	queue *btree.BTreeG[timer]
-	// No timer is due before quietUntilMs, which spares most records a look at the queue.
-	quietUntilMs int64
+	// queue is a heap. A timer that was moved or cancelled stays there until it comes up, or such ones are the most.
+	queue queue
 }
 
 type timer struct {
 	atMs int64
-	key  string
+	// key is the operator's name and the timer's.
+	key string
+}
+
+func (a timer) before(b timer) bool { return a.atMs < b.atMs || (a.atMs == b.atMs && a.key < b.key) }
+
+type queue []timer
+
+func (q queue) Len() int           { return len(q) }
+func (q queue) Less(i, j int) bool { return q[i].before(q[j]) }
+func (q queue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
+func (q *queue) Push(t any)        { *q = append(*q, t.(timer)) }
+func (q *queue) Pop() any {
+	last := (*q)[len(*q)-1]
+	*q = (*q)[:len(*q)-1]
+	return last
 }
 
 func openTimers(s *scope) timers {
-	t := timers{
-		table: openTable[*state.Instant](s, "task.timers", 1, true),
-		queue: btree.NewWithFreeListG(btreeDegree, func(a, b timer) bool {
-			return a.atMs < b.atMs || (a.atMs == b.atMs && a.key < b.key)
-		}, btree.NewFreeListG[timer](0)),
-	}
-	for key, at := range t.table.Scan("") {
-		t.queue.ReplaceOrInsert(timer{at.Ms, key})
-	}
+	t := timers{table: openTable[*state.Instant](s, "task.timers", 1, true)}
+	t.requeue()
 	return t
 }
 
+func (t *timers) requeue() {
+	t.queue = t.queue[:0]
+	for key, c := range t.table.rows.each {
+		t.queue = append(t.queue, timer{t.table.valueOf(c).Ms, key})
+	}
+	heap.Init(&t.queue)
+}
+
 func (t *timers) set(operator, name string, atMs int64) {
-	t.cancel(operator, name)
 	key := operator + separator + name
 	t.table.Put(key, &state.Instant{Ms: atMs})
-	t.queue.ReplaceOrInsert(timer{atMs, key})
-	t.quietUntilMs = min(t.quietUntilMs, atMs)
-}
-
-func (t *timers) cancel(operator, name string) {
-	key := operator + separator + name
-	if at := t.table.Get(key); at != nil {
-		t.queue.Delete(timer{at.Ms, key})
-		t.table.Delete(key)
+	if heap.Push(&t.queue, timer{atMs, key}); len(t.queue) > 3*t.table.Len()+fewRows {
+		t.requeue()
 	}
 }
 
-// popDue removes the earliest timer, if it is due by clockMs.
-func (t *timers) popDue(clockMs int64) (operator, name string, atMs int64, ok bool) {
-	if clockMs < t.quietUntilMs {
-		return "", "", 0, false
+func (t *timers) cancel(operator, name string) { t.table.Delete(operator + separator + name) }
+
+// popBefore removes the earliest timer, if it comes before limit.
+func (t *timers) popBefore(limit timer) (timer, bool) {
+	for len(t.queue) > 0 && t.queue[0].before(limit) {
+		next := heap.Pop(&t.queue).(timer)
+		if at := t.table.Get(next.key); at != nil && at.Ms == next.atMs {
+			t.table.Delete(next.key)
+			return next, true
+		}
 	}
-	next, ok := t.queue.Min()
-	if !ok {
-		next.atMs = math.MaxInt64
-	}
-	if next.atMs > clockMs {
-		t.quietUntilMs = next.atMs
-		return "", "", 0, false
-	}
-	operator, name, _ = strings.Cut(next.key, separator)
-	t.queue.Delete(next)
-	t.table.Delete(next.key)
-	return operator, name, next.atMs, true
+	return timer{}, false
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -20,8 +21,9 @@ const (
 	lineInterval = 5 * time.Second
 )
 
-// A progress shows how far long work has come. Its clear method may be called on nil.
+// A progress shows how far long work has come. It is safe for concurrent use, and its clear method may be called on nil.
 type progress struct {
+	mu          sync.Mutex
 	out         io.Writer
 	label       string
 	done, total int64
@@ -40,6 +42,8 @@ func startProgress(out io.Writer, label string, total int64) *progress {
 }
 
 func (p *progress) add(n int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.done += int64(n); p.total >= 0 {
 		p.done = min(p.done, p.total)
 	}
@@ -67,11 +71,17 @@ func (p *progress) add(n int) {
 
 // clear makes room for a message. The bar comes back with the next step.
 func (p *progress) clear() {
-	if p != nil && p.bar != nil {
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.bar != nil {
 		_ = p.bar.Clear()
 	}
 }
 
+// finish must not be called while add may be.
 func (p *progress) finish() {
 	p.clear()
 	p.bar = nil

@@ -42,6 +42,8 @@ func cell(value any) string {
 		return v
 	case float64:
 		return strconv.FormatFloat(math.Round(v*1e4)/1e4, 'f', -1, 64)
+	case int64:
+		return strconv.FormatInt(v, 10)
 	case *float64:
 		return optional(v)
 	case *int64:

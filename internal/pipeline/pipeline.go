@@ -2,6 +2,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"iter"
 
@@ -18,6 +19,9 @@ import (
 // The most that one task has state for. Nodes come and go, so the longest silent make room; a cluster is never given up.
 const maxNodes, maxClusters = 50_000, 256
 
+// sizingOperators counts the cluster stage's operators up to sizing, which do about half of its work.
+const sizingOperators = 2
+
 // Config holds every operator's settings. The zero value gives the defaults.
 type Config struct {
 	Sizing    sizing.Config
@@ -25,6 +29,9 @@ type Config struct {
 	Placement placement.Config
 	// SizingOnly leaves out demand and placement, which sizings do not depend on.
 	SizingOnly bool
+	// Overlap lets [Run] work on two cores, with the same results. Its sink is then called while it takes
+	// further records, and none of those may be an import's. It does nothing with SizingOnly or Encode.
+	Overlap bool
 	// Encode, if set, has [Run] answer the sizing operator's encode requests, straight after the record that caused them.
 	Encode func(ctx context.Context, requests []*schemas.Record) (encodings []*schemas.Record)
 	// Finished, if set, is given a way to send more records, such as questions, once [Run] has
@@ -70,6 +77,10 @@ func Run(ctx context.Context, config Config, records iter.Seq[*schemas.Record], 
 		}
 		return sink(r)
 	})
+	if config.Overlap && !config.SizingOnly && config.Encode == nil {
+		host = local.NewSplit(Stages(config), sizingOperators, sink)
+		defer host.Wait() //nolint:errcheck // This only keeps the sink from being called after an error.
+	}
 	publish := func(r *schemas.Record) error {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -93,7 +104,7 @@ func Run(ctx context.Context, config Config, records iter.Seq[*schemas.Record], 
 		return nil, err
 	}
 	if config.Finished != nil {
-		config.Finished(publish)
+		config.Finished(func(r *schemas.Record) error { return cmp.Or(publish(r), host.Wait()) })
 	}
 	return host.Counts(), nil
 }

@@ -3,7 +3,9 @@
 package local
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"gpucast/schemas"
 	"gpucast/streams"
@@ -25,6 +27,8 @@ type Host struct {
 	tasks       []*streams.Task
 	sink        func(*schemas.Record) error
 	uncommitted int
+	// behind is nil unless the last stage is split.
+	behind *follower
 }
 
 // New returns a host with no state. The sink may keep the records that it gets.
@@ -60,13 +64,20 @@ func (h *Host) Publish(r *schemas.Record) error {
 		return err
 	}
 	if h.uncommitted++; h.uncommitted >= recordsPerCommit {
-		return h.Commit()
+		return h.commit()
 	}
 	return nil
 }
 
 // process handles a record, and then those that its stage sends to itself.
 func (h *Host) process(stage int, data []byte) error {
+	if h.behind != nil && stage == len(h.stages)-1 {
+		trail, err := h.tasks[stage].Lead(streams.Input{Value: data})
+		if err != nil {
+			return err
+		}
+		return h.behind.add(func() error { return h.behind.follow(trail) })
+	}
 	for queue := [][]byte{data}; len(queue) > 0; queue = queue[1:] {
 		outputs, err := h.tasks[stage].Process(streams.Input{Value: queue[0]})
 		if err != nil {
@@ -116,7 +127,9 @@ func Replay(stage streams.Stage, inputs []streams.Input, stateOffset int64) ([][
 }
 
 // Commit commits every stage. Publish also does so from time to time.
-func (h *Host) Commit() error {
+func (h *Host) Commit() error { return cmp.Or(h.commit(), h.Wait()) }
+
+func (h *Host) commit() error {
 	for i, task := range h.tasks {
 		changes, err := task.Prepare()
 		if err != nil {
@@ -127,7 +140,9 @@ func (h *Host) Commit() error {
 		}
 		task.Commit()
 	}
-	h.uncommitted = 0
+	if h.uncommitted = 0; h.behind != nil {
+		return h.behind.add(h.behind.commit)
+	}
 	return nil
 }
 
@@ -143,7 +158,11 @@ func (h *Host) Snapshot() map[string][]streams.Change {
 // Counts returns the committed totals of what was dropped or evicted, by reason.
 func (h *Host) Counts() map[string]int64 {
 	counts := map[string]int64{}
-	for _, task := range h.tasks {
+	tasks := h.tasks
+	if h.behind != nil {
+		tasks = append(slices.Clip(tasks), h.behind.task)
+	}
+	for _, task := range tasks {
 		for reason, n := range task.Counts() {
 			counts[reason] += n
 		}
