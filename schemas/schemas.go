@@ -5,6 +5,7 @@ package schemas
 import (
 	"fmt"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -45,6 +46,26 @@ func Decode(data []byte) (*Record, error) {
 		return nil, fmt.Errorf("record has format version %d; this build reads 1 to %d", r.Version, Version)
 	}
 	return r, nil
+}
+
+// Outline is a quick [Decode] for those who need only a record's kind and envelope. The body
+// is left empty and unchecked, unless it is one that [Record.Key] depends on.
+func Outline(data []byte) (*Record, error) {
+	const firstBody, heartbeat, sample, usualBytes = 16, 16, 20, 64
+	kept := make([]byte, 0, usualBytes)
+	for rest := data; len(rest) > 0; {
+		number, kind, length := protowire.ConsumeField(rest)
+		switch {
+		case length < 0 || number == heartbeat || number == sample:
+			return Decode(data)
+		case number >= firstBody && kind == protowire.BytesType:
+			kept = protowire.AppendBytes(protowire.AppendTag(kept, number, kind), nil)
+		default:
+			kept = append(kept, rest[:length]...)
+		}
+		rest = rest[length:]
+	}
+	return Decode(kept)
 }
 
 // Floor returns the start of the window of length stepMs that holds ms, which

@@ -17,17 +17,18 @@ import (
 
 var (
 	fleetHistory = flag.Duration("history", 3*time.Hour, "how much history BenchmarkFleet imports first; 3h fills the table of ended attempts")
-	fleetMeasure = flag.Duration("fleet-measure", time.Minute, "how long BenchmarkFleet measures")
+	fleetMeasure = flag.Duration("fleet-measure", 5*time.Minute, "how long BenchmarkFleet measures; every node's window closes once in 5m")
 )
 
 // BenchmarkFleet runs every role in one process with one core's threads, under a live fleet, and then kills and restarts it.
-// The fleet's clock is set back to a weekday, and so that every node's window closes while it is measured.
+// The fleet's clock is set back to a weekday, and so that an hour and every node's window close while it is measured.
 func BenchmarkFleet(b *testing.B) {
-	const settling = 20 * time.Second
+	// The fleet begins by sending its inventory and every job that is there, as a collector does.
+	const settling = time.Minute
 	d, f := newDeployment(b), benchFleet()
 	d.env = []string{"GOMAXPROCS=1"}
 	worker := d.serve().awaitReady()
-	start := time.Date(2026, 3, 3, 10, 30, 0, 0, time.UTC).Add(-settling - 10*time.Second)
+	start := time.Date(2026, 3, 3, 11, 0, 0, 0, time.UTC).Add(-settling - 10*time.Second)
 	publisher := newPublisher(b, d.Broker, "")
 	for r := range f.History(start.Add(-*fleetHistory).UnixMilli(), start.UnixMilli()) {
 		check(publisher.Add(b.Context(), r))
@@ -47,11 +48,10 @@ func BenchmarkFleet(b *testing.B) {
 		return list
 	}
 	time.Sleep(settling)
-	from, fromCPU, fromBytes := time.Now(), worker.cpuSeconds(), d.topicBytes(topics.ClusterChangelog)
+	from, fromCPU := time.Now(), worker.cpuSeconds()
 	time.Sleep(*fleetMeasure)
 	until := time.Now()
 	atMost(b, "cores", (worker.cpuSeconds()-fromCPU)/until.Sub(from).Seconds(), 1)
-	b.ReportMetric((d.topicBytes(topics.ClusterChangelog)-fromBytes)/until.Sub(from).Seconds()/1e3, "cluster-changelog-kB/s")
 	d.awaitCaughtUp(allGroups...)
 	atMost(b, "lag-s", time.Since(until).Seconds(), 10)
 	atMost(b, "MB", worker.peakMB(), 2000)
@@ -68,6 +68,8 @@ func BenchmarkFleet(b *testing.B) {
 	b.ReportMetric(float64(len(ms))/until.Sub(from).Hours()*24, "jobs/day")
 	b.ReportMetric(ms[len(ms)/2], "p50-ms")
 	atMost(b, "p99-ms", ms[len(ms)*99/100], 250)
+	b.ReportMetric(ms[len(ms)-1], "worst-ms")
+	b.ReportMetric(d.topicBytes(topics.ClusterChangelog)/1e6, "cluster-changelog-MB")
 
 	// The wait is for the group to notice the death, which BenchmarkWorkersDeath measures.
 	worker.kill()

@@ -37,9 +37,11 @@ const (
 const (
 	// usageLinger trades how soon a job's peaks are known against the number of transactions.
 	usageLinger = 500 * time.Millisecond
-	// Every sample changes its node's state, so usageStateEvery trades the changelog's size against the input that a restore reads again.
-	usageStateEvery = 5 * time.Minute
-	pingEvery       = 2 * time.Second
+	// Every sample changes its node's state, so these trade the changelog's size against the input that a restore reads again.
+	usageStateEvery, usageStateRecords = 5 * time.Minute, 100_000
+	// Every job changes the sizing models, which are large. But submissions wait while state is stored, so little may gather.
+	clusterStateEvery, clusterStateRecords = 5 * time.Second, 500
+	pingEvery                              = 2 * time.Second
 )
 
 // Roles returns the roles that some words stand for, each once.
@@ -127,8 +129,8 @@ func (c Config) startWeb(ctx context.Context, group *errgroup.Group, registry pr
 // Wirings gives the stages their topics.
 func Wirings(layout topics.Layout) []kafka.Wiring {
 	return []kafka.Wiring{
-		{Input: layout[topics.Samples], Changelog: layout[topics.UsageChangelog], Linger: usageLinger, StateEvery: usageStateEvery},
-		{Input: layout[topics.Jobs], Changelog: layout[topics.ClusterChangelog]},
+		{Input: layout[topics.Samples], Changelog: layout[topics.UsageChangelog], Linger: usageLinger, StateEvery: usageStateEvery, StateRecords: usageStateRecords},
+		{Input: layout[topics.Jobs], Changelog: layout[topics.ClusterChangelog], StateEvery: clusterStateEvery, StateRecords: clusterStateRecords},
 	}
 }
 

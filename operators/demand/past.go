@@ -14,7 +14,7 @@ import (
 const (
 	weekMs = 7 * schemas.DayMs
 	// maxWeeks bounds a series' past. The earliest week goes first.
-	maxWeeks  = 56
+	maxWeeks  = 36
 	noReading = -1
 )
 

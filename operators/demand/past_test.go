@@ -30,8 +30,8 @@ func TestAnImportBehindTheClockRevisesTheWeeksThatAreKept(t *testing.T) {
 			values = append(values, w.GetValue())
 		}
 	}
-	// One of the 56 weeks is the one in which the claims lapse.
-	if len(values) != 55 || values[0] != 6 || values[54] != 60 {
+	// One of the 36 weeks is the one in which the claims lapse.
+	if len(values) != 35 || values[0] != 26 || values[34] != 60 {
 		t.Errorf("got %v", values)
 	}
 	rig.Advance(100*week + hour)

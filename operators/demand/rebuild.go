@@ -34,17 +34,27 @@ func (o *operator) askToResume() {
 	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: o.env.Input().TimeMs, Body: &schemas.Record_Resume{Resume: &schemas.Resume{}}})
 }
 
+// A slice is the work of one Resume record.
+type slice struct {
+	hoursLeft int
+	// These are of the whole cluster, so the series that catch up in one slice share them. capacities is nil until one does.
+	capacities map[string]*float64
+	outlooks   outlooks
+}
+
 func (o *operator) resume() {
-	b := o.rebuild.Get("")
-	if b == nil {
-		if b = o.nextRebuild(); b == nil {
-			return
+	for work := (&slice{hoursLeft: sliceHours}); work.hoursLeft > 0; work.hoursLeft-- {
+		b := o.rebuild.Get("")
+		if b == nil {
+			if b = o.nextRebuild(); b == nil {
+				return
+			}
 		}
-	}
-	if s := o.series.Get(b.Series); s == nil || o.playSlice(b, s) {
-		o.rebuild.Delete("")
-	} else {
-		o.rebuild.Put("", b)
+		if s := o.series.Get(b.Series); s == nil || o.play(work, b, s) {
+			o.rebuild.Delete("")
+		} else {
+			o.rebuild.Put("", b)
+		}
 	}
 	o.askToResume()
 }
@@ -62,12 +72,12 @@ func (o *operator) nextRebuild() *state.DemandRebuild {
 	return nil
 }
 
-// playSlice plays the next hours, and reports whether the new model has caught up and taken over.
-func (o *operator) playSlice(b *state.DemandRebuild, s *state.DemandSeries) bool {
+// play plays the next hours, and reports whether the new model has caught up and taken over.
+func (o *operator) play(work *slice, b *state.DemandRebuild, s *state.DemandSeries) bool {
 	key, openMs := b.Series, o.hourStartMs()
 	b.NextMs = max(b.NextMs, s.FirstMs)
 	level := o.levelAt(key, s, b.NextMs)
-	for n := 0; n < sliceHours && b.NextMs < openMs; n++ {
+	for ; work.hoursLeft > 0 && b.NextMs < openMs; work.hoursLeft-- {
 		startMs, coveredMs := b.NextMs, min(o.nextCoveredMs(b.NextMs), openMs)
 		b.NextMs = max(coveredMs, startMs+schemas.HourMs)
 		window := &schemas.DemandWindow{Id: o.windowID(key, b.NextMs), Revision: 1 + s.Rebuilds, Series: s.Series}
@@ -86,8 +96,10 @@ func (o *operator) playSlice(b *state.DemandRebuild, s *state.DemandSeries) bool
 		}
 		in := inputOf(window, b.NextMs)
 		if in.Brief = b.NextMs < openMs; !in.Brief {
-			in.Capacity = o.capacities()[key]
-			in.Jobs = o.outlooks(openMs, schemas.HourMs, o.hourly.Horizon, false).forSeries(key, s, openingLevel(s))
+			if work.capacities == nil {
+				work.capacities, work.outlooks = o.capacities(), o.outlooks(openMs, schemas.HourMs, o.hourly.Horizon, false)
+			}
+			in.Capacity, in.Jobs = work.capacities[key], work.outlooks.forSeries(key, s, openingLevel(s))
 		}
 		model, forecast := o.hourly.Step(b.Model, in)
 		if b.Model = model; model != nil && !in.Brief {

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,12 +11,15 @@ import (
 	"gpucast/streams"
 )
 
-// The archive holds up to eight million attempts, or seven years of a quiet cluster's.
-// Small pages keep the cost of adding one attempt low.
+// The archive holds up to eight million attempts, for archiveMs. Small pages keep the cost of adding one low.
 const (
 	pageAttempts = 128
 	maxPages     = 1 << 16
+	archiveMs    = 35 * 7 * schemas.DayMs
 )
+
+// The keys of an archive's times.
+const lostFromKey, lostUntilKey, sweptKey = "from", "", "swept"
 
 // An archive remembers, in eight bytes each, the ended attempts that have left
 // the table, so that one which is sent again does not count again.
@@ -23,7 +27,7 @@ type archive struct {
 	env *streams.Env
 	// pages is keyed by hour of submission and a number.
 	pages *streams.Table[*state.JobsArchive]
-	// horizon has, under "", the time before which pages have been evicted.
+	// horizon has the period of submission that holds every page that has gone, and when old ones were last looked for.
 	horizon *streams.Table[*state.Instant]
 }
 
@@ -52,12 +56,31 @@ func (a archive) add(attempt string) {
 		// A page is named after its first attempt.
 		key, page = fmt.Sprintf("%s%016x", prefix, hash), &state.JobsArchive{HourStartMs: startMs}
 	}
-	page.Attempts = append(page.Attempts, hash)
+	page.Attempts, page.WrittenMs = append(page.Attempts, hash), a.env.ClockMs()
 	a.pages.Put(key, page)
 	for _, evicted := range a.pages.Trim(maxPages, (*state.JobsArchive).GetHourStartMs) {
 		a.env.Count("evicted_from_archive", len(evicted.Attempts))
-		a.horizon.Put("", &state.Instant{Ms: max(a.horizon.Get("").GetMs(), evicted.HourStartMs+schemas.HourMs)})
+		a.noteLoss(evicted)
 	}
+	if a.env.ClockMs() >= a.horizon.Get(sweptKey).GetMs()+schemas.DayMs {
+		a.sweep()
+	}
+}
+
+// sweep goes by when a page was written, so that an import of old jobs does not push out its own.
+func (a archive) sweep() {
+	a.horizon.Put(sweptKey, &state.Instant{Ms: a.env.ClockMs()})
+	for key, page := range a.pages.Scan("") {
+		if page.WrittenMs+archiveMs <= a.env.ClockMs() {
+			a.pages.Delete(key)
+			a.noteLoss(page)
+		}
+	}
+}
+
+func (a archive) noteLoss(page *state.JobsArchive) {
+	a.horizon.Put(lostFromKey, &state.Instant{Ms: min(cmp.Or(a.horizon.Get(lostFromKey).GetMs(), page.HourStartMs), page.HourStartMs)})
+	a.horizon.Put(lostUntilKey, &state.Instant{Ms: max(a.horizon.Get(lostUntilKey).GetMs(), page.HourStartMs+schemas.HourMs)})
 }
 
 func (a archive) has(attempt string) bool {
@@ -71,7 +94,7 @@ func (a archive) has(attempt string) bool {
 	return false
 }
 
-// mayHaveLost reports whether the attempt is so old that has can no longer tell.
+// mayHaveLost reports whether the attempt is of a time for which has can no longer tell.
 func (a archive) mayHaveLost(job *schemas.Job) bool {
-	return job.ArrivalMs() < a.horizon.Get("").GetMs()
+	return job.ArrivalMs() >= a.horizon.Get(lostFromKey).GetMs() && job.ArrivalMs() < a.horizon.Get(lostUntilKey).GetMs()
 }

@@ -34,7 +34,7 @@ func TestTheArchiveDropsRepeatsAndRefusesWhatItCanNoLongerTell(t *testing.T) {
 		}
 		return attempts > before
 	}
-	const crowd, hours = 300, 66_000
+	const crowd, hours = 300, 52 * 7 * 24
 	for id := range crowd {
 		counts(id, 0, false)
 	}
@@ -47,7 +47,14 @@ func TestTheArchiveDropsRepeatsAndRefusesWhatItCanNoLongerTell(t *testing.T) {
 	for hour := range int64(hours) {
 		counts(1, 200+hour, false)
 	}
-	if counts(1, 300, true) || counts(2, 300, true) || counts(1, 30_000, true) || !counts(2, 30_000, true) || !counts(3, 300, false) {
-		t.Error("after eight years, a job was misjudged")
+	if counts(1, 300, true) || counts(2, 300, true) || counts(1, 4000, true) || !counts(2, 4000, true) || !counts(3, 300, false) {
+		t.Error("after a year, a job was misjudged")
+	}
+	if !counts(1, -9000, true) {
+		t.Error("a job from before anything that was forgotten was refused")
+	}
+	counts(1, 400+hours, false)
+	if counts(1, 600+hours, false); counts(1, -9000, true) || !counts(2, -9000, true) {
+		t.Error("an old job that was imported two weeks ago was forgotten")
 	}
 }

@@ -43,11 +43,12 @@ func (o *operator) addWindow(toMs int64, window *schemas.NodeWindow) {
 		o.settle(name, func() { o.setHealth(name) })
 		o.freed = true
 	}
-	if healthChanged || useChanged {
-		o.touchNode(name)
-	}
 	o.bookOverruns(name, watch)
 	o.warn(name, watch, o.troubles(node, watch))
+	// All nodes' windows close together. With timers, the next move of the clock would describe them all while submissions wait.
+	if due := watch.DueMs <= o.nowMs+describeMs; (healthChanged || useChanged || due) && o.describes(name) {
+		o.describe(name)
+	}
 }
 
 // indexOf returns a measured GPU's index, or -1. An inventory that names no cards is taken to list them in the node's order.

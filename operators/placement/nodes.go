@@ -73,9 +73,13 @@ func gpuOf(watch *state.PlacementWatch, i int) *state.PlacementGpu {
 	return watch.Gpus[i]
 }
 
+func (o *operator) describes(name string) bool {
+	return !o.config.NoNodeStates && o.env.Input().History == nil && o.nodes.Has(name)
+}
+
 // touchNode has a node described soon.
 func (o *operator) touchNode(name string) {
-	if o.config.NoNodeStates || o.env.Input().History != nil || o.nodes.Get(name) == nil {
+	if !o.describes(name) {
 		return
 	}
 	if watch := cmp.Or(o.watches.Get(name), &state.PlacementWatch{}); watch.DueMs == 0 || watch.DueMs > o.nowMs+describeMs {

@@ -764,7 +764,9 @@ type JobsArchive struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	HourStartMs int64                  `protobuf:"varint,1,opt,name=hour_start_ms,json=hourStartMs,proto3" json:"hour_start_ms,omitempty"`
 	// Hashes of their keys.
-	Attempts      []uint64 `protobuf:"fixed64,2,rep,packed,name=attempts,proto3" json:"attempts,omitempty"`
+	Attempts []uint64 `protobuf:"fixed64,2,rep,packed,name=attempts,proto3" json:"attempts,omitempty"`
+	// The cluster's clock when the last was added.
+	WrittenMs     int64 `protobuf:"varint,3,opt,name=written_ms,json=writtenMs,proto3" json:"written_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -811,6 +813,13 @@ func (x *JobsArchive) GetAttempts() []uint64 {
 		return x.Attempts
 	}
 	return nil
+}
+
+func (x *JobsArchive) GetWrittenMs() int64 {
+	if x != nil {
+		return x.WrittenMs
+	}
+	return 0
 }
 
 var File_schemas_state_state_proto protoreflect.FileDescriptor
@@ -868,10 +877,12 @@ const file_schemas_state_state_proto_rawDesc = "" +
 	"\awatched\x18\a \x01(\bR\awatched\x12$\n" +
 	"\x0eknown_until_ms\x18\b \x01(\x03R\fknownUntilMs\"+\n" +
 	"\aJobsKey\x12 \n" +
-	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\"M\n" +
+	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\"l\n" +
 	"\vJobsArchive\x12\"\n" +
 	"\rhour_start_ms\x18\x01 \x01(\x03R\vhourStartMs\x12\x1a\n" +
-	"\battempts\x18\x02 \x03(\x06R\battemptsB\x17Z\x15gpucast/schemas/stateb\x06proto3"
+	"\battempts\x18\x02 \x03(\x06R\battempts\x12\x1d\n" +
+	"\n" +
+	"written_ms\x18\x03 \x01(\x03R\twrittenMsB\x17Z\x15gpucast/schemas/stateb\x06proto3"
 
 var (
 	file_schemas_state_state_proto_rawDescOnce sync.Once

@@ -32,7 +32,7 @@ func Run(ctx context.Context, conn kafkaconn.Config, target *Target, board *heal
 	group, ctx := errgroup.WithContext(ctx)
 	for topic, w := range map[string]*writer{
 		topics.Samples: {target: target, decode: decodeSample, tables: []table{samples()}},
-		topics.Results: {target: target, decode: feed.Result, tables: []table{jobs(), demand(), forecasts(), sizings(), placements(), warnings(), rejected()}},
+		topics.Results: {target: target, decode: feed.Lasting, tables: []table{jobs(), demand(), forecasts(), sizings(), placements(), warnings(), rejected()}},
 	} {
 		f := feed.Feed{Conn: conn, Name: "clickhouse." + topic, Topic: conn.Name(topic), Linger: linger, Board: board, Registry: registry}
 		group.Go(func() error {
@@ -110,6 +110,8 @@ func (w *writer) insertColumns(ctx context.Context, table string, columns []colu
 	if len(columns) == 0 {
 		return nil
 	}
+	// The server makes a column's dictionary many times as fast as the client would.
+	ctx = clickhouse.Context(ctx, clickhouse.WithSettings(clickhouse.Settings{"low_cardinality_allow_in_native_format": 0}))
 	batch, err := w.conn.PrepareBatch(ctx, insertStatement(table, columns))
 	if err != nil {
 		return err

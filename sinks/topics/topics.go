@@ -24,7 +24,7 @@ func Run(ctx context.Context, conn kafkaconn.Config, board *health.Board, regist
 	return f.Run(ctx, func(ctx context.Context, client *kgo.Client, batch []*kgo.Record) error {
 		var messages []*kgo.Record
 		for _, record := range batch {
-			message, err := messageOf(feed.Result(record))
+			message, err := messageOf(feed.Lasting(record))
 			if err != nil {
 				if message, err = messageOf(feed.Reject(record, err)); err != nil {
 					return err
@@ -43,7 +43,7 @@ func Run(ctx context.Context, conn kafkaconn.Config, board *health.Board, regist
 func messageOf(r *schemas.Record) (*kgo.Record, error) {
 	var topic, key string
 	var value any
-	switch body := r.Body.(type) {
+	switch body := r.GetBody().(type) {
 	case *schemas.Record_Forecast:
 		series := body.Forecast.Series
 		topic, key, value = topics.Forecasts, r.Cluster+"/"+series.GetMetric().Word()+"/"+series.GetPartition(), forecastOf(r, body.Forecast)

@@ -142,10 +142,10 @@ func (s *Server) getSizings(c call) error {
 
 func (s *Server) getPlacements(c call) error {
 	return s.sendJobs(c, func(p params, j *store.Job) any {
-		if verdict := p.Get("verdict"); verdict != "" && verdict != j.Placement.GetPlacement().GetVerdict().Word() {
+		if verdict := p.Get("verdict"); verdict != "" && verdict != j.Verdict.Word() {
 			return nil
 		}
-		return topics.Public(j.Placement)
+		return topics.Public(j.Placement())
 	}, "verdict")
 }
 
@@ -161,7 +161,7 @@ func (s *Server) getJob(c call) error {
 	var records []*schemas.Record
 	var attempts []storyMessage
 	for _, story := range stories {
-		records = slices.Concat(records, []*schemas.Record{story.Attempt, story.Sizing, story.Placement}, story.Warnings)
+		records = slices.Concat(records, []*schemas.Record{story.Attempt, story.Sizing(), story.Placement()}, story.Warnings)
 		attempts = append(attempts, storyOf(c.View, story))
 	}
 	if accepts(c.Request, client.RecordsType) {

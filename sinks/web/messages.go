@@ -66,7 +66,7 @@ func jobOf(view access.View, j *store.Job) jobMessage {
 		User:     view.NameOf(f.User), Name: f.Name, Account: f.Account, Partition: f.HomePartition(), Phase: j.Phase().Word(), State: f.State,
 		Submit: timeOf(f.SubmitMs), Start: timeOf(f.StartMs), End: timeOf(f.EndMs), NodeList: append([]string{}, f.NodeList...),
 		Nodes: f.Nodes, CPUs: f.Cpus, GPUs: f.Gpus, TimeLimitS: f.TimeLimitS, MemRequestBytes: f.MemRequestBytes, GPUCapacityBytes: f.GpuCapacityBytes,
-		PeakMemBytes: bytesOf(f.PeakMem), PeakVRAMBytes: bytesOf(f.PeakVram), GPUBusy: f.GpuBusy, Sizing: sizingOf(view, j), Placement: topics.Public(j.Placement),
+		PeakMemBytes: bytesOf(f.PeakMem), PeakVRAMBytes: bytesOf(f.PeakVram), GPUBusy: f.GpuBusy, Sizing: sizingOf(view, j), Placement: topics.Public(j.Placement()),
 	}
 }
 
@@ -77,7 +77,7 @@ type sizingMessage struct {
 
 // sizingOf returns nil for a job that has no sizing.
 func sizingOf(view access.View, j *store.Job) any {
-	sizing := j.Sizing.GetSizing()
+	sizing := j.Sizing().GetSizing()
 	if sizing == nil {
 		return nil
 	}

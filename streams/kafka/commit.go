@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"runtime/debug"
 	"time"
 
@@ -19,8 +20,6 @@ const (
 	// A transaction takes no more input once its outputs are this large, or have taken this long.
 	maxOutputBytes = 1 << 20
 	maxWorkTime    = 250 * time.Millisecond
-	// maxStateLag bounds the input that a restore must read again.
-	maxStateLag = 100_000
 )
 
 // work is what some input records gave.
@@ -36,7 +35,7 @@ type work struct {
 
 // stateIsDue reports whether the next transaction must have the state.
 func (s *session) stateIsDue() bool {
-	return s.next < s.carefulUntil || s.next-s.stateOffset >= maxStateLag || time.Since(s.stateStored) >= s.wiring.StateEvery
+	return s.next < s.carefulUntil || s.next-s.stateOffset >= cmp.Or(s.wiring.StateRecords, math.MaxInt64) || time.Since(s.stateStored) >= s.wiring.StateEvery
 }
 
 // takeSome processes the start of a batch, commits if it is time to, and returns the rest.
@@ -185,7 +184,7 @@ func (s *session) recordsOf(done work, position *state.Position) ([]*kgo.Record,
 	records := make([]*kgo.Record, 0, len(done.outputs)+len(done.changes)+1)
 	headers := []kgo.RecordHeader{{Key: TaskHeader, Value: []byte(s.name)}}
 	for _, output := range done.outputs {
-		r, err := schemas.Decode(output)
+		r, err := schemas.Outline(output)
 		if err != nil {
 			return nil, err
 		}

@@ -29,6 +29,8 @@ type Wiring struct {
 	// StateEvery is how long changes to state may wait, while outputs are committed without them.
 	// A restore makes up for them from the input. With none, each fetch has a transaction with both.
 	StateEvery time.Duration
+	// StateRecords, if set, is how many input records they may wait for.
+	StateRecords int64
 	// Linger is how long outputs are gathered for one transaction, while the state waits.
 	Linger time.Duration
 }

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// maxBatchBytes is the size at which a batch is stored without waiting for more.
-	maxBatchBytes = 16 << 20
+	// maxBatchBytes is the size at which a batch is stored without waiting for more. Decoded, it takes ten times as much.
+	maxBatchBytes = 4 << 20
 	commitEvery   = 500 * time.Millisecond
 )
 

@@ -21,6 +21,14 @@ func Result(record *kgo.Record) *schemas.Record {
 	return r
 }
 
+// Lasting is like [Result] for a sink that has no use for nodes' states, which are most of the bytes. It returns nil for one.
+func Lasting(record *kgo.Record) *schemas.Record {
+	if r, _ := schemas.Outline(record.Value); r.GetNodeState() != nil {
+		return nil
+	}
+	return Result(record)
+}
+
 // checkResult checks what the sinks rest on. The stages never fail it, but anyone may have written to the topic.
 func checkResult(r *schemas.Record) error {
 	f := r.GetForecast()

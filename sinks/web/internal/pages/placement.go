@@ -115,12 +115,12 @@ func Placement(r *Request) (Page, error) {
 
 func soonerFirst(a, b *store.Job) int {
 	startMs := func(j *store.Job) int64 {
-		if p := j.Placement.GetPlacement(); p.GetVerdict() != schemas.Verdict_VERDICT_PLACED {
-			return cmp.Or(p.GetExpectedStartMs(), schemas.MaxTimeMs)
+		if j.Verdict != schemas.Verdict_VERDICT_PLACED {
+			return cmp.Or(j.ExpectedStartMs, schemas.MaxTimeMs)
 		}
 		return 0
 	}
-	rank := func(j *store.Job) int32 { return cmp.Or(j.Placement.GetPlacement().GetQueueRank(), 1<<30) }
+	rank := func(j *store.Job) int32 { return cmp.Or(j.QueueRank, 1<<30) }
 	return cmp.Or(cmp.Compare(startMs(a), startMs(b)), cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Facts().ArrivalMs(), b.Facts().ArrivalMs()), strings.Compare(a.ID(), b.ID()))
 }
 

@@ -8,12 +8,47 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"gpucast/internal/advice"
 	"gpucast/schemas"
 )
 
-// A Job is the latest revisions of one attempt's results. Only Attempt is always set.
-type Job struct{ Attempt, Sizing, Placement *schemas.Record }
+// A Job is the latest revisions of one attempt's results.
+type Job struct {
+	Attempt *schemas.Record
+	// These are of its placement, or zero.
+	Verdict         schemas.Verdict
+	ExpectedStartMs int64
+	QueueRank       int32
+
+	sizing, placement packed
+}
+
+// A packed result is kept encoded, which takes a fifth of the memory and costs the garbage collector little.
+type packed struct {
+	data     []byte
+	revision int32
+}
+
+func pack(r *schemas.Record, revision int32) packed {
+	data, _ := proto.Marshal(r) // It was decoded before.
+	return packed{data, revision}
+}
+
+func (p packed) record() *schemas.Record {
+	r := &schemas.Record{}
+	if p.data == nil || proto.Unmarshal(p.data, r) != nil {
+		return nil
+	}
+	return r
+}
+
+// Sizing decodes the job's sizing, or returns nil.
+func (j *Job) Sizing() *schemas.Record { return j.sizing.record() }
+
+// Placement decodes the job's placement, or returns nil.
+func (j *Job) Placement() *schemas.Record { return j.placement.record() }
 
 // ID returns the attempt's id.
 func (j *Job) ID() string { return j.Attempt.GetAttempt().Id }
@@ -65,10 +100,11 @@ func (s *Store) addToJob(r *schemas.Record) {
 	case r.GetAttempt().GetJob() != nil && r.GetAttempt().Revision >= job.Attempt.GetAttempt().GetRevision():
 		job.Attempt = r
 		s.lastCluster[job.Facts().User] = r.Cluster
-	case known != nil && r.GetSizing() != nil && r.GetSizing().Revision >= job.Sizing.GetSizing().GetRevision():
-		job.Sizing = r
-	case known != nil && r.GetPlacement().GetNeed() != nil && r.GetPlacement().Revision >= job.Placement.GetPlacement().GetRevision():
-		job.Placement = r
+	case known != nil && r.GetSizing() != nil && r.GetSizing().Revision >= job.sizing.revision:
+		job.sizing = pack(r, r.GetSizing().Revision)
+	case known != nil && r.GetPlacement().GetNeed() != nil && r.GetPlacement().Revision >= job.placement.revision:
+		p := r.GetPlacement()
+		job.placement, job.Verdict, job.ExpectedStartMs, job.QueueRank = pack(r, p.Revision), p.Verdict, p.GetExpectedStartMs(), p.GetQueueRank()
 	default:
 		return
 	}

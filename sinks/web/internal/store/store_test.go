@@ -22,7 +22,7 @@ func TestTheHighestRevisionHoldsInAnyOrder(t *testing.T) {
 	for _, r := range []*schemas.Record{attempt(1, 2, schemas.Phase_PHASE_RUNNING), sizing("1", 3), attempt(1, 1, schemas.Phase_PHASE_PENDING), sizing("1", 2), sizing("2", 1)} {
 		s.Add(r)
 	}
-	if j := s.Job("1"); j.Phase() != schemas.Phase_PHASE_RUNNING || j.Sizing.GetSizing().Revision != 3 || s.Counts().Jobs != 1 {
+	if j := s.Job("1"); j.Phase() != schemas.Phase_PHASE_RUNNING || j.Sizing().GetSizing().Revision != 3 || s.Counts().Jobs != 1 {
 		t.Errorf("it has %v among %d", j, s.Counts().Jobs)
 	}
 	window := func(hour int64, revision int32, value float64) {
