@@ -26,10 +26,11 @@ import (
 type settings struct {
 	agent node.Config
 	// With no out, the rest is for Kafka.
-	out              string
-	publisher        publish.Config
-	spoolDir, probes string
-	spoolBytes       uint64
+	out        string
+	publisher  publish.Config
+	spoolDir   string
+	spoolBytes uint64
+	probes     health.Flag
 }
 
 type flags struct {
@@ -54,7 +55,7 @@ func (f *flags) register(set *pflag.FlagSet) {
 	set.Var(&f.interval, "interval", "time between samples, each of which holds the peak of its readings")
 	set.StringVar(&f.spoolDir, "spool", "", "`DIR` that keeps samples until Kafka has them (default: gpucast in your cache folder)")
 	set.StringVar(&f.spoolSize, "spool-size", "256MiB", "`SIZE` past which the oldest are dropped")
-	set.StringVar(&f.probes, "metrics-listen", "off", "`ADDRESS` for /metrics, /healthz and /readyz")
+	f.probes.Register(set, "metrics-listen", health.Off)
 	set.StringVar(&f.agent.Proc, "proc", "/proc", "`DIR` where the host's /proc is mounted")
 	set.StringVar(&f.agent.Sys, "sys", "/sys", "`DIR` where the host's /sys is mounted")
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"net"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -31,13 +30,8 @@ func publishAll(ctx context.Context, agent *node.Agent, s settings) error {
 	defer spool.Close() //nolint:errcheck // Every write has been synced.
 
 	group, ctx := errgroup.WithContext(ctx)
-	if s.probes != "off" {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.probes)
-		if err != nil {
-			return fmt.Errorf("--metrics-listen: %w", err)
-		}
-		board.Log.Info("listening", "metrics", fmt.Sprintf("http://%s/metrics", listener.Addr()))
-		group.Go(func() error { return board.Serve(ctx, listener, metricsOf(spool)) })
+	if err := s.probes.Start(ctx, group, board, metricsOf(spool)); err != nil {
+		return err
 	}
 	sampled, storing := make(chan struct{}), board.Add("spool")
 	group.Go(func() error {

@@ -24,7 +24,7 @@ import (
 type adaptFlags struct {
 	serviceFlags
 	server         client.Flags
-	probes         probeFlag
+	probes         health.Flag
 	policy         adapt.Policy
 	cluster, audit string
 	maxCutPercent  float64
@@ -55,7 +55,7 @@ func registerAudit(command *cobra.Command, path *string) {
 
 func (f *adaptFlags) register(command *cobra.Command) {
 	f.serviceFlags.register(command)
-	f.probes.register(command)
+	registerProbes(command, &f.probes)
 	registerAudit(command, &f.audit)
 	flags := command.Flags()
 	f.server.Register(flags)
@@ -170,7 +170,7 @@ func (s *session) adaptSlurm(f *adaptFlags, a adapter, every time.Duration) erro
 	stopped, stop := s.untilStopped()
 	defer stop()
 	group, ctx := errgroup.WithContext(stopped)
-	if err := f.probes.serve(ctx, group, a.board, newRegistry(a.guard)); err != nil {
+	if err := f.probes.Start(ctx, group, a.board, newRegistry(a.guard)); err != nil {
 		return err
 	}
 	group.Go(func() error {

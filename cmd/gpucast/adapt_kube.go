@@ -75,7 +75,7 @@ func (s *session) adaptKube(f *adaptKubeFlags) error {
 	defer stop()
 	group, ctx := errgroup.WithContext(stopped)
 	f.cluster = cmp.Or(f.cluster, schemas.DefaultName)
-	if err := f.probes.serve(ctx, group, a.board, newRegistry(a.guard)); err != nil {
+	if err := f.probes.Start(ctx, group, a.board, newRegistry(a.guard)); err != nil {
 		return err
 	}
 	if f.webhookAddress != "off" {

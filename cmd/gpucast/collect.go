@@ -29,7 +29,7 @@ type collectFlags struct {
 	serviceFlags
 	sources        sourceFlags
 	privacy        redact.Flags
-	probes         probeFlag
+	probes         health.Flag
 	spool, jobcomp string
 }
 
@@ -60,7 +60,7 @@ func newCollector(kind, short, example string) *cobra.Command {
 	}
 	f.register(command)
 	f.sources.register(command, kind)
-	f.probes.register(command)
+	registerProbes(command, &f.probes)
 	flags := command.Flags()
 	flags.StringVar(&f.spool, "spool", "", "`DIR` for what Kafka does not have yet, and for where to resume (default: gpucast in your cache folder)")
 	if kind == fromDCGM {
@@ -114,7 +114,7 @@ func (s *session) collect(f *collectFlags, kind string) error {
 	registry := prometheus.NewRegistry()
 	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "gpucast_collector_spool_bytes", Help: "Size of the records that Kafka does not have yet."},
 		func() float64 { return float64(spool.Bytes()) })
-	if err := f.probes.serve(ctx, group, board, registry); err != nil {
+	if err := f.probes.Start(ctx, group, board, registry); err != nil {
 		return err
 	}
 	if f.jobcomp != "" {

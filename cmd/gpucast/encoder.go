@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"net"
 	"strings"
 	"time"
 
@@ -13,13 +11,14 @@ import (
 
 	"gpucast/agents/encoder"
 	"gpucast/internal/config"
+	"gpucast/internal/health"
 )
 
 type encoderFlags struct {
 	serviceFlags
 	endpoint encoder.Flags
 	maxWait  config.Duration
-	probes   string
+	probes   health.Flag
 }
 
 func newEncoder() *cobra.Command {
@@ -41,7 +40,7 @@ No sizing waits for it: the built-in answer goes out at once, and a revision fol
 	flags := command.Flags()
 	f.endpoint.Register(flags)
 	flags.Var(&f.maxWait, "encoder-max-wait", "how long a request may wait before it is dropped")
-	flags.StringVar(&f.probes, "metrics-listen", "127.0.0.1:9465", "`ADDRESS` for /metrics, /healthz and /readyz, or off")
+	f.probes.Register(flags, "metrics-listen", "127.0.0.1:9465")
 	return command
 }
 
@@ -65,16 +64,10 @@ func (s *session) encode(f *encoderFlags) error {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	worker := encoder.NewWorker(s.encoder, time.Duration(f.maxWait), board, registry)
 	group, ctx := errgroup.WithContext(stopped)
-	attributes := []any{"version", version(), "brokers", strings.Join(conn.Brokers, ",")}
-	if f.probes != "off" {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", f.probes)
-		if err != nil {
-			return fmt.Errorf("--metrics-listen: %w", err)
-		}
-		attributes = append(attributes, "metrics", fmt.Sprintf("http://%s/metrics", listener.Addr()))
-		group.Go(func() error { return board.Serve(ctx, listener, registry) })
+	if err := f.probes.Start(ctx, group, board, registry); err != nil {
+		return err
 	}
-	board.Log.Info("starting", append(attributes, "endpoint", s.encoder.Endpoint())...)
+	board.Log.Info("starting", "version", version(), "brokers", strings.Join(conn.Brokers, ","), "endpoint", s.encoder.Endpoint())
 	group.Go(func() error { return worker.RunKafka(ctx, conn) })
 	if err := group.Wait(); err != nil {
 		return err

@@ -121,16 +121,10 @@ func (s *session) servePilot(f *serveFlags) error {
 	}
 
 	group, ctx := errgroup.WithContext(stopped)
-	attributes := []any{"version", version(), "state", f.pilot.state}
-	if f.probes != "off" {
-		probes, err := f.listen(ctx)
-		if err != nil {
-			return err
-		}
-		attributes = append(attributes, "metrics", fmt.Sprintf("http://%s/metrics", probes.Addr()))
-		group.Go(func() error { return board.Serve(ctx, probes, registry) })
+	if err := f.probes.Start(ctx, group, board, registry); err != nil {
+		return err
 	}
-	board.Log.Info("starting", append(attributes, "dashboard", c.URL(listener))...)
+	board.Log.Info("starting", "version", version(), "state", f.pilot.state, "dashboard", c.URL(listener))
 	group.Go(func() error { return site.Serve(ctx, listener) })
 	for _, source := range sources {
 		group.Go(func() error { return source(ctx, memory, p.Store) })

@@ -1,20 +1,16 @@
 package main
 
 import (
-	"context"
 	"crypto/rand"
-	"errors"
-	"fmt"
 	"log/slog"
-	"net"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"gpucast/internal/config"
+	"gpucast/internal/health"
 	"gpucast/internal/kafkaconn"
 	"gpucast/internal/pipeline"
 	"gpucast/internal/redact"
@@ -30,12 +26,12 @@ type serveFlags struct {
 	pilot          pilotFlags
 	privacy        redact.Flags
 	roles          []string
-	probes         string
+	probes         health.Flag
 	sessionTimeout config.Duration
 }
 
 func newServe() *cobra.Command {
-	f := &serveFlags{sessionTimeout: config.Duration(kafkaconn.DefaultSessionTimeout)}
+	f := &serveFlags{probes: health.Flag{AnyPort: true}, sessionTimeout: config.Duration(kafkaconn.DefaultSessionTimeout)}
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the stages, the sinks and the dashboard",
@@ -63,7 +59,7 @@ the stages, serves the dashboard and keeps everything in that folder.`,
 	f.pilot.register(command)
 	f.privacy.Register(flags)
 	flags.StringSliceVar(&f.roles, "roles", []string{"all"}, "`ROLES` of this process: usage and cluster (the stages), topics, clickhouse and web (the sinks), or all")
-	flags.StringVar(&f.probes, "metrics-listen", "127.0.0.1:9464", "`ADDRESS` for /metrics, /healthz and /readyz, or off")
+	f.probes.Register(flags, "metrics-listen", "127.0.0.1:9464")
 	flags.Var(&f.sessionTimeout, "session-timeout", "how long a silent process keeps its tasks")
 	complete(command, "roles", "all", "stages", "sinks", server.RoleUsage, server.RoleCluster, server.RoleTopics, server.RoleClickHouse, server.RoleWeb)
 	return command
@@ -113,13 +109,10 @@ func (s *session) serve(f *serveFlags) error {
 	ctx, stop := s.untilStopped()
 	defer stop()
 	c.Board = s.board()
-	attributes := []any{"version", version(), "brokers", strings.Join(c.Conn.Brokers, ","), "roles", strings.Join(c.Roles, ",")}
-	if f.probes != "off" {
-		if c.Probes, err = f.listen(ctx); err != nil {
-			return err
-		}
-		attributes = append(attributes, "metrics", fmt.Sprintf("http://%s/metrics", c.Probes.Addr()))
+	if c.Probes, err = f.probes.Listen(ctx, c.Board); err != nil {
+		return err
 	}
+	attributes := []any{"version", version(), "brokers", strings.Join(c.Conn.Brokers, ","), "roles", strings.Join(c.Roles, ",")}
 	if slices.Contains(c.Roles, server.RoleWeb) {
 		if c.Web, c.Listener, err = f.web.open(ctx); err != nil {
 			return err
@@ -151,17 +144,4 @@ func (f *serveFlags) key(log *slog.Logger) (redact.Key, error) {
 	}
 	log.Warn("advice will not find the history of users who are published under pseudonyms", "error", err)
 	return redact.Key(rand.Text()), nil
-}
-
-// listen takes any free port if the default is taken, so that a second process needs no flags.
-func (f *serveFlags) listen(ctx context.Context) (net.Listener, error) {
-	var listening net.ListenConfig
-	listener, err := listening.Listen(ctx, "tcp", f.probes)
-	if errors.Is(err, syscall.EADDRINUSE) && !f.command.Flags().Changed("metrics-listen") {
-		listener, err = listening.Listen(ctx, "tcp", "127.0.0.1:0")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("--metrics-listen: %w", err)
-	}
-	return listener, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"gpucast/agents/publish"
 	"gpucast/internal/config"
+	"gpucast/internal/health"
 	"gpucast/internal/kafkaconn"
 	"gpucast/internal/topics"
 	"gpucast/schemas"
@@ -53,6 +54,11 @@ func (f *serviceFlags) load() (kafkaconn.Config, error) {
 		bounded{"sample-partitions", float64(f.topics.SamplePartitions), 1, mostPartitions},
 		bounded{"job-partitions", float64(f.topics.JobPartitions), 1, mostPartitions},
 		bounded{"replicas", float64(f.topics.Replicas), 0, math.MaxInt16})
+}
+
+// registerProbes adds the flag of a collector or an adapter. It has a name apart from serve's, since they share a file.
+func registerProbes(command *cobra.Command, probes *health.Flag) {
+	probes.Register(command.Flags(), "probes-listen", health.Off)
 }
 
 // publisher makes sure of the topics, and returns a publisher for them. With no patience it waits for Kafka for ever.
