@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"sync/atomic"
 
 	"go.etcd.io/bbolt"
 
 	"gpucast/internal/boltmap"
+	"gpucast/internal/kafkaconn"
 	"gpucast/schemas"
 )
 
@@ -33,6 +35,12 @@ type Spool struct {
 	added     chan struct{}
 	// Dropped counts the events that had to make room, since the spool was opened.
 	Dropped atomic.Int64
+}
+
+// DefaultSpoolDir returns the folder for spools where a site names none.
+func DefaultSpoolDir() (string, error) {
+	cache, err := os.UserCacheDir()
+	return filepath.Join(cache, "gpucast"), err
 }
 
 // OpenSpool opens the spool in dir, or makes one. It takes over the publisher's numbering, so nothing else may use that.
@@ -139,6 +147,16 @@ func (s *Spool) Drain(ctx context.Context, finish <-chan struct{}, ownsClock boo
 			}
 		}
 	}
+}
+
+// DrainWithGrace is like Drain, but goes on for a moment after ctx ends. What cannot be sent in time waits for the next start.
+func (s *Spool) DrainWithGrace(ctx context.Context, finish <-chan struct{}, ownsClock bool) error {
+	graceCtx, cancel := kafkaconn.WithGrace(ctx)
+	defer cancel()
+	if err := s.Drain(graceCtx, finish, ownsClock); graceCtx.Err() == nil {
+		return err
+	}
+	return nil
 }
 
 // queue gives the publisher as many of the oldest events as it can send at once, and returns the last one's sequence.

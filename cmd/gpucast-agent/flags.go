@@ -126,11 +126,9 @@ func (f *flags) loadKafka() (err error) {
 		return errors.New("--spool-size must be a size of at least 1MiB")
 	}
 	if f.spoolDir == "" {
-		cache, err := os.UserCacheDir()
-		if err != nil {
+		if f.spoolDir, err = publish.DefaultSpoolDir(); err != nil {
 			return fmt.Errorf("give --spool, since %w", err)
 		}
-		f.spoolDir = filepath.Join(cache, "gpucast")
 	}
 	// Only a machine with no scheduler names users.
 	if f.publisher.Source = f.agent.Node; f.agent.Standalone {

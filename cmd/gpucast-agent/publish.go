@@ -10,7 +10,6 @@ import (
 
 	"gpucast/agents/node"
 	"gpucast/agents/publish"
-	"gpucast/internal/kafkaconn"
 	"gpucast/schemas"
 )
 
@@ -47,15 +46,7 @@ func publishAll(ctx context.Context, agent *node.Agent, s settings) error {
 			return nil
 		})
 	})
-	group.Go(func() error {
-		graceCtx, cancel := kafkaconn.WithGrace(ctx)
-		defer cancel()
-		// What cannot be sent in time waits for the next start.
-		if err := spool.Drain(graceCtx, sampled, s.agent.Standalone); graceCtx.Err() == nil {
-			return err
-		}
-		return nil
-	})
+	group.Go(func() error { return spool.DrainWithGrace(ctx, sampled, s.agent.Standalone) })
 	return group.Wait()
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -17,7 +16,6 @@ import (
 	"gpucast/agents/publish"
 	"gpucast/agents/slurm"
 	"gpucast/internal/health"
-	"gpucast/internal/kafkaconn"
 	"gpucast/internal/redact"
 	"gpucast/schemas"
 )
@@ -129,14 +127,12 @@ func (s *session) collect(f *collectFlags, kind string) error {
 }
 
 // openSpool gives each kind a folder of its own, so that one setting serves them all.
-func (f *collectFlags) openSpool(kind string, publisher *publish.Publisher) (*publish.Spool, error) {
+func (f *collectFlags) openSpool(kind string, publisher *publish.Publisher) (_ *publish.Spool, err error) {
 	dir := f.spool
 	if dir == "" {
-		cache, err := os.UserCacheDir()
-		if err != nil {
+		if dir, err = publish.DefaultSpoolDir(); err != nil {
 			return nil, fmt.Errorf("give one, since %w", err)
 		}
-		dir = filepath.Join(cache, "gpucast")
 	}
 	if kind == fromDCGM {
 		// Samples that wait are lost anyway, so the oldest make room.
@@ -160,13 +156,5 @@ func runSpooled(ctx context.Context, group *errgroup.Group, source collect.Sourc
 			return spool.AddRemembering(records, change)
 		})
 	})
-	group.Go(func() error {
-		graceCtx, cancel := kafkaconn.WithGrace(ctx)
-		defer cancel()
-		// What cannot be sent in time waits for the next start.
-		if err := spool.Drain(graceCtx, collected, false); graceCtx.Err() == nil {
-			return err
-		}
-		return nil
-	})
+	group.Go(func() error { return spool.DrainWithGrace(ctx, collected, false) })
 }
