@@ -121,13 +121,8 @@ func (f *adaptFlags) subscription(board *health.Board) (func(context.Context, *a
 	if err != nil {
 		return nil, err
 	}
-	check := board.Add("kafka")
 	// Jobs that wait are advised again before their advice expires, so the past is not needed.
-	options := subscribe.Options{
-		Brokers: conn.Brokers, Prefix: conn.Prefix, TLS: conn.TLS,
-		Trouble: func(err error) { check.Set(conn.Explain(err)) }, Skipped: func(err error) { board.Log.Warn(err.Error()) },
-	}
-	options.SASL, err = conn.SASL()
+	options, err := subscriber(conn, board, "kafka")
 	return func(ctx context.Context, book *adapt.Book, _ time.Duration) error {
 		if err := subscribe.Placements(ctx, options, book.Add); ctx.Err() == nil {
 			return err

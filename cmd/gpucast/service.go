@@ -12,6 +12,7 @@ import (
 	"gpucast/internal/kafkaconn"
 	"gpucast/internal/topics"
 	"gpucast/schemas"
+	"gpucast/sinks/subscribe"
 )
 
 // serviceFlags are the flags of every command that uses Kafka.
@@ -72,6 +73,16 @@ func (s *session) publisher(ctx context.Context, options topics.Options, c publi
 		return nil, err
 	}
 	return publish.New(c)
+}
+
+// subscriber returns the options of a reader of the public topics, which reports to a check of that name.
+func subscriber(conn kafkaconn.Config, board *health.Board, name string) (subscribe.Options, error) {
+	check := board.Add(name)
+	mechanism, err := conn.SASL()
+	return subscribe.Options{
+		Brokers: conn.Brokers, Prefix: conn.Prefix, TLS: conn.TLS, SASL: mechanism,
+		Trouble: func(err error) { check.Set(conn.Explain(err)) }, Skipped: func(err error) { board.Log.Warn(err.Error()) },
+	}, err
 }
 
 // checkCluster checks a cluster's name as the stages will.

@@ -60,18 +60,16 @@ func (s *session) tail(f *tailFlags, names []string) error {
 	if names, err = f.topicNames(names, conn.Name("")); err != nil {
 		return err
 	}
-	options := subscribe.Options{Brokers: conn.Brokers, Prefix: conn.Prefix, TLS: conn.TLS, Group: f.group, FromStart: f.fromStart || f.toEnd, ToEnd: f.toEnd}
-	if options.SASL, err = conn.SASL(); err != nil {
-		return err
-	}
 	stopped, stop := s.untilStopped()
 	defer stop()
 	board, out := s.board(), &linePrinter{out: s.stdout, limit: f.count}
 	group, ctx := errgroup.WithContext(stopped)
 	for _, name := range names {
-		check, options := board.Add(name), options
-		options.Trouble = func(err error) { check.Set(conn.Explain(err)) }
-		options.Skipped = func(err error) { board.Log.Warn(err.Error()) }
+		options, err := subscriber(conn, board, name)
+		if err != nil {
+			return err
+		}
+		options.Group, options.FromStart, options.ToEnd = f.group, f.fromStart || f.toEnd, f.toEnd
 		group.Go(func() error {
 			switch {
 			case f.json:
