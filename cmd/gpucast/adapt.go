@@ -4,18 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
-	"gpucast/internal/config"
 	"gpucast/internal/health"
-	"gpucast/internal/slurmcli"
-	"gpucast/internal/units"
 	"gpucast/sinks/adapt"
-	slurmsink "gpucast/sinks/slurm"
 	"gpucast/sinks/subscribe"
 	"gpucast/sinks/web/client"
 )
@@ -131,104 +127,16 @@ func (f *adaptFlags) subscription(board *health.Board) (func(context.Context, *a
 	}, err
 }
 
-func newAdaptSlurm() *cobra.Command {
-	f, every := &adaptFlags{}, config.Duration(0)
-	command := &cobra.Command{
-		Use:   "slurm",
-		Short: "Note the advice on pending Slurm jobs, or cut their memory",
-		Long: `Add the advice to the comments of pending jobs. For the accounts or partitions that are listed, also
-cut a pending job's memory to what is recommended. It needs a Slurm operator's rights.
-
-A job whose comment holds gpucast=off is left alone.`,
-		Example: `  gpucast adapt slurm --brokers kafka1:9092
-  gpucast adapt slurm --server http://127.0.0.1:8080 --apply-accounts vision --audit-file audit.jsonl --dry-run`,
-		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: work(func(s *session, _ []string) error {
-			a, err := s.openAdapter(f)
-			if err != nil {
-				return err
+// newRegistry returns an adapter's metrics.
+func newRegistry(guard *adapt.Guard) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	if guard != nil {
+		promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "gpucast_adapter_stopped", Help: "1 while applying advice is stopped, by the guard or by undo."}, func() float64 {
+			if guard.Audit.Stopped() {
+				return 1
 			}
-			if err := checkPollEvery(every); err != nil {
-				return err
-			}
-			return s.adaptSlurm(f, a, time.Duration(every))
-		}),
-	}
-	f.register(command)
-	registerPollEvery(command, &every)
-	command.Flags().StringSliceVar(&f.policy.Accounts, "apply-accounts", nil, "`ACCOUNTS` whose jobs get the advised memory")
-	command.Flags().StringSliceVar(&f.policy.Partitions, "apply-partitions", nil, "`PARTITIONS` whose jobs get the advised memory; with both lists, a job must be in both")
-	return command
-}
-
-func (s *session) adaptSlurm(f *adaptFlags, a adapter, every time.Duration) error {
-	stopped, stop := s.untilStopped()
-	defer stop()
-	group, ctx := errgroup.WithContext(stopped)
-	if err := f.probes.Start(ctx, group, a.board, newRegistry(a.guard)); err != nil {
-		return err
-	}
-	group.Go(func() error {
-		starting := a.board.Add("settings")
-		err := starting.Retry(ctx, func() error {
-			settings, err := slurmcli.Runner(slurmcli.Run).Settings(ctx)
-			if f.cluster == "" {
-				f.cluster = settings["clustername"]
-			}
-			return err
+			return 0
 		})
-		if ctx.Err() != nil {
-			return nil //nolint:nilerr // It was told to stop.
-		} else if err != nil {
-			return err
-		}
-		book := adapt.NewBook(f.cluster)
-		group.Go(func() error { return a.follow(ctx, book, every) })
-		return (&slurmsink.Adapter{Book: book, Policy: f.policy, Guard: a.guard, Every: every, Slurm: slurmcli.Run, Board: a.board}).Run(ctx)
-	})
-	return group.Wait()
-}
-
-func newAuditCommand(name, short string, body func(*session, *adapt.Audit) error) *cobra.Command {
-	var path string
-	command := &cobra.Command{
-		Use: name, Short: short, Example: "  gpucast adapt " + name + " --audit-file /var/lib/gpucast/audit.jsonl",
-		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	command.RunE = work(func(s *session, _ []string) error {
-		if err := applySettings(command); err != nil {
-			return err
-		}
-		if path == "" {
-			return usagef("give the adapter's --audit-file")
-		}
-		audit, err := adapt.OpenAudit(path, false)
-		if err != nil {
-			return fmt.Errorf("--audit-file: %w", err)
-		}
-		return errors.Join(body(s, audit), audit.Close())
-	})
-	config.Register(command.Flags())
-	registerAudit(command, &path)
-	return command
-}
-
-func (s *session) undo(audit *adapt.Audit) error {
-	if err := audit.Write(adapt.Entry{Action: adapt.Stopped, Reason: "undo"}); err != nil {
-		return err
-	}
-	text, onSlurm := "Advice is no longer applied; 'gpucast adapt resume' starts it again.\n", false
-	for _, e := range audit.Open() {
-		// A Slurm job's key has its submit time after a slash.
-		if e.Action == adapt.Applied && strings.Contains(e.Key, "/") {
-			onSlurm = true
-		} else if e.Action == adapt.Applied {
-			text += fmt.Sprintf("Pod %q in %q has %d MiB in place of %d. A pod cannot be changed: make it again.\n", e.Job, e.Account, e.ToMiB, e.FromMiB)
-		}
-	}
-	if !onSlurm {
-		return s.print(text)
-	}
-	restored, err := slurmsink.Undo(s.ctx, slurmcli.Run, audit)
-	return errors.Join(err, s.print(text+fmt.Sprintf("Gave %s its own request back. Jobs that have started keep what they have.\n", units.Count(restored, "pending job"))))
+	return registry
 }

@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
@@ -139,18 +137,4 @@ func serveCalls(ctx context.Context, group *errgroup.Group, a adapter, name, add
 		return nil
 	})
 	return nil
-}
-
-// newRegistry returns an adapter's metrics.
-func newRegistry(guard *adapt.Guard) *prometheus.Registry {
-	registry := prometheus.NewRegistry()
-	if guard != nil {
-		promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "gpucast_adapter_stopped", Help: "1 while applying advice is stopped, by the guard or by undo."}, func() float64 {
-			if guard.Audit.Stopped() {
-				return 1
-			}
-			return 0
-		})
-	}
-	return registry
 }

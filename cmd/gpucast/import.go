@@ -11,6 +11,7 @@ import (
 	"gpucast/agents/files"
 	"gpucast/agents/publish"
 	"gpucast/internal/config"
+	"gpucast/internal/kafkaconn"
 	"gpucast/internal/pilot"
 	"gpucast/internal/pipeline"
 	"gpucast/internal/redact"
@@ -102,6 +103,34 @@ func (s *session) importFiles(f *importFlags, paths []string) error {
 		return fmt.Errorf("the import is incomplete, and can safely be run again: %w", err)
 	}
 	return s.print(fmt.Sprintf("Published %s as %s. 'gpucast serve' works through them.\n", units.Count(len(in.Jobs), "attempt"), units.Count(events, "event")))
+}
+
+// importPilot moves a pilot's history to Kafka.
+func (s *session) importPilot(f *importFlags, conn kafkaconn.Config, dir string) error {
+	if f.until != "" {
+		return usagef("--until is for files; a pilot knows which hours it saw")
+	}
+	ctx, stop := s.untilStopped()
+	defer stop()
+	publisher, err := s.publisher(ctx, f.topics, publish.Config{Conn: conn, Source: "import", Patience: time.Duration(f.timeout)})
+	if err != nil {
+		return err
+	}
+	defer publisher.Close()
+	events, began := 0, time.Now()
+	err = pilot.History(dir, func(r *schemas.Record) error {
+		if events++; f.cluster != "" {
+			r.Cluster = f.cluster
+		}
+		return addPaced(ctx, publisher, r, began, events, f.rate)
+	})
+	if err == nil {
+		err = publisher.Flush(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("the import is incomplete, and can safely be run again: %w", err)
+	}
+	return s.print(fmt.Sprintf("Published %s. 'gpucast serve' works through them. Give the collectors the pilot's key for pseudonyms.\n", units.Count(events, "event")))
 }
 
 func (s *session) publishHistory(ctx context.Context, publisher *publish.Publisher, replay *files.Replay, records iter.Seq[*schemas.Record], rate uint) (events int, err error) {

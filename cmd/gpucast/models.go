@@ -1,9 +1,17 @@
 package main
 
 import (
+	"fmt"
+	"time"
+
 	"github.com/spf13/cobra"
 
+	"gpucast/internal/config"
 	"gpucast/internal/pipeline"
+	"gpucast/operators/demand"
+	"gpucast/operators/placement"
+	"gpucast/operators/sizing"
+	"gpucast/schemas"
 )
 
 // modelFlags are the settings of every operator.
@@ -34,4 +42,83 @@ func (f *modelFlags) load() (c pipeline.Config, err error) {
 	c.Sizing.Encoder = f.encodeRequests
 	c.Placement, err = f.placement.load()
 	return c, err
+}
+
+// demandFlags are the demand operator's settings.
+type demandFlags struct {
+	hours    int
+	timezone string
+}
+
+func (f *demandFlags) register(command *cobra.Command) {
+	flags := command.Flags()
+	flags.IntVar(&f.hours, "forecast-hours", demand.DefaultHorizon, fmt.Sprintf("`HOURS` that a forecast covers, from %d to %d", leastForecastHours, demand.MaxHorizon))
+	complete(command, "forecast-hours", "24", "48", "72", "168")
+	// The commands that replay files take the zone from their input.
+	if flags.Lookup("brokers") != nil {
+		flags.StringVar(&f.timezone, "timezone", "", "`ZONE` of the site, whose days and weeks the forecasts follow, such as Europe/Paris (default UTC)")
+		complete(command, "timezone", "UTC", "Local")
+	}
+}
+
+// leastForecastHours is what the running accuracy and the report's scores cover.
+const leastForecastHours = 24
+
+func (f *demandFlags) load() (demand.Config, error) {
+	if f.hours < leastForecastHours || f.hours > demand.MaxHorizon {
+		return demand.Config{}, usagef("--forecast-hours must be from %d to %d", leastForecastHours, demand.MaxHorizon)
+	}
+	zone, err := zoneFlag(f.timezone)
+	return demand.Config{Horizon: f.hours, Zone: zone}, err
+}
+
+// sizingFlags are the sizing operator's settings.
+type sizingFlags struct {
+	coverage, headroom float64
+	recommendTime      bool
+}
+
+func (f *sizingFlags) register(command *cobra.Command) {
+	flags := command.Flags()
+	flags.Float64Var(&f.coverage, "coverage", sizing.DefaultCoverage, "`SHARE` of jobs that should stay within their bound")
+	flags.Float64Var(&f.headroom, "headroom", sizing.DefaultHeadroom, "`SHARE` that a recommended request adds for safety")
+	flags.BoolVar(&f.recommendTime, "recommend-time", false, "recommend time limits too")
+}
+
+func (f *sizingFlags) load() (sizing.Config, error) {
+	c := sizing.Config{Coverage: f.coverage, Headroom: &f.headroom, RecommendTime: f.recommendTime}
+	if !(f.coverage >= 0.5 && f.coverage <= 0.999) {
+		return c, usagef("--coverage must be from 0.5 to 0.999, such as 0.95 for 95%%")
+	}
+	if !(f.headroom >= 0 && f.headroom <= 4) {
+		return c, usagef("--headroom must be from 0 to 4, such as 0.1 for 10%%")
+	}
+	return c, nil
+}
+
+// placementFlags are the placement operator's settings.
+type placementFlags struct {
+	sharePartitions []string
+	maxBusy         float64
+	maxDelay        config.Duration
+}
+
+func (f *placementFlags) register(command *cobra.Command) {
+	command.Flags().StringSliceVar(&f.sharePartitions, "share-gpus", nil,
+		"`PARTITIONS` in which jobs that ask for a whole GPU may be advised to share one; * is all")
+	complete(command, "share-gpus")
+	f.maxDelay = config.Duration(time.Duration(placement.DefaultMaxDelayMs) * time.Millisecond)
+	command.Flags().Float64Var(&f.maxBusy, "max-busy", placement.DefaultMaxBusy,
+		"`SUM` that the predicted busy shares on one GPU may reach; above 1 its jobs slow each other")
+	command.Flags().Var(&f.maxDelay, "max-delay", "for how long later jobs may overtake a large one, and a deferrable one may be put off")
+	complete(command, "max-busy")
+	complete(command, "max-delay", "6h", "1d", "1w")
+}
+
+func (f *placementFlags) load() (placement.Config, error) {
+	c := placement.Config{SharePartitions: f.sharePartitions, MaxBusy: f.maxBusy, MaxDelayMs: time.Duration(f.maxDelay).Milliseconds()}
+	if c.MaxDelayMs < schemas.MinuteMs {
+		return c, usagef("--max-delay must be at least 1m")
+	}
+	return c, firstOutside(bounded{"max-busy", f.maxBusy, 1, 4})
 }

@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os/exec"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -13,12 +11,9 @@ import (
 
 	"gpucast/agents/collect"
 	"gpucast/agents/encoder"
-	"gpucast/agents/publish"
 	"gpucast/internal/health"
-	"gpucast/internal/kafkaconn"
 	"gpucast/internal/pilot"
 	"gpucast/internal/pipeline"
-	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/web"
 )
@@ -135,32 +130,4 @@ func (s *session) servePilot(f *serveFlags) error {
 		})
 	}
 	return group.Wait()
-}
-
-// importPilot moves a pilot's history to Kafka.
-func (s *session) importPilot(f *importFlags, conn kafkaconn.Config, dir string) error {
-	if f.until != "" {
-		return usagef("--until is for files; a pilot knows which hours it saw")
-	}
-	ctx, stop := s.untilStopped()
-	defer stop()
-	publisher, err := s.publisher(ctx, f.topics, publish.Config{Conn: conn, Source: "import", Patience: time.Duration(f.timeout)})
-	if err != nil {
-		return err
-	}
-	defer publisher.Close()
-	events, began := 0, time.Now()
-	err = pilot.History(dir, func(r *schemas.Record) error {
-		if events++; f.cluster != "" {
-			r.Cluster = f.cluster
-		}
-		return addPaced(ctx, publisher, r, began, events, f.rate)
-	})
-	if err == nil {
-		err = publisher.Flush(ctx)
-	}
-	if err != nil {
-		return fmt.Errorf("the import is incomplete, and can safely be run again: %w", err)
-	}
-	return s.print(fmt.Sprintf("Published %s. 'gpucast serve' works through them. Give the collectors the pilot's key for pseudonyms.\n", units.Count(events, "event")))
 }

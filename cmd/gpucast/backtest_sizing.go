@@ -53,27 +53,3 @@ func newBacktestSizing() *cobra.Command {
 		return backtest.Sizing(in, pipeline.Config{Sizing: config}, fromMs, s.replay)
 	})
 }
-
-// sizingFlags are the sizing operator's settings.
-type sizingFlags struct {
-	coverage, headroom float64
-	recommendTime      bool
-}
-
-func (f *sizingFlags) register(command *cobra.Command) {
-	flags := command.Flags()
-	flags.Float64Var(&f.coverage, "coverage", sizing.DefaultCoverage, "`SHARE` of jobs that should stay within their bound")
-	flags.Float64Var(&f.headroom, "headroom", sizing.DefaultHeadroom, "`SHARE` that a recommended request adds for safety")
-	flags.BoolVar(&f.recommendTime, "recommend-time", false, "recommend time limits too")
-}
-
-func (f *sizingFlags) load() (sizing.Config, error) {
-	config := sizing.Config{Coverage: f.coverage, Headroom: &f.headroom, RecommendTime: f.recommendTime}
-	if !(f.coverage >= 0.5 && f.coverage <= 0.999) {
-		return config, usagef("--coverage must be from 0.5 to 0.999, such as 0.95 for 95%%")
-	}
-	if !(f.headroom >= 0 && f.headroom <= 4) {
-		return config, usagef("--headroom must be from 0 to 4, such as 0.1 for 10%%")
-	}
-	return config, nil
-}

@@ -69,31 +69,3 @@ func modelParts(names []string) (parts demand.Parts, err error) {
 	}
 	return parts, nil
 }
-
-// demandFlags are the demand operator's settings.
-type demandFlags struct {
-	hours    int
-	timezone string
-}
-
-func (f *demandFlags) register(command *cobra.Command) {
-	flags := command.Flags()
-	flags.IntVar(&f.hours, "forecast-hours", demand.DefaultHorizon, fmt.Sprintf("`HOURS` that a forecast covers, from %d to %d", leastForecastHours, demand.MaxHorizon))
-	complete(command, "forecast-hours", "24", "48", "72", "168")
-	// The commands that replay files take the zone from their input.
-	if flags.Lookup("brokers") != nil {
-		flags.StringVar(&f.timezone, "timezone", "", "`ZONE` of the site, whose days and weeks the forecasts follow, such as Europe/Paris (default UTC)")
-		complete(command, "timezone", "UTC", "Local")
-	}
-}
-
-// leastForecastHours is what the running accuracy and the report's scores cover.
-const leastForecastHours = 24
-
-func (f *demandFlags) load() (demand.Config, error) {
-	if f.hours < leastForecastHours || f.hours > demand.MaxHorizon {
-		return demand.Config{}, usagef("--forecast-hours must be from %d to %d", leastForecastHours, demand.MaxHorizon)
-	}
-	zone, err := zoneFlag(f.timezone)
-	return demand.Config{Horizon: f.hours, Zone: zone}, err
-}

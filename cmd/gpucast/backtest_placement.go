@@ -1,15 +1,11 @@
 package main
 
 import (
-	"time"
-
 	"github.com/spf13/cobra"
 
 	"gpucast/agents/files"
 	"gpucast/internal/backtest"
-	"gpucast/internal/config"
 	"gpucast/operators/placement"
-	"gpucast/schemas"
 )
 
 func newBacktestPlacement() *cobra.Command {
@@ -39,31 +35,4 @@ func newBacktestPlacement() *cobra.Command {
 		}
 		return backtest.Placement(in.Nodes, in.Pods, without, s.replay)
 	})
-}
-
-// placementFlags are the placement operator's settings.
-type placementFlags struct {
-	sharePartitions []string
-	maxBusy         float64
-	maxDelay        config.Duration
-}
-
-func (f *placementFlags) register(command *cobra.Command) {
-	command.Flags().StringSliceVar(&f.sharePartitions, "share-gpus", nil,
-		"`PARTITIONS` in which jobs that ask for a whole GPU may be advised to share one; * is all")
-	complete(command, "share-gpus")
-	f.maxDelay = config.Duration(time.Duration(placement.DefaultMaxDelayMs) * time.Millisecond)
-	command.Flags().Float64Var(&f.maxBusy, "max-busy", placement.DefaultMaxBusy,
-		"`SUM` that the predicted busy shares on one GPU may reach; above 1 its jobs slow each other")
-	command.Flags().Var(&f.maxDelay, "max-delay", "for how long later jobs may overtake a large one, and a deferrable one may be put off")
-	complete(command, "max-busy")
-	complete(command, "max-delay", "6h", "1d", "1w")
-}
-
-func (f *placementFlags) load() (placement.Config, error) {
-	c := placement.Config{SharePartitions: f.sharePartitions, MaxBusy: f.maxBusy, MaxDelayMs: time.Duration(f.maxDelay).Milliseconds()}
-	if c.MaxDelayMs < schemas.MinuteMs {
-		return c, usagef("--max-delay must be at least 1m")
-	}
-	return c, firstOutside(bounded{"max-busy", f.maxBusy, 1, 4})
 }

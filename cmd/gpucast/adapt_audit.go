@@ -1,0 +1,59 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"gpucast/internal/config"
+	"gpucast/internal/slurmcli"
+	"gpucast/internal/units"
+	"gpucast/sinks/adapt"
+	slurmsink "gpucast/sinks/slurm"
+)
+
+func newAuditCommand(name, short string, body func(*session, *adapt.Audit) error) *cobra.Command {
+	var path string
+	command := &cobra.Command{
+		Use: name, Short: short, Example: "  gpucast adapt " + name + " --audit-file /var/lib/gpucast/audit.jsonl",
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	command.RunE = work(func(s *session, _ []string) error {
+		if err := applySettings(command); err != nil {
+			return err
+		}
+		if path == "" {
+			return usagef("give the adapter's --audit-file")
+		}
+		audit, err := adapt.OpenAudit(path, false)
+		if err != nil {
+			return fmt.Errorf("--audit-file: %w", err)
+		}
+		return errors.Join(body(s, audit), audit.Close())
+	})
+	config.Register(command.Flags())
+	registerAudit(command, &path)
+	return command
+}
+
+func (s *session) undo(audit *adapt.Audit) error {
+	if err := audit.Write(adapt.Entry{Action: adapt.Stopped, Reason: "undo"}); err != nil {
+		return err
+	}
+	text, onSlurm := "Advice is no longer applied; 'gpucast adapt resume' starts it again.\n", false
+	for _, e := range audit.Open() {
+		// A Slurm job's key has its submit time after a slash.
+		if e.Action == adapt.Applied && strings.Contains(e.Key, "/") {
+			onSlurm = true
+		} else if e.Action == adapt.Applied {
+			text += fmt.Sprintf("Pod %q in %q has %d MiB in place of %d. A pod cannot be changed: make it again.\n", e.Job, e.Account, e.ToMiB, e.FromMiB)
+		}
+	}
+	if !onSlurm {
+		return s.print(text)
+	}
+	restored, err := slurmsink.Undo(s.ctx, slurmcli.Run, audit)
+	return errors.Join(err, s.print(text+fmt.Sprintf("Gave %s its own request back. Jobs that have started keep what they have.\n", units.Count(restored, "pending job"))))
+}
