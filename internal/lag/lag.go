@@ -16,8 +16,8 @@ import (
 	"gpucast/internal/topics"
 )
 
-// Tolerated is the age of waiting records up to which a reader counts as keeping up.
-const Tolerated = 30 * time.Second
+// tolerated is the age of waiting records up to which a reader counts as keeping up.
+const tolerated = 30 * time.Second
 
 // A Reader is a stage or a sink.
 type Reader struct {
@@ -32,7 +32,7 @@ type Reader struct {
 }
 
 // Behind reports whether the reader is not keeping up.
-func (r Reader) Behind() bool { return r.Age > Tolerated }
+func (r Reader) Behind() bool { return r.Age > tolerated }
 
 // Measure returns the readers in the order of the data's path.
 func Measure(ctx context.Context, conn kafkaconn.Config, client *kgo.Client) ([]Reader, error) {

@@ -6,6 +6,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"gpucast/internal/advice"
 	"gpucast/internal/boltmap"
 	"gpucast/schemas"
 )
@@ -76,8 +77,7 @@ func (l log) erase(tx *bbolt.Tx, cluster, user string) error {
 	theirs := map[string]bool{}
 	var doomed []uint64
 	err := l.eachKey(tx, func(key []byte, r *schemas.Record) error {
-		id := cmp.Or(r.GetAttempt().GetId(), r.GetSizing().GetId(), r.GetPlacement().GetId(), r.GetWarning().GetAttemptId())
-		job := r.GetAttempt().GetJob()
+		id, job := advice.AttemptOf(r), r.GetAttempt().GetJob()
 		if event := r.GetJobEvent(); event != nil {
 			id, job = event.Job.AttemptID(r.Cluster), event.Job
 		}

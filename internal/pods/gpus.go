@@ -18,10 +18,10 @@ const (
 	GPU           = "nvidia.com/gpu"
 	SharedGPU     = "nvidia.com/gpu.shared"
 	HAMiMemory    = "nvidia.com/gpumem"
-	HAMiPercent   = "nvidia.com/gpumem-percentage"
+	hamiPercent   = "nvidia.com/gpumem-percentage"
 	VolcanoGPU    = "volcano.sh/vgpu-number"
 	VolcanoMemory = "volcano.sh/vgpu-memory"
-	VolcanoShare  = "volcano.sh/vgpu-memory-percentage"
+	volcanoShare  = "volcano.sh/vgpu-memory-percentage"
 	// KAI's are annotations.
 	KAIMemory    = "gpu-memory"
 	KAIFraction  = "gpu-fraction"
@@ -67,7 +67,7 @@ func gpusOf(c corev1.Container) gpus {
 	g := gpus{
 		count:    Asked(&c, GPU) + Asked(&c, SharedGPU) + Asked(&c, VolcanoGPU),
 		memBytes: cmp.Or(Asked(&c, HAMiMemory), Asked(&c, VolcanoMemory)) * units.MiB,
-		share:    float64(cmp.Or(Asked(&c, HAMiPercent), Asked(&c, VolcanoShare))) / 100,
+		share:    float64(cmp.Or(Asked(&c, hamiPercent), Asked(&c, volcanoShare))) / 100,
 	}
 	names := slices.Concat(slices.Collect(maps.Keys(c.Resources.Limits)), slices.Collect(maps.Keys(c.Resources.Requests)))
 	slices.Sort(names)

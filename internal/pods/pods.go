@@ -15,8 +15,8 @@ import (
 
 // The annotations by which a pod's owner speaks to gpucast. Each takes "true" or "false".
 const (
-	LatencySensitive = "gpucast/latency-sensitive"
-	Deferrable       = "gpucast/deferrable"
+	latencySensitive = "gpucast/latency-sensitive"
+	deferrable       = "gpucast/deferrable"
 	// Apply, if "false", keeps advice from being applied to the pod.
 	Apply = "gpucast/apply"
 )
@@ -33,11 +33,11 @@ func Job(pod *corev1.Pod, userLabel string) *schemas.Job {
 	job := &schemas.Job{
 		User: cmp.Or(pod.Labels[userLabel], pod.Namespace), Account: pod.Namespace, Qos: pod.Spec.PriorityClassName, Name: name(pod),
 		Nodes: new(int32(1)), TimeLimitS: pod.Spec.ActiveDeadlineSeconds, Script: script(Main(pod)),
-		Deferrable: pod.Annotations[Deferrable] == "true",
+		Deferrable: pod.Annotations[deferrable] == "true",
 		// What is always restarted is a service.
 		LatencySensitive: pod.Spec.RestartPolicy == corev1.RestartPolicyAlways,
 	}
-	if value, given := pod.Annotations[LatencySensitive]; given {
+	if value, given := pod.Annotations[latencySensitive]; given {
 		job.LatencySensitive = value == "true"
 	}
 	if pod.Spec.Priority != nil {

@@ -10,10 +10,8 @@ import (
 
 // The states, beside those of [schemas], in which a run ends. They are Slurm's words.
 const (
-	StateFailed    = "FAILED"
 	StateCancelled = "CANCELLED"
-	StatePreempted = "PREEMPTED"
-	StateTimeout   = "TIMEOUT"
+	statePreempted = "PREEMPTED"
 )
 
 // Status returns that of a pod's main container. It is empty until a kubelet has the pod.
@@ -33,7 +31,7 @@ func RunState(run *corev1.ContainerStateTerminated) string {
 	case run.ExitCode == 0:
 		return schemas.StateCompleted
 	}
-	return StateFailed
+	return schemas.StateFailed
 }
 
 // LastState says how a pod ended, given its last run, which may be nil. A program that is told to stop may exit with 0, but has not run its course.
@@ -54,16 +52,16 @@ func LastState(pod *corev1.Pod, run *corev1.ContainerStateTerminated) string {
 	case run != nil && RunState(run) == schemas.StateOutOfMemory:
 		return schemas.StateOutOfMemory
 	case pod.Status.Reason == "DeadlineExceeded":
-		return StateTimeout
+		return schemas.StateTimeout
 	case disrupted || pod.Status.Reason == "Evicted":
-		return StatePreempted
+		return statePreempted
 	case stopped:
 	case run != nil:
 		return RunState(run)
 	case pod.Status.Phase == corev1.PodSucceeded:
 		return schemas.StateCompleted
 	case pod.Status.Phase == corev1.PodFailed:
-		return StateFailed
+		return schemas.StateFailed
 	}
 	return StateCancelled
 }

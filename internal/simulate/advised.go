@@ -110,7 +110,7 @@ func (s *advised) ended(a *attempt) error {
 	case ofRAM:
 		job.State, job.MemRequestBytes, job.PeakMem = schemas.StateOutOfMemory, &a.roomBytes, &schemas.Peak{Bytes: a.roomBytes}
 	default:
-		job.State, job.PeakVram = "FAILED", &schemas.Peak{Bytes: a.roomBytes}
+		job.State, job.PeakVram = schemas.StateFailed, &schemas.Peak{Bytes: a.roomBytes}
 	}
 	return s.tell(job)
 }

@@ -57,7 +57,7 @@ func (o *Outcomes) See(pod *corev1.Pod, deleted bool) {
 	changed := entry.Action == adapt.Applied
 	// One that was stopped has no outcome. And what ended before the start may have led to a stop that has since been lifted.
 	outcome, has := map[string]adapt.Outcome{
-		schemas.StateCompleted: adapt.Succeeded, pods.StateFailed: adapt.Failed, schemas.StateOutOfMemory: adapt.Failed,
+		schemas.StateCompleted: adapt.Succeeded, schemas.StateFailed: adapt.Failed, schemas.StateOutOfMemory: adapt.Failed,
 	}[pods.LastState(pod, run)]
 	if has && run != nil && (changed || !run.FinishedAt.Time.Before(o.began)) {
 		o.report(o.guard.Add(outcome, changed))

@@ -163,7 +163,7 @@ func (a *Adapter) apply(ctx context.Context, j job, mib int64) error {
 	return a.Guard.Audit.Write(entry)
 }
 
-var outcomes = map[string]adapt.Outcome{schemas.StateCompleted: adapt.Succeeded, "FAILED": adapt.Failed, schemas.StateOutOfMemory: adapt.OutOfMemory}
+var outcomes = map[string]adapt.Outcome{schemas.StateCompleted: adapt.Succeeded, schemas.StateFailed: adapt.Failed, schemas.StateOutOfMemory: adapt.OutOfMemory}
 
 // watch gives the guard each job that has ended, and closes the entries of jobs that the controller has forgotten.
 func (a *Adapter) watch(jobs []job) error {
