@@ -31,7 +31,7 @@ OpenAI-compatible /v1/embeddings endpoint (gpucast-encoder, llama.cpp, vLLM), an
 
 No sizing waits for it: the built-in answer goes out at once, and a revision follows.`,
 		Example: `  gpucast encoder --brokers 127.0.0.1:9092 --encoder-url http://127.0.0.1:8090
-  gpucast encoder --config /etc/gpucast.yaml --encoder-key-file /etc/gpucast/encoder.key`,
+  gpucast encoder --config /etc/gpucast/gpucast.yaml --encoder-key-file /etc/gpucast/encoder.key`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              work(func(s *session, _ []string) error { return s.encode(f) }),

@@ -41,7 +41,7 @@ scripts, and users' names are replaced by pseudonyms.
 
 Given the folder of a stopped 'serve --state', it publishes all that has collected.`,
 		Example: `  gpucast import jobs.txt.gz --brokers 127.0.0.1:9092
-  gpucast import 2026-*.jsonl --config /etc/gpucast.yaml --cluster hpc --rate 2000`,
+  gpucast import 2026-*.jsonl --config /etc/gpucast/gpucast.yaml --cluster hpc --rate 2000`,
 		Args: someFiles("FILE", true),
 		RunE: work(func(s *session, paths []string) error { return s.importFiles(f, paths) }),
 	}

@@ -15,7 +15,7 @@ func newPseudonym() *cobra.Command {
 		Short: "Print the names under which users are published",
 		Long:  "Print each user's pseudonym and name. A pseudonym cannot be turned back, so to find whose it is, list every user.",
 		Example: `  gpucast pseudonym ann
-  gpucast pseudonym $(sacctmgr -nP list users format=user) --config /etc/gpucast.yaml`,
+  gpucast pseudonym $(sacctmgr -nP list users format=user) --config /etc/gpucast/gpucast.yaml`,
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}

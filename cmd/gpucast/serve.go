@@ -44,7 +44,7 @@ Start more processes with the same settings to share the work. SIGTERM hands it 
 With --state it needs no Kafka or ClickHouse: one process collects from Slurm or Kubernetes, runs
 the stages, serves the dashboard and keeps everything in that folder.`,
 		Example: `  gpucast serve --brokers 127.0.0.1:9092 --clickhouse 127.0.0.1:9000
-  gpucast serve --config /etc/gpucast.yaml --roles stages
+  gpucast serve --config /etc/gpucast/gpucast.yaml --roles stages
   gpucast serve --state ~/gpucast --backfill 4w`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
