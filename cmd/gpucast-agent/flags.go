@@ -26,10 +26,11 @@ import (
 type settings struct {
 	agent node.Config
 	// With no out, the rest is for Kafka.
-	out              string
-	publisher        publish.Config
-	spoolDir, probes string
-	spoolBytes       uint64
+	out        string
+	publisher  publish.Config
+	spoolDir   string
+	spoolBytes uint64
+	probes     health.Flag
 }
 
 type flags struct {
@@ -54,7 +55,7 @@ func (f *flags) register(set *pflag.FlagSet) {
 	set.Var(&f.interval, "interval", "time between samples, each of which holds the peak of its readings")
 	set.StringVar(&f.spoolDir, "spool", "", "`DIR` that keeps samples until Kafka has them (default: gpucast in your cache folder)")
 	set.StringVar(&f.spoolSize, "spool-size", "256MiB", "`SIZE` past which the oldest are dropped")
-	set.StringVar(&f.probes, "metrics-listen", "off", "`ADDRESS` for /metrics, /healthz and /readyz")
+	f.probes.Register(set, "metrics-listen", health.Off)
 	set.StringVar(&f.agent.Proc, "proc", "/proc", "`DIR` where the host's /proc is mounted")
 	set.StringVar(&f.agent.Sys, "sys", "/sys", "`DIR` where the host's /sys is mounted")
 }
@@ -125,11 +126,9 @@ func (f *flags) loadKafka() (err error) {
 		return errors.New("--spool-size must be a size of at least 1MiB")
 	}
 	if f.spoolDir == "" {
-		cache, err := os.UserCacheDir()
-		if err != nil {
+		if f.spoolDir, err = publish.DefaultSpoolDir(); err != nil {
 			return fmt.Errorf("give --spool, since %w", err)
 		}
-		f.spoolDir = filepath.Join(cache, "gpucast")
 	}
 	// Only a machine with no scheduler names users.
 	if f.publisher.Source = f.agent.Node; f.agent.Standalone {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"net"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -11,7 +10,6 @@ import (
 
 	"gpucast/agents/node"
 	"gpucast/agents/publish"
-	"gpucast/internal/kafkaconn"
 	"gpucast/schemas"
 )
 
@@ -31,13 +29,8 @@ func publishAll(ctx context.Context, agent *node.Agent, s settings) error {
 	defer spool.Close() //nolint:errcheck // Every write has been synced.
 
 	group, ctx := errgroup.WithContext(ctx)
-	if s.probes != "off" {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.probes)
-		if err != nil {
-			return fmt.Errorf("--metrics-listen: %w", err)
-		}
-		board.Log.Info("listening", "metrics", fmt.Sprintf("http://%s/metrics", listener.Addr()))
-		group.Go(func() error { return board.Serve(ctx, listener, metricsOf(spool)) })
+	if err := s.probes.Start(ctx, group, board, metricsOf(spool)); err != nil {
+		return err
 	}
 	sampled, storing := make(chan struct{}), board.Add("spool")
 	group.Go(func() error {
@@ -53,15 +46,7 @@ func publishAll(ctx context.Context, agent *node.Agent, s settings) error {
 			return nil
 		})
 	})
-	group.Go(func() error {
-		graceCtx, cancel := kafkaconn.WithGrace(ctx)
-		defer cancel()
-		// What cannot be sent in time waits for the next start.
-		if err := spool.Drain(graceCtx, sampled, s.agent.Standalone); graceCtx.Err() == nil {
-			return err
-		}
-		return nil
-	})
+	group.Go(func() error { return spool.DrainWithGrace(ctx, sampled, s.agent.Standalone) })
 	return group.Wait()
 }
 

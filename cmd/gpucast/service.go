@@ -8,9 +8,11 @@ import (
 
 	"gpucast/agents/publish"
 	"gpucast/internal/config"
+	"gpucast/internal/health"
 	"gpucast/internal/kafkaconn"
 	"gpucast/internal/topics"
 	"gpucast/schemas"
+	"gpucast/sinks/subscribe"
 )
 
 // serviceFlags are the flags of every command that uses Kafka.
@@ -55,6 +57,11 @@ func (f *serviceFlags) load() (kafkaconn.Config, error) {
 		bounded{"replicas", float64(f.topics.Replicas), 0, math.MaxInt16})
 }
 
+// registerProbes adds the flag of a collector or an adapter. It has a name apart from serve's, since they share a file.
+func registerProbes(command *cobra.Command, probes *health.Flag) {
+	probes.Register(command.Flags(), "probes-listen", health.Off)
+}
+
 // publisher makes sure of the topics, and returns a publisher for them. With no patience it waits for Kafka for ever.
 func (s *session) publisher(ctx context.Context, options topics.Options, c publish.Config) (*publish.Publisher, error) {
 	if c.Check = s.board().Add("kafka"); c.Patience > 0 {
@@ -66,6 +73,16 @@ func (s *session) publisher(ctx context.Context, options topics.Options, c publi
 		return nil, err
 	}
 	return publish.New(c)
+}
+
+// subscriber returns the options of a reader of the public topics, which reports to a check of that name.
+func subscriber(conn kafkaconn.Config, board *health.Board, name string) (subscribe.Options, error) {
+	check := board.Add(name)
+	mechanism, err := conn.SASL()
+	return subscribe.Options{
+		Brokers: conn.Brokers, Prefix: conn.Prefix, TLS: conn.TLS, SASL: mechanism,
+		Trouble: func(err error) { check.Set(conn.Explain(err)) }, Skipped: func(err error) { board.Log.Warn(err.Error()) },
+	}, err
 }
 
 // checkCluster checks a cluster's name as the stages will.
