@@ -24,7 +24,7 @@ var (
 // The fleet's clock is set back to a weekday, and so that an hour and every node's window close while it is measured.
 func BenchmarkFleet(b *testing.B) {
 	// The fleet begins by sending its inventory and every job that is there, as a collector does.
-	const settling = time.Minute
+	const settling, targetMs = time.Minute, 250
 	d, f := newDeployment(b), benchFleet()
 	d.env = []string{"GOMAXPROCS=1"}
 	worker := d.serve().awaitReady()
@@ -57,17 +57,21 @@ func BenchmarkFleet(b *testing.B) {
 	atMost(b, "MB", worker.peakMB(), 2000)
 	awaitPlacement(b, arrivals, until)
 	var ms []float64
-	seen := map[time.Time]bool{}
+	seen, slow := map[time.Time]bool{}, map[string]time.Duration{}
 	for _, a := range arrivals() {
 		// Later revisions of a placement are not answers to its submission.
 		if a.submit.After(from) && a.submit.Before(until) && !seen[a.submit] {
 			ms, seen[a.submit] = append(ms, a.received.Sub(a.submit).Seconds()*1000), true
+			if second, took := a.submit.Add(-behind).UTC().Format(time.TimeOnly), a.received.Sub(a.submit); took > targetMs*time.Millisecond {
+				slow[second] = max(slow[second], took.Round(time.Millisecond))
+			}
 		}
 	}
+	b.Logf("the slowest placements, by the fleet's clock: %v", slow)
 	slices.Sort(ms)
 	b.ReportMetric(float64(len(ms))/until.Sub(from).Hours()*24, "jobs/day")
 	b.ReportMetric(ms[len(ms)/2], "p50-ms")
-	atMost(b, "p99-ms", ms[len(ms)*99/100], 250)
+	atMost(b, "p99-ms", ms[len(ms)*99/100], targetMs)
 	b.ReportMetric(ms[len(ms)-1], "worst-ms")
 	b.ReportMetric(d.topicBytes(topics.ClusterChangelog)/1e6, "cluster-changelog-MB")
 

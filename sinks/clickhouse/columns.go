@@ -13,7 +13,7 @@ type arrival struct {
 	received time.Time
 }
 
-// A table turns records into its columns. There are none if no record is for it.
+// A table turns records into its columns. There are none if no record is for it. They last until the next call.
 type table struct {
 	name    string
 	columns func([]arrival) []column
@@ -40,10 +40,11 @@ func of[B, V any](name string, get func(B) V) field[B] {
 }
 
 func ofRow[B, V any](name string, get func(row[B]) V) field[B] {
+	var values []V
 	return func(rows []row[B]) column {
-		values := make([]V, len(rows))
-		for i, r := range rows {
-			values[i] = get(r)
+		values = values[:0]
+		for _, r := range rows {
+			values = append(values, get(r))
 		}
 		return column{name, values}
 	}
@@ -63,8 +64,9 @@ func tableOf[B any](name string, bodies func(*schemas.Record) []B, fields ...fie
 	fields = append(fields,
 		ofRow("cluster", func(r row[B]) string { return r.Cluster }),
 		ofRow("received", func(r row[B]) time.Time { return r.received }))
+	var rows []row[B]
 	return table{name, func(arrivals []arrival) []column {
-		var rows []row[B]
+		rows = rows[:0]
 		for _, a := range arrivals {
 			for _, body := range bodies(a.Record) {
 				rows = append(rows, row[B]{a, body})

@@ -131,7 +131,7 @@ func (s *session) seek(ctx context.Context, fence int64) error {
 	}
 	s.position.Store(min(max(s.position.Load(), start), end))
 	s.stateOffset = min(max(s.stateOffset, start), end)
-	s.next, s.carefulUntil = s.stateOffset, min(max(s.carefulUntil, s.position.Load()), end)
+	s.next, s.carefulUntil = s.stateOffset, min(s.carefulUntil, end)
 	s.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{s.wiring.Input.Name: {s.partition: kgo.NewOffset().At(s.next)}})
 	s.observeLag(nil, end)
 	return nil

@@ -22,6 +22,7 @@ type Job struct {
 	ExpectedStartMs int64
 	QueueRank       int32
 
+	cursor            Cursor
 	sizing, placement packed
 }
 
@@ -66,7 +67,7 @@ func (j *Job) Ended() bool { return j.Phase() >= schemas.Phase_PHASE_ENDED }
 func (j *Job) Syntax() advice.Syntax { return advice.SyntaxOf(j.Facts()) }
 
 // Cursor returns the position of the job in a list.
-func (j *Job) Cursor() Cursor { return Cursor{j.Facts().ArrivalMs(), j.ID()} }
+func (j *Job) Cursor() Cursor { return j.cursor }
 
 // A Cursor is a position in the list of jobs, which runs from the latest submission to the earliest.
 type Cursor struct {
@@ -87,7 +88,7 @@ func ParseCursor(text string) *Cursor {
 }
 
 func newerFirst(a, b *Job) bool {
-	x, y := a.Cursor(), b.Cursor()
+	x, y := &a.cursor, &b.cursor
 	return x.ArrivalMs > y.ArrivalMs || (x.ArrivalMs == y.ArrivalMs && x.ID > y.ID)
 }
 
@@ -98,7 +99,7 @@ func (s *Store) addToJob(r *schemas.Record) {
 	job := *cmp.Or(known, &Job{})
 	switch {
 	case r.GetAttempt().GetJob() != nil && r.GetAttempt().Revision >= job.Attempt.GetAttempt().GetRevision():
-		job.Attempt = r
+		job.Attempt, job.cursor = r, Cursor{r.GetAttempt().Job.ArrivalMs(), id}
 		s.lastCluster[job.Facts().User] = r.Cluster
 	case known != nil && r.GetSizing() != nil && r.GetSizing().Revision >= job.sizing.revision:
 		job.sizing = pack(r, r.GetSizing().Revision)
@@ -220,8 +221,7 @@ func (s *Store) Jobs(f Filter) iter.Seq[*Job] {
 			order.Ascend(visit)
 			return
 		}
-		at := &schemas.Attempt{Id: f.After.ID, Job: &schemas.Job{SubmitMs: &f.After.ArrivalMs}}
-		order.AscendGreaterOrEqual(&Job{Attempt: &schemas.Record{Body: &schemas.Record_Attempt{Attempt: at}}}, visit)
+		order.AscendGreaterOrEqual(&Job{cursor: *f.After}, visit)
 	}
 }
 
