@@ -7,8 +7,11 @@ import (
 	"flag"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"gpucast/agents/fleet"
 	"gpucast/internal/topics"
@@ -90,22 +93,41 @@ func BenchmarkFleet(b *testing.B) {
 }
 
 // playFleet publishes a fleet from start on, each record that much later than its time, until the benchmark ends.
+// The samples share a request to the broker every 10 ms, which leaves about two in a batch. Each agent would make its own.
 func (d *deployment) playFleet(f fleet.Config, start time.Time, behind time.Duration) {
-	publisher := newPublisher(d.t, d.Broker, "")
+	collector := newPublisher(d.t, d.Broker, "")
+	agents := must(d.Conn.Franz(d.t.Context(), kgo.ProducerBatchCompression(kgo.SnappyCompression()), kgo.ProducerLinger(10*time.Millisecond)))
 	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		defer publisher.Close()
-		for r := range f.Live(start.UnixMilli(), schemas.MaxTimeMs) {
-			if publisher.AddAt(ctx, r, time.UnixMilli(r.TimeMs).Add(behind)) != nil {
-				return
+	var sources sync.WaitGroup
+	// This has room for the fleet's first records, so that samples do not wait for them.
+	events := make(chan *schemas.Record, 1<<17)
+	sources.Go(func() {
+		defer collector.Close()
+		for r := range events {
+			if collector.Add(ctx, r) == nil && len(events) == 0 {
+				_ = collector.Flush(ctx) // It fails only once ctx has ended.
 			}
 		}
-	}()
+	})
+	sources.Go(func() {
+		defer agents.Close()
+		defer close(events)
+		for r := range f.Live(start.UnixMilli(), schemas.MaxTimeMs) {
+			switch due := time.UnixMilli(r.TimeMs).Add(behind); {
+			case ctx.Err() != nil:
+				return
+			case r.ForNode():
+				time.Sleep(time.Until(due.Truncate(10 * time.Millisecond)))
+				agents.Produce(ctx, d.agentRecord(r, start.UnixMilli()), nil)
+			default:
+				time.Sleep(time.Until(due))
+				events <- r
+			}
+		}
+	})
 	d.t.Cleanup(func() {
 		cancel()
-		<-done
+		sources.Wait()
 	})
 }
 

@@ -96,12 +96,16 @@ func (d *deployment) produceSamples(f fleet.Config, fromMs, midMs, untilMs int64
 		if all++; r.TimeMs < midMs {
 			before = all
 		}
-		r.Sender = &schemas.Sender{Source: "agent/" + r.GetSample().Node, BootId: "JBSWY3DPEHPK3", Sequence: uint64(r.TimeMs-fromMs) / 1000}
-		client.Produce(d.t.Context(), &kgo.Record{Topic: d.Conn.Name(topics.Samples), Key: []byte(r.Key()), Value: must(schemas.Encode(r))},
-			func(_ *kgo.Record, err error) { check(err) })
+		client.Produce(d.t.Context(), d.agentRecord(r, fromMs), func(_ *kgo.Record, err error) { check(err) })
 	}
 	check(client.Flush(d.t.Context()))
 	return before, all
+}
+
+// agentRecord returns a sample as its node's agent would send it, had that started at fromMs.
+func (d *deployment) agentRecord(r *schemas.Record, fromMs int64) *kgo.Record {
+	r.Sender = &schemas.Sender{Source: "agent/" + r.GetSample().Node, BootId: "JBSWY3DPEHPK3", Sequence: uint64(r.TimeMs-fromMs) / 1000}
+	return &kgo.Record{Topic: d.Conn.Name(topics.Samples), Key: []byte(r.Key()), Value: must(schemas.Encode(r))}
 }
 
 // awaitRecords waits until a group has committed at least n records, and returns how many it has.

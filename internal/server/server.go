@@ -16,6 +16,7 @@ import (
 
 	"gpucast/internal/health"
 	"gpucast/internal/kafkaconn"
+	"gpucast/internal/lag"
 	"gpucast/internal/topics"
 	"gpucast/sinks/clickhouse"
 	topicsink "gpucast/sinks/topics"
@@ -41,7 +42,9 @@ const (
 	usageStateEvery, usageStateRecords = 5 * time.Minute, 100_000
 	// Every job changes the sizing models, which are large. But submissions wait while state is stored, so little may gather.
 	clusterStateEvery, clusterStateRecords = 5 * time.Second, 500
-	pingEvery                              = 2 * time.Second
+	// stagesHeadStart bounds how long the dashboard's earlier results wait for the stages.
+	stagesHeadStart = 30 * time.Second
+	pingEvery       = 2 * time.Second
 )
 
 // Roles returns the roles that some words stand for, each once.
@@ -123,7 +126,22 @@ func (c Config) startWeb(ctx context.Context, group *errgroup.Group, registry pr
 	}
 	registry.MustRegister(site)
 	group.Go(func() error { return site.Serve(ctx, c.Listener) })
-	return func(layout topics.Layout) { group.Go(func() error { return link.Run(ctx, layout, site.Add) }) }, nil
+	return func(layout topics.Layout) {
+		group.Go(func() error { return link.Run(ctx, layout, site.Add, func() { c.awaitStages(ctx, link) }) })
+	}, nil
+}
+
+// awaitStages gives this process's stages some time to restore their state and catch up, since schedulers wait for those.
+func (c Config) awaitStages(ctx context.Context, link *live.Link) {
+	ctx, cancel := context.WithTimeout(ctx, stagesHeadStart)
+	defer cancel()
+	behind := func(r lag.Reader) bool {
+		return (r.Role == RoleUsage || r.Role == RoleCluster) && slices.Contains(c.Roles, r.Role) && r.Age > pingEvery
+	}
+	for waiting := true; waiting; {
+		readers, _ := link.Lags() // With an error there are none.
+		waiting = slices.ContainsFunc(readers, behind) && health.Sleep(ctx, time.Second)
+	}
 }
 
 // Wirings gives the stages their topics.

@@ -21,7 +21,10 @@ type node struct {
 	readings    []reading
 	// runs is in order of job and start.
 	runs []run
+	// heldEndMs is the end of the closed window in heldTable, or 0.
+	heldEndMs int64
 
+	heldTable    *streams.Table[*schemas.NodeWindow]
 	windowTable  *streams.Table[*state.UsageWindow]
 	readingTable *streams.Table[*state.UsageReadings]
 	runTable     *streams.Table[*state.UsageRun]
@@ -60,12 +63,16 @@ func (r *run) message(node string) *schemas.JobUsage {
 
 func loadNode(env *streams.Env) node {
 	n := node{
+		heldTable:    streams.OpenPackedTable[*schemas.NodeWindow](env, "held", 1),
 		windowTable:  streams.OpenPackedTable[*state.UsageWindow](env, "window", 1),
 		readingTable: streams.OpenPackedTable[*state.UsageReadings](env, "readings", 1),
 		runTable:     streams.OpenPackedTable[*state.UsageRun](env, "runs", 1),
 	}
 	if window := n.windowTable.Get(""); window != nil {
 		n.cluster, n.name, n.windowEndMs, n.window = window.Cluster, window.Node, window.EndMs, talliesOf(window.Gpus)
+	}
+	if held := n.heldTable.Get(""); held != nil {
+		n.heldEndMs = held.FromMs + schemas.NodeWindowMs
 	}
 	for _, r := range n.readingTable.Get("").GetReadings() {
 		n.readings = append(n.readings, reading{device: new(deviceOf(r.Gpu)), timeMs: r.TimeMs, intervalMs: r.IntervalMs, busy: orMissing(r.Busy)})

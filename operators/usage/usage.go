@@ -33,6 +33,9 @@ type operator struct {
 }
 
 func (o *operator) Step(r *schemas.Record) {
+	if o.heldEndMs != 0 && !o.mayHold(o.heldEndMs) {
+		o.release()
+	}
 	sample := r.GetSample()
 	// An import reduces its own samples, to keep their usage in order with its jobs.
 	if sample == nil || r.History != nil {
@@ -173,5 +176,5 @@ func (o *operator) closeWindow() {
 			i++
 		}
 	}
-	o.env.Emit(&schemas.Record{Cluster: o.cluster, TimeMs: endMs, Body: &schemas.Record_NodeWindow{NodeWindow: out}})
+	o.report(out)
 }

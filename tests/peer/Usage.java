@@ -14,6 +14,7 @@ import gpucast.v1.RecordOuterClass;
 import gpucast.v1.RecordOuterClass.Sender;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.zip.CRC32;
 import org.apache.kafka.streams.processor.api.Processor;
 import org.apache.kafka.streams.processor.api.ProcessorContext;
 import org.apache.kafka.streams.processor.api.Record;
@@ -36,6 +37,7 @@ final class Usage implements Processor<String, RecordOuterClass.Record, String, 
   private List<GpuUsage> window;
   private List<Reading> readings;
   private List<Run> runs;
+  private NodeWindow held;
 
   @Override
   public void init(ProcessorContext<String, RecordOuterClass.Record> context) {
@@ -60,10 +62,14 @@ final class Usage implements Processor<String, RecordOuterClass.Record, String, 
     window = new ArrayList<>(old.getWindowList());
     readings = new ArrayList<>(old.getReadingsList());
     runs = new ArrayList<>(old.getRunsList());
+    held = old.hasHeld() ? old.getHeld() : null;
 
     long endMs = r.hasSample() ? ceil(r.getTimeMs()) : 0;
     if (windowEndMs != 0 && Math.max(clockMs, endMs) > windowEndMs) {
       closeWindow(r.hasSample() ? r.getSample().getNode() : r.getHeartbeat().getNode());
+    }
+    if (held != null && !mayHold(r)) {
+      release();
     }
     if (r.hasSample()) {
       if (windowEndMs == 0) {
@@ -74,8 +80,22 @@ final class Usage implements Processor<String, RecordOuterClass.Record, String, 
       }
       addJobs(r.getTimeMs(), r.getSample());
     }
-    store.put(record.key(), NodeState.newBuilder().setClockMs(clockMs).addAllMarks(marks).setWindowEndMs(windowEndMs)
-        .addAllWindow(window).addAllReadings(readings).addAllRuns(runs).build());
+    NodeState.Builder state = NodeState.newBuilder().setClockMs(clockMs).addAllMarks(marks).setWindowEndMs(windowEndMs)
+        .addAllWindow(window).addAllReadings(readings).addAllRuns(runs);
+    store.put(record.key(), (held == null ? state : state.setHeld(held)).build());
+  }
+
+  /** A closed window waits for its node's turn, so that they do not all come at once. */
+  private boolean mayHold(RecordOuterClass.Record r) {
+    CRC32 hash = new CRC32();
+    hash.update(held.getNodeBytes().asReadOnlyByteBuffer());
+    long sinceMs = r.getTimeMs() - held.getFromMs() - WINDOW_MS;
+    return r.hasSample() && sinceMs < hash.getValue() % 40_000 && sinceMs + r.getSample().getIntervalMs() <= 50_000;
+  }
+
+  private void release() {
+    emit(RecordOuterClass.Record.newBuilder().setTimeMs(held.getFromMs() + WINDOW_MS).setNodeWindow(held));
+    held = null;
   }
 
   private static long ceil(long ms) {
@@ -214,7 +234,10 @@ final class Usage implements Processor<String, RecordOuterClass.Record, String, 
         out.addJobs(run.getUsage());
       }
     }
-    emit(RecordOuterClass.Record.newBuilder().setTimeMs(windowEndMs).setNodeWindow(out));
+    if (held != null) {
+      release();
+    }
+    held = out.build();
     windowEndMs = 0;
     window.clear();
   }

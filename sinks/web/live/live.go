@@ -23,6 +23,9 @@ import (
 // lagsLast is how long a measurement of lags is used for, and how long one may take.
 const lagsLast = 3 * time.Second
 
+// manyResults take about a second to read.
+const manyResults = 100_000
+
 var errNotConnected = errors.New("there is no connection to Kafka yet")
 
 // A Link is one server's connection. It is safe for concurrent use.
@@ -70,7 +73,8 @@ func (l *Link) Publish(ctx context.Context, r *schemas.Record) error {
 }
 
 // Run gives add every result, in each cluster's order, until ctx ends. Replies may overtake the rest.
-func (l *Link) Run(ctx context.Context, layout topics.Layout, add func(*schemas.Record)) error {
+// If there are many earlier results, it calls giveWay before it reads them.
+func (l *Link) Run(ctx context.Context, layout topics.Layout, add func(*schemas.Record), giveWay func()) error {
 	results := layout[topics.Results].Name
 	// A question that is sent twice is answered twice, which does no harm.
 	client, err := l.conn.Franz(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.DisableIdempotentWrite(),
@@ -80,7 +84,9 @@ func (l *Link) Run(ctx context.Context, layout topics.Layout, add func(*schemas.
 	}
 	defer client.Close()
 	unread, ends := l.backlog(ctx, client, results), map[int32]kgo.Offset{}
+	var earlier int64
 	for partition, span := range unread {
+		earlier += span.Until - span.From
 		if ends[partition] = kgo.NewOffset().At(span.Until); span.From >= span.Until {
 			delete(unread, partition)
 		}
@@ -94,7 +100,9 @@ func (l *Link) Run(ctx context.Context, layout topics.Layout, add func(*schemas.
 		}
 		go passReplies(repliesCtx, replies, add)
 	}
-	l.sender.Store(&sender{client, layout[topics.Jobs]})
+	if l.sender.Store(&sender{client, layout[topics.Jobs]}); earlier > manyResults {
+		giveWay()
+	}
 
 	for ctx.Err() == nil {
 		if len(unread) == 0 && err == nil {
