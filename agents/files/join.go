@@ -105,6 +105,9 @@ func mergeAttempts(rows []*schemas.Job) []*schemas.Job {
 	}
 	// Within a job, each attempt's rows come from the least complete to the most.
 	slices.SortStableFunc(rows, func(a, b *schemas.Job) int {
+		if order := cmp.Compare(a.ArrivalMs(), b.ArrivalMs()); order != 0 {
+			return order
+		}
 		return cmp.Or(sameJob(a, b), cmp.Compare(a.Attempt, b.Attempt),
 			cmp.Compare(cmp.Or(a.GetStartMs(), a.GetEndMs()), cmp.Or(b.GetStartMs(), b.GetEndMs())), cmp.Compare(a.GetEndMs(), b.GetEndMs()))
 	})

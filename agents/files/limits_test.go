@@ -2,6 +2,7 @@ package files_test
 
 import (
 	"bytes"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -49,6 +50,21 @@ func TestARowPastALimitIsSkippedAlone(t *testing.T) {
 		if i >= len(problems) || !strings.Contains(problems[i], want) {
 			t.Errorf("problem %d of %.200q lacks %q", i, problems, want)
 		}
+	}
+}
+
+func TestATRESListHasALimit(t *testing.T) {
+	list := "cpu=4"
+	for i := range 255 {
+		list += fmt.Sprintf(",license/l%d=1", i)
+	}
+	in, problems, err := tryRead(files.Options{}, "JobID|Submit|ReqTRES\n1|1772400000|"+list+"\n2|1772400000|"+list+",mem=1G\n")
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectJobs(t, in, row{"job_id": 1, "cpus": 4})
+	if len(problems) != 1 || !strings.HasSuffix(problems[0], "has over 256 entries") {
+		t.Errorf("got %q", problems)
 	}
 }
 

@@ -48,10 +48,10 @@ func readJob(f *scan.File, line int, id string, r row) (*schemas.Job, error) {
 }
 
 func readTimes(f *scan.File, job *schemas.Job, line int, r row, fields *scan.Fields) {
-	stamp := func(name string) scan.Stamp {
-		return scan.Take[scan.Stamp](fields, name)(f.Time(r.get(strings.ToLower(name))))
+	stamp := func(field, column string) scan.Stamp {
+		return scan.Take[scan.Stamp](fields, field)(f.Time(r.get(column)))
 	}
-	times := scan.Lifecycle{Submit: stamp("Submit"), Eligible: stamp("Eligible"), Start: stamp("Start"), End: stamp("End")}
+	times := scan.Lifecycle{Submit: stamp("Submit", "submit"), Eligible: stamp("Eligible", "eligible"), Start: stamp("Start", "start"), End: stamp("End", "end")}
 	times.ElapsedS = cmp.Or(
 		scan.Take[*int64](fields, "ElapsedRaw")(scan.Whole[int64](f, r.get("elapsedraw"))),
 		scan.Take[*int64](fields, "Elapsed")(slurm.Seconds(r.get("elapsed"))))

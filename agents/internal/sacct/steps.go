@@ -27,8 +27,8 @@ type step struct {
 
 func readStep(f *scan.File, name string, r row) (step, error) {
 	var fields scan.Fields
-	tres := func(column string) slurm.TRES {
-		return scan.Take[slurm.TRES](&fields, column)(slurm.ParseTRES(r.get(strings.ToLower(column))))
+	tres := func(field, column string) slurm.TRES {
+		return scan.Take[slurm.TRES](&fields, field)(slurm.ParseTRES(r.get(column)))
 	}
 	amount := func(field string, texts ...string) int64 {
 		if n := scan.Take[*int64](&fields, field)(f.Bytes(cmp.Or(texts...), 1)); n != nil {
@@ -36,7 +36,7 @@ func readStep(f *scan.File, name string, r row) (step, error) {
 		}
 		return 0
 	}
-	allocated, largest, total := tres("AllocTRES"), tres("TRESUsageInMax"), tres("TRESUsageInTot")
+	allocated, largest, total := tres("AllocTRES", "alloctres"), tres("TRESUsageInMax", "tresusageinmax"), tres("TRESUsageInTot", "tresusageintot")
 	state, _ := slurm.State(r.get("state"))
 	s := step{
 		name:        f.Keep(name),

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"gpucast/agents/internal/scan"
 	"gpucast/schemas"
@@ -38,7 +39,8 @@ var (
 
 // parseHeader returns nil unless line is a header. The next line tells whether it is of fixed width.
 func parseHeader(line, next string) *layout {
-	if !strings.Contains(strings.ToLower(line), "jobid") {
+	// Every row comes here, and most start with their id.
+	if line == "" || unicode.IsDigit(rune(line[0])) || !strings.Contains(strings.ToLower(line), "jobid") {
 		return nil
 	}
 	l := &layout{header: line, index: map[string]int{}}

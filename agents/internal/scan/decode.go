@@ -82,12 +82,11 @@ func (m mender) Transform(dst, src []byte, atEOF bool) (written, read int, err e
 		if len(dst)-written < utf8.UTFMax {
 			return written, read, transform.ErrShortDst
 		}
-		if b := src[read]; b < utf8.RuneSelf {
-			if b == '\r' && m.bareReturns {
-				b = '\n'
+		if n := copy(dst[written:], asciiPrefix(src[read:])); n > 0 {
+			if m.bareReturns {
+				copy(dst[written:], bytes.ReplaceAll(src[read:read+n], []byte("\r"), []byte("\n")))
 			}
-			dst[written] = b
-			written, read = written+1, read+1
+			written, read = written+n, read+n
 			continue
 		}
 		if !atEOF && !utf8.FullRune(src[read:]) {
@@ -101,4 +100,13 @@ func (m mender) Transform(dst, src []byte, atEOF bool) (written, read int, err e
 		written, read = written+utf8.EncodeRune(dst[written:], r), read+size
 	}
 	return written, read, nil
+}
+
+func asciiPrefix(text []byte) []byte {
+	for i, b := range text {
+		if b >= utf8.RuneSelf {
+			return text[:i]
+		}
+	}
+	return text
 }

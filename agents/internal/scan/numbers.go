@@ -10,7 +10,7 @@ import (
 
 // Missing reports whether text is one of the ways to say that a number or time is unknown.
 func Missing(text string) bool {
-	if text != "" && text[0] >= '0' && text[0] <= '9' {
+	if len(text) > len("unknown") || (text != "" && text[0] >= '0' && text[0] <= '9') {
 		return false
 	}
 	switch strings.ToLower(text) {
@@ -74,7 +74,11 @@ func (f *File) Bytes(text string, bareBytes int64) (*int64, error) {
 		return nil, nil
 	}
 	digits, unit := text, float64(bareBytes)
-	if last := text[len(text)-1]; last < '0' || last > '9' {
+	rest := strings.TrimLeft(text, "0123456789")
+	if power := strings.Index("KMGTP", rest); len(rest) == 1 && len(text) > 1 && power >= 0 {
+		// Slurm's own spelling is spared the regular expression.
+		digits, unit = text[:len(text)-1], math.Pow(1024, float64(1+power))
+	} else if last := text[len(text)-1]; last < '0' || last > '9' {
 		match := sizeWithUnit.FindStringSubmatch(text)
 		if match == nil {
 			return nil, fmt.Errorf("%s is not a size", Quote(text))

@@ -55,10 +55,19 @@ func (f *File) Time(text string) (Stamp, error) {
 }
 
 func (f *File) parseTime(text string) (Stamp, error) {
-	if t, err := time.Parse(time.RFC3339, text); err == nil {
-		return At(t.UnixMilli()), nil
+	// The forms that sacct and convert print are told by their length, since a failed attempt is costly.
+	const unixSeconds, wallClock = "1772400000", "2006-01-02T15:04:05"
+	if len(text) == len(unixSeconds) {
+		if seconds, err := strconv.ParseUint(text, 10, 63); err == nil {
+			return At(int64(seconds) * schemas.SecondMs), nil
+		}
 	}
-	if t, err := time.Parse("2006-01-02T15:04:05", text); err == nil {
+	if len(text) > len(wallClock) {
+		if t, err := time.Parse(time.RFC3339, text); err == nil {
+			return At(t.UnixMilli()), nil
+		}
+	}
+	if t, err := time.Parse(wallClock, text); err == nil {
 		return f.local(t, text)
 	}
 	if unixTime.MatchString(text) {

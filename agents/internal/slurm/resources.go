@@ -10,38 +10,54 @@ import (
 	"gpucast/agents/internal/scan"
 )
 
+const maxTRESEntries = 256
+
 // TRES is a list of trackable resources, such as "cpu=4,mem=16G,gres/gpu=1".
 type TRES struct {
-	values map[string]string
+	entries []resource
 	// cut is true when sacct cut the list to fit a column, so an absent entry proves nothing.
 	cut bool
 }
+
+type resource struct{ name, value string }
 
 // ParseTRES reads a list. Of one that ends in "+", it drops the entry that was cut.
 func ParseTRES(text string) (TRES, error) {
 	if scan.Missing(text) {
 		return TRES{}, nil
 	}
-	t := TRES{values: map[string]string{}, cut: strings.HasSuffix(text, "+")}
-	entries := strings.Split(text, ",")
-	if t.cut {
-		entries = entries[:len(entries)-1]
+	t := TRES{cut: strings.HasSuffix(text, "+")}
+	count := strings.Count(text, ",")
+	if !t.cut {
+		count++
 	}
-	for _, entry := range entries {
-		name, value, found := strings.Cut(entry, "=")
-		if _, repeated := t.values[name]; !found || repeated {
+	t.entries = make([]resource, 0, min(count, maxTRESEntries))
+	for rest := text; len(t.entries) < count; {
+		if len(t.entries) == maxTRESEntries {
+			return TRES{}, fmt.Errorf("%s has over %d entries", scan.Quote(text), maxTRESEntries)
+		}
+		var pair string
+		pair, rest, _ = strings.Cut(rest, ",")
+		name, value, found := strings.Cut(pair, "=")
+		if !found || t.index(name) >= 0 {
 			return TRES{}, fmt.Errorf("%s is not a list like cpu=4,mem=16G", scan.Quote(text))
 		}
-		t.values[name] = value
+		t.entries = append(t.entries, resource{name, value})
 	}
 	return t, nil
 }
 
-// Empty reports whether the list had no text at all.
-func (t TRES) Empty() bool { return t.values == nil }
+func (t TRES) index(name string) int {
+	return slices.IndexFunc(t.entries, func(e resource) bool { return e.name == name })
+}
 
 // Get returns an entry's value, or "".
-func (t TRES) Get(name string) string { return t.values[name] }
+func (t TRES) Get(name string) string {
+	if i := t.index(name); i >= 0 {
+		return t.entries[i].value
+	}
+	return ""
+}
 
 // GPUs returns the number of GPUs and their models. The number is nil where the
 // list does not tell: it is empty or cut, or asks for a slice of a GPU of unknown size.
@@ -50,13 +66,13 @@ func (t TRES) GPUs() (*int32, []string, error) {
 	var typed int64
 	var untyped *int32
 	sliced := false
-	for name, value := range t.values {
-		kind, model, _ := strings.Cut(name, ":")
+	for _, e := range t.entries {
+		kind, model, _ := strings.Cut(e.name, ":")
 		sliced = sliced || kind == "gres/shard" || kind == "gres/mps"
 		if kind != "gres/gpu" {
 			continue
 		}
-		n, err := gresCount(value)
+		n, err := gresCount(e.value)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -70,7 +86,7 @@ func (t TRES) GPUs() (*int32, []string, error) {
 	switch {
 	case untyped != nil:
 		return untyped, models, nil
-	case t.Empty() || t.cut || (sliced && typed == 0):
+	case len(t.entries) == 0 || t.cut || (sliced && typed == 0):
 		return nil, models, nil
 	}
 	return new(int32(min(typed, 1<<30))), models, nil
@@ -86,6 +102,9 @@ var gresDetail = regexp.MustCompile(`\([^)]*\)|:no_consume`)
 
 // ParseGRES returns the GPUs of a list such as "gpu:a100:4(S:0-1),shard:8".
 func ParseGRES(text string) ([]GPUGroup, error) {
+	if !strings.Contains(text, "gpu") {
+		return nil, nil
+	}
 	var groups []GPUGroup
 	for entry := range strings.SplitSeq(gresDetail.ReplaceAllString(text, ""), ",") {
 		entry = strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(entry), "gres:"), "gres/")
