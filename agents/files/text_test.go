@@ -72,6 +72,30 @@ func TestFilesAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
 	}
 }
 
+func TestAnExportWithEveryCellQuotedLosesItsQuotes(t *testing.T) {
+	expectJobs(t, read(t, `"JobID"|"Submit"|"JobName"`+"\n"+`"1"|"1772400000"|"a|b"`), row{"job_id": 1, "name": "a|b"})
+	expectJobs(t, read(t, "JobID|Submit|JobName\n"+`1|1772400000|"a"`), row{"name": `"a"`})
+}
+
+func TestARowOfTotalsIsNoNodeOrPod(t *testing.T) {
+	in, problems, err := tryRead(files.Options{},
+		"sn,cpu_milli,memory_mib,gpu\ntotal1,1000,10,1\nTotal,1000,10,1\n", "name,cpu_milli,memory_mib,num_gpu\nsum,1000,10,1\nSum,1000,10,1\n")
+	if err != nil || len(in.Nodes) != 1 || len(in.Pods) != 1 {
+		t.Fatalf("got %v and %v", in, err)
+	}
+	expectStarts(t, problems, `3: sn: "Total" marks a row of totals`, `3: name: "Sum" marks a row of totals`)
+}
+
+func TestATypesetDirectiveIsNotPassedOver(t *testing.T) {
+	for _, directive := range []string{"\u00a0--mem=16G", " –mem=16G", " —-mem=16G", " --gres=gpu:1\u00a0--mem=16G"} {
+		_, err := files.ParseScript("#!/bin/sh\n#SBATCH"+directive+"\n", nil)
+		expectError(t, err, "line 2: cannot read the #SBATCH line: it has a no-break space or a long dash")
+	}
+	if job, err := files.ParseScript("#SBATCH -J a–b\u00a0c --comment '–x' # –y\n", nil); job.GetName() != "a–b\u00a0c" {
+		t.Errorf("got %v and %v", job, err)
+	}
+}
+
 func TestBadRowsAreSkippedWithTheirLineAndCause(t *testing.T) {
 	text := "job_id,name,submit,start,gpus\n" +
 		"1,\"stray,2026-03-01,,1\n" +
@@ -116,6 +140,7 @@ func TestAFileThatCannotBeReadSaysWhy(t *testing.T) {
 		"two columns named":                   "job_id,submit,submit\n1,2026-03-01,2026-03-02\n",
 		"a row for each hour":                 "date,a\n2026-03-01,1\n2026-03-02,1\n2026-03-03,1\n",
 		"must be the first column":            "a,time\n1.5,2026-03-01T00:00:00Z\n",
+		"keep sacct's own names":              "Job Id|Submit|Alloc Tres\n1|2026-03-01|gres/gpu=1\n",
 		"no four-digit year":                  "job_id,submit\n1,01/02/26\n",
 	} {
 		_, _, err := tryRead(files.Options{}, text)

@@ -3,6 +3,8 @@ package inventory
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"regexp"
 	"strings"
 
 	"gpucast/agents/internal/scan"
@@ -20,7 +22,7 @@ func ReadNodes(f *scan.File, table *scan.Table) []*schemas.Node {
 	var nodes []*schemas.Node
 	for row := range table.Rows() {
 		var fields scan.Fields
-		node := &schemas.Node{Name: row.Get("sn"), Partitions: alternatives(row.Get("partitions", "partition"))}
+		node := &schemas.Node{Name: name(row, "sn", &fields), Partitions: alternatives(row.Get("partitions", "partition"))}
 		node.Cpus, node.MemBytes = readSize(f, row, &fields)
 		capacity := scan.Take[*int64](&fields, "gpu_memory_mib")(f.Bytes(row.Get("gpu_memory_mib"), units.MiB))
 		gpus := required(f, row, "gpu", &fields)
@@ -45,7 +47,7 @@ func ReadPods(f *scan.File, table *scan.Table) []*schemas.Job {
 		var fields scan.Fields
 		atMs := schemas.MinTimeMs + int64(len(pods))
 		pod := &schemas.Job{
-			JobId: row.Get("name"), SubmitMs: &atMs, StartMs: &atMs, State: schemas.StateRunning,
+			JobId: name(row, "name", &fields), SubmitMs: &atMs, StartMs: &atMs, State: schemas.StateRunning,
 			Gpus: new(required(f, row, "num_gpu", &fields)), GpuModelsWanted: alternatives(row.Get("gpu_spec")),
 		}
 		pod.Cpus, pod.MemRequestBytes = readSize(f, row, &fields)
@@ -58,6 +60,17 @@ func ReadPods(f *scan.File, table *scan.Table) []*schemas.Job {
 		}
 	}
 	return pods
+}
+
+var totalLabel = regexp.MustCompile(`^(Totals?|TOTALS?|Sum|SUM|Grand [Tt]otal)$`)
+
+// name refuses a spreadsheet's row of totals, which would pass for one large node or pod.
+func name(row scan.Row, column string, fields *scan.Fields) string {
+	text := row.Get(column)
+	if totalLabel.MatchString(text) {
+		fields.Check(column, fmt.Errorf("%s marks a row of totals", scan.Quote(text)))
+	}
+	return text
 }
 
 func readSize(f *scan.File, row scan.Row, fields *scan.Fields) (cpus *float64, memBytes *int64) {

@@ -38,6 +38,9 @@ func ReadTable(f *scan.File, table *scan.Table) []*schemas.Job {
 	if !slices.Contains(table.Columns, "submit") && !slices.Contains(table.Columns, "start") {
 		f.Fail(errors.New("it has a job id column, but neither a submit nor a start column"))
 	}
+	if !slices.Contains(table.Columns, "gpus") && (slices.Contains(table.Columns, "alloc_tres") || slices.Contains(table.Columns, "req_tres")) {
+		f.Fail(errors.New("it looks like sacct output with renamed columns; keep sacct's own names, such as JobID and AllocTRES"))
+	}
 	r := reader{file: f, unknown: map[string]bool{}}
 	for row := range table.Rows() {
 		values := make(map[string]string, len(row.Cells))

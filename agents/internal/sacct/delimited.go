@@ -74,7 +74,7 @@ func (l *layout) isList(column string) bool {
 func (l *layout) assemble(f *scan.File, first scan.Line) ([]string, error) {
 	want := len(l.columns)
 	// A spreadsheet adds the quotes that sacct leaves out.
-	if slices.Contains([]string{",", ";", "\t"}, l.delimiter) && strings.Contains(first.Text, `"`) {
+	if strings.Contains(first.Text, `"`) && (slices.Contains([]string{",", ";", "\t"}, l.delimiter) || strings.Contains(l.header, `"`)) {
 		if cells, err := scan.SplitQuoted(first.Text, l.delimiter, nil); err == nil && len(cells) == want {
 			return cells, nil
 		}

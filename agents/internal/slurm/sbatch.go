@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"gpucast/agents/internal/scan"
 	"gpucast/internal/units"
@@ -41,6 +43,9 @@ var shortOptions = map[byte]string{
 	'J': "job-name", 'p': "partition", 'A': "account", 'q': "qos", 'N': "nodes", 'n': "ntasks", 'c': "cpus-per-task", 'G': "gpus", 't': "time",
 }
 
+// pastedOption matches the start of an option that a word processor has typeset.
+var pastedOption = regexp.MustCompile(`^[–—−]-?[a-zA-Z]`)
+
 // directiveWords splits a #SBATCH line. sbatch knows quotes, backslashes and comments, but none of the shell's other syntax.
 func directiveWords(text string) ([]string, error) {
 	var words []string
@@ -59,6 +64,8 @@ func directiveWords(text string) ([]string, error) {
 			quote = c
 		case c == '#' && len(word) == 0:
 			return words, nil
+		case len(word) == 0 && c >= utf8.RuneSelf && pastedOption.MatchString(text[i:]), strings.HasPrefix(text[i:], "\u00a0-"):
+			return nil, errors.New("cannot read the #SBATCH line: it has a no-break space or a long dash, as text from a web page may; type it again")
 		case c != ' ' && c != '\t':
 			word = append(word, c)
 		case len(word) > 0:
