@@ -20,10 +20,13 @@ func TestASmallFileThatWouldGrowWithoutBoundIsRefused(t *testing.T) {
 	const header = "job_id,submit,node_list\n"
 	for want, text := range map[string]string{
 		"packed too tightly":      string(frame(header)) + string(bytes.Repeat(frame(strings.Repeat("x", mib)), 100_000)),
+		"if it is sound, unpack":  string(frame(header)) + string(bytes.Repeat(frame(strings.Repeat("\n", mib)), 8)),
+		"over 1000000 items":      `{"jobs": [{"job_id": 1, "steps": [` + strings.Repeat("{},", 1_000_000) + `{}]}]}`,
 		"name too many hosts":     header + strings.Repeat("1,1772400000,"+strings.Repeat("n", 240)+"[1-16000]\n", 200),
 		"too many GPUs":           strings.Repeat("NodeName=n Gres=gpu:256\n", 10_000),
 		"where its rows end":      header + strings.Repeat(`a",b,"c`+"\n", 20_000),
 		"where the limit is 4096": header[:len(header)-1] + strings.Repeat(",x", 5000) + "\n",
+		"has 5002 columns":        "JobID|Submit" + strings.Repeat("|x", 5000) + "\n",
 		"longer than 16 MiB":      `[{"job_id": "1", "name": "` + strings.Repeat("x", 40*mib) + `"}]`,
 		"exceeded max depth":      `{"jobs": [` + strings.Repeat(`{"job_id":`, 20_000),
 		"script is longer than":   "Batch Script for 1\n----------\n" + strings.Repeat(strings.Repeat("x", mib)+"\n", 17),
@@ -51,6 +54,42 @@ func TestARowPastALimitIsSkippedAlone(t *testing.T) {
 			t.Errorf("problem %d of %.200q lacks %q", i, problems, want)
 		}
 	}
+}
+
+func TestARowTooCostlyToReadIsSkippedAlone(t *testing.T) {
+	const (
+		table     = "job_id,submit\n1,1772400000\n"
+		lines     = `{"job_id": 1, "submit": 1772400000}` + "\n"
+		recording = `{"cluster":"c","timeMs":"1772400000000","node":{"name":"n"}}` + "\n"
+	)
+	wide, deep := "["+strings.Repeat("0,", 1_000_000)+"0]", strings.Repeat("[", 10_001)+strings.Repeat("]", 10_001)
+	for _, c := range []struct{ good, bad, want string }{
+		{table, strings.Repeat("x", 16*mib), "longer than 16 MiB"},
+		{table, "2,1772400000" + strings.Repeat(",", 1<<16), "over 65536 fields"},
+		{lines, `{"job_id": 2, "submit": 1772400000, "x": ` + wide + "}", "over 1000000 items"},
+		{lines, `{"job_id": 2, "submit": 1772400000, "x": ` + deep + "}", "exceeded max depth"},
+		{recording, `{"x": ` + wide + "}", "over 1000000 items"},
+		{recording, `{"x": ` + deep + "}", "exceeded max recursion depth"},
+	} {
+		in, problems, err := tryRead(files.Options{}, c.good+c.bad+"\n")
+		if err != nil || in.Sources[0].Rows != 1 || len(problems) != 1 || !strings.Contains(problems[0], c.want) {
+			t.Errorf("got %.200q and %v, want %q", problems, err, c.want)
+		}
+	}
+}
+
+func TestFreeTextDoesNotTakeARowPastItsSize(t *testing.T) {
+	in, problems, err := tryRead(files.Options{}, "JobID|Submit|Comment\n1|1772400000|a\n"+strings.Repeat(strings.Repeat("x", mib)+"\n", 17))
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectJobs(t, in, row{"job_id": 1})
+	expectStarts(t, problems, "19: the row has 1 fields")
+}
+
+func TestABatchScriptHasALimit(t *testing.T) {
+	_, err := files.ParseScript(strings.Repeat(strings.Repeat("x", mib)+"\n", 16), nil)
+	expectError(t, err, "the script is longer than 16 MiB")
 }
 
 func TestATRESListHasALimit(t *testing.T) {

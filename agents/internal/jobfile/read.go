@@ -82,6 +82,10 @@ type reader struct {
 }
 
 func (r *reader) addJSON(raw json.RawMessage, line int) {
+	if err := scan.CheckJSON(raw); err != nil {
+		r.file.Skip(line, err)
+		return
+	}
 	// Python writes a missing number as NaN, which JSON does not have.
 	if bytes.Contains(raw, []byte("NaN")) {
 		raw = stringOrNaN.ReplaceAllFunc(raw, func(token []byte) []byte {
@@ -95,7 +99,11 @@ func (r *reader) addJSON(raw json.RawMessage, line int) {
 	decoder.UseNumber()
 	var object map[string]any
 	if err := decoder.Decode(&object); err != nil || decoder.More() {
-		r.file.Skip(line, fmt.Errorf("it is not one JSON object: %s", scan.Quote(string(raw))))
+		cause := fmt.Errorf("it is not one JSON object: %s", scan.Quote(string(raw)))
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			cause = fmt.Errorf("%w: %w", cause, syntax)
+		}
+		r.file.Skip(line, cause)
 		return
 	}
 	values := make(map[string]string, len(object))

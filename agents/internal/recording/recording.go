@@ -35,7 +35,7 @@ func Read(f *scan.File) Content {
 		if strings.TrimSpace(line.Text) == "" {
 			continue
 		}
-		r, err := parse(line.Text)
+		r, err := parse([]byte(line.Text))
 		if !f.Count(line.Number, err) {
 			continue
 		}
@@ -72,9 +72,12 @@ func Read(f *scan.File) Content {
 	return c
 }
 
-func parse(text string) (*schemas.Record, error) {
+func parse(text []byte) (*schemas.Record, error) {
+	if err := scan.CheckJSON(text); err != nil {
+		return nil, err
+	}
 	r := &schemas.Record{}
-	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal([]byte(text), r); err != nil {
+	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(text, r); err != nil {
 		return nil, fmt.Errorf("not a whole record: %w", err)
 	}
 	if r.Version > schemas.Version {

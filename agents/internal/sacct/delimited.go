@@ -79,9 +79,11 @@ func (l *layout) assemble(f *scan.File, first scan.Line) ([]string, error) {
 			return cells, nil
 		}
 	}
-	parts := strings.Split(first.Text, l.delimiter)
+	parts := strings.SplitN(first.Text, l.delimiter, scan.MaxFields+1)
 	var more []scan.Line
-	for len(more) < maxRowLines && l.mayContinue(parts) {
+	// last is the last part, once it goes on past a newline.
+	var last strings.Builder
+	for size := len(first.Text); len(more) < maxRowLines && size < scan.MaxRowBytes && len(parts) <= scan.MaxFields && l.mayContinue(parts); {
 		next, ok := f.Next()
 		if !ok {
 			break
@@ -90,10 +92,16 @@ func (l *layout) assemble(f *scan.File, first scan.Line) ([]string, error) {
 			f.Unread(next)
 			break
 		}
-		more = append(more, next)
-		rest := strings.Split(next.Text, l.delimiter)
-		parts[len(parts)-1] += "\n" + rest[0]
-		parts = append(parts, rest[1:]...)
+		more, size = append(more, next), size+len(next.Text)
+		rest := strings.SplitN(next.Text, l.delimiter, scan.MaxFields+1)
+		if last.Len() == 0 {
+			last.WriteString(parts[len(parts)-1])
+		}
+		last.WriteString("\n" + rest[0])
+		parts[len(parts)-1] = last.String()
+		if parts = append(parts, rest[1:]...); len(rest) > 1 {
+			last.Reset()
+		}
 	}
 	if len(parts) == want {
 		return parts, nil

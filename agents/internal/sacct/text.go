@@ -107,6 +107,7 @@ func ReadText(f *scan.File) []*schemas.Job {
 		}
 		// Below the first header, a line with no time column is a row that merely holds the word JobID.
 		if header := parseHeader(strings.TrimPrefix(line.Text, "\ufeff"), peek(f)); header != nil && (l == nil || header.hasTimes()) {
+			f.LimitColumns(line.Number, len(header.columns))
 			if l = header; !l.hasTimes() {
 				f.Fail(fmt.Errorf("this sacct output has neither a Submit nor a Start column, so its jobs have no times; export with:\n  %s", Command))
 			}

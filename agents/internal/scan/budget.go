@@ -12,6 +12,8 @@ const (
 	maxGrowth = 500
 
 	lineOverheadBytes = 32
+
+	tooTight = "it is packed too tightly; if it is sound, unpack it first"
 )
 
 // A budget bounds all that makes a small file costly: unpacking it, spelling out
@@ -43,7 +45,7 @@ type spender struct {
 
 func (s spender) Read(p []byte) (int, error) {
 	n, err := s.source.Read(p)
-	if err := s.budget.spend(n, "it is packed too tightly; if it is sound, unpack it first"); err != nil {
+	if err := s.budget.spend(n, tooTight); err != nil {
 		return 0, err
 	}
 	return n, err

@@ -161,6 +161,7 @@ func (f *File) Next() (Line, bool) {
 			break
 		}
 		f.lineNumber++
+		f.Spend(lineOverheadBytes, tooTight)
 		if length <= MaxRowBytes {
 			return Line{f.lineNumber, strings.TrimRight(text, "\r\n")}, true
 		}

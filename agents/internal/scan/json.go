@@ -1,12 +1,24 @@
 package scan
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 )
+
+// maxJSONItems bounds the elements and fields within one value, which cost far more memory than their text.
+const maxJSONItems = 1_000_000
+
+// CheckJSON refuses a value that would be too costly to decode.
+func CheckJSON(raw []byte) error {
+	if bytes.Count(raw, []byte(",")) >= maxJSONItems {
+		return fmt.Errorf("one value has over %d items", maxJSONItems)
+	}
+	return nil
+}
 
 // A Stream reads JSON a value at a time, so that a large document is never held whole.
 type Stream struct {
@@ -28,7 +40,11 @@ func (s *Stream) Raw() (json.RawMessage, int, error) {
 	if err := s.Decode(&raw); err != nil {
 		return nil, 0, s.Explain(err)
 	}
-	return raw, s.lines.at(s.InputOffset() - int64(len(raw))), nil
+	line := s.lines.at(s.InputOffset() - int64(len(raw)))
+	if err := CheckJSON(raw); err != nil {
+		return nil, 0, fmt.Errorf("line %d: %w", line, err)
+	}
+	return raw, line, nil
 }
 
 // Array calls each for every element of the array that comes next. A null is an empty array.

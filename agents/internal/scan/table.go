@@ -13,6 +13,8 @@ const (
 	// maxTitleLines is how far down a file its header may be.
 	maxTitleLines = 30
 	maxColumns    = 4096
+	// MaxFields bounds a row's fields, which cost far more memory than their delimiters.
+	MaxFields = 1 << 16
 )
 
 // A Table is delimited text with a header, quoted as in CSV. It is not built on
@@ -94,8 +96,7 @@ func Having(wanted ...string) func(columns, firstRow []string) bool {
 func (t *Table) Rows() iter.Seq[Row] {
 	return func(yield func(Row) bool) {
 		f := t.file
-		if len(t.Columns) > maxColumns {
-			f.Fail(fmt.Errorf("line %d: the header has %d columns, where the limit is %d", t.header.Number, len(t.Columns), maxColumns))
+		if f.LimitColumns(t.header.Number, len(t.Columns)); f.err != nil {
 			return
 		}
 		for i, name := range t.Columns {
@@ -119,6 +120,13 @@ func (t *Table) Rows() iter.Seq[Row] {
 				return
 			}
 		}
+	}
+}
+
+// LimitColumns fails the file if the header on a line has too many columns.
+func (f *File) LimitColumns(line, columns int) {
+	if columns > maxColumns {
+		f.Fail(fmt.Errorf("line %d: the header has %d columns, where the limit is %d", line, columns, maxColumns))
 	}
 }
 
@@ -190,7 +198,7 @@ func (r Row) Get(columns ...string) string {
 // gives, if more is not nil. A quote inside an unquoted cell is just text.
 func SplitQuoted(text, delimiter string, more func() (string, bool)) ([]string, error) {
 	var cells []string
-	for {
+	for len(cells) < MaxFields {
 		rest, quoted := strings.CutPrefix(strings.TrimLeft(text, " "), `"`)
 		if !quoted {
 			cell, after, found := strings.Cut(text, delimiter)
@@ -211,6 +219,7 @@ func SplitQuoted(text, delimiter string, more func() (string, bool)) ([]string, 
 			return nil, errors.New("a quote is not closed at the end of its field")
 		}
 	}
+	return nil, fmt.Errorf("the row has over %d fields", MaxFields)
 }
 
 // unquote reads a cell from after its opening quote, and returns what follows the closing one.

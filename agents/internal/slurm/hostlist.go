@@ -17,6 +17,10 @@ func Hosts(list string) ([]string, error) {
 	if scan.Missing(list) || list == "None assigned" {
 		return nil, nil
 	}
+	// Each comma adds at least one host.
+	if strings.Count(list, ",") >= schemas.MaxJobNodes {
+		return nil, fmt.Errorf("host list %s: %w", scan.Quote(list), errTooManyHosts)
+	}
 	var hosts []string
 	for _, pattern := range splitPatterns(list) {
 		expanded, err := expand(strings.TrimSpace(pattern), schemas.MaxJobNodes-len(hosts))

@@ -20,7 +20,8 @@ var (
 // SetArray fills in the array fields that the job's id implies. It returns true
 // when Slurm cut the id's range short, so that the array has more tasks than shown.
 func SetArray(job *schemas.Job) (cut bool, err error) {
-	if !strings.Contains(job.JobId, "_") {
+	// An id that is too long is refused with the job.
+	if !strings.Contains(job.JobId, "_") || len(job.JobId) > maxNameBytes {
 		return false, nil
 	}
 	if m := arrayTask.FindStringSubmatch(job.JobId); m != nil {
