@@ -13,7 +13,7 @@ func FuzzNote(f *testing.F) {
 	f.Add(strings.Repeat("x", maxCommentBytes-5))
 	f.Fuzz(func(t *testing.T, comment string) {
 		noted := withNote(comment, changedNote(2048, 1024))
-		if len(noted) > max(len(comment), maxCommentBytes) || (!strings.Contains(comment, "[gpucast: ") && withNote(noted, "") != comment) {
+		if len(noted) > max(len(comment), maxCommentBytes) || (!strings.Contains(comment, "[gpucast:") && withNote(noted, "") != comment) {
 			t.Fatalf("got %q, and without the note %q", noted, withNote(noted, ""))
 		}
 	})

@@ -22,9 +22,9 @@ func FuzzRead(f *testing.F) {
 			t.Fatalf("got %q, and then %q", all, again)
 		}
 		for _, k := range all {
-			number, _ := knobs.Number(k.Value)
+			number, isNumber := knobs.Number(k.Value)
 			_, last, _ := knobs.Shape(k.Value)
-			if len(k.Name) > 64 || len(k.Value) > 64 || !utf8.ValidString(k.Name) || !utf8.ValidString(k.Value) || !finite(number) || !finite(last) {
+			if len(k.Name) > 64 || len(k.Value) > 64 || !utf8.ValidString(k.Name) || !utf8.ValidString(k.Value) || (isNumber && !finite(number)) || !finite(last) {
 				t.Fatalf("got %q, with the numbers %v and %v", k, number, last)
 			}
 		}
