@@ -79,7 +79,7 @@ func (l *layout) assemble(f *scan.File, first scan.Line) ([]string, error) {
 			return cells, nil
 		}
 	}
-	parts := strings.SplitN(first.Text, l.delimiter, scan.MaxFields+1)
+	parts := l.parts(first.Text)
 	var more []scan.Line
 	// last is the last part, once it goes on past a newline.
 	var last strings.Builder
@@ -93,7 +93,7 @@ func (l *layout) assemble(f *scan.File, first scan.Line) ([]string, error) {
 			break
 		}
 		more, size = append(more, next), size+len(next.Text)
-		rest := strings.SplitN(next.Text, l.delimiter, scan.MaxFields+1)
+		rest := l.parts(next.Text)
 		if last.Len() == 0 {
 			last.WriteString(parts[len(parts)-1])
 		}
@@ -111,6 +111,11 @@ func (l *layout) assemble(f *scan.File, first scan.Line) ([]string, error) {
 		return nil, fmt.Errorf("the row has %d fields, and the header %d", strings.Count(first.Text, l.delimiter)+1, want)
 	}
 	return l.realign(parts)
+}
+
+// parts splits a line, but no further than shows that it has too many fields. They are counted first, since SplitN makes room for its limit.
+func (l *layout) parts(line string) []string {
+	return strings.SplitN(line, l.delimiter, min(strings.Count(line, l.delimiter), scan.MaxFields)+1)
 }
 
 // mayContinue reports whether a row that has these parts so far may go on past a newline.
