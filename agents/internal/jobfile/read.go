@@ -38,6 +38,9 @@ func ReadTable(f *scan.File, table *scan.Table) []*schemas.Job {
 	if !slices.Contains(table.Columns, "submit") && !slices.Contains(table.Columns, "start") {
 		f.Fail(errors.New("it has a job id column, but neither a submit nor a start column"))
 	}
+	if !slices.Contains(table.Columns, "gpus") && (slices.Contains(table.Columns, "alloc_tres") || slices.Contains(table.Columns, "req_tres")) {
+		f.Fail(errors.New("it looks like sacct output with renamed columns; keep sacct's own names, such as JobID and AllocTRES"))
+	}
 	r := reader{file: f, unknown: map[string]bool{}}
 	for row := range table.Rows() {
 		values := make(map[string]string, len(row.Cells))
@@ -79,6 +82,10 @@ type reader struct {
 }
 
 func (r *reader) addJSON(raw json.RawMessage, line int) {
+	if err := scan.CheckJSON(raw); err != nil {
+		r.file.Skip(line, err)
+		return
+	}
 	// Python writes a missing number as NaN, which JSON does not have.
 	if bytes.Contains(raw, []byte("NaN")) {
 		raw = stringOrNaN.ReplaceAllFunc(raw, func(token []byte) []byte {
@@ -92,7 +99,11 @@ func (r *reader) addJSON(raw json.RawMessage, line int) {
 	decoder.UseNumber()
 	var object map[string]any
 	if err := decoder.Decode(&object); err != nil || decoder.More() {
-		r.file.Skip(line, fmt.Errorf("it is not one JSON object: %s", scan.Quote(string(raw))))
+		cause := fmt.Errorf("it is not one JSON object: %s", scan.Quote(string(raw)))
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			cause = fmt.Errorf("%w: %w", cause, syntax)
+		}
+		r.file.Skip(line, cause)
 		return
 	}
 	values := make(map[string]string, len(object))

@@ -74,14 +74,16 @@ func (l *layout) isList(column string) bool {
 func (l *layout) assemble(f *scan.File, first scan.Line) ([]string, error) {
 	want := len(l.columns)
 	// A spreadsheet adds the quotes that sacct leaves out.
-	if slices.Contains([]string{",", ";", "\t"}, l.delimiter) && strings.Contains(first.Text, `"`) {
+	if strings.Contains(first.Text, `"`) && (slices.Contains([]string{",", ";", "\t"}, l.delimiter) || strings.Contains(l.header, `"`)) {
 		if cells, err := scan.SplitQuoted(first.Text, l.delimiter, nil); err == nil && len(cells) == want {
 			return cells, nil
 		}
 	}
-	parts := strings.Split(first.Text, l.delimiter)
+	parts := l.parts(first.Text)
 	var more []scan.Line
-	for len(more) < maxRowLines && l.mayContinue(parts) {
+	// last is the last part, once it goes on past a newline.
+	var last strings.Builder
+	for size := len(first.Text); len(more) < maxRowLines && size < scan.MaxRowBytes && len(parts) <= scan.MaxFields && l.mayContinue(parts); {
 		next, ok := f.Next()
 		if !ok {
 			break
@@ -90,10 +92,16 @@ func (l *layout) assemble(f *scan.File, first scan.Line) ([]string, error) {
 			f.Unread(next)
 			break
 		}
-		more = append(more, next)
-		rest := strings.Split(next.Text, l.delimiter)
-		parts[len(parts)-1] += "\n" + rest[0]
-		parts = append(parts, rest[1:]...)
+		more, size = append(more, next), size+len(next.Text)
+		rest := l.parts(next.Text)
+		if last.Len() == 0 {
+			last.WriteString(parts[len(parts)-1])
+		}
+		last.WriteString("\n" + rest[0])
+		parts[len(parts)-1] = last.String()
+		if parts = append(parts, rest[1:]...); len(rest) > 1 {
+			last.Reset()
+		}
 	}
 	if len(parts) == want {
 		return parts, nil
@@ -103,6 +111,11 @@ func (l *layout) assemble(f *scan.File, first scan.Line) ([]string, error) {
 		return nil, fmt.Errorf("the row has %d fields, and the header %d", strings.Count(first.Text, l.delimiter)+1, want)
 	}
 	return l.realign(parts)
+}
+
+// parts splits a line, but no further than shows that it has too many fields. They are counted first, since SplitN makes room for its limit.
+func (l *layout) parts(line string) []string {
+	return strings.SplitN(line, l.delimiter, min(strings.Count(line, l.delimiter), scan.MaxFields)+1)
 }
 
 // mayContinue reports whether a row that has these parts so far may go on past a newline.

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"gpucast/agents/internal/scan"
 	"gpucast/schemas"
@@ -38,7 +39,8 @@ var (
 
 // parseHeader returns nil unless line is a header. The next line tells whether it is of fixed width.
 func parseHeader(line, next string) *layout {
-	if !strings.Contains(strings.ToLower(line), "jobid") {
+	// Every row comes here, and most start with their id.
+	if line == "" || unicode.IsDigit(rune(line[0])) || !strings.Contains(strings.ToLower(line), "jobid") {
 		return nil
 	}
 	l := &layout{header: line, index: map[string]int{}}
@@ -105,6 +107,7 @@ func ReadText(f *scan.File) []*schemas.Job {
 		}
 		// Below the first header, a line with no time column is a row that merely holds the word JobID.
 		if header := parseHeader(strings.TrimPrefix(line.Text, "\ufeff"), peek(f)); header != nil && (l == nil || header.hasTimes()) {
+			f.LimitColumns(line.Number, len(header.columns))
 			if l = header; !l.hasTimes() {
 				f.Fail(fmt.Errorf("this sacct output has neither a Submit nor a Start column, so its jobs have no times; export with:\n  %s", Command))
 			}
