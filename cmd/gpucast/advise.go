@@ -12,6 +12,8 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"gpucast/agents/files"
 	"gpucast/agents/kube"
@@ -151,8 +153,10 @@ func readRequest(path string, options files.Options) (*schemas.Job, advice.Synta
 
 // readManifest returns no job for a text that is not a manifest.
 func readManifest(data []byte) (*schemas.Job, error) {
-	if !manifestStart.Match(data) {
-		return nil, nil
+	// PowerShell saves kubectl's output as UTF-16.
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil || !manifestStart.Match(data) {
+		return nil, err
 	}
 	job, err := kube.JobOfManifest(data)
 	if err != nil {

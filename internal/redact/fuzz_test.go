@@ -13,6 +13,7 @@ func FuzzSecrets(f *testing.F) {
 	for line := range strings.Lines(strings.NewReplacer("«", "", "»", "", "xxxx", strings.Repeat("x1", 18)).Replace(script)) {
 		f.Add(line)
 	}
+	f.Add(`git clone https://ann:"café@example.org`)
 	f.Fuzz(func(t *testing.T, text string) {
 		const secret = "hunter2hunter2"
 		text = strings.ToValidUTF8(text, "?")

@@ -114,7 +114,7 @@ func Secrets(text string) string {
 		kept := 0
 		for _, match := range r.pattern.FindAllStringSubmatchIndex(text, -1) {
 			from, until := match[len(match)-2], match[len(match)-1]
-			if quote := text[from]; quote == '"' || quote == '\'' {
+			if quote := text[from]; (quote == '"' || quote == '\'') && until-from > 1 && text[until-1] == quote {
 				from, until = from+1, until-1
 			}
 			out.WriteString(text[kept:from] + Mark)

@@ -74,16 +74,17 @@ func (a *Audit) Close() error { return a.file.Close() }
 func (a *Audit) read() error {
 	for lines := bufio.NewReader(io.NewSectionReader(a.file, a.offset, 1<<62)); ; {
 		line, err := lines.ReadBytes('\n')
+		// A crash may leave part of an entry, whose change was never made. Anything else is not a trail.
+		if len(line) > 0 && line[0] != '{' && line[0] != '\n' && json.Unmarshal(line, new(Entry)) != nil {
+			return fmt.Errorf("%s is not an audit trail: it has a line that is not JSON", a.file.Name())
+		}
 		if a.torn = len(line) > 0; errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
 		var e Entry
-		// A crash may leave part of an entry, whose change was never made. Anything else is not a trail.
-		if json.Unmarshal(line, &e) != nil && line[0] != '{' && line[0] != '\n' {
-			return fmt.Errorf("%s is not an audit trail: it has a line that is not JSON", a.file.Name())
-		}
+		_ = json.Unmarshal(line, &e) // Part of an entry has no action.
 		a.offset += int64(len(line))
 		switch e.Action {
 		case Stopped, Resumed:

@@ -11,6 +11,7 @@ func FuzzAudit(f *testing.F) {
 	f.Add(`{"time":"2026-03-01T00:00:00Z","action":"applied","key":"1","from_mib":9}` + "\n" + `{"action":"ended","key":"1"}` + "\n")
 	f.Add(`{"action":"stopped"}` + "\n\n" + `{"action":"res`)
 	f.Add("notes\n")
+	f.Add("notes")
 	path := filepath.Join(f.TempDir(), "audit.jsonl")
 	f.Fuzz(func(t *testing.T, text string) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
