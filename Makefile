@@ -60,7 +60,8 @@ bench:
 
 # The packages in which goroutines meet. Their tests also fail if one is left running.
 test-race:
-	go test -race ./streams/kafka ./agents/publish ./agents/encoder ./sinks/internal/feed ./sinks/subscribe
+	go test -race ./streams/kafka ./agents/publish ./agents/encoder ./sinks/internal/feed ./sinks/subscribe ./internal/results
+	go test -race ./tests -run '^TestOverlap'
 
 FUZZ_TIME := 1m
 

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"math"
 	"slices"
+	"reflect"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"gpucast/schemas"
 )
@@ -44,6 +46,7 @@ func encode(t testing.TB, r *schemas.Record) []byte {
 }
 
 func expectSameAsDecode(t *testing.T, d *schemas.Decoder, data []byte) {
+	expectOutline(t, data)
 	got, gotErr := d.Decode(data)
 	want, wantErr := schemas.Decode(data)
 	if (gotErr == nil) != (wantErr == nil) || !proto.Equal(got, want) {
@@ -86,4 +89,31 @@ func FuzzDecoder(f *testing.F) {
 		expectSameAsDecode(t, &d, data)
 		expectSameAsDecode(t, &d, changed)
 	})
+}
+
+func expectOutline(t *testing.T, data []byte) {
+	t.Helper()
+	want, err := schemas.Decode(data)
+	if err != nil {
+		return
+	}
+	got, err := schemas.Outline(data)
+	if err != nil || got.Key() != want.Key() || reflect.TypeOf(got.Body) != reflect.TypeOf(want.Body) {
+		t.Fatalf("%x is outlined as %v (%v), and is %v", data, got, err, want)
+	}
+	if got.Body, want.Body = nil, nil; got.Cluster != want.Cluster || got.TimeMs != want.TimeMs || !proto.Equal(got.History, want.History) {
+		t.Fatalf("%x has the envelope %v, and not %v", data, got, want)
+	}
+}
+
+func TestAnOutlineHasTheKindAndKeyOfEveryBody(t *testing.T) {
+	bodies := new(schemas.Record).ProtoReflect().Descriptor().Oneofs().ByName("body").Fields()
+	for i := range bodies.Len() {
+		r := &schemas.Record{Cluster: "c", TimeMs: 5}
+		body := r.ProtoReflect().Mutable(bodies.Get(i)).Message()
+		if node := body.Descriptor().Fields().ByName("node"); node != nil && node.Kind() == protoreflect.StringKind {
+			body.Set(node, protoreflect.ValueOfString("n"))
+		}
+		expectOutline(t, encode(t, r))
+	}
 }

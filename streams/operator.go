@@ -3,7 +3,11 @@
 // feeds a [Task] and decides when its work is committed.
 package streams
 
-import "gpucast/schemas"
+import (
+	"google.golang.org/protobuf/proto"
+
+	"gpucast/schemas"
+)
 
 // An Operator is a deterministic function of its state and one record. It does no
 // I/O and uses no wall clock, goroutines, map order or unseeded randomness.
@@ -90,7 +94,20 @@ func (e *Env) Superseded() bool { return e.Input().History != nil && e.scope.liv
 func (e *Env) Emit(r *schemas.Record) {
 	data := e.scope.task.emit(r)
 	e.scope.deliver(e.position+1, r)
-	e.scope.task.trail.add(step{kind: delivered, data: data})
+	e.scope.task.trail.note(delivered, data)
+}
+
+// Give is [Env.Emit] for a record of which no part will ever be changed. That saves some hosts a copy.
+func (e *Env) Give(r *schemas.Record) {
+	task := e.scope.task
+	if r.Version, r.History = schemas.Version, task.input.History; task.trail == nil || proto.Size(r) > MaxRecordBytes {
+		e.Emit(r)
+		return
+	}
+	m := &message{record: r}
+	task.trail.add(step{kind: output, message: m})
+	e.scope.deliver(e.position+1, r)
+	task.trail.add(step{kind: delivered, message: m})
 }
 
 // SetTimer asks for a Wake when the clock reaches atMs. It replaces a timer of

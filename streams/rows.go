@@ -22,6 +22,8 @@ type rows struct {
 	name string
 	// version is 0 until an operator has opened the table.
 	version uint32
+	// writeOnly is true if its operator does not read it.
+	writeOnly bool
 	// epoch rises with each commit or rollback. It starts at 1.
 	epoch uint64
 	// undo has the committed data of each key that has changed since, or nil for a new key.
@@ -76,7 +78,7 @@ func (r *rows) changes(t *Task, yield func(key string, data []byte)) {
 			now.data = r.encode(t, before.Key, now.value)
 			r.set(before.Key, now)
 		}
-		if !bytes.Equal(now.data, before.Value) {
+		if !bytes.Equal(now.data, before.Value) || (now.data == nil) != (before.Value == nil) {
 			yield(before.Key, now.data)
 		}
 	}
@@ -97,6 +99,13 @@ func (r *rows) committed(yield func(key string, data []byte)) {
 }
 
 func (r *rows) commit() { r.undo, r.epoch = nil, r.epoch+1 }
+
+// shed keeps only the keys. Their data is empty, but not nil.
+func (r *rows) shed() {
+	for key, c := range r.each {
+		r.set(key, cell{data: []byte{}, epoch: c.epoch})
+	}
+}
 
 // rollback leaves values that were changed in place. Opening the table replaces them.
 func (r *rows) rollback() {

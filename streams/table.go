@@ -32,6 +32,14 @@ func OpenPackedTable[V proto.Message](env *Env, name string, version uint32) *Ta
 	return openTable[V](env.scope, env.name+"."+name, version, true)
 }
 
+// OpenSaverTable is like [OpenPackedTable], for a table that a [Saver] reads only
+// while it is built. So the host need not keep its values: see [Task.Shed].
+func OpenSaverTable[V proto.Message](env *Env, name string, version uint32) *Table[V] {
+	t := OpenPackedTable[V](env, name, version)
+	t.rows.writeOnly = true
+	return t
+}
+
 func openTable[V proto.Message](s *scope, name string, version uint32, packed bool) *Table[V] {
 	t := &Table[V]{s, s.table(name), packed}
 	checked := t.rows.version != 0

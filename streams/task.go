@@ -64,7 +64,7 @@ type Task struct {
 	input   *schemas.Record
 	outputs [][]byte
 	scratch []byte
-	// trail is nil except in [Task.Lead].
+	// trail is nil except in [Task.Lead] and [Task.Follow].
 	trail *Trail
 
 	counts map[string]int64
@@ -233,7 +233,7 @@ func (t *Task) emit(r *schemas.Record) []byte {
 
 func (t *Task) output(data []byte) {
 	t.outputs = append(t.outputs, data)
-	t.trail.add(step{kind: output, data: data})
+	t.trail.note(output, data)
 }
 
 func (t *Task) fail(err error) {
@@ -265,6 +265,20 @@ func collect(changes *[]Change, s *scope, table *rows) func(key string, data []b
 	}
 }
 
+// Shed frees the prepared values that no operator will read, for a host that can restore them.
+// It reports whether there were any. If so, the task is of no use after a Rollback, and has no Snapshot.
+func (t *Task) Shed() (some bool) {
+	for _, s := range t.touched {
+		for _, table := range s.tables {
+			if table.writeOnly {
+				table.shed()
+				some = true
+			}
+		}
+	}
+	return some
+}
+
 // Commit makes the prepared changes the state that Rollback returns to.
 func (t *Task) Commit() {
 	for _, s := range t.touched {
@@ -277,6 +291,17 @@ func (t *Task) Commit() {
 		}
 	}
 	t.touched = t.touched[:0]
+	t.CommitOutputs()
+}
+
+// Settle makes the counts final and forgets how to undo the changes, for a host that stores no state.
+// The task is then of no use after a Rollback, and has no Snapshot.
+func (t *Task) Settle() {
+	for _, s := range t.touched {
+		for _, table := range s.tables {
+			table.commit()
+		}
+	}
 	t.CommitOutputs()
 }
 

@@ -274,14 +274,17 @@ func TestARecordThatComesAgainChangesOnlyState(t *testing.T) {
 
 // Random changes, commits, rollbacks and restores are made to a table and to a map.
 func TestBothKindsOfTableActLikeAMap(t *testing.T) {
-	for _, open := range []func(*streams.Env, string, uint32) *streams.Table[*state.Instant]{streams.OpenTable[*state.Instant], streams.OpenPackedTable[*state.Instant]} {
+	kinds := []func(*streams.Env, string, uint32) *streams.Table[*state.Instant]{streams.OpenTable[*state.Instant], streams.OpenPackedTable[*state.Instant]}
+	// A table changes its form as it grows.
+	for i, keys := range []int{6, 6, 70, 70, 300, 300} {
+		open := kinds[i%2]
 		random := rand.New(rand.NewPCG(1, 1))
 		model, committed := map[string]int64{}, map[string]int64{}
 		s := stage(1)
 		s.Operators[0].Build = func(env *streams.Env) streams.Operator {
 			table := open(env, "table", 1)
 			return stepFunc(func(*schemas.Record) {
-				if key := fmt.Sprint(random.IntN(6)); random.IntN(2) == 0 {
+				if key := fmt.Sprint(random.IntN(keys)); random.IntN(2) == 0 {
 					model[key] = random.Int64N(3)
 					table.Put(key, &state.Instant{Ms: model[key]})
 				} else {
@@ -294,6 +297,11 @@ func TestBothKindsOfTableActLikeAMap(t *testing.T) {
 				}
 				if !maps.Equal(got, model) || table.Len() != len(model) {
 					t.Fatalf("got %v, want %v", got, model)
+				}
+				from, sorted := fmt.Sprint(random.IntN(keys)), append(slices.Sorted(maps.Keys(model)), "")
+				at, _ := slices.BinarySearch(sorted[:len(model)], from)
+				if first, found := table.First(from); first != sorted[at] || found != (at < len(model)) {
+					t.Fatalf("the first key from %s is %q among %v", from, first, sorted)
 				}
 			})
 		}

@@ -1,10 +1,6 @@
 package streams
 
-import (
-	"slices"
-
-	"gpucast/schemas"
-)
+import "gpucast/schemas"
 
 // A Trail is what a stage's earlier operators did with one record. Nothing that the later ones do
 // bears on that, so they can follow it on another core, and give what the whole stage would have.
@@ -18,9 +14,9 @@ type Trail struct {
 
 type step struct {
 	kind stepKind
-	// data is a record. Where the input is delivered there is none.
-	data  []byte
-	timer timer
+	// message is nil where the input is delivered.
+	message *message
+	timer   timer
 }
 
 type stepKind int
@@ -34,6 +30,19 @@ const (
 	advanced
 )
 
+// A message is an emitted record. Unless it was given as it is, the first that needs it decodes it.
+type message struct {
+	data   []byte
+	record *schemas.Record
+}
+
+func (m *message) decoded() (r *schemas.Record, err error) {
+	if m.record == nil {
+		m.record, err = schemas.Decode(m.data)
+	}
+	return m.record, err
+}
+
 func (t *Trail) begin(key string, input *schemas.Record) {
 	if t != nil {
 		t.key, t.input = key, input
@@ -46,62 +55,79 @@ func (t *Trail) add(s step) {
 	}
 }
 
-// Lead is [Task.Process] for a task that has a stage's earlier operators. The stage
-// must take no samples, since their memory is used again, and must evict no keys.
-func (t *Task) Lead(in Input) (*Trail, error) {
-	const usualSteps = 8
-	trail := &Trail{encoded: in, steps: make([]step, 0, usualSteps)}
-	t.trail = trail
-	_, err := t.Process(in)
-	t.trail = nil
-	return trail, err
+// note adds a step for an emitted record. One that is delivered has most often been output before.
+func (t *Trail) note(kind stepKind, data []byte) {
+	if t == nil || len(data) == 0 {
+		return
+	}
+	for i := len(t.steps) - 1; i >= 0 && kind == delivered; i-- {
+		if m := t.steps[i].message; m != nil && m.data != nil && &m.data[0] == &data[0] {
+			t.add(step{kind: kind, message: m})
+			return
+		}
+	}
+	t.add(step{kind: kind, message: &message{data: data}})
 }
 
-// Follow takes a trail through the stage's other operators, and returns the outputs of both parts.
-// Operators may keep parts of them, so they must not be changed.
-func (t *Task) Follow(trail *Trail) ([]*schemas.Record, error) {
-	t.outputs, t.encoded, t.input = nil, trail.encoded, trail.input
+// Outputs gives each output to take. Operators may keep parts of them, so they must not be changed.
+func (t *Trail) Outputs(take func(*schemas.Record) error) error {
+	for _, step := range t.steps {
+		if step.kind != output {
+			continue
+		}
+		r, err := step.message.decoded()
+		if err == nil {
+			err = take(r)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Lead is [Task.Process] for a task that has a stage's first operators. The stage
+// must take no samples, since their memory is used again, and must evict no keys.
+func (t *Task) Lead(in Input) (*Trail, error) {
+	const usualSteps = 6
+	t.trail = &Trail{encoded: in, steps: make([]step, 0, usualSteps)}
+	_, err := t.Process(in)
+	return t.endTrail(), err
+}
+
+// Follow takes a trail through the stage's next operators, and returns the trail of all so far.
+func (t *Task) Follow(earlier *Trail) (*Trail, error) {
+	t.trail = &Trail{earlier.encoded, earlier.key, earlier.input, make([]step, 0, len(earlier.steps)+4)}
+	t.outputs, t.encoded, t.input = t.outputs[:0], earlier.encoded, earlier.input
 	var s *scope
-	if trail.input != nil {
-		s = t.scope(trail.key)
+	if earlier.input != nil {
+		s = t.scope(earlier.key)
 		t.touch(s)
 		s.open()
-		s.noteSource(trail.input)
+		s.noteSource(earlier.input)
 	}
-	var records []*schemas.Record
-	decode := func(data []byte) *schemas.Record {
-		r, err := schemas.Decode(data)
-		t.fail(err)
-		return r
-	}
-	// A record that is delivered was most often output just before, and need not be decoded again.
-	recall := func(data []byte) *schemas.Record {
-		for i, known := range slices.Backward(t.outputs) {
-			if &known[0] == &data[0] {
-				return records[i]
-			}
-		}
-		return decode(data)
-	}
-	for _, step := range trail.steps {
-		switch step.kind {
-		case output:
-			t.output(step.data)
-		case delivered:
-			if step.data == nil {
-				s.deliver(0, trail.input)
-			} else if r := recall(step.data); r != nil {
-				s.deliver(0, r)
-			}
-		case woken:
+	for _, step := range earlier.steps {
+		switch {
+		case step.kind == advanced:
+			s.advance(step.timer.atMs)
+			continue
+		case step.kind == woken:
 			s.wakeBefore(step.timer)
 			s.clockMs = max(s.clockMs, step.timer.atMs)
-		case advanced:
-			s.advance(step.timer.atMs)
+		case step.kind == delivered && step.message == nil:
+			s.deliver(0, earlier.input)
+		case step.kind == delivered:
+			r, err := step.message.decoded()
+			if t.fail(err); err == nil {
+				s.deliver(0, r)
+			}
 		}
-		for _, data := range t.outputs[len(records):] {
-			records = append(records, decode(data))
-		}
+		t.trail.add(step)
 	}
-	return records, t.err
+	return t.endTrail(), t.err
+}
+
+func (t *Task) endTrail() (trail *Trail) {
+	trail, t.trail = t.trail, nil
+	return trail
 }

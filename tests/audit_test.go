@@ -29,13 +29,36 @@ type ledger struct {
 	records map[string][]*kgo.Record
 }
 
-func readLedger(b *kafkatest.Broker) ledger {
+// readLedger waits until the cluster stage has stored all of its state. The usage stage takes minutes to.
+func readLedger(t testing.TB, b *kafkatest.Broker) ledger {
 	b.Settle("usage", "cluster")
 	l := ledger{b.Ensure(topics.Options{}), map[string][]*kgo.Record{}}
-	for _, topic := range []string{topics.Samples, topics.Jobs, topics.Results, topics.UsageChangelog, topics.ClusterChangelog} {
+	for _, topic := range []string{topics.Samples, topics.Jobs, topics.Results, topics.UsageChangelog} {
 		l.records[b.Conn.Name(topic)] = b.Read(topic)
 	}
+	changelog := b.Conn.Name(topics.ClusterChangelog)
+	kafkatest.Eventually(t, func() error {
+		l.records[changelog] = b.Read(topics.ClusterChangelog)
+		offsets := l.stateOffsets(changelog)
+		for _, r := range l.records[b.Conn.Name(topics.Jobs)] {
+			if r.Offset >= offsets[r.Partition] {
+				return fmt.Errorf("cluster/%d has not stored its state", r.Partition)
+			}
+		}
+		return nil
+	})
 	return l
+}
+
+// stateOffsets returns, by partition, the first input that a changelog's state lacks.
+func (l ledger) stateOffsets(changelog string) map[int32]int64 {
+	offsets := map[int32]int64{}
+	for _, r := range l.records[changelog] {
+		if offset, ok := kafka.StateOffset(r); ok {
+			offsets[r.Partition] = offset
+		}
+	}
+	return offsets
 }
 
 // audit replays each task's committed input through the in-process host. The
@@ -62,14 +85,9 @@ func (l ledger) audit() error {
 					inputs = append(inputs, kafka.InputOf(r))
 				}
 			}
-			var stateOffset int64
-			for _, r := range l.records[wirings[i].Changelog.Name] {
-				if offset, ok := kafka.StateOffset(r); ok && r.Partition == partition {
-					stateOffset = offset
-				}
-			}
-			if wirings[i].StateEvery == 0 {
-				stateOffset = math.MaxInt64
+			stateOffset := int64(math.MaxInt64)
+			if stage.Name == "usage" {
+				stateOffset = l.stateOffsets(wirings[i].Changelog.Name)[partition]
 			}
 			outputs, state, err := local.Replay(kafka.TaskStage(stage, wirings[i].Input, partition), inputs, stateOffset)
 			check(err)
@@ -128,7 +146,7 @@ func TestTheAuditCatchesEveryKindOfDamage(t *testing.T) {
 	b.Ensure(topics.Options{SamplePartitions: 2, JobPartitions: 1})
 	serve(t, b, "stages")
 	send(t, b, slices.Collect(randomCluster(11, 60).Replay(0).Records())...)
-	sound := readLedger(b)
+	sound := readLedger(t, b)
 	if err := sound.audit(); err != nil {
 		t.Fatal(err)
 	}

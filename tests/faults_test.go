@@ -238,7 +238,7 @@ func idsOf(facts map[string]string, view string) []string {
 func (tr *trial) verify() {
 	t := tr.t
 	tr.Settle(allGroups...)
-	if err := readLedger(tr.Broker).audit(); err != nil {
+	if err := readLedger(t, tr.Broker).audit(); err != nil {
 		t.Error(err)
 	}
 	results := committedResults(tr.Broker)
@@ -327,7 +327,7 @@ func TestFaultsCatchAPlantedOne(t *testing.T) {
 	}
 	tr.add()
 	tr.inject("send input twice")
-	if err := readLedger(tr.Broker).audit(); err == nil || !strings.Contains(err.Error(), "from cluster/") {
+	if err := readLedger(t, tr.Broker).audit(); err == nil || !strings.Contains(err.Error(), "from cluster/") {
 		t.Errorf("the audit gave %v", err)
 	}
 	if clean, _ := tr.cleanRun(); maps.Equal(outcome(committedResults(tr.Broker)), outcome(clean)) {

@@ -224,7 +224,7 @@ func TestStateSurvivesCompaction(t *testing.T) {
 		p.stop()
 	}
 	d.serve("--roles", "stages")
-	if err := readLedger(d.Broker).audit(); err != nil {
+	if err := readLedger(t, d.Broker).audit(); err != nil {
 		t.Error(err)
 	}
 }

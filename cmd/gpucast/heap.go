@@ -7,16 +7,28 @@ import (
 	"runtime/metrics"
 )
 
-// paceCollector suits the garbage collector to work on files, unless the user has set it. By default
-// the heap may double between collections, which is slow for a small input and too much for a large one.
-func paceCollector() {
+// A pace is the most that the heap may grow between collections, in percent of what is live.
+// Go's 100 is slow for a small input, and too much for a large one.
+type pace uint64
+
+const (
+	filesPace   pace = 400
+	servicePace pace = 100
+	// The usage stage makes little garbage, and nothing waits for it.
+	usagePace pace = 30
+)
+
+// keep has the garbage collector keep the pace, and stay under 2 GB while that leaves it room. The user's own settings come first.
+func (p pace) keep() {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	const slackBytes, leastPercent, mostPercent = 256 << 20, 20, 400
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	debug.SetGCPercent(int(min(mostPercent, max(leastPercent, 100*slackBytes/max(1, live[0].Value.Uint64())))))
+	const slackBytes, ceilingBytes = 256 << 20, 1750e6
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	live := max(1, sample[0].Value.Uint64())
+	debug.SetGCPercent(int(min(uint64(p), 100+100*slackBytes/live)))
+	debug.SetMemoryLimit(int64(max(ceilingBytes, live+live*2/5)))
 	// The next collection frees this, and so calls again.
-	runtime.AddCleanup(new([32]byte), func(struct{}) { paceCollector() }, struct{}{})
+	runtime.AddCleanup(new([32]byte), pace.keep, p)
 }

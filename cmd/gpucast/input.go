@@ -75,7 +75,7 @@ func (s *session) read(paths []string, options files.Options) (*files.Input, err
 	if first := slices.Index(paths, "-"); first >= 0 && slices.Contains(paths[first+1:], "-") {
 		return nil, usagef("standard input can be read only once")
 	}
-	paceCollector()
+	filesPace.keep()
 	options.Open = s.open
 	options.Problem = func(p files.Problem) {
 		action := "warning"

@@ -77,7 +77,7 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 		return err
 	}
 	models.Demand.Zone = job.options.Zone
-	models.Placement.NoNodeStates, models.Overlap = !flags.serve, true
+	models.Placement.Brief, models.Overlap = !flags.serve, true
 	var site *replaySite
 	if flags.serve {
 		if site, err = flags.web.openReplay(s.ctx, flags.out, job); err != nil {

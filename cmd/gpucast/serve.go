@@ -108,7 +108,11 @@ func (s *session) serve(f *serveFlags) error {
 	}
 	ctx, stop := s.untilStopped()
 	defer stop()
-	c.Board = s.board()
+	if c.Board = s.board(); slices.Equal(c.Roles, []string{server.RoleUsage}) {
+		usagePace.keep()
+	} else {
+		servicePace.keep()
+	}
 	if c.Probes, err = f.probes.Listen(ctx, c.Board); err != nil {
 		return err
 	}

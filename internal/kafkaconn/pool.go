@@ -1,6 +1,8 @@
 package kafkaconn
 
 import (
+	"bytes"
+	"encoding/binary"
 	"math/bits"
 	"sync"
 
@@ -16,8 +18,13 @@ type pool struct {
 	records shelves[kgo.Record]
 }
 
-func (p *pool) GetDecompressBytes(compressed []byte, _ kgo.CompressionCodecType) []byte {
-	const usualGrowth = 4
+func (p *pool) GetDecompressBytes(compressed []byte, codec kgo.CompressionCodecType) []byte {
+	const usualGrowth, mostGrowth = 4, 32
+	// Snappy begins with the length, unless it is in Java's frames.
+	length, _ := binary.Uvarint(compressed)
+	if codec == kgo.CodecSnappy && !bytes.HasPrefix(compressed, []byte("\x82SNAPPY")) && length <= mostGrowth*uint64(len(compressed)) {
+		return p.bytes.get(int(length))
+	}
 	return p.bytes.get(usualGrowth * len(compressed))
 }
 

@@ -19,8 +19,15 @@ import (
 // The most that one task has state for. Nodes come and go, so the longest silent make room; a cluster is never given up.
 const maxNodes, maxClusters = 50_000, 256
 
-// sizingOperators counts the cluster stage's operators up to sizing, which do about half of its work.
-const sizingOperators = 2
+// cuts divide the cluster stage into parts of about equal work: jobs, sizing, and the rest.
+var cuts = []int{1, 2}
+
+// A host is a [local.Host] or a [local.Split].
+type host interface {
+	Publish(*schemas.Record) error
+	Commit() error
+	Counts() map[string]int64
+}
 
 // Config holds every operator's settings. The zero value gives the defaults.
 type Config struct {
@@ -29,7 +36,7 @@ type Config struct {
 	Placement placement.Config
 	// SizingOnly leaves out demand and placement, which sizings do not depend on.
 	SizingOnly bool
-	// Overlap lets [Run] work on two cores, with the same results. Its sink is then called while it takes
+	// Overlap lets [Run] work on several cores, with the same results. Its sink is then called while it takes
 	// further records, and none of those may be an import's. It does nothing with SizingOnly or Encode.
 	Overlap bool
 	// Encode, if set, has [Run] answer the sizing operator's encode requests, straight after the record that caused them.
@@ -70,7 +77,7 @@ func Run(ctx context.Context, config Config, records iter.Seq[*schemas.Record], 
 	config.Sizing.Encoder = config.Encode != nil
 	config.Demand.HourlyOnly = true
 	var requests []*schemas.Record
-	host := local.New(Stages(config), func(r *schemas.Record) error {
+	var host host = local.New(Stages(config), func(r *schemas.Record) error {
 		if config.Encode != nil && r.GetEncodeRequest() != nil {
 			requests = append(requests, r)
 			return nil
@@ -78,8 +85,8 @@ func Run(ctx context.Context, config Config, records iter.Seq[*schemas.Record], 
 		return sink(r)
 	})
 	if config.Overlap && !config.SizingOnly && config.Encode == nil {
-		host = local.NewSplit(Stages(config), sizingOperators, sink)
-		defer host.Wait() //nolint:errcheck // This only keeps the sink from being called after an error.
+		host = local.NewSplit(Stages(config), sink, cuts...)
+		defer host.Commit() //nolint:errcheck // This only keeps the sink from being called after an error.
 	}
 	publish := func(r *schemas.Record) error {
 		if err := ctx.Err(); err != nil {
@@ -104,7 +111,7 @@ func Run(ctx context.Context, config Config, records iter.Seq[*schemas.Record], 
 		return nil, err
 	}
 	if config.Finished != nil {
-		config.Finished(func(r *schemas.Record) error { return cmp.Or(publish(r), host.Wait()) })
+		config.Finished(func(r *schemas.Record) error { return cmp.Or(publish(r), host.Commit()) })
 	}
 	return host.Counts(), nil
 }

@@ -17,21 +17,35 @@ type Advice struct {
 	// Of the last advice: why it can never fit, if so, and whether it is to take part of a GPU.
 	Obstacle string
 	Shared   bool
-
-	outcome   schemas.Outcome
-	placedMs  int64
-	placement spot
 }
 
-func (s *Set) addPlacement(a *Advice, timeMs int64, p *schemas.Placement) {
+// placed is an entry's part of its placements.
+type placed struct {
+	firstVerdict schemas.Verdict
+	outcome      schemas.Outcome
+	obstacle     text
+	shared       bool
+	// firstStartMs is 0 if there was none.
+	firstStartMs, placedMs int64
+	placement              spot
+}
+
+func (s *Set) adviceOf(p *placed) Advice {
+	advice := Advice{FirstVerdict: p.firstVerdict, Obstacle: s.texts.of(p.obstacle), Shared: p.shared}
+	if p.firstStartMs != 0 {
+		advice.FirstStartMs = &p.firstStartMs
+	}
+	return advice
+}
+
+func (s *Set) addPlacement(a *entry, timeMs int64, p *schemas.Placement) {
 	if a.placedMs == 0 {
-		a.FirstVerdict, a.FirstStartMs = p.Verdict, p.ExpectedStartMs
+		a.firstVerdict, a.firstStartMs = p.Verdict, p.GetExpectedStartMs()
 	} else if a.outcome = p.Outcome; p.Outcome != schemas.Outcome_OUTCOME_UNSPECIFIED {
 		return
 	}
-	if a.Obstacle, a.Shared = "", p.Need.GetShared(); p.Verdict == schemas.Verdict_VERDICT_NEVER_FITS {
-		a.Obstacle = p.Reasons[0]
-		s.share(&a.Obstacle)
+	if a.obstacle, a.shared = 0, p.Need.GetShared(); p.Verdict == schemas.Verdict_VERDICT_NEVER_FITS {
+		a.obstacle = s.texts.number(p.Reasons[0])
 	}
 	a.placedMs, a.placement = timeMs, s.shelf.put(&schemas.Placement{
 		JobId: p.JobId, Partition: p.Partition, Verdict: p.Verdict, Need: p.Need, Slots: p.Slots, Reasons: p.Reasons,
@@ -68,5 +82,5 @@ func (s *Set) WritePlacements(w io.Writer) error {
 				p.Need.Nodes, p.Need.Gpus, p.Need.GPUShare(), p.Need.MemBytes, p.Need.VramBytes, p.Partition, a.Cluster, strings.Join(p.Reasons, "; "))
 		}
 	}
-	return cmp.Or(s.shelf.err, out.Close())
+	return cmp.Or(s.shelf.failure(), out.Close())
 }

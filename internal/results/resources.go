@@ -48,7 +48,7 @@ func (s *Set) Cases(resource Resource) []score.Case {
 		cases = append(cases, score.Case{
 			Cluster: a.Cluster, Job: a.Job, Limit: float64(limit), Peak: float64(peak.Bytes),
 			Estimate: float64(estimate.estimateBytes), Bound: float64(estimate.boundBytes),
-			Recommended: float64(estimate.recommendedBytes), Route: estimate.route,
+			Recommended: float64(estimate.recommendedBytes), Route: s.texts.of(estimate.route),
 		})
 	}
 	return cases

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
 )
@@ -17,9 +18,8 @@ type shelf struct {
 	// recent follows the first written bytes, which are in the file.
 	written int64
 	recent  []byte
-	scratch []byte
-	// err is the first failure.
-	err error
+	// err is the first failure. Several readers may meet one.
+	err atomic.Pointer[error]
 }
 
 // A spot is where a message lies on a shelf. The zero value is none.
@@ -53,21 +53,28 @@ func (s *shelf) spill() (err error) {
 
 // get reads a message, and reports whether there was one.
 func (s *shelf) get(at spot, into proto.Message) bool {
-	if at.length == 0 || s.err != nil {
+	if at.length == 0 || s.failure() != nil {
 		return false
 	}
 	if from := at.offset - s.written; from >= 0 {
 		s.fail(proto.Unmarshal(s.recent[from:from+at.length], into))
 	} else {
-		s.scratch = append(s.scratch[:0], make([]byte, at.length)...)
-		_, err := s.file.ReadAt(s.scratch, at.offset)
-		s.fail(cmp.Or(err, proto.Unmarshal(s.scratch, into)))
+		data := make([]byte, at.length)
+		_, err := s.file.ReadAt(data, at.offset)
+		s.fail(cmp.Or(err, proto.Unmarshal(data, into)))
 	}
-	return s.err == nil
+	return s.failure() == nil
 }
 
 func (s *shelf) fail(err error) {
-	if s.err == nil && err != nil {
-		s.err = fmt.Errorf("cannot keep the results in a temporary file; TMPDIR says where that goes: %w", err)
+	if err != nil {
+		s.err.CompareAndSwap(nil, new(fmt.Errorf("cannot keep the results in a temporary file; TMPDIR says where that goes: %w", err)))
 	}
+}
+
+func (s *shelf) failure() error {
+	if err := s.err.Load(); err != nil {
+		return *err
+	}
+	return nil
 }

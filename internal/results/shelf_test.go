@@ -24,7 +24,7 @@ func TestAShelfGivesBackWhatWentToItsFileAndLeavesNoFile(t *testing.T) {
 	for i, at := range fill(&s) {
 		var got schemas.Sizing
 		if !s.get(at, &got) || got.Id != fmt.Sprint(i) {
-			t.Fatalf("message %d is %q: %v", i, got.Id, s.err)
+			t.Fatalf("message %d is %q: %v", i, got.Id, s.failure())
 		}
 	}
 	if left, _ := os.ReadDir(dir); s.written == 0 || len(left) > 0 {
@@ -35,7 +35,7 @@ func TestAShelfGivesBackWhatWentToItsFileAndLeavesNoFile(t *testing.T) {
 func TestAShelfWithNoRoomSaysSo(t *testing.T) {
 	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
 	var s shelf
-	if fill(&s); s.err == nil || !strings.Contains(s.err.Error(), "TMPDIR") {
-		t.Errorf("got %v", s.err)
+	if fill(&s); s.failure() == nil || !strings.Contains(s.failure().Error(), "TMPDIR") {
+		t.Errorf("got %v", s.failure())
 	}
 }

@@ -12,14 +12,13 @@ import (
 // A size is the figures of a schemas.Estimate.
 type size struct {
 	estimateBytes, boundBytes, recommendedBytes int64
-	route                                       string
+	route                                       text
 }
 
-func (s *Set) addSizing(a *Attempt, sizing *schemas.Sizing) {
+func (s *Set) addSizing(a *entry, sizing *schemas.Sizing) {
 	a.sizing = s.shelf.put(&schemas.Sizing{Mem: sizing.Mem, Vram: sizing.Vram, RunTime: sizing.RunTime, GpuBusy: sizing.GpuBusy})
 	for i, e := range []*schemas.Estimate{sizing.Mem, sizing.Vram} {
-		a.sizes[i] = size{e.GetEstimateBytes(), e.GetBoundBytes(), e.GetRecommendedBytes(), e.GetRoute()}
-		s.share(&a.sizes[i].route)
+		a.sizes[i] = size{e.GetEstimateBytes(), e.GetBoundBytes(), e.GetRecommendedBytes(), s.texts.number(e.GetRoute())}
 	}
 }
 
@@ -50,5 +49,5 @@ func (s *Set) WriteSizings(w io.Writer) error {
 				estimateS, boundS, sizing.GpuBusy, strings.Join(e.Reasons, "; "))
 		}
 	}
-	return cmp.Or(s.shelf.err, out.Close())
+	return cmp.Or(s.shelf.failure(), out.Close())
 }

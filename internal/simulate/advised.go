@@ -41,7 +41,7 @@ func newAdvised(e *engine, models pipeline.Config, t trial) (*advised, error) {
 }
 
 func stagesOf(e *engine, models pipeline.Config, t trial) []streams.Stage {
-	models.Demand.HourlyOnly, models.Placement.NoNodeStates = true, true
+	models.Demand.HourlyOnly, models.Placement.Brief = true, true
 	switch {
 	case !t.row.Sharing:
 		models.Placement.SharePartitions = nil

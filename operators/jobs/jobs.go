@@ -178,7 +178,7 @@ func (o *operator) publish(timeMs int64, key string, a *state.JobsAttempt) {
 	}
 	out.Revision, out.PreviousPhase = a.Revision+1, a.Phase
 	a.Revision, a.Phase, a.Fingerprint = out.Revision, out.Phase, sum
-	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: timeMs, Body: &schemas.Record_Attempt{Attempt: out}})
+	o.env.Give(&schemas.Record{Cluster: o.env.Key(), TimeMs: timeMs, Body: &schemas.Record_Attempt{Attempt: out}})
 }
 
 // runsOf returns the job's runs whose middle lies within this attempt. Edges

@@ -64,6 +64,9 @@ func (o *operator) adviseWait(w *waiter) {
 
 // waitCandidates returns where a job is expected to start, and then where there is room now, for a scheduler that will not wait.
 func (o *operator) waitCandidates(w *waiter) (candidates []*schemas.Candidate) {
+	if o.config.Brief {
+		return nil
+	}
 	scale := 1.0
 	if w.sure {
 		for _, slot := range w.slots[:min(len(w.slots), ledger.MaxCandidates)] {
@@ -148,7 +151,7 @@ func (o *operator) publish(j *job, slots []*schemas.Slot, outcome schemas.Outcom
 	j.Revision++
 	o.stored.Put(j.Id, j.PlacementJob)
 	a := j.Advice
-	o.emit(&schemas.Record{Body: &schemas.Record_Placement{Placement: &schemas.Placement{
+	o.env.Give(&schemas.Record{Cluster: o.env.Key(), TimeMs: o.nowMs, Body: &schemas.Record_Placement{Placement: &schemas.Placement{
 		Id: j.Id, Revision: j.Revision, JobId: j.Job.JobId, SchedulerId: j.Job.SchedulerID(), Account: j.Job.Account,
 		Partition: j.Job.HomePartition(), SubmitMs: j.SubmitMs, Need: j.Need, Slots: slots, Outcome: outcome,
 		Verdict: a.Verdict, Reasons: a.Reasons, Candidates: a.Candidates, Mem: a.Mem, Vram: a.Vram,

@@ -55,7 +55,7 @@ type bench struct {
 func newBench(b *testing.B, nodes int) *bench {
 	runtime.LockOSThread()
 	b.Cleanup(runtime.UnlockOSThread)
-	c := &bench{stream: newStream(b, placement.Config{NoNodeStates: true}), random: rand.New(rand.NewPCG(1, 1))}
+	c := &bench{stream: newStream(b, placement.Config{Brief: true}), random: rand.New(rand.NewPCG(1, 1))}
 	spec := &c.stages[0].Operators[2]
 	build := spec.Build
 	spec.Build = func(env *streams.Env) streams.Operator {

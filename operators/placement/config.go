@@ -27,8 +27,8 @@ type Config struct {
 	MaxDelayMs int64
 	// Without switches parts off, to show what each is worth.
 	Without []Part
-	// NoNodeStates saves the work of describing nodes where nothing will draw them.
-	NoNodeStates bool
+	// Brief leaves out nodes' states and placements' candidates, which only a dashboard or a scheduler has a use for.
+	Brief bool
 }
 
 // A Part is a part of the method that can be switched off.

@@ -74,7 +74,7 @@ func gpuOf(watch *state.PlacementWatch, i int) *state.PlacementGpu {
 }
 
 func (o *operator) describes(name string) bool {
-	return !o.config.NoNodeStates && o.env.Input().History == nil && o.nodes.Has(name)
+	return !o.config.Brief && o.env.Input().History == nil && o.nodes.Has(name)
 }
 
 // touchNode has a node described soon.

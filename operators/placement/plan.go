@@ -155,6 +155,7 @@ func (o *operator) depth(queue, subjects []*job) int {
 func (o *operator) query(j *job) ledger.Query {
 	return ledger.Query{
 		Need: &j.need, EndMs: o.config.latestEndMs(j, o.nowMs), Spread: j.need.Shared && o.burst(j) == 0, BestFit: !o.config.uses(Packing),
+		Brief: o.config.Brief,
 	}
 }
 

@@ -102,15 +102,3 @@ func busyLabel(job *schemas.Job) *state.SizingLabel {
 	}
 	return &state.SizingLabel{Kind: state.SizingLabel_KIND_MEASURED, Amount: *job.GpuBusy + idleOffset}
 }
-
-// classOf returns the most telling kind among a run's labels.
-func classOf(run *state.SizingRun) (class state.SizingLabel_Kind) {
-	for _, kind := range [...]state.SizingLabel_Kind{state.SizingLabel_KIND_KILLED, state.SizingLabel_KIND_MEASURED, state.SizingLabel_KIND_PARTIAL} {
-		for _, label := range run.Labels {
-			if label.Kind == kind {
-				return kind
-			}
-		}
-	}
-	return class
-}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 
 	"gpucast/internal/fingerprint"
+	"gpucast/operators/sizing/internal/recall"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
 	"gpucast/streams"
@@ -138,7 +139,7 @@ func (o *operator) publish(id string, open *state.SizingOpen, q *question) {
 	open.Revision, open.Ladders = open.Revision+1, ladders
 	sizing.Id, sizing.Revision = id, open.Revision
 	o.open.Put(id, open)
-	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: open.SubmitMs, Body: &schemas.Record_Sizing{Sizing: sizing}})
+	o.env.Give(&schemas.Record{Cluster: o.env.Key(), TimeMs: open.SubmitMs, Body: &schemas.Record_Sizing{Sizing: sizing}})
 }
 
 func (o *operator) answer(timeMs int64, query *schemas.Query) {
@@ -163,7 +164,7 @@ func (o *operator) finish(a *schemas.Attempt) {
 		return
 	}
 	run := runOf(a)
-	if key, kept := o.works.record(a.Job, run); kept && open != nil && classOf(run) == state.SizingLabel_KIND_MEASURED {
+	if key, kept := o.works.record(a.Job, run); kept && open != nil && recall.ClassOf(run) == state.SizingLabel_KIND_MEASURED {
 		o.lessons.add(&state.SizingLesson{Work: key, Run: run, Ladders: open.Ladders})
 	}
 }

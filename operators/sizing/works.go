@@ -154,19 +154,19 @@ func (w *works) erase(user string) {
 
 // record sets an attempt's run in its work's history, and returns the work's key. It returns false for a run that shows nothing.
 func (w *works) record(job *schemas.Job, row *state.SizingRun) (string, bool) {
-	work, class := w.keep(job, ""), classOf(row)
-	runs := slices.DeleteFunc(slices.Clone(work.Runs), func(r *recall.Run) bool { return r.Row.Attempt == row.Attempt })
+	work, class := w.keep(job, ""), recall.ClassOf(row)
+	runs := slices.DeleteFunc(slices.Clone(work.Runs), func(r *recall.Run) bool { return r.Attempt == row.Attempt })
 	if class != state.SizingLabel_KIND_UNSPECIFIED {
 		runs = append(runs, recall.NewRun(work, row))
 		work.Row.FirstEndMs = min(job.GetEndMs(), cmp.Or(work.Row.FirstEndMs, job.GetEndMs()))
 	}
 	slices.SortFunc(runs, func(a, b *recall.Run) int {
-		return cmp.Or(cmp.Compare(a.EndMs, b.EndMs), cmp.Compare(a.Row.Attempt, b.Row.Attempt))
+		return cmp.Or(cmp.Compare(a.EndMs, b.EndMs), cmp.Compare(a.Attempt, b.Attempt))
 	})
 	var seen [state.SizingLabel_KIND_PARTIAL + 1]int
 	for i, r := range slices.Backward(runs) {
 		// A kill or a crash is forgotten once a whole history of good runs has followed it.
-		outlived, c := seen[state.SizingLabel_KIND_MEASURED] >= runsKept(state.SizingLabel_KIND_MEASURED), classOf(r.Row)
+		outlived, c := seen[state.SizingLabel_KIND_MEASURED] >= runsKept(state.SizingLabel_KIND_MEASURED), r.Class
 		if seen[c]++; outlived || seen[c] > runsKept(c) {
 			runs = slices.Delete(runs, i, i+1)
 		}

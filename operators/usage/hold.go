@@ -15,33 +15,38 @@ const (
 	latestMs = 50 * schemas.SecondMs
 )
 
-// mayHold reports whether the window that ended at endMs can wait for the node's next sample.
-func (o *operator) mayHold(endMs int64) bool {
+// mayHold reports whether the closed window can wait for the node's next sample.
+func (o *operator) mayHold() bool {
 	in := o.env.Input()
-	turnMs := endMs + int64(crc32.ChecksumIEEE([]byte(o.name)))%spreadMs
-	return in.GetSample() != nil && in.History == nil && in.TimeMs < turnMs && in.TimeMs+in.GetSample().IntervalMs <= endMs+latestMs
+	turnMs := o.closed.endMs + int64(crc32.ChecksumIEEE([]byte(o.name)))%spreadMs
+	return in.GetSample() != nil && in.History == nil && in.TimeMs < turnMs && in.TimeMs+in.GetSample().IntervalMs <= o.closed.endMs+latestMs
 }
 
-// report emits a window, or holds it.
-func (o *operator) report(window *schemas.NodeWindow) {
-	o.release()
-	if endMs := window.FromMs + schemas.NodeWindowMs; o.mayHold(endMs) {
-		o.heldEndMs = endMs
-		o.heldTable.Put("", window)
-	} else {
-		o.emitWindow(window)
+// closeWindow ends the runs that fell silent in the open window, and reports it unless it may wait.
+func (o *operator) closeWindow() {
+	o.report()
+	o.closed, o.open = o.open, window{gpus: make(tallies, 0, len(o.open.gpus))}
+	for i := 0; i < len(o.runs); {
+		if o.runs[i].expiresMs < o.closed.endMs {
+			o.endRun(o.closed.endMs, i)
+		} else {
+			i++
+		}
+	}
+	if !o.mayHold() {
+		o.report()
 	}
 }
 
-// release emits the window that is held, if there is one.
-func (o *operator) release() {
-	if o.heldEndMs != 0 {
-		o.emitWindow(o.heldTable.Get(""))
-		o.heldEndMs = 0
-		o.heldTable.Delete("")
+// report emits the closed window, if there is one, with the runs that go on.
+func (o *operator) report() {
+	if o.closed.endMs == 0 {
+		return
 	}
-}
-
-func (o *operator) emitWindow(window *schemas.NodeWindow) {
-	o.env.Emit(&schemas.Record{Cluster: o.cluster, TimeMs: window.FromMs + schemas.NodeWindowMs, Body: &schemas.Record_NodeWindow{NodeWindow: window}})
+	out := &schemas.NodeWindow{Node: o.name, FromMs: o.closed.endMs - schemas.NodeWindowMs, Gpus: o.closed.gpus.messages()}
+	for i := range o.runs {
+		out.Jobs = append(out.Jobs, o.runs[i].message(o.name))
+	}
+	o.env.Emit(&schemas.Record{Cluster: o.cluster, TimeMs: o.closed.endMs, Body: &schemas.Record_NodeWindow{NodeWindow: out}})
+	o.closed = window{}
 }

@@ -15,20 +15,25 @@ import (
 // held in a few flat arrays, and becomes messages only for a commit.
 type node struct {
 	cluster, name string
-	// windowEndMs is 0 while no window is open.
-	windowEndMs int64
-	window      tallies
-	readings    []reading
+	// closed waits to be reported.
+	open, closed window
+	readings     []reading
 	// runs is in order of job and start.
 	runs []run
-	// heldEndMs is the end of the closed window in heldTable, or 0.
-	heldEndMs int64
 
-	heldTable    *streams.Table[*schemas.NodeWindow]
 	windowTable  *streams.Table[*state.UsageWindow]
 	readingTable *streams.Table[*state.UsageReadings]
 	runTable     *streams.Table[*state.UsageRun]
 }
+
+// A window whose endMs is 0 is none.
+type window struct {
+	endMs int64
+	gpus  tallies
+}
+
+// The keys of the windows.
+const openKey, closedKey = "", "closed"
 
 // A reading is the latest sample of one GPU.
 type reading struct {
@@ -63,17 +68,11 @@ func (r *run) message(node string) *schemas.JobUsage {
 
 func loadNode(env *streams.Env) node {
 	n := node{
-		heldTable:    streams.OpenPackedTable[*schemas.NodeWindow](env, "held", 1),
-		windowTable:  streams.OpenPackedTable[*state.UsageWindow](env, "window", 1),
-		readingTable: streams.OpenPackedTable[*state.UsageReadings](env, "readings", 1),
-		runTable:     streams.OpenPackedTable[*state.UsageRun](env, "runs", 1),
+		windowTable:  streams.OpenSaverTable[*state.UsageWindow](env, "window", 1),
+		readingTable: streams.OpenSaverTable[*state.UsageReadings](env, "readings", 1),
+		runTable:     streams.OpenSaverTable[*state.UsageRun](env, "runs", 1),
 	}
-	if window := n.windowTable.Get(""); window != nil {
-		n.cluster, n.name, n.windowEndMs, n.window = window.Cluster, window.Node, window.EndMs, talliesOf(window.Gpus)
-	}
-	if held := n.heldTable.Get(""); held != nil {
-		n.heldEndMs = held.FromMs + schemas.NodeWindowMs
-	}
+	n.open, n.closed = n.loadWindow(openKey), n.loadWindow(closedKey)
 	for _, r := range n.readingTable.Get("").GetReadings() {
 		n.readings = append(n.readings, reading{device: new(deviceOf(r.Gpu)), timeMs: r.TimeMs, intervalMs: r.IntervalMs, busy: orMissing(r.Busy)})
 	}
@@ -85,13 +84,27 @@ func loadNode(env *streams.Env) node {
 	return n
 }
 
+func (n *node) loadWindow(key string) window {
+	stored := n.windowTable.Get(key)
+	if stored == nil {
+		return window{}
+	}
+	n.cluster, n.name = stored.Cluster, stored.Node
+	return window{stored.EndMs, talliesOf(stored.Gpus)}
+}
+
+func (n *node) saveWindow(key string, w window) {
+	if w.endMs == 0 {
+		n.windowTable.Delete(key)
+	} else {
+		n.windowTable.Put(key, &state.UsageWindow{EndMs: w.endMs, Gpus: w.gpus.messages(), Cluster: n.cluster, Node: n.name})
+	}
+}
+
 // Save makes the operator a [streams.Saver]. A run's row is deleted when it ends.
 func (n *node) Save() {
-	if n.windowEndMs == 0 {
-		n.windowTable.Delete("")
-	} else {
-		n.windowTable.Put("", &state.UsageWindow{EndMs: n.windowEndMs, Gpus: n.window.messages(), Cluster: n.cluster, Node: n.name})
-	}
+	n.saveWindow(openKey, n.open)
+	n.saveWindow(closedKey, n.closed)
 	if len(n.readings) > 0 {
 		readings := make([]*state.UsageReading, len(n.readings))
 		for i, r := range n.readings {

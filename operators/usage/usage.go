@@ -18,6 +18,8 @@ const (
 	minSilenceMs  = schemas.MinuteMs
 	// maxRuns bounds a node's runs. Those seen longest ago are reported as ended.
 	maxRuns = 2048
+	// usualGPUs is how many of a node's GPUs need no allocation.
+	usualGPUs = 16
 
 	windowTimer = "window"
 )
@@ -33,8 +35,8 @@ type operator struct {
 }
 
 func (o *operator) Step(r *schemas.Record) {
-	if o.heldEndMs != 0 && !o.mayHold(o.heldEndMs) {
-		o.release()
+	if o.closed.endMs != 0 && !o.mayHold() {
+		o.report()
 	}
 	sample := r.GetSample()
 	// An import reduces its own samples, to keep their usage in order with its jobs.
@@ -43,18 +45,18 @@ func (o *operator) Step(r *schemas.Record) {
 	}
 	// A sample's time is the end of its interval, so one on a boundary belongs to the window before.
 	endMs := schemas.Ceil(r.TimeMs, schemas.NodeWindowMs)
-	if o.windowEndMs != 0 && endMs > o.windowEndMs {
+	if o.open.endMs != 0 && endMs > o.open.endMs {
 		o.closeWindow()
 	}
-	if o.windowEndMs == 0 {
+	if o.open.endMs == 0 {
 		if o.name == "" {
 			o.cluster, o.name = strings.Clone(r.Cluster), strings.Clone(sample.Node)
 		}
-		o.windowEndMs = max(endMs, schemas.Ceil(o.env.ClockMs(), schemas.NodeWindowMs))
+		o.open.endMs = max(endMs, schemas.Ceil(o.env.ClockMs(), schemas.NodeWindowMs))
 		// One millisecond on, since a sample's own time moves the clock before it is handled.
-		o.env.SetTimer(windowTimer, o.windowEndMs+1)
+		o.env.SetTimer(windowTimer, o.open.endMs+1)
 	}
-	if endMs == o.windowEndMs {
+	if endMs == o.open.endMs {
 		o.addGPUs(r.TimeMs, sample)
 	} else {
 		o.env.Count("late_samples", 1)
@@ -65,6 +67,9 @@ func (o *operator) Step(r *schemas.Record) {
 func (o *operator) Wake(string, int64) { o.closeWindow() }
 
 func (o *operator) addGPUs(timeMs int64, sample *schemas.Sample) {
+	if o.readings == nil {
+		o.readings = make([]reading, 0, len(sample.Gpus))
+	}
 	for i, g := range sample.Gpus {
 		seen, last := deviceOf(g.Gpu), o.reading(g.Gpu.Uuid, i)
 		if last == nil {
@@ -80,7 +85,7 @@ func (o *operator) addGPUs(timeMs int64, sample *schemas.Sample) {
 		}
 		last.timeMs, last.intervalMs, last.busy = timeMs, sample.IntervalMs, orMissing(g.Busy)
 		// A fault's mark lasts for the window.
-		if t, fault := o.window.add(last.device, orMissing(g.UsedBytes), last.busy, freshMs), faultOf(g); t != nil && fault != "" {
+		if t, fault := o.open.gpus.add(last.device, orMissing(g.UsedBytes), last.busy, freshMs), faultOf(g); t != nil && fault != "" {
 			t.fault = fault
 		}
 	}
@@ -94,13 +99,14 @@ func (o *operator) addJobs(timeMs int64, sample *schemas.Sample) {
 	for i := range o.readings {
 		o.readings[i].tenants = 0
 	}
-	hint := 0
+	// used has the reading of each job's each GPU, or nil.
+	used := make([]*reading, 0, usualGPUs)
 	for _, job := range sample.Jobs {
 		for _, g := range job.Gpus {
-			if last := o.reading(g.Uuid, hint); last != nil {
+			last := o.reading(g.Uuid, len(used))
+			if used = append(used, last); last != nil {
 				last.tenants++
 			}
-			hint++
 		}
 	}
 	for _, job := range sample.Jobs {
@@ -116,7 +122,8 @@ func (o *operator) addJobs(timeMs int64, sample *schemas.Sample) {
 				jobID: strings.Clone(job.JobId), startMs: startMs, fromMs: fromMs, toMs: fromMs, peakMemBytes: missing, gpus: make(tallies, 0, len(job.Gpus)),
 			})
 		}
-		if o.addJob(&o.runs[i], job, timeMs, sample.IntervalMs); job.Ended {
+		o.runs[i].add(job, used, timeMs, sample.IntervalMs)
+		if used = used[len(job.Gpus):]; job.Ended {
 			o.endRun(timeMs, i)
 		}
 	}
@@ -132,9 +139,9 @@ func (o *operator) addJobs(timeMs int64, sample *schemas.Sample) {
 	}
 }
 
-// addJob adds a sample to a run. One that is late or overlaps the last may raise
-// a peak, but adds no time twice.
-func (o *operator) addJob(r *run, job *schemas.JobSample, timeMs, intervalMs int64) {
+// add takes a sample, with the readings of its GPUs. One that is late or overlaps
+// the last may raise a peak, but adds no time twice.
+func (r *run) add(job *schemas.JobSample, readings []*reading, timeMs, intervalMs int64) {
 	freshMs := max(0, min(intervalMs, timeMs-r.toMs))
 	r.coveredMs += freshMs
 	r.toMs = max(r.toMs, timeMs)
@@ -143,7 +150,7 @@ func (o *operator) addJob(r *run, job *schemas.JobSample, timeMs, intervalMs int
 	for i, g := range job.Gpus {
 		var d *device
 		busy := float64(missing)
-		if last := o.reading(g.Uuid, i); last == nil {
+		if last := readings[i]; last == nil {
 			d = device{uuid: g.Uuid}.kept()
 		} else if d = last.device; last.tenants == 1 && timeMs-last.timeMs <= 2*last.intervalMs {
 			// A device's utilisation is a job's only while the job has it alone.
@@ -161,20 +168,4 @@ func (o *operator) endRun(timeMs int64, i int) {
 	o.runTable.Delete(o.runs[i].key())
 	o.runs = slices.Delete(o.runs, i, i+1)
 	o.env.Emit(&schemas.Record{Cluster: o.cluster, TimeMs: timeMs, Body: &schemas.Record_JobUsage{JobUsage: usage}})
-}
-
-// closeWindow reports the open window with the runs that go on, and ends those that fell silent.
-func (o *operator) closeWindow() {
-	endMs := o.windowEndMs
-	out := &schemas.NodeWindow{Node: o.name, FromMs: endMs - schemas.NodeWindowMs, Gpus: o.window.messages()}
-	o.windowEndMs, o.window = 0, o.window[:0]
-	for i := 0; i < len(o.runs); {
-		if o.runs[i].expiresMs < endMs {
-			o.endRun(endMs, i)
-		} else {
-			out.Jobs = append(out.Jobs, o.runs[i].message(o.name))
-			i++
-		}
-	}
-	o.report(out)
 }

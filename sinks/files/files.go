@@ -2,10 +2,12 @@
 package files
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"gpucast/internal/atomicfile"
 	"gpucast/internal/results"
@@ -26,24 +28,31 @@ func Names() []string {
 // Write writes the report and the three tables into dir, which it creates if need
 // be. It returns a summary for a terminal.
 func Write(dir string, set *results.Set, options Options) (summary string, err error) {
-	r := report.New(set, options)
+	// The tables are written while the report is made.
+	set.Attempts()
 	writers := []func(io.Writer) error{
-		r.WriteHTML,
+		func(w io.Writer) error {
+			r := report.New(set, options)
+			summary = r.Text()
+			return r.WriteHTML(w)
+		},
 		func(w io.Writer) error { return set.WriteForecasts(w, options.HourZeroMs) },
 		set.WriteSizings,
 		set.WritePlacements,
 	}
-	return r.Text(), writeAll(dir, Names(), writers)
+	err = writeAll(dir, Names(), writers)
+	return summary, err
 }
 
 func writeAll(dir string, names []string, writers []func(io.Writer) error) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return fmt.Errorf("cannot make the output folder: %w", err)
 	}
+	var writing sync.WaitGroup
+	errs := make([]error, len(names))
 	for i, name := range names {
-		if err := atomicfile.Write(filepath.Join(dir, name), writers[i]); err != nil {
-			return err
-		}
+		writing.Go(func() { errs[i] = atomicfile.Write(filepath.Join(dir, name), writers[i]) })
 	}
-	return nil
+	writing.Wait()
+	return cmp.Or(errs...)
 }

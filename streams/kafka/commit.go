@@ -18,7 +18,7 @@ import (
 
 const (
 	// A transaction takes no more input once its outputs are this large, or have taken this long.
-	maxOutputBytes = 1 << 20
+	maxOutputBytes = 512 << 10
 	maxWorkTime    = 250 * time.Millisecond
 )
 
@@ -104,6 +104,7 @@ func (s *session) commit() error {
 		m.outputs.WithLabelValues(stage).Add(float64(len(done.outputs)))
 	}
 	if s.task.CommitOutputs(); done.withState {
+		s.shed = (s.next >= s.carefulUntil && s.task.Shed()) || s.shed
 		s.task.Commit()
 		s.stateOffset, s.stateStored = s.next, time.Now()
 	}
@@ -126,12 +127,11 @@ func (s *session) processSafely(batch []*kgo.Record) (work, error) {
 		if fault == nil {
 			return done, nil
 		}
-		s.task.Rollback()
 		// The search needs a stored state to return to after each try.
-		if s.carefulUntil = max(s.carefulUntil, batch[done.taken-1].Offset+1); s.stateOffset < s.next {
+		if s.carefulUntil = max(s.carefulUntil, batch[done.taken-1].Offset+1); s.stateOffset < s.next || s.shed {
 			return done, fault
 		}
-		if done.taken > 1 {
+		if s.task.Rollback(); done.taken > 1 {
 			batch = batch[:done.taken/2]
 			continue
 		}

@@ -34,13 +34,16 @@ type tally struct {
 	env    *streams.Env
 	counts *streams.Table[*state.Instant]
 	big    *streams.Table[*schemas.Node]
+	n      int64
 }
 
-func (o tally) Wake(string, int64) {}
+func (o *tally) Save() { o.counts.Put("", &state.Instant{Ms: o.n}) }
 
-func (o tally) Step(r *schemas.Record) {
-	n, name := o.counts.Get("").GetMs()+1, r.GetNode().Name
-	o.counts.Put("", &state.Instant{Ms: n})
+func (o *tally) Wake(string, int64) {}
+
+func (o *tally) Step(r *schemas.Record) {
+	o.n++
+	n, name := o.n, r.GetNode().Name
 	switch name {
 	case "panic":
 		panic("a bug")
@@ -58,6 +61,8 @@ type rig struct {
 	fake *kfake.Cluster
 	// stateEvery is that of the hosts that it starts.
 	stateEvery time.Duration
+	// sheds lets them drop the stored count from memory.
+	sheds bool
 }
 
 func newRig(t *testing.T) rig {
@@ -71,7 +76,12 @@ func (r rig) start() (stop func() error, ended <-chan struct{}) {
 	layout := r.Ensure(topics.Options{})
 	stage := streams.Stage{Name: "cluster", Key: func(r *schemas.Record) (string, bool) { return r.Cluster, r.GetNode() != nil }, Operators: []streams.Spec{{
 		Name: "tally", Build: func(env *streams.Env) streams.Operator {
-			return tally{env, streams.OpenTable[*state.Instant](env, "counts", 1), streams.OpenTable[*schemas.Node](env, "big", 1)}
+			open := streams.OpenTable[*state.Instant]
+			if r.sheds {
+				open = streams.OpenSaverTable[*state.Instant]
+			}
+			counts := open(env, "counts", 1)
+			return &tally{env, counts, streams.OpenTable[*schemas.Node](env, "big", 1), counts.Get("").GetMs()}
 		},
 	}}}
 	host := kafka.New(kafka.Config{
@@ -134,11 +144,11 @@ func (r rig) expect(want string) {
 }
 
 func TestAFailedCommitIsRolledBackAndDoneAgain(t *testing.T) {
-	for i, code := range slices.Repeat([]*kerr.Error{kerr.TransactionAbortable, kerr.ProducerFenced, kerr.UnknownServerError}, 2) {
+	for i, code := range slices.Repeat([]*kerr.Error{kerr.TransactionAbortable, kerr.ProducerFenced, kerr.UnknownServerError}, 3) {
 		t.Run(code.Message, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
-			r.stateEvery = time.Duration(i%2) * time.Hour
+			r.stateEvery, r.sheds = time.Duration(i%2)*time.Hour, i >= 6
 			r.start()
 			r.send("a")
 			r.expect("a1")
@@ -187,6 +197,16 @@ func TestARecordThatBreaksTheStageIsRejectedAlone(t *testing.T) {
 	r.send("a", "b", "panic", "c", "big state", "d", "big output", "e")
 	r.start()
 	r.expect("a1 b2 !2 c3 !4 d4 !6 e6")
+}
+
+func TestATaskThatHasShedItsStateStillFindsARecordThatBreaksIt(t *testing.T) {
+	r := newRig(t)
+	r.sheds = true
+	r.start()
+	r.send("a", "b")
+	r.expect("a1 b2")
+	r.send("c", "panic", "d", "big state", "e")
+	r.expect("a1 b2 c3 !3 d4 !5 e5")
 }
 
 func (r rig) stateWrites() int {

@@ -17,7 +17,7 @@ import (
 
 const (
 	// Each task holds two fetches at a time, unpacked, so this is much of a process's memory.
-	fetchBytes = 256 << 10
+	fetchBytes = 128 << 10
 	// An open transaction hides later records from every reader, so an abandoned one must end soon.
 	transactionTimeout = 6 * time.Second
 	// After a large transaction has failed, the next may take a second longer for each this many bytes.
@@ -106,11 +106,13 @@ func (w *worker) session(ctx context.Context, check *health.Check) error {
 		return err
 	}
 	check.Set(nil)
-	if err := s.work(ctx); err != nil {
+	switch err = s.work(ctx); {
+	case err != nil && s.shed:
+		s.task = nil
+	case err != nil:
 		s.task.Rollback()
-		return err
 	}
-	return nil
+	return err
 }
 
 func (s *session) work(ctx context.Context) error {
@@ -146,6 +148,8 @@ type session struct {
 	// next is the first input record that the task's memory lacks.
 	next        int64
 	stateStored time.Time
+	// shed is true once the task has given up what a rollback needs.
+	shed bool
 	// waiting is the work that is not yet committed. Its outputs wait no longer than lingerUntil.
 	waiting     work
 	lingerUntil time.Time

@@ -3,9 +3,7 @@
 package local
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 
 	"gpucast/schemas"
 	"gpucast/streams"
@@ -27,8 +25,6 @@ type Host struct {
 	tasks       []*streams.Task
 	sink        func(*schemas.Record) error
 	uncommitted int
-	// behind is nil unless the last stage is split.
-	behind *follower
 }
 
 // New returns a host with no state. The sink may keep the records that it gets.
@@ -64,20 +60,13 @@ func (h *Host) Publish(r *schemas.Record) error {
 		return err
 	}
 	if h.uncommitted++; h.uncommitted >= recordsPerCommit {
-		return h.commit()
+		return h.Commit()
 	}
 	return nil
 }
 
 // process handles a record, and then those that its stage sends to itself.
 func (h *Host) process(stage int, data []byte) error {
-	if h.behind != nil && stage == len(h.stages)-1 {
-		trail, err := h.tasks[stage].Lead(streams.Input{Value: data})
-		if err != nil {
-			return err
-		}
-		return h.behind.add(func() error { return h.behind.follow(trail) })
-	}
 	for queue := [][]byte{data}; len(queue) > 0; queue = queue[1:] {
 		outputs, err := h.tasks[stage].Process(streams.Input{Value: queue[0]})
 		if err != nil {
@@ -127,9 +116,7 @@ func Replay(stage streams.Stage, inputs []streams.Input, stateOffset int64) ([][
 }
 
 // Commit commits every stage. Publish also does so from time to time.
-func (h *Host) Commit() error { return cmp.Or(h.commit(), h.Wait()) }
-
-func (h *Host) commit() error {
+func (h *Host) Commit() error {
 	for i, task := range h.tasks {
 		changes, err := task.Prepare()
 		if err != nil {
@@ -140,9 +127,7 @@ func (h *Host) commit() error {
 		}
 		task.Commit()
 	}
-	if h.uncommitted = 0; h.behind != nil {
-		return h.behind.add(h.behind.commit)
-	}
+	h.uncommitted = 0
 	return nil
 }
 
@@ -158,14 +143,14 @@ func (h *Host) Snapshot() map[string][]streams.Change {
 // Counts returns the committed totals of what was dropped or evicted, by reason.
 func (h *Host) Counts() map[string]int64 {
 	counts := map[string]int64{}
-	tasks := h.tasks
-	if h.behind != nil {
-		tasks = append(slices.Clip(tasks), h.behind.task)
-	}
+	addCounts(counts, h.tasks)
+	return counts
+}
+
+func addCounts(counts map[string]int64, tasks []*streams.Task) {
 	for _, task := range tasks {
 		for reason, n := range task.Counts() {
 			counts[reason] += n
 		}
 	}
-	return counts
 }

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -9,94 +10,158 @@ import (
 )
 
 const (
-	// The two parts of a stage meet once for each batch of work, and the first may be maxBatches ahead.
-	batchLength = 256
-	maxBatches  = 16
+	// The parts of a stage pass on a batch of records at a time, and the first may be maxBatches ahead of the sink.
+	batchRecords = 256
+	maxBatches   = 16
 )
 
-// NewSplit is like [New], but the last stage's operators from first on, and the sink, run on another core.
-// So results reach the sink after Publish has returned, and by the time that [Host.Wait] or Commit does.
-// The sink must not change them. That stage may send itself no Resume, and its state cannot be stored.
-func NewSplit(stages []streams.Stage, first int, sink func(*schemas.Record) error) *Host {
-	stages = slices.Clone(stages)
-	front, back := &stages[len(stages)-1], stages[len(stages)-1]
-	front.Operators, back.Operators = front.Operators[:first], back.Operators[first:]
-	f := &follower{task: streams.NewTask(back), sink: sink}
-	h := New(stages, func(r *schemas.Record) error { return f.add(func() error { return sink(r) }) })
-	h.behind = f
-	return h
-}
+// A Split is like a [Host], with the same results, but runs the parts of its last stage on different
+// cores. So results reach the sink after Publish has returned, and the sink must not change them.
+// That stage may send itself no Resume, and no state can be stored. It is not safe for concurrent use.
+type Split struct {
+	// before runs the earlier stages.
+	before *Host
+	last   streams.Stage
+	parts  []*streams.Task
+	sink   func(*schemas.Record) error
 
-// Wait returns once the sink has had every result so far.
-func (h *Host) Wait() error {
-	if h.behind == nil {
-		return nil
-	}
-	h.behind.start()
-	return h.behind.await(0)
-}
-
-// A follower does its work in order, on goroutines of its own, and stops at the first error.
-type follower struct {
-	task    *streams.Task
-	sink    func(*schemas.Record) error
-	waiting []func() error
+	waiting []item
 	// started has the batches that are not known to have succeeded, the oldest first.
 	started []*batch
 }
 
-type batch struct {
-	done chan struct{}
-	err  error
+// An item is an input of the last stage with its trail so far, or else a result of an earlier stage.
+type item struct {
+	input  []byte
+	trail  *streams.Trail
+	result *schemas.Record
 }
 
-// add may return the error of earlier work.
-func (f *follower) add(work func() error) error {
-	if f.waiting = append(f.waiting, work); len(f.waiting) < batchLength {
+// A batch goes through the parts and then the sink, each after the batch before it.
+type batch struct {
+	passed []chan struct{}
+	// errs has, for each that it has passed, its first error or an earlier batch's.
+	errs []error
+}
+
+// NewSplit returns a host with no state, whose last stage has a new part at each of those operators.
+func NewSplit(stages []streams.Stage, sink func(*schemas.Record) error, cuts ...int) *Split {
+	last := stages[len(stages)-1]
+	h := &Split{last: last, sink: sink}
+	h.before = New(stages[:len(stages)-1], h.pass)
+	from := 0
+	for _, to := range append(slices.Clone(cuts), len(last.Operators)) {
+		part := last
+		part.Operators, from = last.Operators[from:to], to
+		h.parts = append(h.parts, streams.NewTask(part))
+	}
+	return h
+}
+
+// Publish starts on r. It may return the error of an earlier record, and the host must then not be used.
+func (h *Split) Publish(r *schemas.Record) error {
+	if streams.Route(h.before.stages, -1, r) < len(h.before.stages) {
+		return h.before.Publish(r)
+	}
+	return h.enter(r)
+}
+
+// pass takes the outputs of the earlier stages.
+func (h *Split) pass(r *schemas.Record) error {
+	if _, taken := h.last.Key(r); taken {
+		return h.enter(r)
+	}
+	return h.add(item{result: r})
+}
+
+func (h *Split) enter(r *schemas.Record) error {
+	data, err := schemas.Encode(r)
+	if err != nil {
+		return err
+	}
+	return h.add(item{input: data})
+}
+
+func (h *Split) add(next item) error {
+	if h.waiting = append(h.waiting, next); len(h.waiting) < batchRecords {
 		return nil
 	}
-	f.start()
-	return f.await(maxBatches)
+	h.start()
+	return h.await(maxBatches)
 }
 
-func (f *follower) start() {
-	b, work, earlier := &batch{done: make(chan struct{})}, f.waiting, f.started[max(0, len(f.started)-1):]
-	f.waiting, f.started = nil, append(f.started, b)
+// start sends what is waiting on its way, as one batch.
+func (h *Split) start() {
+	b, items := &batch{errs: make([]error, len(h.parts)+1)}, h.waiting
+	for range b.errs {
+		b.passed = append(b.passed, make(chan struct{}))
+	}
+	earlier := h.started[max(0, len(h.started)-1):]
+	h.waiting, h.started = make([]item, 0, batchRecords), append(h.started, b)
 	go func() {
-		defer close(b.done)
-		for _, last := range earlier {
-			<-last.done
-			b.err = last.err
-		}
-		for i := 0; i < len(work) && b.err == nil; i++ {
-			b.err = work[i]()
+		var err error
+		for part, passed := range b.passed {
+			for _, last := range earlier {
+				<-last.passed[part]
+				err = cmp.Or(last.errs[part], err)
+			}
+			if err == nil {
+				err = h.work(part, items)
+			}
+			b.errs[part] = err
+			close(passed)
 		}
 	}()
 }
 
+// work takes items through one part. The sink counts as the part after the last.
+func (h *Split) work(part int, items []item) (err error) {
+	for i := 0; i < len(items) && err == nil; i++ {
+		switch it := &items[i]; {
+		case part == len(h.parts) && it.result != nil:
+			err = h.sink(it.result)
+		case it.result != nil:
+		case part == len(h.parts):
+			err = it.trail.Outputs(h.deliver)
+		case part == 0:
+			it.trail, err = h.parts[0].Lead(streams.Input{Value: it.input})
+		default:
+			it.trail, err = h.parts[part].Follow(it.trail)
+		}
+	}
+	if part < len(h.parts) {
+		h.parts[part].Settle()
+	}
+	return err
+}
+
+func (h *Split) deliver(r *schemas.Record) error {
+	if r.GetResume() != nil {
+		return errors.New("a stage that is split cannot send itself a record")
+	}
+	return h.sink(r)
+}
+
 // await waits until at most so many batches are left.
-func (f *follower) await(most int) error {
-	for ; len(f.started) > most; f.started = f.started[1:] {
-		if <-f.started[0].done; f.started[0].err != nil {
-			return f.started[0].err
+func (h *Split) await(most int) error {
+	for ; len(h.started) > most; h.started = h.started[1:] {
+		oldest := h.started[0]
+		if <-oldest.passed[len(h.parts)]; oldest.errs[len(h.parts)] != nil {
+			return oldest.errs[len(h.parts)]
 		}
 	}
 	return nil
 }
 
-func (f *follower) follow(trail *streams.Trail) error {
-	records, err := f.task.Follow(trail)
-	for i := 0; i < len(records) && err == nil; i++ {
-		if records[i].GetResume() != nil {
-			return errors.New("a stage that is split cannot send itself a record")
-		}
-		err = f.sink(records[i])
-	}
-	return err
+// Commit returns once the sink has had every result so far. After an error the sink is not called again.
+func (h *Split) Commit() error {
+	h.start()
+	return cmp.Or(h.await(0), h.before.Commit())
 }
 
-func (f *follower) commit() error {
-	_, err := f.task.Prepare()
-	f.task.Commit()
-	return err
+// Counts is like [Host.Counts]. It must follow a Commit.
+func (h *Split) Counts() map[string]int64 {
+	counts := h.before.Counts()
+	addCounts(counts, h.parts)
+	return counts
 }

@@ -94,7 +94,11 @@ final class Usage implements Processor<String, RecordOuterClass.Record, String, 
   }
 
   private void release() {
-    emit(RecordOuterClass.Record.newBuilder().setTimeMs(held.getFromMs() + WINDOW_MS).setNodeWindow(held));
+    NodeWindow.Builder out = held.toBuilder();
+    for (Run run : runs) {
+      out.addJobs(run.getUsage());
+    }
+    emit(RecordOuterClass.Record.newBuilder().setTimeMs(held.getFromMs() + WINDOW_MS).setNodeWindow(out));
     held = null;
   }
 
@@ -224,18 +228,16 @@ final class Usage implements Processor<String, RecordOuterClass.Record, String, 
   }
 
   private void closeWindow(String node) {
+    if (held != null) {
+      release();
+    }
     NodeWindow.Builder out = NodeWindow.newBuilder().setNode(node).setFromMs(windowEndMs - WINDOW_MS).addAllGpus(window);
     for (var each = runs.iterator(); each.hasNext(); ) {
       Run run = each.next();
       if (run.getExpiresMs() < windowEndMs) {
         each.remove();
         endRun(windowEndMs, run.getUsage());
-      } else {
-        out.addJobs(run.getUsage());
       }
-    }
-    if (held != null) {
-      release();
     }
     held = out.build();
     windowEndMs = 0;

@@ -33,6 +33,8 @@ type Query struct {
 	Spread bool
 	// BestFit goes by what is left free, in place of the expected waste.
 	BestFit bool
+	// Brief leaves out the candidates.
+	Brief bool
 }
 
 // A Choice is the answer to a query.
@@ -75,7 +77,7 @@ func (l *Ledger) Search(q Query) Choice {
 		} else {
 			score = max(0.01, 0.9/(1+10*(o.cost-options[0].cost)))
 		}
-		if i < MaxCandidates {
+		if i < MaxCandidates && !q.Brief {
 			choice.Candidates = append(choice.Candidates, &schemas.Candidate{Node: o.spec.Name, Gpus: gpus, Score: score})
 		}
 	}
@@ -106,20 +108,23 @@ func (l *Ledger) withRoom(need *Need) bitset {
 
 func (l *Ledger) cheapest(q *Query) []option {
 	var best []option
-	worst := math.Inf(1)
+	worst, most := math.Inf(1), MaxCandidates
+	if q.Brief {
+		most = 1
+	}
 	keep := func(o option) bool {
 		at := len(best)
 		for at > 0 && o.before(best[at-1]) {
 			at--
 		}
-		if at == MaxCandidates {
+		if at == most {
 			return false
 		}
 		if best == nil {
-			best = make([]option, 0, MaxCandidates)
+			best = make([]option, 0, most)
 		}
-		if best = slices.Insert(best[:min(len(best), MaxCandidates-1)], at, o); len(best) == MaxCandidates {
-			worst = best[MaxCandidates-1].cost
+		if best = slices.Insert(best[:min(len(best), most-1)], at, o); len(best) == most {
+			worst = best[most-1].cost
 		}
 		return true
 	}

@@ -36,6 +36,9 @@ type Run struct {
 	Work            *Work
 	Row             *state.SizingRun
 	SubmitMs, EndMs int64
+	// Attempt is the row's, and Class the most telling kind among its labels.
+	Attempt uint64
+	Class   state.SizingLabel_Kind
 	// Measured is set when it ran its course.
 	Measured bool
 	// Request is shared with the run before, if it is the same.
@@ -75,7 +78,19 @@ func NewRun(w *Work, row *state.SizingRun) *Run {
 	if n := len(w.Runs); n > 0 && slices.Equal(w.Runs[n-1].Request, request) {
 		request = w.Runs[n-1].Request
 	}
-	return &Run{w, row, row.Job.ArrivalMs(), row.Job.GetEndMs(), measured, request, labels}
+	return &Run{w, row, row.Job.ArrivalMs(), row.Job.GetEndMs(), row.Attempt, ClassOf(row), measured, request, labels}
+}
+
+// ClassOf returns the most telling kind among a run's labels.
+func ClassOf(run *state.SizingRun) (class state.SizingLabel_Kind) {
+	for _, kind := range [...]state.SizingLabel_Kind{state.SizingLabel_KIND_KILLED, state.SizingLabel_KIND_MEASURED, state.SizingLabel_KIND_PARTIAL} {
+		for _, label := range run.Labels {
+			if label.Kind == kind {
+				return kind
+			}
+		}
+	}
+	return class
 }
 
 // An Index lists works by their traits, and runs by their user. It is not safe for concurrent use, even by readers.
@@ -123,7 +138,7 @@ func compareRuns(a, b *Run) int {
 	if a.EndMs != b.EndMs {
 		return cmp.Compare(a.EndMs, b.EndMs)
 	}
-	return cmp.Or(cmp.Compare(a.Row.Attempt, b.Row.Attempt), cmp.Compare(a.Work.Key, b.Work.Key))
+	return cmp.Or(cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.Work.Key, b.Work.Key))
 }
 
 func insert[K comparable, T any](lists map[K][]T, key K, item T, compare func(a, b T) int) {
@@ -167,6 +182,14 @@ func tokens(w *Work, request []traits.Trait, yield func(token uint32, t *traits.
 	yield(whole, nil)
 }
 
+// tokensOf returns, in order, the tokens under which a work with that first run is listed.
+func tokensOf(w *Work, first *Run) []uint32 {
+	list := append(make([]uint32, 0, 2*len(w.Traits)+3), everyToken)
+	tokens(w, first.Request, func(token uint32, _ *traits.Trait) { list = append(list, token) })
+	slices.Sort(list)
+	return slices.Compact(list)
+}
+
 // Add lists a work and its runs. One with no runs is left out.
 func (x *Index) Add(w *Work) {
 	if len(w.Runs) == 0 {
@@ -177,10 +200,7 @@ func (x *Index) Add(w *Work) {
 	}
 	w.place, x.free = x.free[len(x.free)-1], x.free[:len(x.free)-1]
 	x.entries[w.place] = entry{w, w.Row.FirstEndMs}
-	w.tokens = append(make([]uint32, 0, 2*len(w.Traits)+3), everyToken)
-	tokens(w, w.Runs[0].Request, func(token uint32, _ *traits.Trait) { w.tokens = append(w.tokens, token) })
-	slices.Sort(w.tokens)
-	w.tokens = slices.Compact(w.tokens)
+	w.tokens = tokensOf(w, w.Runs[0])
 	for _, token := range w.tokens {
 		insert(x.postings, token, w.place, x.comparePlaces)
 	}
@@ -204,12 +224,25 @@ func (x *Index) Remove(w *Work) {
 
 // SetRuns replaces a work's runs, which must be in order of end.
 func (x *Index) SetRuns(w *Work, runs []*Run) {
-	same := func(a, b traits.Trait) bool { return a.Pair == b.Pair }
-	if len(runs) == 0 || w.tokens == nil || x.entries[w.place].firstEndMs != w.Row.FirstEndMs || !slices.EqualFunc(runs[0].Request, w.Runs[0].Request, same) {
+	if len(runs) == 0 || w.tokens == nil || x.entries[w.place].firstEndMs != w.Row.FirstEndMs {
 		x.Remove(w)
 		w.Runs = runs
 		x.Add(w)
 		return
+	}
+	if runs[0] != w.Runs[0] {
+		now := tokensOf(w, runs[0])
+		for _, token := range w.tokens {
+			if !slices.Contains(now, token) {
+				remove(x.postings, token, w.place, x.comparePlaces)
+			}
+		}
+		for _, token := range now {
+			if !slices.Contains(w.tokens, token) {
+				insert(x.postings, token, w.place, x.comparePlaces)
+			}
+		}
+		w.tokens = now
 	}
 	for _, run := range w.Runs {
 		if !slices.Contains(runs, run) {

@@ -1,0 +1,131 @@
+package results
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+
+	"gpucast/schemas"
+)
+
+const (
+	maxSharedTexts = 1 << 17
+	blockEntries   = 1 << 10
+)
+
+// An Attempt is one run of a job, with the advice that it got.
+type Attempt struct {
+	Cluster string
+	Job     *schemas.Job
+	Advice
+
+	*entry
+}
+
+// An entry is an attempt while results are coming. It has no pointers, since millions would slow every garbage collection.
+type entry struct {
+	cluster     text
+	job, sizing spot
+	// sizes has what is scored of the sizing, in the order of [Resources].
+	sizes [2]size
+	placed
+}
+
+type entries struct {
+	blocks [][]entry
+	// byID has each one's number under a hash of 128 bits.
+	byID  map[[2]uint64]int
+	seeds [2]maphash.Seed
+	// open has the jobs that will probably change again. The others are on the shelf.
+	open map[*entry]*schemas.Job
+}
+
+func (s *Set) entry(cluster, id string) *entry {
+	all := &s.entries
+	if s.attempts = nil; all.byID == nil {
+		*all = entries{byID: map[[2]uint64]int{}, seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, open: map[*entry]*schemas.Job{}}
+	}
+	hash := [2]uint64{maphash.String(all.seeds[0], id), maphash.String(all.seeds[1], id)}
+	n, known := all.byID[hash]
+	if !known {
+		if n = len(all.byID); n%blockEntries == 0 {
+			all.blocks = append(all.blocks, make([]entry, 0, blockEntries))
+		}
+		all.byID[hash], all.blocks[n/blockEntries] = n, append(all.blocks[n/blockEntries], entry{cluster: s.texts.number(cluster)})
+	}
+	return &all.blocks[n/blockEntries][n%blockEntries]
+}
+
+func (s *Set) addJob(e *entry, a *schemas.Attempt) {
+	if a.Phase != schemas.Phase_PHASE_FINAL {
+		s.entries.open[e] = a.Job
+		return
+	}
+	delete(s.entries.open, e)
+	e.job = s.shelf.put(a.Job)
+}
+
+// Attempts returns the attempts in submit order.
+func (s *Set) Attempts() []*Attempt {
+	if s.attempts != nil || len(s.entries.byID) == 0 {
+		return s.attempts
+	}
+	shared := sharedTexts{}
+	for _, block := range s.entries.blocks {
+		for i := range block {
+			e := &block[i]
+			job := s.entries.open[e]
+			if job == nil {
+				job = &schemas.Job{}
+				s.shelf.get(e.job, job)
+				shared.useIn(job)
+			}
+			s.attempts = append(s.attempts, &Attempt{s.texts.of(e.cluster), job, s.adviceOf(&e.placed), e})
+		}
+	}
+	slices.SortStableFunc(s.attempts, func(a, b *Attempt) int { return cmp.Compare(a.Job.ArrivalMs(), b.Job.ArrivalMs()) })
+	return s.attempts
+}
+
+// sharedTexts has one copy of each text that many jobs have.
+type sharedTexts map[string]string
+
+func (shared sharedTexts) useIn(j *schemas.Job) {
+	use := func(texts ...*string) {
+		for _, text := range texts {
+			if known, found := shared[*text]; found {
+				*text = known
+			} else if len(shared) < maxSharedTexts {
+				shared[*text] = *text
+			}
+		}
+	}
+	use(&j.Cluster, &j.User, &j.Account, &j.Qos, &j.Name, &j.Partition, &j.State, &j.GpuModel, &j.ScriptHash)
+	for _, peak := range []*schemas.Peak{j.PeakMem, j.PeakVram} {
+		if peak != nil {
+			use(&peak.Source)
+		}
+	}
+}
+
+// A text is a number among texts. 0 is the empty one.
+type text int32
+
+type texts struct {
+	list    []string
+	numbers map[string]text
+}
+
+func (t *texts) number(s string) text {
+	if t.numbers == nil {
+		t.list, t.numbers = []string{""}, map[string]text{"": 0}
+	}
+	n, known := t.numbers[s]
+	if !known {
+		n, t.list = text(len(t.list)), append(t.list, s)
+		t.numbers[s] = n
+	}
+	return n
+}
+
+func (t *texts) of(n text) string { return t.list[n] }
