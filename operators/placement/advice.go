@@ -151,7 +151,7 @@ func (o *operator) publish(j *job, slots []*schemas.Slot, outcome schemas.Outcom
 	j.Revision++
 	o.stored.Put(j.Id, j.PlacementJob)
 	a := j.Advice
-	o.env.Give(&schemas.Record{Cluster: o.env.Key(), TimeMs: o.nowMs, Body: &schemas.Record_Placement{Placement: &schemas.Placement{
+	o.emit(&schemas.Record{Body: &schemas.Record_Placement{Placement: &schemas.Placement{
 		Id: j.Id, Revision: j.Revision, JobId: j.Job.JobId, SchedulerId: j.Job.SchedulerID(), Account: j.Job.Account,
 		Partition: j.Job.HomePartition(), SubmitMs: j.SubmitMs, Need: j.Need, Slots: slots, Outcome: outcome,
 		Verdict: a.Verdict, Reasons: a.Reasons, Candidates: a.Candidates, Mem: a.Mem, Vram: a.Vram,
