@@ -3,8 +3,8 @@ package schemas_test
 import (
 	"bytes"
 	"math"
-	"slices"
 	"reflect"
+	"slices"
 	"testing"
 
 	"google.golang.org/protobuf/proto"

@@ -13,3 +13,6 @@ func (p *DemandPoint) Validate() error {
 	}
 	return cmp.Or(checkText("series", p.Series.Partition), checkRange("demand", &p.Value, 0, maxDemand))
 }
+
+// Young reports whether an hourly forecast's model has yet to see each day of the week.
+func (f *Forecast) Young() bool { return f.ObservedSteps < 7*24 }

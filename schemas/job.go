@@ -87,7 +87,7 @@ func HashScript(script string) string {
 
 // CutScript cuts a script to what an event may hold.
 func CutScript(script string) string {
-	return strings.ToValidUTF8(script[:min(len(script), MaxScriptBytes)], "")
+	return strings.ToValidUTF8(script[:min(len(script), maxScriptBytes)], "")
 }
 
 // CPUs returns the CPUs that are needed on each node, or nil if that is unknown.

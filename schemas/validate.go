@@ -14,7 +14,7 @@ import (
 const (
 	MinTimeMs      int64 = 946_684_800_000   // 2000-01-01
 	MaxTimeMs      int64 = 7_258_118_400_000 // 2200-01-01
-	MaxScriptBytes       = 64 << 10
+	maxScriptBytes       = 64 << 10
 	MaxJobNodes          = 16_384
 	MaxNodeGPUs          = 256
 	MaxXids              = 64
@@ -124,7 +124,7 @@ func (j *Job) Validate() error {
 	return nil
 }
 
-func checkScript(j *Job) error { return checkLength("script", len(j.GetScript()), MaxScriptBytes) }
+func checkScript(j *Job) error { return checkLength("script", len(j.GetScript()), maxScriptBytes) }
 
 func (p *Peak) validate(field string) error {
 	if p == nil {

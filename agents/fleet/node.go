@@ -116,7 +116,7 @@ func (n *node) jobEvent(j *job, nowMs int64) *schemas.Record {
 	accounted := nowMs >= j.endMs && !n.live
 	if nowMs >= j.endMs {
 		if known.EndMs, known.State = &j.endMs, schemas.StateCompleted; j.failed {
-			known.State = "FAILED"
+			known.State = schemas.StateFailed
 		}
 	}
 	if accounted {

@@ -23,7 +23,7 @@ func (p pace) keep() {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	const slackBytes, ceilingBytes = 256 << 20, 1750e6
+	const slackBytes, ceilingBytes = 256 << 20, 1850e6
 	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(sample)
 	live := max(1, sample[0].Value.Uint64())

@@ -10,8 +10,8 @@ import (
 	"gpucast/schemas"
 )
 
-// ScoredHorizon is how many hours of each forecast a series' accuracy covers.
-const ScoredHorizon = 24
+// scoredHorizon is how many hours of each forecast a series' accuracy covers.
+const scoredHorizon = 24
 
 // WholeCluster stands for the partition of a whole cluster's series in files.
 const WholeCluster = "*"
@@ -59,7 +59,7 @@ func (s *Set) seriesOf(r *schemas.Record, name *schemas.Series) *Series {
 		}
 		s.bySeries[key] = &Series{
 			Cluster: r.Cluster, Partition: name.Partition, Metric: name.Metric,
-			FirstMs: r.TimeMs - schemas.HourMs, Accuracy: score.NewDemand(ScoredHorizon),
+			FirstMs: r.TimeMs - schemas.HourMs, Accuracy: score.NewDemand(scoredHorizon),
 		}
 		s.series = append(s.series, s.bySeries[key])
 	}

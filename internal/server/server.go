@@ -16,7 +16,6 @@ import (
 
 	"gpucast/internal/health"
 	"gpucast/internal/kafkaconn"
-	"gpucast/internal/lag"
 	"gpucast/internal/topics"
 	"gpucast/sinks/clickhouse"
 	topicsink "gpucast/sinks/topics"
@@ -43,7 +42,7 @@ const (
 	// Every job changes the sizing models, which are large. But submissions wait while state is stored, so little may gather.
 	clusterStateEvery, clusterStateRecords = 5 * time.Second, 500
 	// stagesHeadStart bounds how long the dashboard's earlier results wait for the stages.
-	stagesHeadStart = 30 * time.Second
+	stagesHeadStart = time.Minute
 	pingEvery       = 2 * time.Second
 )
 
@@ -106,17 +105,16 @@ func Run(ctx context.Context, c Config) error {
 			}
 			return nil
 		}
-		c.start(ctx, group, layout, registry)
-		follow(layout)
+		follow(layout, c.start(ctx, group, layout, registry))
 		return c.watch(ctx, broker, starting)
 	})
 	return group.Wait()
 }
 
 // startWeb serves at once, so that the dashboard can say if Kafka is down. It returns the function that starts feeding it.
-func (c Config) startWeb(ctx context.Context, group *errgroup.Group, registry prometheus.Registerer) (func(topics.Layout), error) {
+func (c Config) startWeb(ctx context.Context, group *errgroup.Group, registry prometheus.Registerer) (func(topics.Layout, *kafka.Host), error) {
 	if c.Listener == nil {
-		return func(topics.Layout) {}, nil
+		return func(topics.Layout, *kafka.Host) {}, nil
 	}
 	link := live.NewLink(c.Conn, c.Board.Add("web"))
 	c.Web.Publish, c.Web.Lags, c.Web.Troubles, c.Web.Log = link.Publish, link.Lags, c.Board.Troubles, c.Board.Log
@@ -126,21 +124,17 @@ func (c Config) startWeb(ctx context.Context, group *errgroup.Group, registry pr
 	}
 	registry.MustRegister(site)
 	group.Go(func() error { return site.Serve(ctx, c.Listener) })
-	return func(layout topics.Layout) {
-		group.Go(func() error { return link.Run(ctx, layout, site.Add, func() { c.awaitStages(ctx, link) }) })
+	return func(layout topics.Layout, host *kafka.Host) {
+		group.Go(func() error { return link.Run(ctx, layout, site.Add, func() { awaitStages(ctx, host) }) })
 	}, nil
 }
 
 // awaitStages gives this process's stages some time to restore their state and catch up, since schedulers wait for those.
-func (c Config) awaitStages(ctx context.Context, link *live.Link) {
+func awaitStages(ctx context.Context, host *kafka.Host) {
 	ctx, cancel := context.WithTimeout(ctx, stagesHeadStart)
 	defer cancel()
-	behind := func(r lag.Reader) bool {
-		return (r.Role == RoleUsage || r.Role == RoleCluster) && slices.Contains(c.Roles, r.Role) && r.Age > pingEvery
-	}
 	for waiting := true; waiting; {
-		readers, _ := link.Lags() // With an error there are none.
-		waiting = slices.ContainsFunc(readers, behind) && health.Sleep(ctx, time.Second)
+		waiting = health.Sleep(ctx, time.Second) && host.Starting()
 	}
 }
 
@@ -152,7 +146,7 @@ func Wirings(layout topics.Layout) []kafka.Wiring {
 	}
 }
 
-func (c Config) start(ctx context.Context, group *errgroup.Group, layout topics.Layout, registry prometheus.Registerer) {
+func (c Config) start(ctx context.Context, group *errgroup.Group, layout topics.Layout, registry prometheus.Registerer) *kafka.Host {
 	host := kafka.New(kafka.Config{Conn: c.Conn, Stages: c.Stages, Wirings: Wirings(layout), Results: layout[topics.Results], Board: c.Board}, registry)
 	for i, stage := range c.Stages {
 		if slices.Contains(c.Roles, stage.Name) {
@@ -165,6 +159,7 @@ func (c Config) start(ctx context.Context, group *errgroup.Group, layout topics.
 	if slices.Contains(c.Roles, RoleClickHouse) && c.ClickHouse != nil {
 		group.Go(func() error { return clickhouse.Run(ctx, c.Conn, c.ClickHouse, c.Board, registry) })
 	}
+	return host
 }
 
 // watch reports when no broker answers. The roles' own clients retry in silence.

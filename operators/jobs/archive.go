@@ -15,6 +15,7 @@ import (
 const (
 	pageAttempts = 128
 	maxPages     = 1 << 16
+	mostFilling  = 256
 	archiveMs    = 35 * 7 * schemas.DayMs
 )
 
@@ -29,10 +30,12 @@ type archive struct {
 	pages *streams.Table[*state.JobsArchive]
 	// horizon has the period of submission that holds every page that has gone, and when old ones were last looked for.
 	horizon *streams.Table[*state.Instant]
+	// filling has the keys of some hours' last pages, which saves looking for them.
+	filling map[int64]string
 }
 
 func openArchive(env *streams.Env) archive {
-	return archive{env, streams.OpenTable[*state.JobsArchive](env, "archive", 1), streams.OpenTable[*state.Instant](env, "horizon", 1)}
+	return archive{env, streams.OpenTable[*state.JobsArchive](env, "archive", 1), streams.OpenTable[*state.Instant](env, "horizon", 1), map[int64]string{}}
 }
 
 func hourOf(attempt string) (startMs int64, prefix string) {
@@ -45,19 +48,16 @@ func hourOf(attempt string) (startMs int64, prefix string) {
 func (a archive) add(attempt string) {
 	startMs, prefix := hourOf(attempt)
 	hash := fingerprint.Text(attempt)
-	var key string
-	var page *state.JobsArchive
-	for otherKey, other := range a.pages.Scan(prefix) {
-		if len(other.Attempts) < pageAttempts {
-			key, page = otherKey, other
-		}
-	}
+	key, page := a.pageWithRoom(startMs, prefix)
 	if page == nil {
 		// A page is named after its first attempt.
 		key, page = fmt.Sprintf("%s%016x", prefix, hash), &state.JobsArchive{HourStartMs: startMs}
 	}
 	page.Attempts, page.WrittenMs = append(page.Attempts, hash), a.env.ClockMs()
-	a.pages.Put(key, page)
+	if a.pages.Put(key, page); len(a.filling) >= mostFilling {
+		clear(a.filling)
+	}
+	a.filling[startMs] = key
 	for _, evicted := range a.pages.Trim(maxPages, (*state.JobsArchive).GetHourStartMs) {
 		a.env.Count("evicted_from_archive", len(evicted.Attempts))
 		a.noteLoss(evicted)
@@ -65,6 +65,19 @@ func (a archive) add(attempt string) {
 	if a.env.ClockMs() >= a.horizon.Get(sweptKey).GetMs()+schemas.DayMs {
 		a.sweep()
 	}
+}
+
+// pageWithRoom returns an hour's page that is not full, or nil. There is at most one.
+func (a archive) pageWithRoom(startMs int64, prefix string) (string, *state.JobsArchive) {
+	if page := a.pages.Get(a.filling[startMs]); page != nil && len(page.Attempts) < pageAttempts {
+		return a.filling[startMs], page
+	}
+	for key, page := range a.pages.Scan(prefix) {
+		if len(page.Attempts) < pageAttempts {
+			return key, page
+		}
+	}
+	return "", nil
 }
 
 // sweep goes by when a page was written, so that an import of old jobs does not push out its own.

@@ -136,7 +136,7 @@ func (o *operator) heedKills(e *evidence, p *prediction) {
 		p.estimate = hit
 	}
 	p.recommended = max(p.recommended, p.bound)
-	p.reasons = append(p.reasons, fmt.Sprintf("job %s %s %s, so the bound is above that", worst.Row.Job.JobId,
+	p.reasons = append(p.reasons, fmt.Sprintf("job %s %s %s, so the bound is above that", worst.JobID,
 		[...]string{mem: "ran out of memory at", vram: "failed on a nearly full GPU of", runTime: "ran out of time at"}[e.what], e.what.spell(hit)))
 }
 

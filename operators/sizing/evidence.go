@@ -248,7 +248,7 @@ func (e *evidence) history() *gate.Case {
 			break
 		}
 	}
-	if before := e.what.limit(e.own[0].Row.Job); before > 0 && e.limit > 0 {
+	if before := e.what.among(e.own[0].MemLimit, e.own[0].VRAMLimit, e.own[0].TimeLimit); before > 0 && e.limit > 0 {
 		c.RequestChange = math.Abs(math.Log(e.limit / before))
 	}
 	return c

@@ -30,16 +30,12 @@ func (q quantity) appliesTo(job *schemas.Job) bool {
 
 // limit returns what the job may use, or 0 if that is unknown.
 func (q quantity) limit(job *schemas.Job) float64 {
-	switch q {
-	case mem:
-		return float64(job.GetMemRequestBytes())
-	case vram:
-		return float64(job.GetGpuCapacityBytes())
-	case runTime:
-		return float64(job.GetTimeLimitS())
-	default:
-		return 1 + idleOffset
-	}
+	return q.among(job.GetMemRequestBytes(), job.GetGpuCapacityBytes(), job.GetTimeLimitS())
+}
+
+// among picks the quantity's limit.
+func (q quantity) among(memBytes, vramBytes, seconds int64) float64 {
+	return [...]float64{mem: float64(memBytes), vram: float64(vramBytes), runTime: float64(seconds), busy: 1 + idleOffset}[q]
 }
 
 // afterKill is the factor by which a bound exceeds a limit that was hit. Cards come in few sizes, so any larger one will do.

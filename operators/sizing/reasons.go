@@ -69,7 +69,7 @@ func (e *evidence) describeMatch(m *match) string {
 			words = append(words, text)
 		}
 	}
-	text := "closest to job " + m.run.Row.Job.JobId + ", which " + e.what.verb() + e.what.spell(e.label(m.run).Amount)
+	text := "closest to job " + m.run.JobID + ", which " + e.what.verb() + e.what.spell(e.label(m.run).Amount)
 	switch {
 	case len(words) > 0:
 		return text + ", but " + strings.Join(words, ", and ")

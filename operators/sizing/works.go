@@ -172,7 +172,7 @@ func (w *works) record(job *schemas.Job, row *state.SizingRun) (string, bool) {
 		}
 	}
 	w.SetRuns(work, runs)
-	work.Row.Runs = make([]*state.SizingRun, 0, len(runs))
+	work.Row.Runs = make([][]byte, 0, len(runs))
 	for _, r := range runs {
 		work.Row.Runs = append(work.Row.Runs, r.Row)
 	}

@@ -86,8 +86,8 @@ type SizingWork struct {
 	// The script's settings, pair by pair. Its text is not kept.
 	KnobNames  []string `protobuf:"bytes,4,rep,name=knob_names,json=knobNames,proto3" json:"knob_names,omitempty"`
 	KnobValues []string `protobuf:"bytes,5,rep,name=knob_values,json=knobValues,proto3" json:"knob_values,omitempty"`
-	// In order of end.
-	Runs []*SizingRun `protobuf:"bytes,6,rep,name=runs,proto3" json:"runs,omitempty"`
+	// Each is a SizingRun, in order of end. They stay encoded, since there are many.
+	Runs [][]byte `protobuf:"bytes,6,rep,name=runs,proto3" json:"runs,omitempty"`
 	// The earliest end of any run that it has had.
 	FirstEndMs int64          `protobuf:"varint,7,opt,name=first_end_ms,json=firstEndMs,proto3" json:"first_end_ms,omitempty"`
 	UsedMs     int64          `protobuf:"varint,8,opt,name=used_ms,json=usedMs,proto3" json:"used_ms,omitempty"`
@@ -163,7 +163,7 @@ func (x *SizingWork) GetKnobValues() []string {
 	return nil
 }
 
-func (x *SizingWork) GetRuns() []*SizingRun {
+func (x *SizingWork) GetRuns() [][]byte {
 	if x != nil {
 		return x.Runs
 	}
@@ -1073,7 +1073,7 @@ var File_schemas_state_sizing_proto protoreflect.FileDescriptor
 
 const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\n" +
-	"\x1aschemas/state/sizing.proto\x12\x10gpucast.state.v1\x1a\x11schemas/job.proto\"\xd7\x02\n" +
+	"\x1aschemas/state/sizing.proto\x12\x10gpucast.state.v1\x1a\x11schemas/job.proto\"\xba\x02\n" +
 	"\n" +
 	"SizingWork\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x1f\n" +
@@ -1083,8 +1083,8 @@ const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\n" +
 	"knob_names\x18\x04 \x03(\tR\tknobNames\x12\x1f\n" +
 	"\vknob_values\x18\x05 \x03(\tR\n" +
-	"knobValues\x12/\n" +
-	"\x04runs\x18\x06 \x03(\v2\x1b.gpucast.state.v1.SizingRunR\x04runs\x12 \n" +
+	"knobValues\x12\x12\n" +
+	"\x04runs\x18\x06 \x03(\fR\x04runs\x12 \n" +
 	"\ffirst_end_ms\x18\a \x01(\x03R\n" +
 	"firstEndMs\x12\x17\n" +
 	"\aused_ms\x18\b \x01(\x03R\x06usedMs\x129\n" +
@@ -1197,23 +1197,22 @@ var file_schemas_state_sizing_proto_goTypes = []any{
 	(*schemas.Job)(nil),   // 14: gpucast.v1.Job
 }
 var file_schemas_state_sizing_proto_depIdxs = []int32{
-	3,  // 0: gpucast.state.v1.SizingWork.runs:type_name -> gpucast.state.v1.SizingRun
-	2,  // 1: gpucast.state.v1.SizingWork.reading:type_name -> gpucast.state.v1.SizingReading
-	14, // 2: gpucast.state.v1.SizingRun.job:type_name -> gpucast.v1.Job
-	4,  // 3: gpucast.state.v1.SizingRun.labels:type_name -> gpucast.state.v1.SizingLabel
-	0,  // 4: gpucast.state.v1.SizingLabel.kind:type_name -> gpucast.state.v1.SizingLabel.Kind
-	6,  // 5: gpucast.state.v1.SizingOpen.ladders:type_name -> gpucast.state.v1.SizingLadder
-	14, // 6: gpucast.state.v1.SizingOpen.waiting:type_name -> gpucast.v1.Job
-	3,  // 7: gpucast.state.v1.SizingLesson.run:type_name -> gpucast.state.v1.SizingRun
-	6,  // 8: gpucast.state.v1.SizingLesson.ladders:type_name -> gpucast.state.v1.SizingLadder
-	9,  // 9: gpucast.state.v1.SizingModel.mixture:type_name -> gpucast.state.v1.SizingWeights
-	10, // 10: gpucast.state.v1.SizingModel.gate:type_name -> gpucast.state.v1.SizingGate
-	9,  // 11: gpucast.state.v1.SizingGate.fitting:type_name -> gpucast.state.v1.SizingWeights
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	2,  // 0: gpucast.state.v1.SizingWork.reading:type_name -> gpucast.state.v1.SizingReading
+	14, // 1: gpucast.state.v1.SizingRun.job:type_name -> gpucast.v1.Job
+	4,  // 2: gpucast.state.v1.SizingRun.labels:type_name -> gpucast.state.v1.SizingLabel
+	0,  // 3: gpucast.state.v1.SizingLabel.kind:type_name -> gpucast.state.v1.SizingLabel.Kind
+	6,  // 4: gpucast.state.v1.SizingOpen.ladders:type_name -> gpucast.state.v1.SizingLadder
+	14, // 5: gpucast.state.v1.SizingOpen.waiting:type_name -> gpucast.v1.Job
+	3,  // 6: gpucast.state.v1.SizingLesson.run:type_name -> gpucast.state.v1.SizingRun
+	6,  // 7: gpucast.state.v1.SizingLesson.ladders:type_name -> gpucast.state.v1.SizingLadder
+	9,  // 8: gpucast.state.v1.SizingModel.mixture:type_name -> gpucast.state.v1.SizingWeights
+	10, // 9: gpucast.state.v1.SizingModel.gate:type_name -> gpucast.state.v1.SizingGate
+	9,  // 10: gpucast.state.v1.SizingGate.fitting:type_name -> gpucast.state.v1.SizingWeights
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_schemas_state_sizing_proto_init() }

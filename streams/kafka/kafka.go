@@ -10,6 +10,8 @@ package kafka
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -49,17 +51,28 @@ type Config struct {
 // A Host runs this process's share of the tasks.
 type Host struct {
 	Config
-	metrics *metrics
+	metrics  *metrics
+	starting atomic.Int32
 }
 
 // New returns a host and registers its metrics. It starts nothing.
 func New(config Config, registry prometheus.Registerer) *Host {
-	return &Host{config, newMetrics(registry)}
+	return &Host{Config: config, metrics: newMetrics(registry)}
 }
 
 // Run takes part in one stage's group until ctx ends, and then hands its tasks
 // over. It retries through outages, and fails only if going on would harm the state.
 func (h *Host) Run(ctx context.Context, stage int) error {
-	m := &member{host: h, stage: stage, running: map[int32]*running{}}
+	m := &member{host: h, stage: stage, running: map[int32]*running{}, joined: h.start()}
+	defer m.joined()
 	return m.run(ctx)
+}
+
+// Starting reports whether a stage has yet to get its tasks, or a new task to restore its state and catch up.
+func (h *Host) Starting() bool { return h.starting.Load() > 0 }
+
+// start makes Starting true until the function that it returns is first called.
+func (h *Host) start() func() {
+	h.starting.Add(1)
+	return sync.OnceFunc(func() { h.starting.Add(-1) })
 }

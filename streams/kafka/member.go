@@ -26,6 +26,8 @@ type member struct {
 	ctx   context.Context
 	fail  context.CancelCauseFunc
 	check *health.Check
+	// joined ends the member's part in [Host.Starting].
+	joined func()
 
 	mu      sync.Mutex
 	running map[int32]*running
@@ -92,6 +94,7 @@ func (m *member) assigned(_ context.Context, client *kgo.Client, partitions map[
 			}
 		}()
 	}
+	m.joined()
 	m.check.Set(nil)
 }
 

@@ -24,6 +24,9 @@ const (
 	fenceKey = "fence"
 )
 
+// changelogFetchBytes is large, since each fetch waits its turn behind all else that a starting process does.
+const changelogFetchBytes = 2 << 20
+
 // IsState reports whether a changelog record holds a task's state, and not the host's own notes.
 func IsState(r *kgo.Record) bool {
 	return !r.Attrs.IsControl() && string(r.Key) != positionKey && string(r.Key) != fenceKey
@@ -66,9 +69,11 @@ func (s *session) restore(ctx context.Context) error {
 	return s.seek(ctx, fence.Offset)
 }
 
-// readChangelog returns each key's last committed value before the fence, which is nil if it was deleted.
+// readChangelog returns each key's last committed value before the fence. Any change of state comes with a position.
 func (s *session) readChangelog(ctx context.Context, from kgo.Offset, fence int64) (map[string][]byte, error) {
 	topic := s.wiring.Changelog.Name
+	s.client.UpdateFetchMaxBytes(changelogFetchBytes, changelogFetchBytes)
+	defer s.client.UpdateFetchMaxBytes(changelogFetchBytes, fetchBytes)
 	s.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{topic: {s.partition: from}})
 	defer s.client.RemoveConsumePartitions(map[string][]int32{topic: {s.partition}})
 	rows := map[string][]byte{}
@@ -81,7 +86,9 @@ func (s *session) readChangelog(ctx context.Context, from kgo.Offset, fence int6
 			if r.Offset >= fence {
 				return rows, nil
 			}
-			if IsState(r) || string(r.Key) == positionKey {
+			if r.Value == nil {
+				delete(rows, string(r.Key))
+			} else if IsState(r) || string(r.Key) == positionKey {
 				rows[string(r.Key)] = bytes.Clone(r.Value) // Its batch's memory is used again.
 			}
 			r.Recycle()
@@ -134,5 +141,6 @@ func (s *session) seek(ctx context.Context, fence int64) error {
 	s.next, s.carefulUntil = s.stateOffset, min(s.carefulUntil, end)
 	s.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{s.wiring.Input.Name: {s.partition: kgo.NewOffset().At(s.next)}})
 	s.observeLag(nil, end)
+	s.startEnd = end
 	return nil
 }

@@ -46,11 +46,13 @@ type worker struct {
 	counted map[string]int64
 	// failedBytes is the size of the last transaction that took input, if it failed.
 	failedBytes int
+	// started ends the worker's part in [Host.Starting].
+	started func()
 }
 
 func newWorker(h *Host, stage int, partition int32) *worker {
 	name := fmt.Sprintf("%s/%d", h.Stages[stage].Name, partition)
-	return &worker{host: h, stage: stage, partition: partition, wiring: h.Wirings[stage], name: name, log: h.Board.Log.With("task", name)}
+	return &worker{host: h, stage: stage, partition: partition, wiring: h.Wirings[stage], name: name, log: h.Board.Log.With("task", name), started: h.start()}
 }
 
 func (w *worker) stageName() string { return w.host.Stages[w.stage].Name }
@@ -61,6 +63,7 @@ func (w *worker) labels() []string { return []string{w.stageName(), strconv.Itoa
 func (w *worker) run(ctx context.Context, confirm func() error) error {
 	check := w.host.Board.Add("task " + w.name)
 	defer check.Remove()
+	defer w.started()
 	defer w.host.metrics.forget(w.labels())
 	defer w.log.Info("task given up")
 	return check.Retry(ctx, func() error {
@@ -117,6 +120,9 @@ func (w *worker) session(ctx context.Context, check *health.Check) error {
 
 func (s *session) work(ctx context.Context) error {
 	for ctx.Err() == nil {
+		if s.next >= s.startEnd {
+			s.started()
+		}
 		fetched, end, err := s.fetch(ctx)
 		if err == nil && len(fetched) == 0 && ctx.Err() == nil {
 			err = s.flush(s.stateIsDue())
@@ -146,7 +152,9 @@ type session struct {
 	// limit is the transaction timeout.
 	limit time.Duration
 	// next is the first input record that the task's memory lacks.
-	next        int64
+	next int64
+	// startEnd is where the input ended when the session began.
+	startEnd    int64
 	stateStored time.Time
 	// shed is true once the task has given up what a rollback needs.
 	shed bool

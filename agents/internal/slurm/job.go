@@ -77,7 +77,7 @@ func Seconds(text string) (*int64, error) {
 }
 
 var baseStates = []string{
-	schemas.StatePending, schemas.StateRunning, "SUSPENDED", schemas.StateCompleted, "CANCELLED", "FAILED", "TIMEOUT",
+	schemas.StatePending, schemas.StateRunning, "SUSPENDED", schemas.StateCompleted, "CANCELLED", schemas.StateFailed, schemas.StateTimeout,
 	"NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE", schemas.StateOutOfMemory,
 }
 

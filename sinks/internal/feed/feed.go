@@ -33,7 +33,7 @@ type Feed struct {
 }
 
 // Store stores a batch, which may be empty, however often it is given the same
-// records. client is for producing. ctx outlasts the order to stop by a little.
+// records, and keeps no part of them. client is for producing. ctx outlasts the order to stop by a little.
 type Store func(ctx context.Context, client *kgo.Client, batch []*kgo.Record) error
 
 // Run feeds store until ctx ends, and retries whatever fails. The first batch is empty.
@@ -52,7 +52,7 @@ func (f Feed) Run(ctx context.Context, store Store, options ...kgo.Opt) error {
 
 	graceCtx, cancel := kafkaconn.WithGrace(ctx)
 	defer cancel()
-	options = append(options, kgo.AutoCommitMarks(), kgo.AutoCommitInterval(commitEvery), kgo.FetchMaxBytes(maxBatchBytes/2), kgo.FetchMaxWait(time.Second),
+	options = append(options, kgo.AutoCommitMarks(), kgo.AutoCommitInterval(commitEvery), kgo.FetchMaxBytes(maxBatchBytes/2), kgo.FetchMaxWait(time.Second), kafkaconn.Recycling(),
 		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { in.check.Set(nil) }))
 	if f.Linger > 0 {
 		options = append(options, kgo.FetchMinBytes(256<<10), kgo.FetchMaxWait(f.Linger/2))
@@ -80,6 +80,9 @@ func (f Feed) Run(ctx context.Context, store Store, options ...kgo.Opt) error {
 			break
 		}
 		client.MarkCommitRecords(batch...)
+		for _, r := range batch {
+			r.Recycle()
+		}
 		stored.Add(float64(len(data)))
 		lag.Set(0)
 		batch, data = in.gather(ctx, client)

@@ -17,8 +17,6 @@ import (
 const (
 	// A chart shows this many past hours by default, and at most the second with --since.
 	defaultPastHours, mostPastHours = 14 * 24, 13 * 7 * 24
-	// youngHours is how long a model needs to have seen each day of the week.
-	youngHours = 7 * 24
 	// A shortage and a burst are mentioned from these chances on; a burst only if the band reaches a crowded share of the capacity.
 	shortagePercent, burstPercent, crowded = 25, 50, 0.7
 	// leastReason is the share of the forecast from which a reason is listed.
@@ -77,7 +75,7 @@ func (r *Report) newDemand(s *results.Series, nameCluster bool) Demand {
 	if s.Capacity != nil {
 		d.Outlook += "; capacity " + v.number(*s.Capacity)
 	}
-	if f.ObservedSteps < youngHours {
+	if f.Young() {
 		d.Caution = fmt.Sprintf("Only %s of history: daily and weekly patterns are not learned yet.", units.Count(f.ObservedSteps, "hour"))
 	}
 	return d
@@ -144,7 +142,7 @@ func (v seriesView) risks() (risks []string) {
 	} else if percent >= shortagePercent {
 		risks = append(risks, fmt.Sprintf("May exceed capacity: %.0f%% chance at %s.", percent, when))
 	}
-	matters := f.ObservedSteps >= youngHours && slices.Max(f.P90) >= crowded*f.GetCapacity()
+	matters := !f.Young() && slices.Max(f.P90) >= crowded*f.GetCapacity()
 	if percent, when := likeliest(f.BurstChance); matters && percent >= burstPercent {
 		risks = append(risks, fmt.Sprintf("A busy spell is likely: %.0f%% chance of over %s at %s.", percent, v.number(f.BurstThreshold), when))
 	}

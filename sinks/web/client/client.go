@@ -47,7 +47,7 @@ func (e *Error) Error() string {
 
 // Advise returns the sizing that a job would get if it were submitted now. Its user is a login name.
 func (c *Client) Advise(ctx context.Context, job *schemas.Job) (*schemas.Sizing, error) {
-	_, sizing, err := c.Ask(ctx, QuestionOf(job))
+	_, sizing, err := c.Ask(ctx, questionOf(job))
 	return sizing, err
 }
 

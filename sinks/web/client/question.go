@@ -38,8 +38,8 @@ type Question struct {
 	ScriptHash string `json:"script_hash,omitempty"`
 }
 
-// QuestionOf returns the question that describes a job.
-func QuestionOf(job *schemas.Job) Question {
+// questionOf returns the question that describes a job.
+func questionOf(job *schemas.Job) Question {
 	return Question{
 		Cluster: job.Cluster, User: job.User, Script: job.Script, ScriptHash: job.ScriptHash, Name: job.Name, Partition: job.Partition,
 		Account: job.Account, QOS: job.Qos, Nodes: job.Nodes, CPUs: job.Cpus, GPUs: job.Gpus, GPUShare: job.GpuShare, GPUModels: job.GpuModelsWanted,

@@ -119,7 +119,7 @@ func (l *Link) Run(ctx context.Context, layout topics.Layout, add func(*schemas.
 		cancel()
 		for record := range fetches.RecordsAll() {
 			if !record.Attrs.IsControl() {
-				add(feed.Result(record))
+				add(gather(feed.Result(record)))
 			}
 			if record.Offset+1 >= unread[record.Partition].Until {
 				delete(unread, record.Partition)

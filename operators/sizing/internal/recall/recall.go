@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sort"
 
+	"google.golang.org/protobuf/proto"
+
 	"gpucast/operators/sizing/internal/effects"
 	"gpucast/operators/sizing/internal/traits"
 	"gpucast/schemas/state"
@@ -33,8 +35,10 @@ type Work struct {
 
 // A Run is one of a work's.
 type Run struct {
-	Work            *Work
-	Row             *state.SizingRun
+	Work *Work
+	// Row is encoded.
+	Row             []byte
+	JobID           string
 	SubmitMs, EndMs int64
 	// Attempt is the row's, and Class the most telling kind among its labels.
 	Attempt uint64
@@ -45,6 +49,8 @@ type Run struct {
 	Request []traits.Trait
 	// Labels are the row's, by quantity.
 	Labels [effects.Quantities]Label
+	// MemLimit, VRAMLimit and TimeLimit are what it could use, or 0.
+	MemLimit, VRAMLimit, TimeLimit int64
 }
 
 // A Label is a stored label with its amount's logarithm.
@@ -61,14 +67,24 @@ func NewWork(key string, row *state.SizingWork) *Work {
 	if w.NameTraits = w.Traits; len(row.KnobNames) > 0 {
 		w.NameTraits = traits.OfWork(nil, nil, row.Name)
 	}
-	for _, run := range row.Runs {
-		w.Runs = append(w.Runs, NewRun(w, run))
+	for _, data := range row.Runs {
+		run := &state.SizingRun{}
+		if err := proto.Unmarshal(data, run); err != nil {
+			panic(err) // Only a restore can meet this, and it refuses the state.
+		}
+		w.Runs = append(w.Runs, newRun(w, run, data))
 	}
 	return w
 }
 
 // NewRun derives a run from its row.
 func NewRun(w *Work, row *state.SizingRun) *Run {
+	// Marshal fails only on invalid UTF-8, which a decoded record cannot hold.
+	data, _ := proto.MarshalOptions{Deterministic: true}.Marshal(row)
+	return newRun(w, row, data)
+}
+
+func newRun(w *Work, row *state.SizingRun, data []byte) *Run {
 	measured := slices.ContainsFunc(row.Labels, func(l *state.SizingLabel) bool { return l.Kind == state.SizingLabel_KIND_MEASURED })
 	var labels [effects.Quantities]Label
 	for i, l := range row.Labels {
@@ -78,7 +94,11 @@ func NewRun(w *Work, row *state.SizingRun) *Run {
 	if n := len(w.Runs); n > 0 && slices.Equal(w.Runs[n-1].Request, request) {
 		request = w.Runs[n-1].Request
 	}
-	return &Run{w, row, row.Job.ArrivalMs(), row.Job.GetEndMs(), row.Attempt, ClassOf(row), measured, request, labels}
+	job := row.Job
+	return &Run{
+		Work: w, Row: data, JobID: job.JobId, SubmitMs: job.ArrivalMs(), EndMs: job.GetEndMs(), Attempt: row.Attempt, Class: ClassOf(row), Measured: measured,
+		Request: request, Labels: labels, MemLimit: job.GetMemRequestBytes(), VRAMLimit: job.GetGpuCapacityBytes(), TimeLimit: job.GetTimeLimitS(),
+	}
 }
 
 // ClassOf returns the most telling kind among a run's labels.

@@ -48,8 +48,8 @@ type Rules struct {
 
 // Why a request is refused.
 var (
-	ErrNoCredentials = errors.New("this server needs a token: send 'Authorization: Bearer TOKEN', or in a browser give it as the password")
-	ErrWrongToken    = errors.New("the token is wrong")
+	errNoCredentials = errors.New("this server needs a token: send 'Authorization: Bearer TOKEN', or in a browser give it as the password")
+	errWrongToken    = errors.New("the token is wrong")
 	ErrNotSignedOn   = errors.New("this server is reached through its sign-on proxy, and the request names no user from there")
 	// ErrForeignHost stops another site's page from reading this one, by pointing its own name at this machine.
 	ErrForeignHost = errors.New("open this page as localhost")
@@ -76,11 +76,11 @@ func (r *Rules) Identify(request *http.Request) (Caller, error) {
 	case !r.Guarded():
 		return Caller{}, ErrForeignHost
 	case token != "":
-		return Caller{}, ErrWrongToken
+		return Caller{}, errWrongToken
 	case r.AdminToken == "" && len(r.Proxies) > 0:
 		return Caller{}, ErrNotSignedOn
 	default:
-		return Caller{}, ErrNoCredentials
+		return Caller{}, errNoCredentials
 	}
 }
 

@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	// youngHours is how long a model needs to have seen each day of the week.
-	youngHours = 7 * 24
 	// A shortage is likely from the first of these chances, and worth a mention from the second.
 	likely, possible = 0.5, 0.1
 	// The widths of charts that take a row, and half of one.
@@ -56,7 +54,7 @@ func (r *Request) outlookOf(s store.Series) *Outlook {
 	if r.Replay && f != nil && r.NowMs > s.Hourly.TimeMs {
 		o.nowMs, o.Now = s.Hourly.TimeMs, o.scale*numberOf(cmp.Or(f.LastValue, s.Demand()))
 	}
-	o.Young = f != nil && f.ObservedSteps < youngHours
+	o.Young = f != nil && f.Young()
 	for i, median := range f.GetP50() {
 		startMs := s.Hourly.TimeMs + int64(i)*f.StepMs
 		if startMs+f.StepMs <= o.nowMs {
