@@ -1,6 +1,7 @@
 package schemas
 
 import (
+	"encoding/binary"
 	"math"
 	"unicode/utf8"
 	"unsafe"
@@ -67,52 +68,70 @@ const (
 	delimited = uint64(protowire.BytesType)
 )
 
-// A field is the one that a reader of a message has come to.
+// A field is the one that a reader of a message has come to. It moves by
+// offsets, since to store a pointer is slow while the garbage collector works.
 type field struct {
-	rest        []byte
+	message []byte
+	// end is where the field ends, and from where its bytes begin if it has any.
+	from, end   int
 	tag, number uint64
-	bytes       []byte
 }
+
+func (f *field) bytes() []byte { return f.message[f.from:f.end] }
 
 // next moves f on, and reports whether there was another field.
 func (d *Decoder) next(f *field) bool {
-	data := f.rest
+	data := f.message[f.end:]
 	if len(data) == 0 || d.unusual {
 		return false
 	}
-	n := 1
+	head, n := 1, 1
 	if f.tag = uint64(data[0]); f.tag >= 0x80 {
-		if f.tag, n = protowire.ConsumeVarint(data); n < 0 {
+		if f.tag, head = protowire.ConsumeVarint(data); head < 0 {
 			d.unusual = true
 			return false
 		}
 	}
-	switch data = data[n:]; f.tag & 7 {
-	case varint:
-		f.number, n = protowire.ConsumeVarint(data)
-	case fixed64:
+	switch data = data[head:]; {
+	case f.tag&7 == fixed64:
 		f.number, n = protowire.ConsumeFixed64(data)
-	case delimited:
-		if len(data) > 0 && data[0] < 0x80 && int(data[0]) < len(data) {
-			n = 1 + int(data[0])
-			f.bytes = data[1:n]
-		} else {
-			f.bytes, n = protowire.ConsumeBytes(data)
-		}
-	default:
+	case f.tag&7 != varint && f.tag&7 != delimited:
 		n = -1
+	case len(data) > 0 && data[0] < 0x80:
+		f.number = uint64(data[0])
+	default:
+		f.number, n = protowire.ConsumeVarint(data)
 	}
-	if n < 0 {
+	if n < 0 || (f.tag&7 == delimited && f.number > uint64(len(data)-n)) {
 		d.unusual = true
 		return false
 	}
-	f.rest = data[n:]
+	f.end += head + n
+	if f.from = f.end; f.tag&7 == delimited {
+		f.end += int(f.number)
+	}
 	return true
 }
 
 func (d *Decoder) text(f *field) string {
-	d.unusual = d.unusual || !utf8.Valid(f.bytes)
-	return unsafe.String(unsafe.SliceData(f.bytes), len(f.bytes))
+	text := f.bytes()
+	d.unusual = d.unusual || (!ascii(text) && !utf8.Valid(text))
+	return unsafe.String(unsafe.SliceData(text), len(text))
+}
+
+// ascii is a quick test for the usual text, which is short.
+func ascii(text []byte) bool {
+	var all uint64
+	if len(text) < 8 {
+		for _, b := range text {
+			all |= uint64(b)
+		}
+		return all < 0x80
+	}
+	for all = binary.LittleEndian.Uint64(text[len(text)-8:]); len(text) > 8; text = text[8:] {
+		all |= binary.LittleEndian.Uint64(text)
+	}
+	return all&0x8080808080808080 == 0
 }
 
 func (d *Decoder) integer(f *field) *int64 { return d.integers.with(int64(f.number)) }
@@ -122,7 +141,7 @@ func (d *Decoder) float(f *field) *float64 { return d.floats.with(math.Float64fr
 func (d *Decoder) readRecord(data []byte) *Record {
 	d.record = Record{}
 	r := &d.record
-	for f := (field{rest: data}); d.next(&f); {
+	for f := (field{message: data}); d.next(&f); {
 		switch f.tag {
 		case 1<<3 | varint:
 			r.Version = uint32(f.number)
@@ -135,10 +154,10 @@ func (d *Decoder) readRecord(data []byte) *Record {
 		case 5<<3 | delimited:
 			// A message that comes twice would have to be merged.
 			d.unusual = r.Sender != nil
-			r.Sender = d.readSender(f.bytes)
+			r.Sender = d.readSender(f.bytes())
 		case 20<<3 | delimited:
 			d.unusual = r.Body != nil
-			d.body.Sample, r.Body = d.readSample(f.bytes), &d.body
+			d.body.Sample, r.Body = d.readSample(f.bytes()), &d.body
 		default:
 			d.unusual = true
 		}
@@ -148,7 +167,7 @@ func (d *Decoder) readRecord(data []byte) *Record {
 
 func (d *Decoder) readSender(data []byte) *Sender {
 	d.sender = Sender{}
-	for f := (field{rest: data}); d.next(&f); {
+	for f := (field{message: data}); d.next(&f); {
 		switch f.tag {
 		case 1<<3 | delimited:
 			d.sender.Source = d.text(&f)
@@ -166,16 +185,16 @@ func (d *Decoder) readSender(data []byte) *Sender {
 func (d *Decoder) readSample(data []byte) *Sample {
 	d.sample = Sample{Gpus: d.sample.Gpus[:0], Jobs: d.sample.Jobs[:0]}
 	s := &d.sample
-	for f := (field{rest: data}); d.next(&f); {
+	for f := (field{message: data}); d.next(&f); {
 		switch f.tag {
 		case 1<<3 | delimited:
 			s.Node = d.text(&f)
 		case 2<<3 | varint:
 			s.IntervalMs = int64(f.number)
 		case 3<<3 | delimited:
-			s.Gpus = append(s.Gpus, d.readGPUSample(f.bytes))
+			s.Gpus = append(s.Gpus, d.readGPUSample(f.bytes()))
 		case 4<<3 | delimited:
-			s.Jobs = append(s.Jobs, d.readJob(f.bytes))
+			s.Jobs = append(s.Jobs, d.readJob(f.bytes()))
 		default:
 			d.unusual = true
 		}
@@ -185,11 +204,11 @@ func (d *Decoder) readSample(data []byte) *Sample {
 
 func (d *Decoder) readGPUSample(data []byte) *GpuSample {
 	g := d.gpuSamples.next()
-	for f := (field{rest: data}); d.next(&f); {
+	for f := (field{message: data}); d.next(&f); {
 		switch f.tag {
 		case 1<<3 | delimited:
 			d.unusual = g.Gpu != nil
-			g.Gpu = d.readGPU(f.bytes)
+			g.Gpu = d.readGPU(f.bytes())
 		case 2<<3 | varint:
 			g.UsedBytes = d.integer(&f)
 		case 3<<3 | fixed64:
@@ -217,7 +236,7 @@ func (d *Decoder) readGPUSample(data []byte) *GpuSample {
 
 func (d *Decoder) readGPU(data []byte) *Gpu {
 	g := d.gpus.next()
-	for f := (field{rest: data}); d.next(&f); {
+	for f := (field{message: data}); d.next(&f); {
 		switch f.tag {
 		case 1<<3 | delimited:
 			g.Uuid = d.text(&f)
@@ -238,7 +257,7 @@ func (d *Decoder) readGPU(data []byte) *Gpu {
 
 func (d *Decoder) readJob(data []byte) *JobSample {
 	job, first := d.jobs.next(), len(d.jobGPUList)
-	for f := (field{rest: data}); d.next(&f); {
+	for f := (field{message: data}); d.next(&f); {
 		switch f.tag {
 		case 1<<3 | delimited:
 			job.JobId = d.text(&f)
@@ -247,7 +266,7 @@ func (d *Decoder) readJob(data []byte) *JobSample {
 		case 3<<3 | varint:
 			job.MemBytes = d.integer(&f)
 		case 4<<3 | delimited:
-			d.jobGPUList = append(d.jobGPUList, d.readJobGPU(f.bytes))
+			d.jobGPUList = append(d.jobGPUList, d.readJobGPU(f.bytes()))
 		case 5<<3 | varint:
 			job.Ended = f.number != 0
 		default:
@@ -260,7 +279,7 @@ func (d *Decoder) readJob(data []byte) *JobSample {
 
 func (d *Decoder) readJobGPU(data []byte) *JobGpu {
 	g := d.jobGPUs.next()
-	for f := (field{rest: data}); d.next(&f); {
+	for f := (field{message: data}); d.next(&f); {
 		switch f.tag {
 		case 1<<3 | delimited:
 			g.Uuid = d.text(&f)

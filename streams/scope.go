@@ -9,13 +9,19 @@ import (
 	"gpucast/schemas/state"
 )
 
-const liveKey = "live"
+const (
+	liveKey = "live"
+	// usualTables is how many a node has. They share one block of memory, since the garbage collector's work grows with the number of those.
+	usualTables = 6
+)
 
 // A scope is one key's state: its tables and, while it is open, the clock, timers and operators that work on them.
 type scope struct {
 	task   *Task
 	key    string
 	tables []*rows
+	// spare is room for more tables.
+	spare []rows
 	// touched is true if it has had a record since the last commit.
 	touched bool
 
@@ -37,7 +43,10 @@ func (s *scope) table(name string) *rows {
 			return table
 		}
 	}
-	s.tables = append(s.tables, newRows(s.task.intern(name)))
+	if len(s.spare) == 0 {
+		s.spare = make([]rows, usualTables)
+	}
+	s.tables, s.spare = append(slices.Grow(s.tables, len(s.spare)), s.spare[0].init(s.task.intern(name))), s.spare[1:]
 	return s.tables[len(s.tables)-1]
 }
 
@@ -83,7 +92,7 @@ func (s *scope) erase() {
 			table.remove(r.key)
 		}
 	}
-	*s = scope{task: s.task, key: s.key, tables: s.tables, touched: s.touched}
+	*s = scope{task: s.task, key: s.key, tables: s.tables, spare: s.spare, touched: s.touched}
 }
 
 // rollback returns the tables to what is committed, and closes the scope.
@@ -91,7 +100,7 @@ func (s *scope) rollback() {
 	for _, table := range s.tables {
 		table.rollback()
 	}
-	*s = scope{task: s.task, key: s.key, tables: s.tables}
+	*s = scope{task: s.task, key: s.key, tables: s.tables, spare: s.spare}
 }
 
 func (s *scope) process(r *schemas.Record) {

@@ -52,7 +52,7 @@ func openTable[V proto.Message](s *scope, name string, version uint32, packed bo
 		switch {
 		case s.task.err != nil:
 			// The task will be refused. Until then its operators must not meet what they cannot read.
-			t.rows = newRows(name)
+			t.rows = new(rows).init(name)
 			return t
 		case !packed:
 			t.rows.set(key, c)

@@ -108,7 +108,7 @@ func (n *node) Save() {
 	if len(n.readings) > 0 {
 		readings := make([]*state.UsageReading, len(n.readings))
 		for i, r := range n.readings {
-			readings[i] = &state.UsageReading{Gpu: r.device.message(), TimeMs: r.timeMs, IntervalMs: r.intervalMs, Busy: optional(r.busy)}
+			readings[i] = &state.UsageReading{Gpu: r.device.fill(&schemas.Gpu{}), TimeMs: r.timeMs, IntervalMs: r.intervalMs, Busy: optional(r.busy)}
 		}
 		n.readingTable.Put("", &state.UsageReadings{Readings: readings})
 	}

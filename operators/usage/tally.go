@@ -42,6 +42,33 @@ func (d device) kept() *device {
 	return &device{strings.Clone(d.uuid), strings.Clone(d.model), strings.Clone(d.parent), d.capacityBytes, d.sliced}
 }
 
+// keptDevices is [device.kept] for a node's GPUs. It takes two blocks of memory, since the garbage collector's work grows with their number.
+func keptDevices(gpus []*schemas.GpuSample) []device {
+	devices, length := make([]device, len(gpus)), 0
+	newModel := func(i int) bool { return i == 0 || gpus[i].Gpu.GetModel() != gpus[i-1].Gpu.GetModel() }
+	for i, g := range gpus {
+		devices[i] = deviceOf(g.Gpu)
+		if length += len(devices[i].uuid) + len(devices[i].parent); newModel(i) {
+			length += len(devices[i].model)
+		}
+	}
+	var texts strings.Builder
+	texts.Grow(length)
+	keep := func(text string) string {
+		texts.WriteString(text)
+		return texts.String()[texts.Len()-len(text):]
+	}
+	for i := range devices {
+		d := &devices[i]
+		if d.uuid, d.parent = keep(d.uuid), keep(d.parent); newModel(i) {
+			d.model = keep(d.model)
+		} else {
+			d.model = devices[i-1].model
+		}
+	}
+	return devices
+}
+
 // updated returns later, with what only d knows filled in.
 func (d *device) updated(later *device) *device {
 	merged := device{d.uuid, cmp.Or(later.model, d.model), cmp.Or(later.parent, d.parent), cmp.Or(later.capacityBytes, d.capacityBytes), later.sliced || d.sliced}
@@ -54,8 +81,8 @@ func (d *device) updated(later *device) *device {
 	return new(merged)
 }
 
-func (d *device) message() *schemas.Gpu {
-	g := &schemas.Gpu{Uuid: d.uuid, Model: d.model, ParentUuid: d.parent, Sliced: d.sliced}
+func (d *device) fill(g *schemas.Gpu) *schemas.Gpu {
+	g.Uuid, g.Model, g.ParentUuid, g.Sliced = d.uuid, d.model, d.parent, d.sliced
 	if d.capacityBytes != 0 {
 		g.CapacityBytes = &d.capacityBytes
 	}
@@ -98,10 +125,16 @@ func (list *tallies) add(d *device, usedBytes int64, busy float64, lengthMs int6
 }
 
 func (list tallies) messages() []*schemas.GpuUsage {
-	messages := make([]*schemas.GpuUsage, len(list))
+	messages, block := make([]*schemas.GpuUsage, len(list)), make([]struct {
+		usage     schemas.GpuUsage
+		gpu       schemas.Gpu
+		peakBytes int64
+	}, len(list))
 	for i, t := range list {
-		messages[i] = &schemas.GpuUsage{
-			Gpu: t.device.message(), PeakBytes: optional(t.peakBytes), BusyMs: t.busyMs, MeasuredMs: t.measuredMs, Preallocated: t.preallocated, Fault: t.fault,
+		u := &block[i].usage
+		u.Gpu, u.BusyMs, u.MeasuredMs, u.Preallocated, u.Fault = t.device.fill(&block[i].gpu), t.busyMs, t.measuredMs, t.preallocated, t.fault
+		if block[i].peakBytes, messages[i] = t.peakBytes, u; t.peakBytes != missing {
+			u.PeakBytes = &block[i].peakBytes
 		}
 	}
 	return messages

@@ -69,6 +69,11 @@ func (o *operator) Wake(string, int64) { o.closeWindow() }
 func (o *operator) addGPUs(timeMs int64, sample *schemas.Sample) {
 	if o.readings == nil {
 		o.readings = make([]reading, 0, len(sample.Gpus))
+		for devices := keptDevices(sample.Gpus); len(devices) > 0; devices = devices[1:] {
+			if o.reading(devices[0].uuid, 0) == nil {
+				o.readings = append(o.readings, reading{device: &devices[0]})
+			}
+		}
 	}
 	for i, g := range sample.Gpus {
 		seen, last := deviceOf(g.Gpu), o.reading(g.Gpu.Uuid, i)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"runtime/debug"
 	"time"
 
@@ -35,7 +34,13 @@ type work struct {
 
 // stateIsDue reports whether the next transaction must have the state.
 func (s *session) stateIsDue() bool {
-	return s.next < s.carefulUntil || s.next-s.stateOffset >= cmp.Or(s.wiring.StateRecords, math.MaxInt64) || time.Since(s.stateStored) >= s.wiring.StateEvery
+	return s.next < s.carefulUntil || (s.wiring.StateRecords > 0 && s.next-s.stateOffset >= s.stateRecords) || !time.Now().Before(s.stateDue)
+}
+
+// planState has the state stored after some share of the usual wait.
+func (s *session) planState(share float64) {
+	s.stateDue = time.Now().Add(time.Duration(share * float64(s.wiring.StateEvery)))
+	s.stateRecords = int64(share * float64(s.wiring.StateRecords))
 }
 
 // takeSome processes the start of a batch, commits if it is time to, and returns the rest.
@@ -106,7 +111,8 @@ func (s *session) commit() error {
 	if s.task.CommitOutputs(); done.withState {
 		s.shed = (s.next >= s.carefulUntil && s.task.Shed()) || s.shed
 		s.task.Commit()
-		s.stateOffset, s.stateStored = s.next, time.Now()
+		s.stateOffset = s.next
+		s.planState(1)
 	}
 	s.waiting = work{}
 	s.position.Store(position.Offset)

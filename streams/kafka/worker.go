@@ -104,10 +104,12 @@ func (w *worker) session(ctx context.Context, check *health.Check) error {
 		return health.Permanent(err)
 	}
 	defer client.Close()
-	s := &session{worker: w, client: client, writeCtx: graceCtx, limit: w.timeout(), stateStored: time.Now()}
+	s := &session{worker: w, client: client, writeCtx: graceCtx, limit: w.timeout()}
 	if err := s.restore(ctx); err != nil {
 		return err
 	}
+	// Tasks that start together should not all store their state together.
+	s.planState(1 - 0.5*float64(w.partition)/float64(w.wiring.Input.Partitions))
 	check.Set(nil)
 	switch err = s.work(ctx); {
 	case err != nil && s.shed:
@@ -154,8 +156,10 @@ type session struct {
 	// next is the first input record that the task's memory lacks.
 	next int64
 	// startEnd is where the input ended when the session began.
-	startEnd    int64
-	stateStored time.Time
+	startEnd int64
+	// The state is next stored at stateDue, or after stateRecords.
+	stateDue     time.Time
+	stateRecords int64
 	// shed is true once the task has given up what a rollback needs.
 	shed bool
 	// waiting is the work that is not yet committed. Its outputs wait no longer than lingerUntil.
@@ -167,7 +171,7 @@ type session struct {
 // It returns none when ctx ends, or when outputs or state are due.
 func (s *session) fetch(ctx context.Context) (batch []*kgo.Record, end int64, err error) {
 	if s.stateOffset < s.next {
-		due := s.stateStored.Add(s.wiring.StateEvery)
+		due := s.stateDue
 		if len(s.waiting.outputs) > 0 && s.lingerUntil.Before(due) {
 			due = s.lingerUntil
 		}
