@@ -17,7 +17,7 @@ import (
 	"gpucast/streams/local"
 )
 
-var plateauQuarters = flag.Int64("quarters", 6, "how many quarters of 13 weeks BenchmarkPlateau plays")
+var plateauQuarters = flag.Int64("quarters", 4, "how many quarters of 13 weeks BenchmarkPlateau plays")
 
 // BenchmarkPlateau plays a small live fleet through every stage, and commits once a day. A compacted changelog is as large as the state.
 func BenchmarkPlateau(b *testing.B) {

@@ -37,8 +37,9 @@ func (s *session) stateIsDue() bool {
 	return s.next < s.carefulUntil || (s.wiring.StateRecords > 0 && s.next-s.stateOffset >= s.stateRecords) || !time.Now().Before(s.stateDue)
 }
 
-// planState has the state stored after some share of the usual wait.
-func (s *session) planState(share float64) {
+// planState sets when the state is next stored. Each task waits a little less than the one before, so that they do not all store theirs together.
+func (s *session) planState() {
+	share := 1 - 0.25*float64(s.partition)/float64(s.wiring.Input.Partitions)
 	s.stateDue = time.Now().Add(time.Duration(share * float64(s.wiring.StateEvery)))
 	s.stateRecords = int64(share * float64(s.wiring.StateRecords))
 }
@@ -112,7 +113,7 @@ func (s *session) commit() error {
 		s.shed = (s.next >= s.carefulUntil && s.task.Shed()) || s.shed
 		s.task.Commit()
 		s.stateOffset = s.next
-		s.planState(1)
+		s.planState()
 	}
 	s.waiting = work{}
 	s.position.Store(position.Offset)

@@ -108,8 +108,7 @@ func (w *worker) session(ctx context.Context, check *health.Check) error {
 	if err := s.restore(ctx); err != nil {
 		return err
 	}
-	// Tasks that start together should not all store their state together.
-	s.planState(1 - 0.5*float64(w.partition)/float64(w.wiring.Input.Partitions))
+	s.planState()
 	check.Set(nil)
 	switch err = s.work(ctx); {
 	case err != nil && s.shed:
