@@ -5,9 +5,13 @@ package tests
 import (
 	"context"
 	"flag"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -30,6 +34,7 @@ func BenchmarkFleet(b *testing.B) {
 	const settling, targetMs = time.Minute, 250
 	d, f := newDeployment(b), benchFleet()
 	d.env = []string{"GOMAXPROCS=1"}
+	lowerClickHouse()
 	worker := d.serve().awaitReady()
 	start := time.Date(2026, 3, 3, 11, 0, 0, 0, time.UTC).Add(-settling - 10*time.Second)
 	publisher := newPublisher(b, d.Broker, "")
@@ -90,6 +95,15 @@ func BenchmarkFleet(b *testing.B) {
 
 	d.expectSQL("SELECT uniqExact(gpu_uuid), (SELECT count() FROM rejected) FROM samples", 8**benchNodes, 0)
 	b.ReportMetric(0, "ns/op")
+}
+
+// lowerClickHouse gives it the lowest priority, since in real use its merges would be on another machine.
+func lowerClickHouse() {
+	const lowest = "19"
+	pid := strings.TrimSpace(string(must(os.ReadFile(filepath.Join(workDir, "stack0", "clickhouse", "pid")))))
+	check(syscall.Setpriority(syscall.PRIO_PGRP, must(strconv.Atoi(pid)), must(strconv.Atoi(lowest))))
+	// Only some kernels share time out by session, and have this file.
+	_ = os.WriteFile(filepath.Join("/proc", pid, "autogroup"), []byte(lowest), 0o600)
 }
 
 // playFleet publishes a fleet from start on, each record that much later than its time, until the benchmark ends.

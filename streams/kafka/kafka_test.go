@@ -63,6 +63,8 @@ type rig struct {
 	stateEvery time.Duration
 	// sheds lets them drop the stored count from memory.
 	sheds bool
+	// made, if set, is given each of them.
+	made func(*kafka.Host)
 }
 
 func newRig(t *testing.T) rig {
@@ -88,6 +90,9 @@ func (r rig) start() (stop func() error, ended <-chan struct{}) {
 		Conn: r.Conn, Stages: []streams.Stage{stage}, Wirings: []kafka.Wiring{{Input: layout[topics.Jobs], Changelog: layout[topics.ClusterChangelog], StateEvery: r.stateEvery, Linger: min(r.stateEvery, 40*time.Millisecond)}},
 		Results: layout[topics.Results], Board: kafkatest.Board(r.t),
 	}, prometheus.NewRegistry())
+	if r.made != nil {
+		r.made(host)
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	var err error
@@ -140,6 +145,32 @@ func (r rig) expect(want string) {
 	})
 	if !slices.Equal(got, strings.Fields(want)) {
 		r.t.Fatalf("got %v, want %s", got, want)
+	}
+}
+
+func TestAHostIsStartingUntilItsTasksHaveCaughtUp(t *testing.T) {
+	r := newRig(t)
+	r.send("a", "b")
+	var host *kafka.Host
+	r.made = func(h *kafka.Host) { host = h }
+	var startingAtCommit atomic.Int32
+	r.fake.ControlKey(kmsg.EndTxn.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		if r.fake.KeepControl(); host.Starting() {
+			startingAtCommit.Add(1)
+		}
+		return nil, nil, false
+	})
+	r.start()
+	r.expect("a1 b2")
+	kafkatest.Eventually(t, func() error {
+		if host.Starting() {
+			return errors.New("the host is still starting")
+		}
+		return nil
+	})
+	// The first commit is the fence.
+	if n := startingAtCommit.Load(); n < 2 {
+		t.Errorf("it was starting at only %d commits", n)
 	}
 }
 
