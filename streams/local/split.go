@@ -142,12 +142,13 @@ func (h *Split) deliver(r *schemas.Record) error {
 	return h.sink(r)
 }
 
-// await waits until at most so many batches are left.
+// await waits until at most so many batches are left, or after an error until none is at work.
 func (h *Split) await(most int) error {
+	end := len(h.parts)
 	for ; len(h.started) > most; h.started = h.started[1:] {
-		oldest := h.started[0]
-		if <-oldest.passed[len(h.parts)]; oldest.errs[len(h.parts)] != nil {
-			return oldest.errs[len(h.parts)]
+		if <-h.started[0].passed[end]; h.started[0].errs[end] != nil {
+			<-h.started[len(h.started)-1].passed[end]
+			return h.started[0].errs[end]
 		}
 	}
 	return nil
