@@ -99,7 +99,10 @@ func (x *index) each(yield func(string, cell) bool) {
 // ascend yields the keys that are not below from, in order. The loop must not change the index.
 func (x *index) ascend(from string, yield func(string) bool) {
 	if x.many == nil {
-		for i, _ := x.find(from); i < len(x.few) && yield(x.few[i].key); i++ {
+		for i, _ := x.find(from); i < len(x.few); i++ {
+			if !yield(x.few[i].key) {
+				break
+			}
 		}
 		return
 	}

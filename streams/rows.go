@@ -19,7 +19,7 @@ const entryVersion, entryValue protowire.Number = 1, 2
 // rows is what a table holds, whatever its type. It outlasts a rollback, which a [Table] does not.
 type rows struct {
 	index
-	name  string
+	name string
 	// version is 0 until an operator has opened the table.
 	version uint32
 	// writeOnly is true if its operator does not read it.

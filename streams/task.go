@@ -30,18 +30,6 @@ type Input struct {
 	Again bool
 }
 
-// Change is one state key's new value. A nil Value deletes the key.
-type Change struct {
-	Key   string
-	Value []byte
-}
-
-// Owner returns the key, such as a cluster, whose state has changed.
-func (c Change) Owner() string {
-	key, _, _ := strings.Cut(c.Key, separator)
-	return key
-}
-
 // A Task runs one stage over one ordered input. It is not safe for concurrent use.
 //
 // A host calls Process for some records, then Prepare. It stores the outputs and
@@ -73,33 +61,6 @@ type Task struct {
 // NewTask returns a task with no state.
 func NewTask(stage Stage) *Task {
 	return &Task{stage: stage, scopes: map[string]*scope{}, names: map[string]string{}, pendingCounts: map[string]int64{}, counts: map[string]int64{}}
-}
-
-// RestoreTask returns a task with the state that a changelog or a snapshot
-// describes. It fails on state that is damaged or from a newer version.
-func RestoreTask(stage Stage, changes []Change) (restored *Task, err error) {
-	t := NewTask(stage)
-	// An operator may meet values that decode, and yet are none that it could have written.
-	defer func() {
-		if cause := recover(); cause != nil {
-			t.fail(fmt.Errorf("the state is damaged: %v", cause))
-			restored, err = nil, t.err
-		}
-	}()
-	for _, change := range changes {
-		scopeKey, rest, _ := strings.Cut(change.Key, separator)
-		name, key, ok := strings.Cut(rest, separator)
-		if !ok {
-			return nil, fmt.Errorf("stage %s: %q is not a state key", stage.Name, change.Key)
-		}
-		t.scope(scopeKey).table(name).load(strings.Clone(key), change.Value)
-	}
-	for _, key := range slices.Sorted(maps.Keys(t.scopes)) {
-		if t.scopes[key].open(); t.err != nil {
-			return nil, t.err
-		}
-	}
-	return t, nil
 }
 
 func (t *Task) scope(key string) *scope {
@@ -241,103 +202,3 @@ func (t *Task) fail(err error) {
 		t.err = fmt.Errorf("stage %s: %w", t.stage.Name, err)
 	}
 }
-
-// Prepare returns the keys whose values differ from the committed ones, in key
-// order. Only Commit or Rollback may follow it.
-func (t *Task) Prepare() ([]Change, error) {
-	var changes []Change
-	for _, s := range t.touched {
-		s.save()
-		for _, table := range s.tables {
-			table.changes(t, collect(&changes, s, table))
-		}
-	}
-	if t.err != nil {
-		return nil, t.err
-	}
-	slices.SortFunc(changes, byKey)
-	return changes, nil
-}
-
-func collect(changes *[]Change, s *scope, table *rows) func(key string, data []byte) {
-	return func(key string, data []byte) {
-		*changes = append(*changes, Change{s.key + separator + table.name + separator + key, data})
-	}
-}
-
-// Shed frees the prepared values that no operator will read, for a host that can restore them.
-// It reports whether there were any. If so, the task is of no use after a Rollback, and has no Snapshot.
-func (t *Task) Shed() (some bool) {
-	for _, s := range t.touched {
-		for _, table := range s.tables {
-			if table.writeOnly {
-				table.shed()
-				some = true
-			}
-		}
-	}
-	return some
-}
-
-// Commit makes the prepared changes the state that Rollback returns to.
-func (t *Task) Commit() {
-	for _, s := range t.touched {
-		s.touched = false
-		for _, table := range s.tables {
-			table.commit()
-		}
-		if !s.holdsState() {
-			delete(t.scopes, s.key)
-		}
-	}
-	t.touched = t.touched[:0]
-	t.CommitOutputs()
-}
-
-// Settle makes the counts final and forgets how to undo the changes, for a host that stores no state.
-// The task is then of no use after a Rollback, and has no Snapshot.
-func (t *Task) Settle() {
-	for _, s := range t.touched {
-		for _, table := range s.tables {
-			table.commit()
-		}
-	}
-	t.CommitOutputs()
-}
-
-// CommitOutputs says that the outputs so far are stored, which makes their counts final.
-// Rollback still returns to the last Commit.
-func (t *Task) CommitOutputs() {
-	for reason, n := range t.pendingCounts {
-		t.counts[reason] += n
-	}
-	clear(t.pendingCounts)
-}
-
-// Rollback undoes everything since the last commit, clocks and timers included.
-func (t *Task) Rollback() {
-	for _, s := range t.touched {
-		if s.rollback(); !s.holdsState() {
-			delete(t.scopes, s.key)
-		}
-	}
-	clear(t.pendingCounts)
-	t.touched, t.err = nil, nil
-}
-
-// Snapshot returns the whole committed state, in key order.
-func (t *Task) Snapshot() []Change {
-	var changes []Change
-	for _, s := range t.scopes {
-		for _, table := range s.tables {
-			table.committed(collect(&changes, s, table))
-		}
-	}
-	slices.SortFunc(changes, byKey)
-	return changes
-}
-
-// Counts returns the committed totals of what was dropped or evicted, by reason.
-func (t *Task) Counts() map[string]int64 { return maps.Clone(t.counts) }
-
-func byKey(a, b Change) int { return strings.Compare(a.Key, b.Key) }
