@@ -36,24 +36,31 @@ func readLedger(t testing.TB, b *kafkatest.Broker) ledger {
 	for _, topic := range []string{topics.Samples, topics.Jobs, topics.Results, topics.UsageChangelog} {
 		l.records[b.Conn.Name(topic)] = b.Read(topic)
 	}
-	changelog := b.Conn.Name(topics.ClusterChangelog)
+	l.records[b.Conn.Name(topics.ClusterChangelog)] = awaitClusterState(t, b)
+	return l
+}
+
+// awaitClusterState returns the cluster stage's changelog once it has the changes of all the input so far.
+func awaitClusterState(t testing.TB, b *kafkatest.Broker) (changelog []*kgo.Record) {
+	t.Helper()
+	input := b.Read(topics.Jobs)
 	kafkatest.Eventually(t, func() error {
-		l.records[changelog] = b.Read(topics.ClusterChangelog)
-		offsets := l.stateOffsets(changelog)
-		for _, r := range l.records[b.Conn.Name(topics.Jobs)] {
+		changelog = b.Read(topics.ClusterChangelog)
+		offsets := stateOffsets(changelog)
+		for _, r := range input {
 			if r.Offset >= offsets[r.Partition] {
 				return fmt.Errorf("cluster/%d has not stored its state", r.Partition)
 			}
 		}
 		return nil
 	})
-	return l
+	return changelog
 }
 
 // stateOffsets returns, by partition, the first input that a changelog's state lacks.
-func (l ledger) stateOffsets(changelog string) map[int32]int64 {
+func stateOffsets(changelog []*kgo.Record) map[int32]int64 {
 	offsets := map[int32]int64{}
-	for _, r := range l.records[changelog] {
+	for _, r := range changelog {
 		if offset, ok := kafka.StateOffset(r); ok {
 			offsets[r.Partition] = offset
 		}
@@ -87,7 +94,7 @@ func (l ledger) audit() error {
 			}
 			stateOffset := int64(math.MaxInt64)
 			if stage.Name == "usage" {
-				stateOffset = l.stateOffsets(wirings[i].Changelog.Name)[partition]
+				stateOffset = stateOffsets(l.records[wirings[i].Changelog.Name])[partition]
 			}
 			outputs, state, err := local.Replay(kafka.TaskStage(stage, wirings[i].Input, partition), inputs, stateOffset)
 			check(err)

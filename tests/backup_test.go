@@ -26,11 +26,13 @@ func TestARestoredBackupGoesOnAsIfNothingHadHappened(t *testing.T) {
 		return committedResults(d.Broker)
 	}
 	first := play(old, records[:len(records)/2])
+	awaitClusterState(t, old.Broker)
 	old.run("backup", file)
 
 	// The state is still the backup's, as after a restore that is run again.
 	old.run("restore", file)
 	rest := play(old, records[len(records)/2:])[len(first):]
+	awaitClusterState(t, old.Broker)
 	refused := old.start("restore", file)
 	if refused.expectExit(1); !strings.Contains(refused.log(), "never overwritten") {
 		t.Errorf("a restore over newer state said: %s", refused.log())

@@ -108,7 +108,7 @@ func TestEraseOnKafkaAndClickHouse(t *testing.T) {
 	p.awaitJobs("bob", 2)
 
 	state := map[string]string{}
-	for _, r := range d.Read(topics.ClusterChangelog) {
+	for _, r := range awaitClusterState(t, d.Broker) {
 		state[string(r.Key)] = string(r.Value)
 	}
 	mentions := func(text string) (keys []string) {

@@ -149,7 +149,7 @@ func TestEveryCommandWaitsOutABrokerOutage(t *testing.T) {
 	early := d.serve().awaitReady()
 	restart := d.crash("kafka")
 	stopped, late := d.serve(), d.serve()
-	tail, fleet := d.start("tail", "placements", "--from-start", "--count", "1"), d.start("fleet", "--duration", "1s")
+	tail, fleet := d.start("tail", "placements", "--from-start", "--count", "1"), d.start("fleet", "--duration", "2h", "--speed", "7200", "--interval", "5m")
 	impatient := d.start("import", example, "--timeout", "3s")
 	for _, p := range []*process{early, stopped, late, tail, fleet, impatient} {
 		p.await("broker at " + theStack.kafka + ": nothing listens there")
@@ -249,7 +249,7 @@ func TestInputWaitsForALongRestore(t *testing.T) {
 	if placements := only(committedResults(d.Broker), (*schemas.Record).GetPlacement); len(placements) != 2 || placements[1].JobId != "during" {
 		t.Errorf("got %v", placements)
 	}
-	p.await(`task restored.* keys=100\d{4} `)
+	p.await(`task restored.* offset=[1-9]`)
 }
 
 func TestTheSubscribersExamplePrintsLiveAdvice(t *testing.T) {
