@@ -15,7 +15,7 @@ const (
 	filesPace   pace = 400
 	servicePace pace = 100
 	// The usage stage makes little garbage, and nothing waits for it.
-	usagePace pace = 60
+	usagePace pace = 50
 )
 
 // keep has the garbage collector keep the pace, and stay under 2 GB while that leaves it room. The user's own settings come first.

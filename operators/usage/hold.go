@@ -43,9 +43,11 @@ func (o *operator) report() {
 	if o.closed.endMs == 0 {
 		return
 	}
-	out := &schemas.NodeWindow{Node: o.name, FromMs: o.closed.endMs - schemas.NodeWindowMs, Gpus: o.closed.gpus.messages()}
+	d := newDrafts()
+	defer d.discard()
+	out := &schemas.NodeWindow{Node: o.name, FromMs: o.closed.endMs - schemas.NodeWindowMs, Gpus: d.tallies(o.closed.gpus)}
 	for i := range o.runs {
-		out.Jobs = append(out.Jobs, o.runs[i].message(o.name))
+		out.Jobs = append(out.Jobs, d.run(&o.runs[i], o.name))
 	}
 	o.env.Emit(&schemas.Record{Cluster: o.cluster, TimeMs: o.closed.endMs, Body: &schemas.Record_NodeWindow{NodeWindow: out}})
 	o.closed = window{}

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"gpucast/schemas"
 	"gpucast/schemas/state"
 	"gpucast/streams"
 )
@@ -60,12 +59,6 @@ func (r *run) compare(jobID string, startMs int64) int {
 	return cmp.Or(strings.Compare(r.jobID, jobID), cmp.Compare(r.startMs, startMs))
 }
 
-func (r *run) message(node string) *schemas.JobUsage {
-	return &schemas.JobUsage{
-		JobId: r.jobID, Node: node, FromMs: r.fromMs, ToMs: r.toMs, CoveredMs: r.coveredMs, PeakMemBytes: optional(r.peakMemBytes), Gpus: r.gpus.messages(),
-	}
-}
-
 func loadNode(env *streams.Env) node {
 	n := node{
 		windowTable:  streams.OpenSaverTable[*state.UsageWindow](env, "window", 1),
@@ -74,7 +67,7 @@ func loadNode(env *streams.Env) node {
 	}
 	n.open, n.closed = n.loadWindow(openKey), n.loadWindow(closedKey)
 	for _, r := range n.readingTable.Get("").GetReadings() {
-		n.readings = append(n.readings, reading{device: new(deviceOf(r.Gpu)), timeMs: r.TimeMs, intervalMs: r.IntervalMs, busy: orMissing(r.Busy)})
+		n.readings = append(n.readings, reading{device: deviceOf(r.Gpu), timeMs: r.TimeMs, intervalMs: r.IntervalMs, busy: orMissing(r.Busy)})
 	}
 	for _, r := range n.runTable.Scan("") {
 		u := r.Usage
@@ -93,27 +86,29 @@ func (n *node) loadWindow(key string) window {
 	return window{stored.EndMs, talliesOf(stored.Gpus)}
 }
 
-func (n *node) saveWindow(key string, w window) {
+func (n *node) saveWindow(d *drafts, key string, w window) {
 	if w.endMs == 0 {
 		n.windowTable.Delete(key)
 	} else {
-		n.windowTable.Put(key, &state.UsageWindow{EndMs: w.endMs, Gpus: w.gpus.messages(), Cluster: n.cluster, Node: n.name})
+		n.windowTable.Put(key, &state.UsageWindow{EndMs: w.endMs, Gpus: d.tallies(w.gpus), Cluster: n.cluster, Node: n.name})
 	}
 }
 
 // Save makes the operator a [streams.Saver]. A run's row is deleted when it ends.
 func (n *node) Save() {
-	n.saveWindow(openKey, n.open)
-	n.saveWindow(closedKey, n.closed)
+	d := newDrafts()
+	defer d.discard()
+	n.saveWindow(d, openKey, n.open)
+	n.saveWindow(d, closedKey, n.closed)
 	if len(n.readings) > 0 {
 		readings := make([]*state.UsageReading, len(n.readings))
 		for i, r := range n.readings {
-			readings[i] = &state.UsageReading{Gpu: r.device.fill(&schemas.Gpu{}), TimeMs: r.timeMs, IntervalMs: r.intervalMs, Busy: optional(r.busy)}
+			readings[i] = &state.UsageReading{Gpu: &d.gpu(r.device).gpu, TimeMs: r.timeMs, IntervalMs: r.intervalMs, Busy: optional(r.busy)}
 		}
 		n.readingTable.Put("", &state.UsageReadings{Readings: readings})
 	}
 	for _, r := range n.runs {
-		n.runTable.Put(r.key(), &state.UsageRun{Usage: r.message(""), ExpiresMs: r.expiresMs, StartMs: r.startMs})
+		n.runTable.Put(r.key(), &state.UsageRun{Usage: d.run(&r, ""), ExpiresMs: r.expiresMs, StartMs: r.startMs})
 	}
 }
 

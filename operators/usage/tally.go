@@ -1,9 +1,7 @@
 package usage
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"gpucast/schemas"
 )
@@ -25,79 +23,23 @@ func optional[T int64 | float64](value T) *T {
 	return &value
 }
 
-// A device describes a GPU. It never changes, so a reading and the tallies share one.
-type device struct {
-	uuid, model, parent string
-	// capacityBytes is 0 if it is unknown.
-	capacityBytes int64
-	sliced        bool
-}
-
-func deviceOf(g *schemas.Gpu) device {
-	return device{g.GetUuid(), g.GetModel(), g.GetParentUuid(), g.GetCapacityBytes(), g.GetSliced()}
-}
-
-// kept returns a copy that shares no text with a sample.
-func (d device) kept() *device {
-	return &device{strings.Clone(d.uuid), strings.Clone(d.model), strings.Clone(d.parent), d.capacityBytes, d.sliced}
-}
-
-// keptDevices is [device.kept] for a node's GPUs. It takes two blocks of memory, since the garbage collector's work grows with their number.
-func keptDevices(gpus []*schemas.GpuSample) []device {
-	devices, length := make([]device, len(gpus)), 0
-	newModel := func(i int) bool { return i == 0 || gpus[i].Gpu.GetModel() != gpus[i-1].Gpu.GetModel() }
-	for i, g := range gpus {
-		devices[i] = deviceOf(g.Gpu)
-		if length += len(devices[i].uuid) + len(devices[i].parent); newModel(i) {
-			length += len(devices[i].model)
-		}
-	}
-	var texts strings.Builder
-	texts.Grow(length)
-	keep := func(text string) string {
-		texts.WriteString(text)
-		return texts.String()[texts.Len()-len(text):]
-	}
-	for i := range devices {
-		d := &devices[i]
-		if d.uuid, d.parent = keep(d.uuid), keep(d.parent); newModel(i) {
-			d.model = keep(d.model)
-		} else {
-			d.model = devices[i-1].model
-		}
-	}
-	return devices
-}
-
-// updated returns later, with what only d knows filled in.
-func (d *device) updated(later *device) *device {
-	merged := device{d.uuid, cmp.Or(later.model, d.model), cmp.Or(later.parent, d.parent), cmp.Or(later.capacityBytes, d.capacityBytes), later.sliced || d.sliced}
-	switch merged {
-	case *later:
-		return later
-	case *d:
-		return d
-	}
-	return new(merged)
-}
-
-func (d *device) fill(g *schemas.Gpu) *schemas.Gpu {
-	g.Uuid, g.Model, g.ParentUuid, g.Sliced = d.uuid, d.model, d.parent, d.sliced
-	if d.capacityBytes != 0 {
-		g.CapacityBytes = &d.capacityBytes
-	}
-	return g
-}
-
 // A tally is a schemas.GpuUsage in the making.
 type tally struct {
-	device       *device
-	peakBytes    int64
-	busyMs       float64
-	measuredMs   int64
+	device     *device
+	peakBytes  int64
+	busyMs     float64
+	measuredMs int64
+	// marks is nil if there are none.
+	marks *marks
+}
+
+// A run's GPU may be preallocated, and a window's may have a fault.
+type marks struct {
 	preallocated bool
 	fault        string
 }
+
+var preallocated = &marks{preallocated: true}
 
 type tallies []tally
 
@@ -124,26 +66,13 @@ func (list *tallies) add(d *device, usedBytes int64, busy float64, lengthMs int6
 	return t
 }
 
-func (list tallies) messages() []*schemas.GpuUsage {
-	messages, block := make([]*schemas.GpuUsage, len(list)), make([]struct {
-		usage     schemas.GpuUsage
-		gpu       schemas.Gpu
-		peakBytes int64
-	}, len(list))
-	for i, t := range list {
-		u := &block[i].usage
-		u.Gpu, u.BusyMs, u.MeasuredMs, u.Preallocated, u.Fault = t.device.fill(&block[i].gpu), t.busyMs, t.measuredMs, t.preallocated, t.fault
-		if block[i].peakBytes, messages[i] = t.peakBytes, u; t.peakBytes != missing {
-			u.PeakBytes = &block[i].peakBytes
-		}
-	}
-	return messages
-}
-
 func talliesOf(messages []*schemas.GpuUsage) tallies {
 	list := make(tallies, len(messages))
 	for i, u := range messages {
-		list[i] = tally{new(deviceOf(u.Gpu)), orMissing(u.PeakBytes), u.BusyMs, u.MeasuredMs, u.Preallocated, u.Fault}
+		list[i] = tally{deviceOf(u.Gpu), orMissing(u.PeakBytes), u.BusyMs, u.MeasuredMs, nil}
+		if u.Preallocated || u.Fault != "" {
+			list[i].marks = &marks{u.Preallocated, u.Fault}
+		}
 	}
 	return list
 }

@@ -69,29 +69,29 @@ func (o *operator) Wake(string, int64) { o.closeWindow() }
 func (o *operator) addGPUs(timeMs int64, sample *schemas.Sample) {
 	if o.readings == nil {
 		o.readings = make([]reading, 0, len(sample.Gpus))
-		for devices := keptDevices(sample.Gpus); len(devices) > 0; devices = devices[1:] {
+		for devices := devicesOf(sample.Gpus); len(devices) > 0; devices = devices[1:] {
 			if o.reading(devices[0].uuid, 0) == nil {
 				o.readings = append(o.readings, reading{device: &devices[0]})
 			}
 		}
 	}
 	for i, g := range sample.Gpus {
-		seen, last := deviceOf(g.Gpu), o.reading(g.Gpu.Uuid, i)
+		last := o.reading(g.Gpu.Uuid, i)
 		if last == nil {
-			o.readings = append(o.readings, reading{device: seen.kept()})
+			o.readings = append(o.readings, reading{device: deviceOf(g.Gpu)})
 			last = &o.readings[len(o.readings)-1]
 		}
 		freshMs := min(sample.IntervalMs, timeMs-last.timeMs)
 		if freshMs <= 0 {
 			continue
 		}
-		if *last.device != seen {
-			last.device = seen.kept()
+		if last.device.kind.Value() != kindOf(g.Gpu) {
+			last.device = deviceOf(g.Gpu)
 		}
 		last.timeMs, last.intervalMs, last.busy = timeMs, sample.IntervalMs, orMissing(g.Busy)
 		// A fault's mark lasts for the window.
 		if t, fault := o.open.gpus.add(last.device, orMissing(g.UsedBytes), last.busy, freshMs), faultOf(g); t != nil && fault != "" {
-			t.fault = fault
+			t.marks = &marks{fault: fault}
 		}
 	}
 	if extra := len(o.readings) - schemas.MaxNodeGPUs; extra > 0 {
@@ -156,19 +156,21 @@ func (r *run) add(job *schemas.JobSample, readings []*reading, timeMs, intervalM
 		var d *device
 		busy := float64(missing)
 		if last := readings[i]; last == nil {
-			d = device{uuid: g.Uuid}.kept()
+			d = newDevice(g.Uuid, kind{})
 		} else if d = last.device; last.tenants == 1 && timeMs-last.timeMs <= 2*last.intervalMs {
 			// A device's utilisation is a job's only while the job has it alone.
 			busy = last.busy
 		}
 		if t := r.gpus.add(d, orMissing(g.VramBytes), busy, freshMs); t != nil && g.Preallocated {
-			t.preallocated = true
+			t.marks = preallocated
 		}
 	}
 }
 
 func (o *operator) endRun(timeMs int64, i int) {
-	usage := o.runs[i].message(o.name)
+	d := newDrafts()
+	defer d.discard()
+	usage := d.run(&o.runs[i], o.name)
 	usage.Ended = true
 	o.runTable.Delete(o.runs[i].key())
 	o.runs = slices.Delete(o.runs, i, i+1)

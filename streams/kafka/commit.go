@@ -19,6 +19,7 @@ const (
 	// A transaction takes no more input once its outputs are this large, or have taken this long.
 	maxOutputBytes = 512 << 10
 	maxWorkTime    = 250 * time.Millisecond
+	partBytes      = 128 << 10
 )
 
 // work is what some input records gave.
@@ -222,12 +223,26 @@ func (s *session) transact(records []*kgo.Record) error {
 	if err := s.client.BeginTransaction(); err != nil {
 		return err
 	}
-	if err := s.client.ProduceSync(ctx, records...).FirstErr(); err != nil {
+	if err := s.produce(ctx, records); err != nil {
 		_ = s.client.EndTransaction(ctx, kgo.TryAbort) // If this fails too, the next session's fence aborts it.
 		return cmp.Or(ctx.Err(), err)
 	}
 	if err := s.client.EndTransaction(ctx, kgo.TryCommit); err != nil {
 		return cmp.Or(ctx.Err(), err)
+	}
+	return nil
+}
+
+// produce sends the records of a stage that may linger in parts, since the client keeps buffers as large as its largest request.
+func (s *session) produce(ctx context.Context, records []*kgo.Record) error {
+	first, size := 0, 0
+	for i, r := range records {
+		if size += len(r.Key) + len(r.Value); i == len(records)-1 || (s.wiring.Linger > 0 && size >= partBytes) {
+			if err := s.client.ProduceSync(ctx, records[first:i+1]...).FirstErr(); err != nil {
+				return err
+			}
+			first, size = i+1, 0
+		}
 	}
 	return nil
 }
