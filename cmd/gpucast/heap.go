@@ -28,7 +28,7 @@ func (p pace) keep() {
 	metrics.Read(sample)
 	live := max(1, sample[0].Value.Uint64())
 	debug.SetGCPercent(int(min(uint64(p), 100+100*slackBytes/live)))
-	debug.SetMemoryLimit(int64(max(ceilingBytes, live+live*2/5)))
+	debug.SetMemoryLimit(int64(max(ceilingBytes, live+live*3/10)))
 	// The next collection frees this, and so calls again.
 	runtime.AddCleanup(new([32]byte), pace.keep, p)
 }
