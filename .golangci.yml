@@ -67,6 +67,7 @@ linters:
             - sort$
             - time$
             - unicode
+            - unique$
             - gonum.org/v1/gonum/
             - mvdan.cc/sh/v3/syntax$
             - crypto/sha256$

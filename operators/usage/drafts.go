@@ -1,7 +1,7 @@
 package usage
 
 import (
-	"sync"
+	"sync" //nolint:depguard // Only for a pool of memory, which changes no result.
 
 	"gpucast/schemas"
 )
