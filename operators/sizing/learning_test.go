@@ -283,6 +283,22 @@ func TestOneUsersFloodOfScriptsEvictsOnlyTheirOwnOldest(t *testing.T) {
 	}
 }
 
+func TestACrowdOfUsersEvictsTheLongestUnusedScripts(t *testing.T) {
+	s := newSite(t, sizing.Config{})
+	run := func(user string, ms *int64) {
+		s.send(event(*ms, &schemas.Job{JobId: user, User: user, Script: user, StartMs: at(0), EndMs: ms, PeakMem: &schemas.Peak{Bytes: gib}}))
+	}
+	run("early", at(1))
+	for i := range 99_999 {
+		s.send(submission(&schemas.Job{JobId: fmt.Sprint(i), User: fmt.Sprint("user", i), Name: "train", SubmitMs: at(2)}))
+	}
+	run("late", at(3))
+	s.check(s.host.Commit())
+	if evicted := s.host.Counts()["sizing.evicted_scripts"]; evicted != 10_000 || says(s.ask("early", "early"), "of this script") || !says(s.ask("late", "late"), "of this script") {
+		t.Errorf("%d were evicted", evicted)
+	}
+}
+
 func TestEachPartCanBeLeftOut(t *testing.T) {
 	for part, want := range map[sizing.Part]string{
 		sizing.PartEncoder: "cluster history request", sizing.PartHistory: "encoder request", sizing.PartGate: "blend encoder request",
