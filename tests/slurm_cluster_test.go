@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,14 +20,30 @@ import (
 // A slurmCluster is a real one, in a network of its own.
 type slurmCluster struct {
 	t *testing.T
-	// dir has its settings and commands. In home, its one user may write.
+	// dir has its settings and commands. In home, every login may write.
 	dir, home string
 }
 
-// asUser starts a command line that runs inside the cluster's network, without privileges.
-var asUser = []string{"setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", "env", "USER=nobody"}
+// A login is an account without privileges. The tests borrow accounts that every Debian has, so they leave none behind.
+type login string
 
-func startSlurm(t *testing.T) *slurmCluster {
+const (
+	// pilotLogin runs the pilot, and submits jobs where it does not matter who does.
+	pilotLogin login = "nobody"
+	// firstResearcher and secondResearcher have no rights over gpucast, nor over each other.
+	firstResearcher  login = "www-data"
+	secondResearcher login = "games"
+)
+
+// command returns a command line that runs args as the login. Give it to try or run.
+func (l login) command(args ...string) []string {
+	account := must(user.Lookup(string(l)))
+	prefix := []string{"setpriv", "--reuid=" + account.Uid, "--regid=" + account.Gid, "--clear-groups", "env", "USER=" + account.Username, "LOGNAME=" + account.Username}
+	return slices.Concat(prefix, args)
+}
+
+// startSlurm starts an empty cluster. The settings are further lines for slurm.conf.
+func startSlurm(t *testing.T, settings ...string) *slurmCluster {
 	if os.Getuid() != 0 {
 		if os.Getenv("CI") != "" {
 			t.Fatal("Slurm needs root")
@@ -40,7 +57,7 @@ func startSlurm(t *testing.T) *slurmCluster {
 	check(os.Chmod(c.home, 0o777))
 	do := func(action string) {
 		command := exec.CommandContext(context.Background(), "../deploy/stack/slurm.sh", action, c.dir)
-		command.Env = append(os.Environ(), fmt.Sprint("STACK_OWNER=", os.Getpid()), "SLURM_SETTINGS=CliFilterPlugins=lua")
+		command.Env = append(os.Environ(), fmt.Sprint("STACK_OWNER=", os.Getpid()), "SLURM_SETTINGS=CliFilterPlugins=lua\n"+strings.Join(settings, "\n"))
 		if output, err := command.CombinedOutput(); err != nil {
 			t.Fatalf("slurm.sh %s: %s", action, output)
 		}
@@ -57,7 +74,7 @@ func startSlurm(t *testing.T) *slurmCluster {
 // path is the setting by which a process outside finds the cluster's commands, and runs them as root.
 func (c *slurmCluster) path() string { return "PATH=" + c.dir + "/bin:" + os.Getenv("PATH") }
 
-// try runs a command inside, and returns its two streams.
+// try runs a command inside, as root unless it comes from a login's command, and returns its two streams.
 func (c *slurmCluster) try(args ...string) (stdout, stderr string, err error) {
 	var out, errOut strings.Builder
 	command := exec.CommandContext(c.t.Context(), c.dir+"/bin/inside", args...)
@@ -78,7 +95,12 @@ func (c *slurmCluster) run(args ...string) string {
 // submit returns the new job's id, and what sbatch told its user.
 func (c *slurmCluster) submit(args ...string) (id, said string) {
 	c.t.Helper()
-	id, said, err := c.try(slices.Concat(asUser, []string{"sbatch", "--parsable"}, args)...)
+	return c.submitAs(pilotLogin, args...)
+}
+
+func (c *slurmCluster) submitAs(owner login, args ...string) (id, said string) {
+	c.t.Helper()
+	id, said, err := c.try(append(owner.command("sbatch", "--parsable"), args...)...)
 	if err != nil {
 		c.t.Fatalf("sbatch %v: %v: %s", args, err, said)
 	}

@@ -44,8 +44,8 @@ func (s *slurmSite) startCollector() {
 func (s *slurmSite) startPilot() {
 	inside := *s.d
 	inside.binary, inside.env = s.dir+"/bin/inside", nil
-	s.pilot = inside.start(slices.Concat(asUser, []string{"env", "-u", "GPUCAST_BROKERS", s.home + "/gpucast", "serve", "--state", s.home + "/state",
-		"--listen", "127.0.0.1:8080", "--poll-every", "500ms", "--pseudonym-key-file", s.home + "/key"})...)
+	s.pilot = inside.start(pilotLogin.command("env", "-u", "GPUCAST_BROKERS", s.home+"/gpucast", "serve", "--state", s.home+"/state",
+		"--listen", "127.0.0.1:8080", "--poll-every", "500ms", "--pseudonym-key-file", s.home+"/key")...)
 	s.pilot.await("watching Slurm")
 }
 
