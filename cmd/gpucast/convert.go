@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpucast/agents/files"
+	"gpucast/internal/redact"
 )
 
 func newConvert() *cobra.Command {
@@ -14,7 +15,9 @@ func newConvert() *cobra.Command {
 		Use:   "convert FILE...",
 		Short: "Write any job input as a job file",
 		Long: `Write the jobs of any input that 'run' reads to standard output as JSON Lines: a row per attempt,
-in submit order, with times in UTC. An attempt that is in several files is written once.`,
+in submit order, with times in UTC. An attempt that is in several files is written once.
+
+Passwords, tokens and private keys are taken out of scripts and job names. Users' names are kept.`,
 		Example: `  gpucast convert sacct.txt --timezone America/Chicago > jobs.jsonl
   sacct -aD -S now-4weeks --json | gpucast convert - --strict | zstd > jobs.jsonl.zst`,
 		Args: someFiles("FILE", true),
@@ -33,6 +36,10 @@ in submit order, with times in UTC. An attempt that is in several files is writt
 					return fmt.Errorf("%s is %s, which has no jobs", source.Name, source.Kind)
 				}
 				s.warn("note: the input has no jobs")
+			}
+			for _, job := range in.Jobs {
+				job.Name = redact.Secrets(job.Name)
+				job.Script = redact.Secrets(job.Script)
 			}
 			return files.WriteJobs(s.stdout, in.Jobs)
 		}),

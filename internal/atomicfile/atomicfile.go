@@ -1,4 +1,5 @@
-// Package atomicfile writes files so that a failure never leaves half of one.
+// Package atomicfile writes files that hold users' data: private to their owner, whole or not
+// at all, and on the disk before success is reported.
 package atomicfile
 
 import (
@@ -6,27 +7,28 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
-	"strconv"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
 )
 
-// Write replaces path with what write produces, or leaves it as it was. A path
-// that is not a plain file, such as a device or a link, is written in place.
+// ownerOnly is the mode of every file that is written here.
+const ownerOnly = 0o600
+
+// Write replaces the file at path with what write produces, or leaves it as it was. A link is
+// followed and kept. What cannot be replaced, such as /dev/stdout or a pipe, is written in place.
 func Write(path string, write func(io.Writer) error) error {
-	target := path + ".tmp" + strconv.Itoa(os.Getpid())
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		target = path
+	var err error
+	if target, ok := replaceable(path); ok {
+		err = replace(target, write)
+	} else {
+		err = writeInPlace(path, write)
 	}
-	err := create(target, write)
-	if target != path {
-		if err == nil {
-			err = os.Rename(target, path)
-		}
-		if err != nil {
-			_ = os.Remove(target) // The first error is the one to report.
-		}
-	}
-	if pathErr := (*os.PathError)(nil); errors.As(err, &pathErr) {
+	// The name of a temporary file would only confuse.
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
 	if err != nil {
@@ -35,14 +37,61 @@ func Write(path string, write func(io.Writer) error) error {
 	return nil
 }
 
-func create(path string, write func(io.Writer) error) error {
-	f, err := os.Create(path)
+// replaceable returns the plain file that path leads to, or path itself if nothing is there yet.
+func replaceable(path string) (target string, ok bool) {
+	_, err := os.Lstat(path)
+	if err != nil {
+		return path, true
+	}
+	// These lead to a file that the shell has open, and it would go on writing to the old one.
+	if strings.HasPrefix(path, "/dev/std") || strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/") {
+		return "", false
+	}
+	target, err = filepath.EvalSymlinks(path)
+	if err != nil {
+		return "", false
+	}
+	info, err := os.Stat(target)
+	return target, err == nil && info.Mode().IsRegular()
+}
+
+func replace(path string, write func(io.Writer) error) error {
+	dir := filepath.Dir(path)
+	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(ownerOnly))
 	if err != nil {
 		return err
 	}
-	buffered := bufio.NewWriter(f)
-	if err = write(buffered); err == nil {
-		err = buffered.Flush()
+	defer pending.Cleanup() //nolint:errcheck // The first error is the one to report.
+	if err := buffered(pending, write); err != nil {
+		return err
 	}
-	return errors.Join(err, f.Close())
+	if err := pending.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	return syncDir(dir)
+}
+
+// syncDir makes a rename in dir survive a power cut.
+func syncDir(dir string) error {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+func writeInPlace(path string, write func(io.Writer) error) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, ownerOnly)
+	if err != nil {
+		return err
+	}
+	return errors.Join(buffered(file, write), file.Close())
+}
+
+func buffered(w io.Writer, write func(io.Writer) error) error {
+	buffer := bufio.NewWriter(w)
+	if err := write(buffer); err != nil {
+		return err
+	}
+	return buffer.Flush()
 }

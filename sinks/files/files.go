@@ -20,9 +20,12 @@ type Options = report.Options
 // Source is one input file.
 type Source = report.Source
 
+// SizingsName is the one file that quotes users' scripts, in its reasons.
+const SizingsName = "sizings.csv"
+
 // Names returns the files that Write writes, the report first.
 func Names() []string {
-	return []string{"report.html", "forecasts.csv", "sizings.csv", "placements.csv"}
+	return []string{"report.html", "forecasts.csv", SizingsName, "placements.csv"}
 }
 
 // Write writes the report and the three tables into dir, which it creates if need
@@ -45,7 +48,7 @@ func Write(dir string, set *results.Set, options Options) (summary string, err e
 }
 
 func writeAll(dir string, names []string, writers []func(io.Writer) error) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("cannot make the output folder: %w", err)
 	}
 	var writing sync.WaitGroup

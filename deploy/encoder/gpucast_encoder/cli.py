@@ -92,7 +92,7 @@ def _train(args: argparse.Namespace) -> None:
         split = history.split(history.read_attempts(lines), args.until)
     for note in split.notes:
         log.info("note: %s", note)
-    args.out.mkdir(parents=True, exist_ok=True)
+    args.out.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     from gpucast_encoder.train import Settings, train
 
