@@ -198,7 +198,7 @@ func TestDashboardOnKafkaShowsWhatHasStopped(t *testing.T) {
 func TestTheAPIOverTLSNeedsItsToken(t *testing.T) {
 	const token = "a token of some length"
 	d := newDeployment(t)
-	p := d.start("serve", "--roles", "web", "--web-tls-cert", certificate("server"), "--web-tls-key", certificate("server"), "--web-token-file", secretFile(t, token))
+	p := d.start("serve", "--roles", "web", "--web-tls-cert", certificate("server"), "--web-tls-key", certificate("server"), "--web-token-file", secretFile(t, token), "--web-no-local-logins")
 	ask := func(args ...string) error {
 		return must(clientOf(slices.Concat([]string{"--server", webOf(p)}, args))).Get(t.Context(), "status", new(any))
 	}

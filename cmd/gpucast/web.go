@@ -25,7 +25,7 @@ func (f *webFlags) register(command *cobra.Command) {
 
 // open checks the flags and starts to listen. The caller sets the configuration's Key and Publish.
 func (f *webFlags) open(ctx context.Context) (web.Config, net.Listener, error) {
-	settings, err := f.flags.Load()
+	settings, err := f.flags.Load(ctx)
 	if err != nil {
 		return web.Config{}, nil, usageError{err}
 	}
@@ -46,6 +46,7 @@ type replaySite struct {
 
 // openReplay starts to listen, so that a wrong address is known before a long replay. The report will be in dir.
 func (f *webFlags) openReplay(ctx context.Context, dir string, job reportJob) (*replaySite, error) {
+	f.flags.Example = job.example != nil
 	c, listener, err := f.open(ctx)
 	if err != nil {
 		return nil, err
@@ -55,6 +56,7 @@ func (f *webFlags) openReplay(ctx context.Context, dir string, job reportJob) (*
 	for _, name := range sink.Names() {
 		c.Files = append(c.Files, filepath.Join(dir, name))
 	}
+	c.AdminFiles = []string{filepath.Join(dir, sink.SizingsName)}
 	c.Publish = func(_ context.Context, r *schemas.Record) error {
 		site.mu.Lock()
 		defer site.mu.Unlock()

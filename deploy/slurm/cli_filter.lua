@@ -3,9 +3,12 @@
 --
 -- Put it beside slurm.conf on the login nodes, and set CliFilterPlugins=lua.
 
-local server = os.getenv("GPUCAST_SERVER") or "http://127.0.0.1:8080"
--- Every user can read this file, so it must hold the token that is only for advice. It may be absent.
+-- The script is sent as it is, secrets and all, so it goes only where nobody else can be listening: to a Unix
+-- socket in a folder of the server's own, or to an https:// address. Any local user could take a loopback port.
+local server = "unix:/run/gpucast/api.sock"
+-- These two are for https://, and either may be absent. Every user can read the first, so it must hold the token that is only for advice.
 local token_file = os.getenv("GPUCAST_SERVER_TOKEN_FILE") or "/etc/gpucast/advice.token"
+local authority_file = os.getenv("GPUCAST_SERVER_TLS_CA") or "/etc/gpucast/ca.pem"
 -- Set it if the server has several clusters.
 local cluster = ""
 
@@ -23,8 +26,46 @@ local function setting(name, value)
   return string.format('%s = "%s"\n', name, (value:gsub('[\\"\n\r]', spelled)))
 end
 
--- request returns curl's settings, or nil if the script cannot be had.
+local function first_line(path)
+  local file = io.open(path)
+  if not file then
+    return nil
+  end
+  local line = file:read("*l")
+  file:close()
+  return line
+end
+
+-- connection returns the start of a server's URLs and curl's settings for reaching it, or nil if it is not safe to send to.
+local function connection(address)
+  local socket = address:match("^unix:(.+)")
+  if socket then
+    -- The kernel tells the server who is asking, so there is no token.
+    return "http://localhost", setting("unix-socket", socket)
+  end
+  if not address:find("^https://") then
+    return nil
+  end
+  local token, settings = first_line(token_file), ""
+  if token then
+    settings = settings .. setting("header", "Authorization: Bearer " .. token)
+  end
+  if first_line(authority_file) then
+    settings = settings .. setting("cacert", authority_file)
+  end
+  return (address:gsub("/$", "")), settings
+end
+
+-- request returns curl's settings, or nil if the script cannot be had or sent.
 local function request(options)
+  -- A user may have set this for gpucast's own commands, to an address that will not do here.
+  local base, reach = connection(os.getenv("GPUCAST_SERVER") or "")
+  if not base then
+    base, reach = connection(server)
+  end
+  if not base then
+    return nil
+  end
   local path, body = options.argv[1], nil
   if options["wrap"] then
     -- As sbatch spells it, so that it is the same script as in the history.
@@ -34,7 +75,7 @@ local function request(options)
   else
     return nil
   end
-  local url = server .. "/v1/advice?cluster=" .. escaped(cluster) .. "&user=" .. escaped(os.getenv("USER") or os.getenv("LOGNAME") or "")
+  local url = base .. "/v1/advice?cluster=" .. escaped(cluster) .. "&user=" .. escaped(os.getenv("USER") or os.getenv("LOGNAME") or "")
     .. "&file_name=" .. escaped(path:match("[^/]*$"))
   -- An option that was not given has a made-up value, and only this list tells them apart.
   local given = slurm.json_cli_options(options)
@@ -43,12 +84,7 @@ local function request(options)
       url = url .. "&options=" .. escaped("--" .. name .. "=" .. options[name])
     end
   end
-  local file, token = io.open(token_file), nil
-  if file then
-    token = file:read("*l")
-    file:close()
-  end
-  return setting("url", url) .. body .. setting("header", "Content-Type: text/plain") .. (token and setting("header", "Authorization: Bearer " .. token) or "")
+  return reach .. setting("url", url) .. body .. setting("header", "Content-Type: text/plain")
 end
 
 local function ask(settings_file, settings)

@@ -16,7 +16,6 @@ func TestWrongFlagsAreRefused(t *testing.T) {
 		"--web-token-file=<short":          "at least 16 characters",
 		"--web-tls-cert=x":                 "go together",
 		"--web-proxies=proxy.example":      "not an IP address",
-		"--web-admins=ann":                 "needs --web-proxies",
 		"--web-admins=@a --web-proxies=::": "needs --web-groups-header",
 		"--web-rate=NaN":                   "--web-rate must be",
 		"--web-jobs=0":                     "--web-jobs must be",
@@ -50,6 +49,15 @@ func TestOptingOutLetsAnyoneReadButNotErase(t *testing.T) {
 	s := newSite(t, "--web-no-auth", "--web-users-file=<ann")
 	s.expect(http.StatusOK, siteKey.User("ann"), "GET /v1/jobs/2", "", "Host: gpucast.example", "From: 192.0.2.1")
 	s.expect(http.StatusForbidden, "for admins", "DELETE /v1/users/ann", "")
+	s.expect(http.StatusForbidden, "only admins may look for a user by login name", "GET /v1/jobs?user=ann", "")
+	s.expect(http.StatusOK, `"job_id":"58"`, "GET /v1/jobs?user="+siteKey.User("ann"), "")
+	s.expect(http.StatusOK, `"user":"ann"`, "GET /v1/jobs?user=ann", "", "Login: ann")
+	for _, target := range []string{"/jobs?user=ann", "/jobs?q=ann"} {
+		if strings.Contains(s.expect(http.StatusOK, "", "GET "+target, ""), siteKey.User("ann")) {
+			t.Errorf("%s tells whose the pseudonym is", target)
+		}
+	}
+	s.expect(http.StatusOK, `"role":"admin"`, "GET /v1/status", "", "Login: root")
 }
 
 func TestResearchersSeeTheirOwnJobsAndAdminsSeeNames(t *testing.T) {
@@ -92,7 +100,7 @@ func TestEachCallerHasARate(t *testing.T) {
 		}
 		first := allowed()
 		s.expect(http.StatusTooManyRequests, "the limit is 2 requests a second", "GET /v1/status", "")
-		s.expect(http.StatusOK, "", "GET /v1/status", "", "From: 127.0.0.2")
+		s.expect(http.StatusOK, "", "GET /v1/status", "", "Login: bob")
 		if time.Sleep(3 * time.Second); first != 10 || allowed() != 6 {
 			t.Errorf("%d were allowed at first", first)
 		}

@@ -16,6 +16,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"gpucast/internal/advice"
 	"gpucast/internal/plain"
 	"gpucast/internal/units"
@@ -72,22 +74,25 @@ func (s *Server) postAdvice(c call) error {
 	return c.send("text/plain; charset=utf-8", []byte(headline))
 }
 
-// advise returns the stage's reply about a job. A job with no user gets the name of the caller.
+// advise returns the stage's reply about a job, as the caller may have it. A job with no user gets the name of the caller.
 func (s *Server) advise(c call, clusterName string, job *schemas.Job) (*schemas.Record, error) {
 	if c.Role == access.Researcher && !slices.Contains([]string{"", c.Name, c.Only}, job.User) {
-		return nil, errorf(http.StatusForbidden, "you are signed on as %s, and may ask only in that name", c.Name)
+		return nil, errorf(http.StatusForbidden, "you are %s, and may ask only in that name", c.Name)
 	}
-	job.User = cmp.Or(job.User, c.Name)
+	// An admin with no jobs of their own may be asking about a history that names no users.
+	if job.User == "" && (c.Role == access.Researcher || s.hasJobs(c.InHistory(c.Name, s.hasJobs))) {
+		job.User = c.Name
+	}
 
 	// A user whom history has under this very spelling comes from a source that publishes real names.
 	key := s.config.Key
-	if c.Published(job.User, s.hasJobs) == job.User {
+	if c.InHistory(job.User, s.hasJobs) == job.User {
 		key = nil
 	}
 	asked := key.Job(job)
-	cluster, found := s.store.Cluster(cmp.Or(clusterName, s.store.ClusterOf(asked.User)))
-	if !found && len(s.store.Clusters()) > 0 {
-		return nil, s.noSuchCluster(clusterName)
+	cluster, err := s.clusterToAsk(cmp.Or(clusterName, s.store.ClusterOf(asked.User)))
+	if err != nil {
+		return nil, err
 	}
 	nowMs, id := s.nowMs(cluster), rand.Text()
 	// Only what ended strictly before a submission counts as its history.
@@ -100,10 +105,13 @@ func (s *Server) advise(c call, clusterName string, job *schemas.Job) (*schemas.
 	reply, err := s.ask(c.Context(), &schemas.Record{
 		Cluster: cmp.Or(cluster.Name, clusterName, schemas.DefaultName), TimeMs: nowMs, Body: &schemas.Record_Query{Query: query},
 	}, askTimeout)
-	if err == nil {
-		s.metrics.advice.Observe(time.Since(began).Seconds())
+	if err != nil {
+		return nil, err
 	}
-	return reply, err
+	s.metrics.advice.Observe(time.Since(began).Seconds())
+	shown := proto.CloneOf(reply)
+	shown.GetReply().Sizing = c.Sizing(asked.User, reply.GetReply().Sizing)
+	return shown, nil
 }
 
 // jobOf reads the script or manifest, and lays the other fields over it. It also returns how to spell the answer's lines.

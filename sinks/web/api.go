@@ -75,6 +75,7 @@ func (s *Server) noSuchOperation(c call) error {
 func (s *Server) getStatus(c call) error {
 	counts := s.store.Counts()
 	out := statusMessage{Version: s.config.Version, Replay: s.config.Replay, Clusters: []clusterMessage{}, Troubles: s.troubles(c.View), Jobs: counts.Jobs, Rejected: counts.Rejected}
+	out.Caller = callerMessage{c.Role.String(), c.Name}
 	for _, cluster := range s.store.Clusters() {
 		out.Clusters = append(out.Clusters, clusterMessage{cluster.Name, timeOf(&cluster.TimeMs)})
 	}
@@ -161,7 +162,9 @@ func (s *Server) getJob(c call) error {
 	var records []*schemas.Record
 	var attempts []storyMessage
 	for _, story := range stories {
-		records = slices.Concat(records, []*schemas.Record{story.Attempt, story.Sizing(), story.Placement()}, story.Warnings)
+		for _, r := range append([]*schemas.Record{story.Attempt, story.Sizing(), story.Placement()}, story.Warnings...) {
+			records = append(records, c.Result(story.Facts().User, r))
+		}
 		attempts = append(attempts, storyOf(c.View, story))
 	}
 	if accepts(c.Request, client.RecordsType) {
@@ -182,7 +185,7 @@ func (s *Server) getWarnings(c call) error {
 		if open := r.GetWarning().ClearedMs == nil; p.Get("open") == fmt.Sprint(!open) {
 			return nil
 		}
-		return topics.Public(r)
+		return topics.Public(c.Result(c.Only, r))
 	})
 }
 
@@ -205,7 +208,11 @@ func (s *Server) deleteUser(c call) error {
 		return err
 	}
 	user, erased := c.Published(c.PathValue("user"), s.hasJobs), []string{}
-	for _, cluster := range s.store.Clusters() {
+	clusters, err := s.allClusters()
+	if err != nil {
+		return err
+	}
+	for _, cluster := range clusters {
 		if cmp.Or(p.Get("cluster"), cluster.Name) != cluster.Name {
 			continue
 		}
@@ -216,7 +223,7 @@ func (s *Server) deleteUser(c call) error {
 		erased = append(erased, cluster.Name)
 	}
 	if len(erased) == 0 {
-		return errorf(http.StatusNotFound, "this server has no results yet, so it knows no cluster to erase the user from")
+		return errorf(http.StatusNotFound, "gpucast has no results and no state for such a cluster, so there is nothing to erase the user from")
 	}
 	return c.sendJSON(map[string]any{"user": user, "clusters": erased})
 }

@@ -65,7 +65,7 @@ func TestWrongRequestsSayWhy(t *testing.T) {
 		{404, "no job", "GET /v1/jobs/", "", nil},
 		{404, "no such path", "GET /v1/job", "", nil},
 		{405, "takes POST", "GET /v1/advice", "", nil},
-		{403, "for admins", "DELETE /v1/users/ann", "", nil},
+		{403, "for admins", "DELETE /v1/users/ann", "", []string{"Login: bob"}},
 		{400, "use Content-Type: text/plain", "POST /v1/advice", script, nil},
 		{400, "not one JSON object", "POST /v1/advice", `{"name":"a"}{}`, nil},
 		{400, "give a script", "POST /v1/advice", `{}`, nil},
@@ -96,7 +96,9 @@ func TestAdviceFindsHistoryAndLeavesNoTrace(t *testing.T) {
 		t.Fatal(err)
 	}
 	before := s.host.Snapshot()
-	server := httptest.NewServer(s)
+	server := httptest.NewUnstartedServer(s)
+	server.Config.ConnContext = s.withConnection
+	server.Start()
 	defer server.Close()
 	api := client.Client{URL: server.URL}
 	otherSecret := strings.Replace(script, "hf_abc", "hf_xyz", 1)

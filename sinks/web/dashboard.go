@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,12 +29,20 @@ func (s *Server) routePages() {
 	}
 	s.handle("POST /advise", access.Researcher, s.postAdvisePage)
 	for _, path := range s.config.Files {
-		s.handle("GET /"+filepath.Base(path), access.Reader, func(c call) error {
+		s.handle("GET /"+filepath.Base(path), s.leastRoleFor(path), func(c call) error {
 			http.ServeFile(c.w, c.Request, path)
 			return nil
 		})
 	}
 	s.handle("/", access.Researcher, func(call) error { return errorf(http.StatusNotFound, "there is no such page") })
+}
+
+// leastRoleFor returns who may fetch one of a run's files.
+func (s *Server) leastRoleFor(path string) access.Role {
+	if slices.Contains(s.config.AdminFiles, path) {
+		return access.Admin
+	}
+	return access.Reader
 }
 
 // sendPageOf builds and sends a page, unless the browser has it as it would be.
@@ -55,7 +64,9 @@ func (s *Server) sendPageOf(c call, build func(*pages.Request) (pages.Page, erro
 	r.Cluster, r.NowMs, r.Troubles = cluster, s.nowMs(cluster), s.troubles(c.View)
 	r.About, r.Version, r.Replay = s.config.About, s.config.Version, s.config.Replay
 	for _, path := range s.config.Files {
-		r.Files = append(r.Files, filepath.Base(path))
+		if c.Role >= s.leastRoleFor(path) {
+			r.Files = append(r.Files, filepath.Base(path))
+		}
 	}
 	page, err := build(r)
 	if err != nil {
@@ -73,7 +84,7 @@ func (s *Server) healthPage(r *pages.Request) (pages.Page, error) {
 }
 
 func (s *Server) advisePage(r *pages.Request) (pages.Page, error) {
-	return pages.Advise(r, pages.Asked{User: cmp.Or(r.Name, s.config.Example.GetUser()), Script: s.config.Example.GetScript()}), nil
+	return pages.Advise(r, pages.Asked{User: cmp.Or(s.config.Example.GetUser(), r.Name), Script: s.config.Example.GetScript()}), nil
 }
 
 // postAdvisePage shows a failure beside the form, so that the script is not lost.
@@ -103,7 +114,7 @@ func (s *Server) postAdvisePage(c call) error {
 		} else {
 			asked.Advice = new(advice.For(job, reply.GetReply().Sizing, syntax))
 			asked.User = job.User
-			asked.Stranger = job.User != "" && !s.hasJobs(c.Published(job.User, s.hasJobs))
+			asked.Stranger = job.User != "" && !s.hasJobs(c.InHistory(job.User, s.hasJobs))
 		}
 		return pages.Advise(r, asked), nil
 	})

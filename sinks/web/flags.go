@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"gpucast/internal/config"
 	"gpucast/sinks/web/internal/access"
+	"gpucast/sinks/web/internal/login"
 	"gpucast/sinks/web/internal/store"
 )
 
@@ -27,13 +29,21 @@ const (
 	usersFlag       = "web-users-file"
 	openFlag        = "web-no-auth"
 	rateFlag        = "web-rate"
+	socketFlag      = "web-socket"
+	noLoginsFlag    = "web-no-local-logins"
+
+	socketOff = "off"
 
 	minTokenBytes = 16
 )
 
 // Settings are what a site chooses about a server.
 type Settings struct {
-	rules     access.Rules
+	rules access.Rules
+	// linkToken says that the admins' token was made at the start, and is given out in a link.
+	linkToken bool
+	// socket is a path, socketOff, or "" for the default.
+	socket    string
 	usersFile string
 	tls       *tls.Config
 	// rate is in requests a second for each caller. 0 is no limit.
@@ -43,6 +53,9 @@ type Settings struct {
 
 // Flags are those of a command that serves the dashboard and the API.
 type Flags struct {
+	// Example says that the results will be of no real user, so that anyone on this machine may see all of them.
+	Example bool
+
 	settings                   Settings
 	set                        *pflag.FlagSet
 	listen                     string
@@ -56,6 +69,8 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	f.set = flags
 	s := &f.settings
 	flags.StringVar(&f.listen, listenFlag, "127.0.0.1:8080", "`ADDRESS` of the dashboard and the API; any but loopback needs a token, a proxy or --"+openFlag)
+	flags.StringVar(&s.socket, socketFlag, "", "`PATH` of a Unix socket for the API, or "+socketOff+" (default: for a live server, "+DefaultSocket+" if its folder exists)")
+	flags.BoolVar(&s.rules.NoLoopbackLogins, noLoginsFlag, false, "do not let loopback connections in as the login that made them; for a server behind a port forwarder")
 	flags.StringVar(&f.tokenFile, tokenFlag, "", "`FILE` with the admins' token; a browser gives it as the password")
 	flags.StringVar(&f.adviceTokenFile, adviceTokenFlag, "", "`FILE` with a token that can only ask for advice")
 	flags.BoolVar(&s.rules.Open, openFlag, false, "let anyone who can reach --listen read every job")
@@ -64,21 +79,31 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.proxies, proxiesFlag, nil, "`ADDRESSES` or networks of sign-on proxies, whose word on who is calling is believed")
 	flags.StringVar(&s.rules.UserHeader, "web-user-header", "X-Forwarded-User", "`HEADER` in which a proxy gives the login name")
 	flags.StringVar(&s.rules.GroupsHeader, "web-groups-header", "", "`HEADER` in which a proxy gives the user's groups, separated by commas")
-	flags.StringSliceVar(&s.rules.Admins, adminsFlag, nil, "`NAMES` of users, and of @groups, who see everyone's jobs after signing on")
+	flags.StringSliceVar(&s.rules.Admins, adminsFlag, nil, "`NAMES` of users, and of @groups, who see everyone's jobs, as root and the server's own user do")
 	flags.StringVar(&s.usersFile, usersFlag, "", "`FILE` of login names, one a line, so that admins see them in place of pseudonyms")
 	flags.Float64Var(&s.rate, rateFlag, 200, "most `REQUESTS` a second from one caller; 0 is no limit")
 	flags.IntVar(&s.maxJobs, "web-jobs", store.DefaultMaxJobs, "`NUMBER` of jobs that the dashboard and the API keep in memory")
 }
 
 // Load checks the flags and reads their files.
-func (f *Flags) Load() (s Settings, err error) {
+func (f *Flags) Load(ctx context.Context) (s Settings, err error) {
 	s = f.settings
 	var tokenErr, adviceErr, proxiesErr error
 	s.rules.AdminToken, tokenErr = readToken(tokenFlag, f.tokenFile)
 	s.rules.AdviceToken, adviceErr = readToken(adviceTokenFlag, f.adviceTokenFile)
 	s.rules.Proxies, proxiesErr = readNetworks(f.proxies)
 	s.tls, err = f.loadTLS()
-	return s, cmp.Or(tokenErr, adviceErr, proxiesErr, err, s.check(f.listen))
+	if err := cmp.Or(tokenErr, adviceErr, proxiesErr, err, s.check(f.listen)); err != nil {
+		return s, err
+	}
+	s.rules.Example = f.Example
+	s.rules.NoLoopbackLogins = s.rules.NoLoopbackLogins || !login.Available(ctx)
+	// With nothing else to go by, whoever can read what this process prints is its admin.
+	if s.rules.NoLoopbackLogins && !s.rules.Guarded() && !s.rules.Open && !s.rules.Example {
+		s.linkToken = true
+		s.rules.AdminToken = rand.Text()
+	}
+	return s, nil
 }
 
 func (s Settings) check(address string) error {
@@ -91,10 +116,8 @@ func (s Settings) check(address string) error {
 			listenFlag, address, tokenFlag, proxiesFlag, openFlag)
 	case rules.AdminToken != "" && rules.AdminToken == rules.AdviceToken:
 		return fmt.Errorf("--%s and --%s hold the same token, so whoever asks for advice would be an admin", tokenFlag, adviceTokenFlag)
-	case len(rules.Admins) > 0 && len(rules.Proxies) == 0:
-		return fmt.Errorf("--%s needs --%s, since only a sign-on proxy says who is calling", adminsFlag, proxiesFlag)
-	case strings.Contains(","+strings.Join(rules.Admins, ","), ",@") && rules.GroupsHeader == "":
-		return fmt.Errorf("a group in --%s needs --web-groups-header", adminsFlag)
+	case strings.Contains(","+strings.Join(rules.Admins, ","), ",@") && len(rules.Proxies) > 0 && rules.GroupsHeader == "":
+		return fmt.Errorf("behind a proxy, a group in --%s needs --web-groups-header", adminsFlag)
 	case s.rate != 0 && !(s.rate >= 0.01 && s.rate <= 1e6):
 		return fmt.Errorf("--%s must be 0, or from 0.01 to 1000000", rateFlag)
 	case s.maxJobs < 10 || s.maxJobs > 10_000_000:

@@ -19,6 +19,12 @@ type statusMessage struct {
 	Troubles []string         `json:"troubles"`
 	Jobs     int              `json:"jobs"`
 	Rejected int64            `json:"rejected"`
+	Caller   callerMessage    `json:"caller"`
+}
+
+type callerMessage struct {
+	Role string `json:"role"`
+	Name string `json:"name"`
 }
 
 type clusterMessage struct {
@@ -77,7 +83,7 @@ type sizingMessage struct {
 
 // sizingOf returns nil for a job that has no sizing.
 func sizingOf(view access.View, j *store.Job) any {
-	sizing := j.Sizing().GetSizing()
+	sizing := view.Sizing(j.Facts().User, j.Sizing().GetSizing())
 	if sizing == nil {
 		return nil
 	}
@@ -94,7 +100,7 @@ type storyMessage struct {
 func storyOf(view access.View, story store.Story) storyMessage {
 	out := storyMessage{jobOf(view, story.Job), []any{}}
 	for _, r := range story.Warnings {
-		out.Warnings = append(out.Warnings, topics.Public(r))
+		out.Warnings = append(out.Warnings, topics.Public(view.Result(story.Facts().User, r)))
 	}
 	return out
 }

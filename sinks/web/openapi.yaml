@@ -304,7 +304,7 @@ components:
   parameters:
     cluster: {name: cluster, in: query, description: The default is every cluster., schema: {type: string}}
     partition: {name: partition, in: query, schema: {type: string}}
-    user: {name: user, in: query, description: A login name or a pseudonym. A researcher gets only their own jobs., schema: {type: string}}
+    user: {name: user, in: query, description: A pseudonym or a login name. Only admins may give another's login name. A researcher gets only their own jobs., schema: {type: string}}
     phase: {name: phase, in: query, description: '"ended" takes in "final".', schema: {enum: [held, pending, running, ended]}}
     q: {name: q, in: query, description: "Part of the job's id, name, account or published user, in any case.", schema: {type: string}}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
@@ -482,9 +482,16 @@ components:
 
     Status:
       type: object
-      required: [version, replay, clusters, troubles, jobs, rejected]
+      required: [version, replay, clusters, troubles, jobs, rejected, caller]
       properties:
         version: {type: string}
+        caller:
+          description: Who the server takes this request to be from.
+          type: object
+          required: [role, name]
+          properties:
+            role: {enum: [researcher, reader, admin]}
+            name: {description: "A login name, or empty if none is proven.", type: string}
         replay: {description: "The results are of files, and will not change.", type: boolean}
         clusters:
           type: array

@@ -85,7 +85,10 @@ func (s *Server) noSuchCluster(name string) error {
 func (s *Server) filterOf(c call, p params) (store.Filter, error) {
 	user := p.Get("user")
 	if c.Role == access.Researcher && !slices.Contains([]string{"", c.Name, c.Only}, user) {
-		return store.Filter{}, errorf(http.StatusForbidden, "you are signed on as %s, and may see only your own jobs", c.Name)
+		return store.Filter{}, errorf(http.StatusForbidden, "you are %s, and may see only your own jobs", c.Name)
+	}
+	if c.Role == access.Reader && len(s.config.Key) > 0 && user != "" && user != c.Name && !s.hasJobs(user) {
+		return store.Filter{}, errorf(http.StatusForbidden, "no job has the pseudonym %.80q, and only admins may look for a user by login name", user)
 	}
 	f := store.Filter{Cluster: p.Get("cluster"), Partition: p.Get("partition"), User: c.Published(user, s.hasJobs), Phase: p.Get("phase"), Text: p.Get("q")}
 	if p.after != "" {

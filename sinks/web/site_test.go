@@ -19,6 +19,8 @@ import (
 	"gpucast/internal/redact"
 	"gpucast/internal/units"
 	"gpucast/schemas"
+	"gpucast/sinks/web/internal/access"
+	"gpucast/sinks/web/internal/login"
 	"gpucast/streams/local"
 )
 
@@ -64,7 +66,7 @@ func settingsOf(t *testing.T, args ...string) (Settings, error) {
 	if err := set.Parse(args); err != nil {
 		t.Fatal(err)
 	}
-	return flags.Load()
+	return flags.Load(t.Context())
 }
 
 func emptySite(t *testing.T, args ...string) *site {
@@ -121,25 +123,37 @@ func (s *site) addTrouble() {
 		},
 	}}})
 	s.Add(&schemas.Record{Cluster: "lab", TimeMs: atMs, Body: &schemas.Record_Warning{Warning: &schemas.Warning{
-		Id: "w", Revision: 1, Trouble: schemas.Trouble_TROUBLE_IDLE_GPU, Node: "n0", Gpus: []int32{0}, AttemptId: idOf(2), JobId: "2", Text: "job 2 is idle", SinceMs: atMs,
+		Id: "w", Revision: 1, Trouble: schemas.Trouble_TROUBLE_IDLE_GPU, Node: "n0", Gpus: []int32{0}, AttemptId: idOf(2), JobId: "2", Text: "job 2 is idle", OtherJobIds: []string{"3"}, SinceMs: atMs,
 	}}})
 }
 
 // do sends "METHOD target" from 127.0.0.1, with headers as "Name: value". It holds the API's answer to the OpenAPI file.
+// "Login: NAME GROUP..." says who owns the connection. That is root, unless the server has tokens or proxies; then it is unknown.
 func (s *site) do(line, body string, headers ...string) *httptest.ResponseRecorder {
 	s.t.Helper()
 	method, target, _ := strings.Cut(line, " ")
 	request := httptest.NewRequestWithContext(s.t.Context(), method, target, strings.NewReader(body))
 	request.Host, request.RemoteAddr = "localhost", "127.0.0.1:1"
+	owner := "root"
+	if s.config.rules.Guarded() || s.config.rules.Open {
+		owner = ""
+	}
 	for _, header := range headers {
 		switch name, value, _ := strings.Cut(header, ": "); name {
 		case "Host":
 			request.Host = value
 		case "From":
-			request.RemoteAddr = value + ":1"
+			request.RemoteAddr, owner = value+":1", ""
+		case "Login":
+			owner = value
 		default:
 			request.Header.Add(name, value)
 		}
+	}
+	if names := strings.Fields(owner); len(names) > 0 {
+		account := login.Login{Name: names[0], Groups: names[1:], Privileged: names[0] == "root"}
+		conn := access.Connection{Login: func() (login.Login, error) { return account, nil }}
+		request = request.WithContext(context.WithValue(request.Context(), connectionKey{}, conn))
 	}
 	response := httptest.NewRecorder()
 	s.ServeHTTP(response, request)

@@ -12,28 +12,33 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 	"time"
 
 	"github.com/klauspost/compress/gzhttp"
+	"golang.org/x/sync/errgroup"
 
 	"gpucast/internal/lag"
 	"gpucast/internal/redact"
 	"gpucast/schemas"
 	"gpucast/sinks/web/internal/access"
+	"gpucast/sinks/web/internal/login"
 	"gpucast/sinks/web/internal/pages"
 	"gpucast/sinks/web/internal/store"
 )
 
 // Config describes a server.
 type Config struct {
-	// Settings come from [Flags.Load]. With the zero value, anyone on this machine may read.
+	// Settings come from [Flags.Load]. With the zero value, this machine's logins are let in as themselves.
 	Settings
 	// Key is the sources' key for pseudonyms, or nil where they publish real names.
 	Key redact.Key
 	// Publish sends a Query or an Erase record to the cluster stage, whose answer must come
 	// back through [Server.Add], before or after it returns. It may be called concurrently.
 	Publish func(context.Context, *schemas.Record) error
+	// StateClusters, if set, returns the clock of each cluster that the stage has state for, or an error until that is known.
+	StateClusters func() (clocksMs map[string]int64, err error)
 	// ReadScript returns the job that a batch script and sbatch's options ask for.
 	ReadScript func(script string, options []string) (*schemas.Job, error)
 	// ReadManifest, if set, returns the job that a pod's manifest asks for, or nil for a text that is no manifest.
@@ -50,6 +55,8 @@ type Config struct {
 	Example *schemas.Job
 	// Files are the paths of a run's report and tables, which those who may see every job can fetch.
 	Files []string
+	// AdminFiles are those among them that quote users' scripts.
+	AdminFiles []string
 	// Log is for faults of connections. Nil discards them.
 	Log     *slog.Logger
 	Version string
@@ -60,6 +67,7 @@ type Server struct {
 	config  Config
 	store   *store.Store
 	names   *access.Names
+	logins  login.Directory
 	limiter *access.Limiter
 	answers answers
 	metrics *metrics
@@ -90,28 +98,44 @@ func (s *Server) Add(r *schemas.Record) {
 	s.answers.deliver(r)
 }
 
-// Serve answers on the listener until ctx ends.
+// Serve answers on the listener, and on the Unix socket if there is to be one, until ctx ends.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	server := &http.Server{
-		Handler: gzhttp.GzipHandler(s), ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(cmp.Or(s.config.Log, slog.New(slog.DiscardHandler)).Handler(), slog.LevelWarn),
+	socket, err := s.openSocket(ctx)
+	if err != nil {
+		return errors.Join(err, listener.Close())
 	}
 	if s.config.tls != nil {
 		listener = tls.NewListener(listener, s.config.tls)
 	}
+	server := &http.Server{
+		Handler: gzhttp.GzipHandler(s), ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ConnContext: s.withConnection, ErrorLog: slog.NewLogLogger(s.log().Handler(), slog.LevelWarn),
+	}
+	group, ctx := errgroup.WithContext(ctx)
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })() // Serve reports what matters.
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	group.Go(func() error { return server.Serve(listener) })
+	if socket != nil {
+		s.log().Info("listening", "socket", socket.Addr().String())
+		group.Go(func() error { return server.Serve(socket) })
+	}
+	if err := group.Wait(); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
 }
 
-// URL returns the address at which a listener's dashboard is found.
+func (s *Server) log() *slog.Logger { return cmp.Or(s.config.Log, slog.New(slog.DiscardHandler)) }
+
+// URL returns the address at which a listener's dashboard is found. It holds a token if nothing else would let its reader in.
 func (s Settings) URL(listener net.Listener) string {
+	link := url.URL{Scheme: "http", Host: listener.Addr().String(), Path: "/"}
 	if s.tls != nil {
-		return "https://" + listener.Addr().String() + "/"
+		link.Scheme = "https"
 	}
-	return "http://" + listener.Addr().String() + "/"
+	if s.linkToken {
+		link.RawQuery = linkParameter + "=" + s.rules.AdminToken
+	}
+	return link.String()
 }
 
 // A call is a request from a known caller.
@@ -138,17 +162,19 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
 
 	// Refused requests count too, so that a token cannot be guessed quickly.
-	caller, err := s.config.rules.Identify(r)
+	caller, err := s.identify(r)
 	switch wait := s.limiter.Wait(caller, r, time.Now()); {
 	case wait > 0:
 		header.Set("Retry-After", strconv.Itoa(int(math.Ceil(wait.Seconds()))))
 		s.fail(w, r, errorf(http.StatusTooManyRequests, "the limit is %g requests a second for each caller; the server's --%s sets it", s.config.rate, rateFlag))
-	case errors.Is(err, access.ErrForeignHost), errors.Is(err, access.ErrNotSignedOn):
-		s.fail(w, r, errorf(http.StatusForbidden, "%w", err))
 	case err != nil:
-		header.Set("WWW-Authenticate", `Basic realm="gpucast", charset="UTF-8"`)
-		header.Add("WWW-Authenticate", `Bearer realm="gpucast"`)
-		s.fail(w, r, errorf(http.StatusUnauthorized, "%w", err))
+		if statusOf(err) == http.StatusUnauthorized {
+			header.Set("WWW-Authenticate", `Basic realm="gpucast", charset="UTF-8"`)
+			header.Add("WWW-Authenticate", `Bearer realm="gpucast"`)
+		}
+		s.fail(w, r, err)
+	case s.followsLink(r, caller):
+		s.keepToken(w, r)
 	case s.origins.Check(r) != nil:
 		s.fail(w, r, errorf(http.StatusForbidden, "another site's page may not send this request"))
 	default:
@@ -167,7 +193,7 @@ func (s *Server) handle(pattern string, least access.Role, answer func(call) err
 		case view.Role == access.Adviser:
 			err = errorf(http.StatusForbidden, "this token is only for POST /v1/advice")
 		default:
-			err = errorf(http.StatusForbidden, "this is for admins: it needs the token of the server's --%s, or an admin's sign-on", tokenFlag)
+			err = errorf(http.StatusForbidden, "this is for admins: the server's own user, root, those in its --%s, or whoever has the token of its --%s", adminsFlag, tokenFlag)
 		}
 		if err != nil {
 			s.fail(w, r, err)

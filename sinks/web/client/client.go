@@ -85,6 +85,19 @@ func (c *Client) Erase(ctx context.Context, cluster, user string) (erased Erased
 	return erased, err
 }
 
+// RequireAdmin fails unless the server shows this caller every user's jobs. A researcher is
+// shown their own with no error, so a program that needs all of them should call this first.
+func (c *Client) RequireAdmin(ctx context.Context) error {
+	var status struct{ Caller struct{ Role, Name string } }
+	if err := c.Get(ctx, "status", &status); err != nil {
+		return err
+	}
+	if status.Caller.Role == "researcher" {
+		return &Error{http.StatusForbidden, fmt.Sprintf("it shows %s only their own jobs; add that name to its --web-admins, or give --%s", status.Caller.Name, tokenFlag)}
+	}
+	return nil
+}
+
 // Get decodes the JSON at a path under /v1/, such as "forecasts?partition=gpu".
 func (c *Client) Get(ctx context.Context, path string, into any) error {
 	return c.json(ctx, http.MethodGet, path, into)

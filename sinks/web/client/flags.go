@@ -1,7 +1,9 @@
 package client
 
 import (
+	"context"
 	"errors"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -26,7 +28,7 @@ type Flags struct {
 
 // Register adds --server and the flags that go with it.
 func (f *Flags) Register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.url, "server", "", "`URL` of a running gpucast, such as http://127.0.0.1:8080")
+	flags.StringVar(&f.url, "server", "", "`URL` of a running gpucast, such as http://127.0.0.1:8080 or unix:/run/gpucast/api.sock")
 	flags.StringVar(&f.tokenFile, tokenFlag, "", "`FILE` with the server's token")
 	f.tls.Register(flags, "server")
 }
@@ -41,13 +43,18 @@ func (f *Flags) Load() (*Client, error) {
 		return nil, err
 	}
 	c := &Client{URL: f.url, HTTP: &http.Client{Timeout: timeout}}
-	if !strings.Contains(c.URL, "://") {
+	if socket, found := strings.CutPrefix(f.url, "unix:"); found {
+		c.URL = "http://localhost"
+		c.HTTP.Transport = &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", socket)
+		}}
+	} else if !strings.Contains(c.URL, "://") {
 		c.URL = map[bool]string{false: "http://", true: "https://"}[secure != nil] + c.URL
 	}
 	parsed, err := url.Parse(c.URL)
 	switch {
 	case err != nil || parsed.Host == "" || parsed.RawQuery+parsed.Fragment != "" || (parsed.Scheme != "http" && parsed.Scheme != "https"):
-		return nil, errors.New("--server must look like http://HOST:PORT or https://HOST")
+		return nil, errors.New("--server must look like http://HOST:PORT, https://HOST or unix:PATH")
 	case secure != nil && parsed.Scheme == "http":
 		return nil, errors.New("the --server-tls flags need a --server that starts with https://")
 	case secure != nil:

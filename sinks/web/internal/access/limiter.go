@@ -34,7 +34,7 @@ func NewLimiter(perSecond float64) *Limiter {
 }
 
 // Wait counts a request and returns 0, or returns how long its sender must wait first.
-// Those who have signed on are told apart by name, and the others by address.
+// Callers whose login is known are told apart by name, and the others by address.
 func (l *Limiter) Wait(caller Caller, request *http.Request, now time.Time) time.Duration {
 	key := "user " + caller.Name
 	if caller.Name == "" {

@@ -88,6 +88,9 @@ func (n *Names) ViewOf(caller Caller) View {
 	return v
 }
 
+// Is reports whether the caller has been proven to be a user, as results spell it.
+func (v View) Is(user string) bool { return v.Name != "" && user == v.names.key.User(v.Name) }
+
 // Sees reports whether the caller may see the jobs of a user, as results spell it.
 func (v View) Sees(user string) bool {
 	return v.Role >= Reader || (v.Role == Researcher && user == v.Only)
@@ -97,15 +100,24 @@ func (v View) Sees(user string) bool {
 func (v View) NameOf(user string) string {
 	v.names.mu.Lock()
 	defer v.names.mu.Unlock()
-	if name, known := v.names.byPseudonym[user]; known && (v.Role == Admin || user == v.Only) {
+	if name, known := v.names.byPseudonym[user]; known && (v.Role == Admin || v.Is(user)) {
 		return name
 	}
 	return user
 }
 
-// Published returns how results spell a user who is given by login name or by pseudonym.
-// A researcher can mean only themselves. hasJobs reports whether results have a spelling.
+// Published returns how results spell a user whose jobs the caller asks for, by login name or by pseudonym.
+// A reader is not told whose a pseudonym is, so no login name but their own finds any job.
 func (v View) Published(user string, hasJobs func(user string) bool) string {
+	if v.Role == Reader && user != v.Name {
+		return user
+	}
+	return v.InHistory(user, hasJobs)
+}
+
+// InHistory returns how results spell a user who is given by login name or by pseudonym.
+// A researcher can mean only themselves. hasJobs reports whether results have a spelling.
+func (v View) InHistory(user string, hasJobs func(user string) bool) string {
 	pseudonym := v.names.key.User(user)
 	switch {
 	case v.Role == Researcher:
