@@ -87,7 +87,9 @@ type Job struct {
 	// Someone waits for it, or it serves requests.
 	LatencySensitive bool `protobuf:"varint,39,opt,name=latency_sensitive,json=latencySensitive,proto3" json:"latency_sensitive,omitempty"`
 	// It may wait for a quiet time.
-	Deferrable    bool `protobuf:"varint,40,opt,name=deferrable,proto3" json:"deferrable,omitempty"`
+	Deferrable bool `protobuf:"varint,40,opt,name=deferrable,proto3" json:"deferrable,omitempty"`
+	// Set if an adapter has cut this job's request.
+	Cut           *Cut `protobuf:"bytes,41,opt,name=cut,proto3" json:"cut,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -402,6 +404,85 @@ func (x *Job) GetDeferrable() bool {
 	return false
 }
 
+func (x *Job) GetCut() *Cut {
+	if x != nil {
+		return x.Cut
+	}
+	return nil
+}
+
+// Cut is a request for memory that gpucast lowered. An empty one takes back an
+// earlier one: the request was restored, or changed by its owner, before the job ran.
+type Cut struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The owner's request, and what it became: RAM per node, or VRAM per GPU.
+	FromBytes int64 `protobuf:"varint,1,opt,name=from_bytes,json=fromBytes,proto3" json:"from_bytes,omitempty"`
+	ToBytes   int64 `protobuf:"varint,2,opt,name=to_bytes,json=toBytes,proto3" json:"to_bytes,omitempty"`
+	Vram      bool  `protobuf:"varint,3,opt,name=vram,proto3" json:"vram,omitempty"`
+	// The cut killed an earlier attempt, and this one has the owner's request again.
+	PutBack       bool `protobuf:"varint,4,opt,name=put_back,json=putBack,proto3" json:"put_back,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cut) Reset() {
+	*x = Cut{}
+	mi := &file_schemas_job_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cut) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cut) ProtoMessage() {}
+
+func (x *Cut) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_job_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cut.ProtoReflect.Descriptor instead.
+func (*Cut) Descriptor() ([]byte, []int) {
+	return file_schemas_job_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Cut) GetFromBytes() int64 {
+	if x != nil {
+		return x.FromBytes
+	}
+	return 0
+}
+
+func (x *Cut) GetToBytes() int64 {
+	if x != nil {
+		return x.ToBytes
+	}
+	return 0
+}
+
+func (x *Cut) GetVram() bool {
+	if x != nil {
+		return x.Vram
+	}
+	return false
+}
+
+func (x *Cut) GetPutBack() bool {
+	if x != nil {
+		return x.PutBack
+	}
+	return false
+}
+
 // Peak is a measured maximum and where it came from.
 type Peak struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -419,7 +500,7 @@ type Peak struct {
 
 func (x *Peak) Reset() {
 	*x = Peak{}
-	mi := &file_schemas_job_proto_msgTypes[1]
+	mi := &file_schemas_job_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -431,7 +512,7 @@ func (x *Peak) String() string {
 func (*Peak) ProtoMessage() {}
 
 func (x *Peak) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_job_proto_msgTypes[1]
+	mi := &file_schemas_job_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -444,7 +525,7 @@ func (x *Peak) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peak.ProtoReflect.Descriptor instead.
 func (*Peak) Descriptor() ([]byte, []int) {
-	return file_schemas_job_proto_rawDescGZIP(), []int{1}
+	return file_schemas_job_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Peak) GetBytes() int64 {
@@ -487,7 +568,7 @@ var File_schemas_job_proto protoreflect.FileDescriptor
 const file_schemas_job_proto_rawDesc = "" +
 	"\n" +
 	"\x11schemas/job.proto\x12\n" +
-	"gpucast.v1\"\xf2\v\n" +
+	"gpucast.v1\"\x95\f\n" +
 	"\x03Job\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x15\n" +
 	"\x06raw_id\x18\x02 \x01(\tR\x05rawId\x12\x18\n" +
@@ -538,7 +619,8 @@ const file_schemas_job_proto_rawDesc = "" +
 	"\x11latency_sensitive\x18' \x01(\bR\x10latencySensitive\x12\x1e\n" +
 	"\n" +
 	"deferrable\x18( \x01(\bR\n" +
-	"deferrableB\v\n" +
+	"deferrable\x12!\n" +
+	"\x03cut\x18) \x01(\v2\x0f.gpucast.v1.CutR\x03cutB\v\n" +
 	"\t_priorityB\f\n" +
 	"\n" +
 	"_submit_msB\x0e\n" +
@@ -556,7 +638,13 @@ const file_schemas_job_proto_rawDesc = "" +
 	"\x13_gpu_capacity_bytesB\x0e\n" +
 	"\f_array_tasksB\x0e\n" +
 	"\f_array_limitB\v\n" +
-	"\t_gpu_busy\"\xb2\x01\n" +
+	"\t_gpu_busy\"n\n" +
+	"\x03Cut\x12\x1d\n" +
+	"\n" +
+	"from_bytes\x18\x01 \x01(\x03R\tfromBytes\x12\x19\n" +
+	"\bto_bytes\x18\x02 \x01(\x03R\atoBytes\x12\x12\n" +
+	"\x04vram\x18\x03 \x01(\bR\x04vram\x12\x19\n" +
+	"\bput_back\x18\x04 \x01(\bR\aputBack\"\xb2\x01\n" +
 	"\x04Peak\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x03R\x05bytes\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12*\n" +
@@ -577,19 +665,21 @@ func file_schemas_job_proto_rawDescGZIP() []byte {
 	return file_schemas_job_proto_rawDescData
 }
 
-var file_schemas_job_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_schemas_job_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_schemas_job_proto_goTypes = []any{
 	(*Job)(nil),  // 0: gpucast.v1.Job
-	(*Peak)(nil), // 1: gpucast.v1.Peak
+	(*Cut)(nil),  // 1: gpucast.v1.Cut
+	(*Peak)(nil), // 2: gpucast.v1.Peak
 }
 var file_schemas_job_proto_depIdxs = []int32{
-	1, // 0: gpucast.v1.Job.peak_mem:type_name -> gpucast.v1.Peak
-	1, // 1: gpucast.v1.Job.peak_vram:type_name -> gpucast.v1.Peak
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	2, // 0: gpucast.v1.Job.peak_mem:type_name -> gpucast.v1.Peak
+	2, // 1: gpucast.v1.Job.peak_vram:type_name -> gpucast.v1.Peak
+	1, // 2: gpucast.v1.Job.cut:type_name -> gpucast.v1.Cut
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_schemas_job_proto_init() }
@@ -598,14 +688,14 @@ func file_schemas_job_proto_init() {
 		return
 	}
 	file_schemas_job_proto_msgTypes[0].OneofWrappers = []any{}
-	file_schemas_job_proto_msgTypes[1].OneofWrappers = []any{}
+	file_schemas_job_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_job_proto_rawDesc), len(file_schemas_job_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -3,6 +3,7 @@ package slurm
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gpucast/agents/internal/sacct"
@@ -21,7 +22,7 @@ var queueColumns = [][2]string{
 	{"PriorityLong", "priority"}, {"Reason", "reason"}, {"SubmitTime", "submit"}, {"EligibleTime", "eligible"}, {"StartTime", "start"},
 	{"EndTime", "end"}, {"TimeLimit", "timelimit"}, {"NumNodes", "nnodes"}, {"NumCPUs", "ncpus"}, {"NodeList", "nodelist"},
 	{"State", "state"}, {"Name", "jobname"}, {"tres-per-node", "reqgres"}, {"tres-per-job", "allocgres"},
-	{"tres-alloc", "reqtres"}, {"BatchFlag", "batch"}, {"Comment", "comment"},
+	{"tres-alloc", "reqtres"}, {"BatchFlag", "batch"}, {"Comment", "comment"}, {"MinMemory", "minmemory"},
 }
 
 // readQueue returns the jobs that the controller knows, with those that have just ended.
@@ -30,7 +31,7 @@ func (c *collector) readQueue(ctx context.Context) ([]*schemas.Job, error) {
 	for _, pair := range queueColumns {
 		columns = append(columns, pair[0])
 	}
-	rows, err := c.Run.Queue(ctx, columns, "--states=all")
+	rows, err := c.Run.Queue(ctx, columns, "--states=all", "--noconvert")
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +48,17 @@ func (c *collector) readQueue(ctx context.Context) ([]*schemas.Job, error) {
 }
 
 func (c *collector) readRows(command string, rows []slurmcli.Row) []*schemas.Job {
-	return parse(c, command, "", func(f *scan.File) []*schemas.Job { return sacct.ReadRows(f, rows, c.site.mayIncludeCache) })
+	jobs := parse(c, command, "", func(f *scan.File) []*schemas.Job { return sacct.ReadRows(f, rows, c.site.mayIncludeCache) })
+	// Accounting has a row for each attempt of a requeued job, and each has its own comment.
+	byAttempt := map[[2]string]slurmcli.Row{}
+	for _, row := range rows {
+		byAttempt[[2]string{row["jobidraw"], row["submit"]}] = row
+	}
+	for _, job := range jobs {
+		submitS := strconv.FormatInt(job.GetSubmitMs()/schemas.SecondMs, 10)
+		job.Cut = c.cutOf(job, byAttempt[[2]string{job.SchedulerID(), submitS}])
+	}
+	return jobs
 }
 
 func asAccounting(queued slurmcli.Row) slurmcli.Row {

@@ -24,6 +24,8 @@ type Story struct {
 	RunTimeS      *int64   `json:"run_time_s"`
 	GPUBusy       *float64 `json:"gpu_busy"`
 	Ending        string   `json:"ending"`
+	// Cut is null unless gpucast changed the job's request.
+	Cut *Cut `json:"cut"`
 	// Warnings are those raised while it ran.
 	Warnings []string `json:"warnings"`
 	// Resubmit are the lines to paste, and ResubmitGPU the smallest GPU that would do after it filled its own.
@@ -72,10 +74,12 @@ func Stories(records []*schemas.Record) []Story {
 const slack = 1.25
 
 func storyOf(attempt *schemas.Attempt, sizing *schemas.Sizing) Story {
-	job, syntax := attempt.Job, SyntaxOf(attempt.Job)
+	cut, syntax := cutOf(attempt.Job), SyntaxOf(attempt.Job)
+	// The owner is told of their own request, and not of the one that gpucast put in its place.
+	job, sizing := cut.asSubmitted(attempt.Job, sizing)
 	s := Story{
 		JobID: job.JobId, Phase: attempt.Phase.Word(), State: job.State, Advice: For(job, sizing, syntax),
-		GPUBusy: job.GpuBusy, Ending: ending(attempt), Resubmit: []string{}, job: job,
+		GPUBusy: job.GpuBusy, Ending: cut.ending(job, ending(attempt)), Cut: cut, Resubmit: []string{}, job: job,
 	}
 	if advised, asked := sizing.GetMem().GetRecommendedBytes(), job.GetMemRequestBytes(); advised > 0 {
 		s.Followed = new(asked >= advised && float64(asked) <= slack*float64(advised))
@@ -92,7 +96,11 @@ func storyOf(attempt *schemas.Attempt, sizing *schemas.Sizing) Story {
 	if job.StartMs != nil {
 		s.RunTimeS = new((*job.EndMs - *job.StartMs) / schemas.SecondMs)
 	}
-	s.Resubmit = For(job, hindsight(job, sizing), syntax).Lines
+	next := hindsight(job, sizing)
+	if cut.clearsOwner(job) {
+		next.Mem = nil
+	}
+	s.Resubmit = For(job, next, syntax).Lines
 	if job.FailedOnFullGPU() {
 		// Cards of one model differ a little in what they report.
 		s.ResubmitGPU = smallestGPU(job, &schemas.Sizing{Vram: &schemas.Estimate{RecommendedBytes: new(job.GetGpuCapacityBytes() / 10 * 11)}})

@@ -5,11 +5,13 @@ package pods
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"gpucast/internal/units"
 	"gpucast/schemas"
 )
 
@@ -20,6 +22,9 @@ const (
 	// Apply, if "false", keeps advice from being applied to the pod.
 	Apply = "gpucast/apply"
 )
+
+// OriginalMemory is the annotation in which the webhook keeps the GPU memory, in MiB, that a pod asked for before it was cut.
+const OriginalMemory = "gpucast/original-gpu-memory"
 
 // The API server takes amounts that no event may hold. These are more than any node has.
 const (
@@ -50,7 +55,17 @@ func Job(pod *corev1.Pod, userLabel string) *schemas.Job {
 		job.MemRequestBytes = &bytes
 	}
 	setGPUs(job, pod)
+	job.Cut = cutOf(pod, job.GetGpuCapacityBytes())
 	return job
+}
+
+// cutOf returns nil unless the webhook has cut the pod's GPU memory, which is now toBytes.
+func cutOf(pod *corev1.Pod, toBytes int64) *schemas.Cut {
+	fromMiB, err := strconv.ParseInt(pod.Annotations[OriginalMemory], 10, 32)
+	if err != nil || toBytes <= 0 || fromMiB*units.MiB <= toBytes {
+		return nil
+	}
+	return &schemas.Cut{FromBytes: fromMiB * units.MiB, ToBytes: toBytes, Vram: true}
 }
 
 func milliCPUs(r corev1.ResourceRequirements) int64 {

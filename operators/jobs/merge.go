@@ -66,6 +66,7 @@ func (m merger) takeFields(from *schemas.Job) {
 	take(m, 38, &to.StepOutOfMemory, from.StepOutOfMemory)
 	take(m, 39, &to.LatencySensitive, from.LatencySensitive)
 	take(m, 40, &to.Deferrable, from.Deferrable)
+	take(m, 41, &to.Cut, from.Cut)
 }
 
 func take[T comparable](m merger, number int, to *T, from T) {

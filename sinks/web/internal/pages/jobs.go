@@ -130,6 +130,28 @@ type storyRow struct {
 	Ending  string
 	Next    []string
 	NextGPU *advice.GPU
+	// WasCut says that Ending tells of a cut, which is news even if the job did not fail.
+	WasCut bool
+}
+
+func (row *storyRow) tell(story advice.Story) {
+	row.Ending = story.Ending
+	row.Next = story.Resubmit
+	row.NextGPU = story.ResubmitGPU
+	if row.EndMs == nil {
+		row.Next = story.Advice.Lines
+	}
+	if story.Cut == nil {
+		return
+	}
+	// The page shows the owner's own request, and no warning that is about the one that gpucast set.
+	row.WasCut = true
+	row.Advice = story.Advice
+	if row.Cut.Vram {
+		row.VRAM.Limit = &story.Cut.FromBytes
+	} else {
+		row.Mem.Limit = &story.Cut.FromBytes
+	}
 }
 
 // Job tells one job's story, its latest attempt first.
@@ -143,9 +165,7 @@ func Job(r *Request) (Page, error) {
 		}
 		records := slices.DeleteFunc([]*schemas.Record{story.Attempt, story.Sizing()}, func(record *schemas.Record) bool { return record == nil })
 		for _, told := range advice.Stories(records) {
-			if row.Ending, row.Next, row.NextGPU = told.Ending, told.Resubmit, told.ResubmitGPU; !story.Ended() {
-				row.Next = told.Advice.Lines
-			}
+			row.tell(told)
 		}
 		rows = append(rows, row)
 	}
