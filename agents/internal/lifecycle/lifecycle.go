@@ -34,7 +34,7 @@ func Submitted(job *schemas.Job, held bool) *schemas.Job {
 		Nodes: job.Nodes, Cpus: job.Cpus, Gpus: job.Gpus, GpuShare: job.GpuShare, GpuModelsWanted: job.GpuModelsWanted,
 		TimeLimitS: job.TimeLimitS, MemRequestBytes: job.MemRequestBytes, MemWholeNode: job.MemWholeNode, GpuCapacityBytes: job.GpuCapacityBytes,
 		ArrayId: job.ArrayId, ArrayTasks: job.ArrayTasks, ArrayLimit: job.ArrayLimit,
-		LatencySensitive: job.LatencySensitive, Deferrable: job.Deferrable,
+		LatencySensitive: job.LatencySensitive, Deferrable: job.Deferrable, Cut: job.Cut,
 	}
 	if known.ScriptHash = job.ScriptHash; job.Script != "" {
 		known.Script, known.ScriptHash = Script(job.Script)
@@ -84,6 +84,10 @@ func Ended(job *schemas.Job) *schemas.Job {
 	known.EndMs, known.State, known.StateFlags = job.EndMs, job.State, job.StateFlags
 	known.Priority, known.PendingReason = job.Priority, job.PendingReason
 	known.PeakMem, known.PeakVram, known.GpuBusy, known.StepOutOfMemory = job.PeakMem, job.PeakVram, job.GpuBusy, job.StepOutOfMemory
+	if job.Cut != nil {
+		// A short job may be cut, run and end between two polls, so that only its end can tell of the cut.
+		known.Cut, known.MemRequestBytes = job.Cut, job.MemRequestBytes
+	}
 	return known
 }
 
