@@ -12,6 +12,8 @@ const (
 	// MaxAheadMs is how far a record may be ahead of the time at which it was
 	// appended. One wrong clock must not close everyone's windows.
 	MaxAheadMs = 5 * MinuteMs
+	// ClockToleranceMs is how far a clock may step, or differ from another, before that counts as a jump.
+	ClockToleranceMs = 30 * SecondMs
 	// maxRejectedBytes bounds the copy of a rejected record, so that it can be output.
 	maxRejectedBytes = 512 << 10
 )
@@ -36,10 +38,44 @@ func admit(decode func([]byte) (*Record, error), data []byte, appendMs int64) (*
 	if err := r.Validate(); err != nil {
 		return nil, err
 	}
-	if ahead := max(r.TimeMs, r.GetCompleteThroughMs()) - appendMs; appendMs != 0 && ahead > MaxAheadMs {
-		return nil, fmt.Errorf("record is %d s ahead of the broker's clock; check its source's clock", ahead/SecondMs)
+	if err := r.HoldToClock(appendMs); err != nil {
+		return nil, err
 	}
 	return r, nil
+}
+
+// HoldToClock deals with a record that is over [MaxAheadMs] ahead of appendMs, which may be 0 for no clock.
+// What a live source says only once is dated back to appendMs, and moves no clock. Anything else is an error.
+func (r *Record) HoldToClock(appendMs int64) error {
+	aheadMs := max(r.TimeMs, r.GetCompleteThroughMs()) - appendMs
+	if appendMs == 0 || aheadMs <= MaxAheadMs {
+		return nil
+	}
+	saidOnce := r.GetJobEvent() != nil || r.GetNode() != nil || r.GetSourceStatus() != nil
+	if !saidOnce || r.History != nil {
+		return fmt.Errorf("record is %d s ahead of the broker's clock; check its source's clock", aheadMs/SecondMs)
+	}
+	r.TimeMs = min(r.TimeMs, appendMs)
+	r.CompleteThroughMs = nil
+	if event := r.GetJobEvent(); event != nil {
+		event.Job.dateBack(appendMs)
+	}
+	return nil
+}
+
+// dateBack brings the times of what has happened to a job back to nowMs, or else
+// an ended job would hold its GPUs until then. The time that identifies the attempt stays.
+func (j *Job) dateBack(nowMs int64) {
+	latestMs := max(nowMs, j.ArrivalMs())
+	times := []**int64{&j.StartMs, &j.EndMs}
+	if !j.GetHeld() {
+		times = append(times, &j.EligibleMs)
+	}
+	for _, ms := range times {
+		if *ms != nil && **ms > latestMs {
+			*ms = new(latestMs)
+		}
+	}
 }
 
 // Reject returns the result that stands for data that a stage could not use.

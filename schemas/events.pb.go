@@ -1303,6 +1303,108 @@ func (x *Erase) GetUser() string {
 	return ""
 }
 
+// SourceStatus is what a collector or an agent says of itself. It reaches the results
+// with its record's time set to when the broker stored it, and no operator sees it.
+// Its texts name no user or job.
+type SourceStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "slurm collector" or "agent on gpu01".
+	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// A node's agent sends a status only when it changes or something is wrong, so its silence means nothing.
+	FromNode bool `protobuf:"varint,2,opt,name=from_node,json=fromNode,proto3" json:"from_node,omitempty"`
+	// Nothing has told the source the cluster's name, so the record has the default.
+	GuessedCluster bool `protobuf:"varint,3,opt,name=guessed_cluster,json=guessedCluster,proto3" json:"guessed_cluster,omitempty"`
+	// The source's own clock when it made this status.
+	ClockMs int64 `protobuf:"varint,4,opt,name=clock_ms,json=clockMs,proto3" json:"clock_ms,omitempty"`
+	// When it last polled with no trouble, by that clock. Unset until it has.
+	PolledMs *int64 `protobuf:"varint,5,opt,name=polled_ms,json=polledMs,proto3,oneof" json:"polled_ms,omitempty"`
+	// Why it cannot see all that it should.
+	Troubles []string `protobuf:"bytes,6,rep,name=troubles,proto3" json:"troubles,omitempty"`
+	// What an admin should know, though the source works.
+	Warnings      []string `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SourceStatus) Reset() {
+	*x = SourceStatus{}
+	mi := &file_schemas_events_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SourceStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SourceStatus) ProtoMessage() {}
+
+func (x *SourceStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_events_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SourceStatus.ProtoReflect.Descriptor instead.
+func (*SourceStatus) Descriptor() ([]byte, []int) {
+	return file_schemas_events_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *SourceStatus) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetFromNode() bool {
+	if x != nil {
+		return x.FromNode
+	}
+	return false
+}
+
+func (x *SourceStatus) GetGuessedCluster() bool {
+	if x != nil {
+		return x.GuessedCluster
+	}
+	return false
+}
+
+func (x *SourceStatus) GetClockMs() int64 {
+	if x != nil {
+		return x.ClockMs
+	}
+	return 0
+}
+
+func (x *SourceStatus) GetPolledMs() int64 {
+	if x != nil && x.PolledMs != nil {
+		return *x.PolledMs
+	}
+	return 0
+}
+
+func (x *SourceStatus) GetTroubles() []string {
+	if x != nil {
+		return x.Troubles
+	}
+	return nil
+}
+
+func (x *SourceStatus) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 var File_schemas_events_proto protoreflect.FileDescriptor
 
 const file_schemas_events_proto_rawDesc = "" +
@@ -1436,7 +1538,17 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\tImportEnd\"\b\n" +
 	"\x06Resume\"\x1b\n" +
 	"\x05Erase\x12\x12\n" +
-	"\x04user\x18\x01 \x01(\tR\x04userB\x11Z\x0fgpucast/schemasb\x06proto3"
+	"\x04user\x18\x01 \x01(\tR\x04user\"\xef\x01\n" +
+	"\fSourceStatus\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1b\n" +
+	"\tfrom_node\x18\x02 \x01(\bR\bfromNode\x12'\n" +
+	"\x0fguessed_cluster\x18\x03 \x01(\bR\x0eguessedCluster\x12\x19\n" +
+	"\bclock_ms\x18\x04 \x01(\x03R\aclockMs\x12 \n" +
+	"\tpolled_ms\x18\x05 \x01(\x03H\x00R\bpolledMs\x88\x01\x01\x12\x1a\n" +
+	"\btroubles\x18\x06 \x03(\tR\btroubles\x12\x1a\n" +
+	"\bwarnings\x18\a \x03(\tR\bwarningsB\f\n" +
+	"\n" +
+	"_polled_msB\x11Z\x0fgpucast/schemasb\x06proto3"
 
 var (
 	file_schemas_events_proto_rawDescOnce sync.Once
@@ -1450,30 +1562,31 @@ func file_schemas_events_proto_rawDescGZIP() []byte {
 	return file_schemas_events_proto_rawDescData
 }
 
-var file_schemas_events_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_schemas_events_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_schemas_events_proto_goTypes = []any{
-	(*Heartbeat)(nil),  // 0: gpucast.v1.Heartbeat
-	(*Gap)(nil),        // 1: gpucast.v1.Gap
-	(*JobEvent)(nil),   // 2: gpucast.v1.JobEvent
-	(*Node)(nil),       // 3: gpucast.v1.Node
-	(*Gpu)(nil),        // 4: gpucast.v1.Gpu
-	(*Wiring)(nil),     // 5: gpucast.v1.Wiring
-	(*Sample)(nil),     // 6: gpucast.v1.Sample
-	(*GpuSample)(nil),  // 7: gpucast.v1.GpuSample
-	(*Xid)(nil),        // 8: gpucast.v1.Xid
-	(*JobSample)(nil),  // 9: gpucast.v1.JobSample
-	(*JobGpu)(nil),     // 10: gpucast.v1.JobGpu
-	(*JobUsage)(nil),   // 11: gpucast.v1.JobUsage
-	(*GpuUsage)(nil),   // 12: gpucast.v1.GpuUsage
-	(*NodeWindow)(nil), // 13: gpucast.v1.NodeWindow
-	(*Query)(nil),      // 14: gpucast.v1.Query
-	(*ImportEnd)(nil),  // 15: gpucast.v1.ImportEnd
-	(*Resume)(nil),     // 16: gpucast.v1.Resume
-	(*Erase)(nil),      // 17: gpucast.v1.Erase
-	(*Job)(nil),        // 18: gpucast.v1.Job
+	(*Heartbeat)(nil),    // 0: gpucast.v1.Heartbeat
+	(*Gap)(nil),          // 1: gpucast.v1.Gap
+	(*JobEvent)(nil),     // 2: gpucast.v1.JobEvent
+	(*Node)(nil),         // 3: gpucast.v1.Node
+	(*Gpu)(nil),          // 4: gpucast.v1.Gpu
+	(*Wiring)(nil),       // 5: gpucast.v1.Wiring
+	(*Sample)(nil),       // 6: gpucast.v1.Sample
+	(*GpuSample)(nil),    // 7: gpucast.v1.GpuSample
+	(*Xid)(nil),          // 8: gpucast.v1.Xid
+	(*JobSample)(nil),    // 9: gpucast.v1.JobSample
+	(*JobGpu)(nil),       // 10: gpucast.v1.JobGpu
+	(*JobUsage)(nil),     // 11: gpucast.v1.JobUsage
+	(*GpuUsage)(nil),     // 12: gpucast.v1.GpuUsage
+	(*NodeWindow)(nil),   // 13: gpucast.v1.NodeWindow
+	(*Query)(nil),        // 14: gpucast.v1.Query
+	(*ImportEnd)(nil),    // 15: gpucast.v1.ImportEnd
+	(*Resume)(nil),       // 16: gpucast.v1.Resume
+	(*Erase)(nil),        // 17: gpucast.v1.Erase
+	(*SourceStatus)(nil), // 18: gpucast.v1.SourceStatus
+	(*Job)(nil),          // 19: gpucast.v1.Job
 }
 var file_schemas_events_proto_depIdxs = []int32{
-	18, // 0: gpucast.v1.JobEvent.job:type_name -> gpucast.v1.Job
+	19, // 0: gpucast.v1.JobEvent.job:type_name -> gpucast.v1.Job
 	4,  // 1: gpucast.v1.Node.gpus:type_name -> gpucast.v1.Gpu
 	5,  // 2: gpucast.v1.Gpu.wiring:type_name -> gpucast.v1.Wiring
 	7,  // 3: gpucast.v1.Sample.gpus:type_name -> gpucast.v1.GpuSample
@@ -1485,7 +1598,7 @@ var file_schemas_events_proto_depIdxs = []int32{
 	4,  // 9: gpucast.v1.GpuUsage.gpu:type_name -> gpucast.v1.Gpu
 	12, // 10: gpucast.v1.NodeWindow.gpus:type_name -> gpucast.v1.GpuUsage
 	11, // 11: gpucast.v1.NodeWindow.jobs:type_name -> gpucast.v1.JobUsage
-	18, // 12: gpucast.v1.Query.job:type_name -> gpucast.v1.Job
+	19, // 12: gpucast.v1.Query.job:type_name -> gpucast.v1.Job
 	13, // [13:13] is the sub-list for method output_type
 	13, // [13:13] is the sub-list for method input_type
 	13, // [13:13] is the sub-list for extension type_name
@@ -1509,13 +1622,14 @@ func file_schemas_events_proto_init() {
 	file_schemas_events_proto_msgTypes[11].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[12].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[14].OneofWrappers = []any{}
+	file_schemas_events_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_events_proto_rawDesc), len(file_schemas_events_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

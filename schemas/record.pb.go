@@ -52,6 +52,7 @@ type Record struct {
 	//	*Record_Resume
 	//	*Record_Encoding
 	//	*Record_Erase
+	//	*Record_SourceStatus
 	//	*Record_Attempt
 	//	*Record_Sizing
 	//	*Record_DemandWindow
@@ -62,6 +63,7 @@ type Record struct {
 	//	*Record_EncodeRequest
 	//	*Record_Warning
 	//	*Record_NodeState
+	//	*Record_ClockReset
 	Body          isRecord_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -263,6 +265,15 @@ func (x *Record) GetErase() *Erase {
 	return nil
 }
 
+func (x *Record) GetSourceStatus() *SourceStatus {
+	if x != nil {
+		if x, ok := x.Body.(*Record_SourceStatus); ok {
+			return x.SourceStatus
+		}
+	}
+	return nil
+}
+
 func (x *Record) GetAttempt() *Attempt {
 	if x != nil {
 		if x, ok := x.Body.(*Record_Attempt); ok {
@@ -353,6 +364,15 @@ func (x *Record) GetNodeState() *NodeState {
 	return nil
 }
 
+func (x *Record) GetClockReset() *ClockReset {
+	if x != nil {
+		if x, ok := x.Body.(*Record_ClockReset); ok {
+			return x.ClockReset
+		}
+	}
+	return nil
+}
+
 type isRecord_Body interface {
 	isRecord_Body()
 }
@@ -409,6 +429,10 @@ type Record_Erase struct {
 	Erase *Erase `protobuf:"bytes,28,opt,name=erase,proto3,oneof"`
 }
 
+type Record_SourceStatus struct {
+	SourceStatus *SourceStatus `protobuf:"bytes,29,opt,name=source_status,json=sourceStatus,proto3,oneof"`
+}
+
 type Record_Attempt struct {
 	Attempt *Attempt `protobuf:"bytes,64,opt,name=attempt,proto3,oneof"`
 }
@@ -449,6 +473,10 @@ type Record_NodeState struct {
 	NodeState *NodeState `protobuf:"bytes,73,opt,name=node_state,json=nodeState,proto3,oneof"`
 }
 
+type Record_ClockReset struct {
+	ClockReset *ClockReset `protobuf:"bytes,74,opt,name=clock_reset,json=clockReset,proto3,oneof"`
+}
+
 func (*Record_Heartbeat) isRecord_Body() {}
 
 func (*Record_Gap) isRecord_Body() {}
@@ -475,6 +503,8 @@ func (*Record_Encoding) isRecord_Body() {}
 
 func (*Record_Erase) isRecord_Body() {}
 
+func (*Record_SourceStatus) isRecord_Body() {}
+
 func (*Record_Attempt) isRecord_Body() {}
 
 func (*Record_Sizing) isRecord_Body() {}
@@ -494,6 +524,8 @@ func (*Record_EncodeRequest) isRecord_Body() {}
 func (*Record_Warning) isRecord_Body() {}
 
 func (*Record_NodeState) isRecord_Body() {}
+
+func (*Record_ClockReset) isRecord_Body() {}
 
 // History is a period for which an import lists every submission. The record
 // lies in it, or after it and before the next.
@@ -615,7 +647,7 @@ var File_schemas_record_proto protoreflect.FileDescriptor
 const file_schemas_record_proto_rawDesc = "" +
 	"\n" +
 	"\x14schemas/record.proto\x12\n" +
-	"gpucast.v1\x1a\x14schemas/demand.proto\x1a\x16schemas/encoding.proto\x1a\x14schemas/events.proto\x1a\x17schemas/placement.proto\x1a\x15schemas/results.proto\x1a\x14schemas/sizing.proto\"\xa1\v\n" +
+	"gpucast.v1\x1a\x14schemas/demand.proto\x1a\x16schemas/encoding.proto\x1a\x14schemas/events.proto\x1a\x17schemas/placement.proto\x1a\x15schemas/results.proto\x1a\x14schemas/sizing.proto\"\x9d\f\n" +
 	"\x06Record\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x17\n" +
@@ -637,7 +669,8 @@ const file_schemas_record_proto_rawDesc = "" +
 	"import_end\x18\x19 \x01(\v2\x15.gpucast.v1.ImportEndH\x00R\timportEnd\x12,\n" +
 	"\x06resume\x18\x1a \x01(\v2\x12.gpucast.v1.ResumeH\x00R\x06resume\x122\n" +
 	"\bencoding\x18\x1b \x01(\v2\x14.gpucast.v1.EncodingH\x00R\bencoding\x12)\n" +
-	"\x05erase\x18\x1c \x01(\v2\x11.gpucast.v1.EraseH\x00R\x05erase\x12/\n" +
+	"\x05erase\x18\x1c \x01(\v2\x11.gpucast.v1.EraseH\x00R\x05erase\x12?\n" +
+	"\rsource_status\x18\x1d \x01(\v2\x18.gpucast.v1.SourceStatusH\x00R\fsourceStatus\x12/\n" +
 	"\aattempt\x18@ \x01(\v2\x13.gpucast.v1.AttemptH\x00R\aattempt\x12,\n" +
 	"\x06sizing\x18A \x01(\v2\x12.gpucast.v1.SizingH\x00R\x06sizing\x12?\n" +
 	"\rdemand_window\x18B \x01(\v2\x18.gpucast.v1.DemandWindowH\x00R\fdemandWindow\x122\n" +
@@ -648,7 +681,9 @@ const file_schemas_record_proto_rawDesc = "" +
 	"\x0eencode_request\x18G \x01(\v2\x19.gpucast.v1.EncodeRequestH\x00R\rencodeRequest\x12/\n" +
 	"\awarning\x18H \x01(\v2\x13.gpucast.v1.WarningH\x00R\awarning\x126\n" +
 	"\n" +
-	"node_state\x18I \x01(\v2\x15.gpucast.v1.NodeStateH\x00R\tnodeStateB\x06\n" +
+	"node_state\x18I \x01(\v2\x15.gpucast.v1.NodeStateH\x00R\tnodeState\x129\n" +
+	"\vclock_reset\x18J \x01(\v2\x16.gpucast.v1.ClockResetH\x00R\n" +
+	"clockResetB\x06\n" +
 	"\x04bodyB\x16\n" +
 	"\x14_complete_through_ms\"=\n" +
 	"\aHistory\x12\x17\n" +
@@ -689,16 +724,18 @@ var file_schemas_record_proto_goTypes = []any{
 	(*Resume)(nil),        // 13: gpucast.v1.Resume
 	(*Encoding)(nil),      // 14: gpucast.v1.Encoding
 	(*Erase)(nil),         // 15: gpucast.v1.Erase
-	(*Attempt)(nil),       // 16: gpucast.v1.Attempt
-	(*Sizing)(nil),        // 17: gpucast.v1.Sizing
-	(*DemandWindow)(nil),  // 18: gpucast.v1.DemandWindow
-	(*Forecast)(nil),      // 19: gpucast.v1.Forecast
-	(*Placement)(nil),     // 20: gpucast.v1.Placement
-	(*Reply)(nil),         // 21: gpucast.v1.Reply
-	(*Rejected)(nil),      // 22: gpucast.v1.Rejected
-	(*EncodeRequest)(nil), // 23: gpucast.v1.EncodeRequest
-	(*Warning)(nil),       // 24: gpucast.v1.Warning
-	(*NodeState)(nil),     // 25: gpucast.v1.NodeState
+	(*SourceStatus)(nil),  // 16: gpucast.v1.SourceStatus
+	(*Attempt)(nil),       // 17: gpucast.v1.Attempt
+	(*Sizing)(nil),        // 18: gpucast.v1.Sizing
+	(*DemandWindow)(nil),  // 19: gpucast.v1.DemandWindow
+	(*Forecast)(nil),      // 20: gpucast.v1.Forecast
+	(*Placement)(nil),     // 21: gpucast.v1.Placement
+	(*Reply)(nil),         // 22: gpucast.v1.Reply
+	(*Rejected)(nil),      // 23: gpucast.v1.Rejected
+	(*EncodeRequest)(nil), // 24: gpucast.v1.EncodeRequest
+	(*Warning)(nil),       // 25: gpucast.v1.Warning
+	(*NodeState)(nil),     // 26: gpucast.v1.NodeState
+	(*ClockReset)(nil),    // 27: gpucast.v1.ClockReset
 }
 var file_schemas_record_proto_depIdxs = []int32{
 	2,  // 0: gpucast.v1.Record.sender:type_name -> gpucast.v1.Sender
@@ -716,21 +753,23 @@ var file_schemas_record_proto_depIdxs = []int32{
 	13, // 12: gpucast.v1.Record.resume:type_name -> gpucast.v1.Resume
 	14, // 13: gpucast.v1.Record.encoding:type_name -> gpucast.v1.Encoding
 	15, // 14: gpucast.v1.Record.erase:type_name -> gpucast.v1.Erase
-	16, // 15: gpucast.v1.Record.attempt:type_name -> gpucast.v1.Attempt
-	17, // 16: gpucast.v1.Record.sizing:type_name -> gpucast.v1.Sizing
-	18, // 17: gpucast.v1.Record.demand_window:type_name -> gpucast.v1.DemandWindow
-	19, // 18: gpucast.v1.Record.forecast:type_name -> gpucast.v1.Forecast
-	20, // 19: gpucast.v1.Record.placement:type_name -> gpucast.v1.Placement
-	21, // 20: gpucast.v1.Record.reply:type_name -> gpucast.v1.Reply
-	22, // 21: gpucast.v1.Record.rejected:type_name -> gpucast.v1.Rejected
-	23, // 22: gpucast.v1.Record.encode_request:type_name -> gpucast.v1.EncodeRequest
-	24, // 23: gpucast.v1.Record.warning:type_name -> gpucast.v1.Warning
-	25, // 24: gpucast.v1.Record.node_state:type_name -> gpucast.v1.NodeState
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	16, // 15: gpucast.v1.Record.source_status:type_name -> gpucast.v1.SourceStatus
+	17, // 16: gpucast.v1.Record.attempt:type_name -> gpucast.v1.Attempt
+	18, // 17: gpucast.v1.Record.sizing:type_name -> gpucast.v1.Sizing
+	19, // 18: gpucast.v1.Record.demand_window:type_name -> gpucast.v1.DemandWindow
+	20, // 19: gpucast.v1.Record.forecast:type_name -> gpucast.v1.Forecast
+	21, // 20: gpucast.v1.Record.placement:type_name -> gpucast.v1.Placement
+	22, // 21: gpucast.v1.Record.reply:type_name -> gpucast.v1.Reply
+	23, // 22: gpucast.v1.Record.rejected:type_name -> gpucast.v1.Rejected
+	24, // 23: gpucast.v1.Record.encode_request:type_name -> gpucast.v1.EncodeRequest
+	25, // 24: gpucast.v1.Record.warning:type_name -> gpucast.v1.Warning
+	26, // 25: gpucast.v1.Record.node_state:type_name -> gpucast.v1.NodeState
+	27, // 26: gpucast.v1.Record.clock_reset:type_name -> gpucast.v1.ClockReset
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_schemas_record_proto_init() }
@@ -758,6 +797,7 @@ func file_schemas_record_proto_init() {
 		(*Record_Resume)(nil),
 		(*Record_Encoding)(nil),
 		(*Record_Erase)(nil),
+		(*Record_SourceStatus)(nil),
 		(*Record_Attempt)(nil),
 		(*Record_Sizing)(nil),
 		(*Record_DemandWindow)(nil),
@@ -768,6 +808,7 @@ func file_schemas_record_proto_init() {
 		(*Record_EncodeRequest)(nil),
 		(*Record_Warning)(nil),
 		(*Record_NodeState)(nil),
+		(*Record_ClockReset)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

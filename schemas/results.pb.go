@@ -310,6 +310,53 @@ func (x *Rejected) GetOffset() int64 {
 	return 0
 }
 
+// ClockReset says that a cluster's clock was set back to the record's time, because a
+// clock that was fast has been mended. Windows and forecasts after that time are void.
+type ClockReset struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where the clock stood.
+	FromMs        int64 `protobuf:"varint,1,opt,name=from_ms,json=fromMs,proto3" json:"from_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClockReset) Reset() {
+	*x = ClockReset{}
+	mi := &file_schemas_results_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClockReset) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClockReset) ProtoMessage() {}
+
+func (x *ClockReset) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_results_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClockReset.ProtoReflect.Descriptor instead.
+func (*ClockReset) Descriptor() ([]byte, []int) {
+	return file_schemas_results_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ClockReset) GetFromMs() int64 {
+	if x != nil {
+		return x.FromMs
+	}
+	return 0
+}
+
 var File_schemas_results_proto protoreflect.FileDescriptor
 
 const file_schemas_results_proto_rawDesc = "" +
@@ -337,7 +384,10 @@ const file_schemas_results_proto_rawDesc = "" +
 	"\x06offset\x18\x06 \x01(\x03H\x01R\x06offset\x88\x01\x01B\f\n" +
 	"\n" +
 	"_partitionB\t\n" +
-	"\a_offset*v\n" +
+	"\a_offset\"%\n" +
+	"\n" +
+	"ClockReset\x12\x17\n" +
+	"\afrom_ms\x18\x01 \x01(\x03R\x06fromMs*v\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -360,20 +410,21 @@ func file_schemas_results_proto_rawDescGZIP() []byte {
 }
 
 var file_schemas_results_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schemas_results_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_schemas_results_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_schemas_results_proto_goTypes = []any{
-	(Phase)(0),       // 0: gpucast.v1.Phase
-	(*Attempt)(nil),  // 1: gpucast.v1.Attempt
-	(*Reply)(nil),    // 2: gpucast.v1.Reply
-	(*Rejected)(nil), // 3: gpucast.v1.Rejected
-	(*Job)(nil),      // 4: gpucast.v1.Job
-	(*Sizing)(nil),   // 5: gpucast.v1.Sizing
+	(Phase)(0),         // 0: gpucast.v1.Phase
+	(*Attempt)(nil),    // 1: gpucast.v1.Attempt
+	(*Reply)(nil),      // 2: gpucast.v1.Reply
+	(*Rejected)(nil),   // 3: gpucast.v1.Rejected
+	(*ClockReset)(nil), // 4: gpucast.v1.ClockReset
+	(*Job)(nil),        // 5: gpucast.v1.Job
+	(*Sizing)(nil),     // 6: gpucast.v1.Sizing
 }
 var file_schemas_results_proto_depIdxs = []int32{
-	4, // 0: gpucast.v1.Attempt.job:type_name -> gpucast.v1.Job
+	5, // 0: gpucast.v1.Attempt.job:type_name -> gpucast.v1.Job
 	0, // 1: gpucast.v1.Attempt.phase:type_name -> gpucast.v1.Phase
 	0, // 2: gpucast.v1.Attempt.previous_phase:type_name -> gpucast.v1.Phase
-	5, // 3: gpucast.v1.Reply.sizing:type_name -> gpucast.v1.Sizing
+	6, // 3: gpucast.v1.Reply.sizing:type_name -> gpucast.v1.Sizing
 	4, // [4:4] is the sub-list for method output_type
 	4, // [4:4] is the sub-list for method input_type
 	4, // [4:4] is the sub-list for extension type_name
@@ -396,7 +447,7 @@ func file_schemas_results_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_results_proto_rawDesc), len(file_schemas_results_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

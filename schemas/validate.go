@@ -19,16 +19,17 @@ const (
 	MaxNodeGPUs          = 256
 	MaxXids              = 64
 
-	maxTextBytes     = 4096
-	maxNameBytes     = 255
-	maxStatusBytes   = 64
-	maxNodeListBytes = 128 << 10
-	maxWiringBytes   = 1024
-	maxListLength    = 256
-	maxNodeJobs      = 4096
-	maxCount         = 10_000_000
-	maxBytes         = 1 << 56
-	maxDemand        = 1e15
+	maxTextBytes       = 4096
+	maxNameBytes       = 255
+	maxStatusBytes     = 64
+	maxNodeListBytes   = 128 << 10
+	maxWiringBytes     = 1024
+	maxStatusListBytes = 16 << 10
+	maxListLength      = 256
+	maxNodeJobs        = 4096
+	maxCount           = 10_000_000
+	maxBytes           = 1 << 56
+	maxDemand          = 1e15
 )
 
 // Validate checks an event, so that operators need not. Results are not valid input.
@@ -69,6 +70,8 @@ func (r *Record) Validate() error {
 		return body.Encoding.Validate()
 	case *Record_Erase:
 		return checkName("user", body.Erase.User)
+	case *Record_SourceStatus:
+		return body.SourceStatus.validate()
 	case *Record_Resume:
 		return nil
 	default:
@@ -78,6 +81,11 @@ func (r *Record) Validate() error {
 
 // CheckCluster checks that a cluster can have the name.
 func CheckCluster(name string) error { return checkName("cluster", name) }
+
+func (s *SourceStatus) validate() error {
+	return first(checkText("source", s.Source), checkTime("source's clock", &s.ClockMs), checkTime("last poll", s.PolledMs),
+		checkList("troubles", s.Troubles, maxListLength, maxStatusListBytes), checkList("warnings", s.Warnings, maxListLength, maxStatusListBytes))
+}
 
 func (h *History) validate() error {
 	if h == nil {

@@ -30,6 +30,13 @@ type Saver interface {
 	Save()
 }
 
+// A Rewinder is an operator whose state depends on the clock never going back.
+type Rewinder interface {
+	// Rewind is called when the clock has been set back, because the one that moved it was fast.
+	// [Env.ClockMs] is the new time. Timers stay as they are, unless the operator sets them anew.
+	Rewind()
+}
+
 // A Spec names an operator and says how to build it. The name prefixes the
 // operator's state keys, so it must never change.
 type Spec struct {

@@ -110,6 +110,7 @@ func (s *scope) process(r *schemas.Record) {
 	}
 	s.task.trail.begin(s.key, r)
 	s.noteSource(r)
+	s.rewindIfAhead(r)
 	s.advance(r.GetCompleteThroughMs())
 	s.deliver(0, r)
 	s.task.trail.add(step{kind: delivered})
@@ -120,6 +121,31 @@ func (s *scope) noteSource(r *schemas.Record) {
 	if !s.live && r.History == nil && r.CompleteThroughMs != nil {
 		s.live = true
 		s.clock.Put(liveKey, &state.Instant{Ms: *r.CompleteThroughMs})
+	}
+}
+
+// rewindIfAhead sets the clock back if a live source and the host both say that its time has not come yet.
+// A clock gets ahead like that only if both were fast together, as they are on one machine.
+// Left alone, it would stand still until the real time had caught up.
+func (s *scope) rewindIfAhead(r *schemas.Record) {
+	appendMs := s.task.encoded.AppendMs
+	if appendMs == 0 || r.History != nil || r.CompleteThroughMs == nil {
+		return
+	}
+	nowMs := max(appendMs, *r.CompleteThroughMs)
+	if s.clockMs <= nowMs+schemas.ClockToleranceMs {
+		return
+	}
+	// Only a cluster's results reach the sinks.
+	if !r.ForNode() {
+		reset := &schemas.ClockReset{FromMs: s.clockMs}
+		s.task.emit(&schemas.Record{Cluster: r.Cluster, TimeMs: nowMs, Body: &schemas.Record_ClockReset{ClockReset: reset}})
+	}
+	s.clockMs = nowMs
+	for _, operator := range s.operators {
+		if rewinder, ok := operator.(Rewinder); ok {
+			rewinder.Rewind()
+		}
 	}
 }
 

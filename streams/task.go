@@ -20,7 +20,7 @@ const separator = "\x00"
 // Input is one encoded record.
 type Input struct {
 	Value []byte
-	// AppendMs is when the broker stored the record, or 0 where there is no broker.
+	// AppendMs is when the broker stored the record, or a pilot took it. It is 0 in a replay of files.
 	AppendMs int64
 	// Partition and Offset say where the broker stored it.
 	Partition int32
@@ -85,9 +85,13 @@ func (t *Task) intern(name string) string {
 // at fault; nothing since the last commit can then be committed.
 func (t *Task) Process(in Input) ([][]byte, error) {
 	t.outputs, t.encoded = nil, in
-	if r, s, err := t.admit(in); err != nil {
+	r, s, err := t.admit(in)
+	switch {
+	case err != nil:
 		t.reject(err)
-	} else {
+	case r.GetSourceStatus() != nil:
+		t.passOn(r)
+	default:
 		t.input = r
 		t.touch(s)
 		s.open()
@@ -99,12 +103,22 @@ func (t *Task) Process(in Input) ([][]byte, error) {
 	return t.outputs, nil
 }
 
+// passOn outputs a source's status. It is given the host's time, so that a reader can tell its age whatever the source's clock says.
+func (t *Task) passOn(r *schemas.Record) {
+	t.input = r
+	t.emit(&schemas.Record{Cluster: r.Cluster, TimeMs: cmp.Or(t.encoded.AppendMs, r.TimeMs), Body: r.Body})
+}
+
+// admit returns the record and its key's scope. A source's status has none, since it changes no state.
 func (t *Task) admit(in Input) (*schemas.Record, *scope, error) {
 	r, err := t.decoder.Admit(in.Value, in.AppendMs)
 	if err != nil {
 		return nil, nil, err
 	}
 	key, ok := t.stage.Key(r)
+	if ok && r.GetSourceStatus() != nil {
+		return r, nil, nil
+	}
 	if s := t.scopes[key]; ok && s != nil && s.holdsState() {
 		return r, s, nil
 	}

@@ -5,9 +5,11 @@ package health
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -17,25 +19,64 @@ const (
 	reminderEvery = 30 * time.Second
 	firstWait     = 100 * time.Millisecond
 	longestWait   = 2 * time.Second
+	// startPatience is how long a part may take to start before that is a fault.
+	startPatience = 15 * time.Minute
+	startingText  = "starting"
 )
 
-var errStarting = errors.New("starting")
+var errStarting = errors.New(startingText)
+
+// IsStarting reports whether a line of [Board.Troubles] only says that a part is not ready yet.
+func IsStarting(trouble string) bool { return strings.HasSuffix(trouble, ": "+startingText) }
 
 // A Board holds a process's checks. It is safe for concurrent use.
 type Board struct {
 	Log *slog.Logger
 
-	mu     sync.Mutex
-	checks map[*Check]struct{}
+	mu       sync.Mutex
+	checks   map[*Check]struct{}
+	sections []*Board
+	warnings []func() []string
 }
 
 // NewBoard returns a board with no checks.
 func NewBoard(log *slog.Logger) *Board { return &Board{Log: log, checks: map[*Check]struct{}{}} }
 
+// Section returns a board for some of the process's parts. This board shows their troubles and warnings too.
+func (b *Board) Section() *Board {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	section := NewBoard(b.Log)
+	b.sections = append(b.sections, section)
+	return section
+}
+
+// AddWarnings adds a function that lists what an admin should know, though the process stays ready. It must not call the board.
+func (b *Board) AddWarnings(list func() []string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.warnings = append(b.warnings, list)
+}
+
+// Warnings returns what the functions of [Board.AddWarnings] list now.
+func (b *Board) Warnings() []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var all []string
+	for _, list := range b.warnings {
+		all = append(all, list()...)
+	}
+	for _, section := range b.sections {
+		all = append(all, section.Warnings()...)
+	}
+	return all
+}
+
 // A Check is the state of one part.
 type Check struct {
-	board *Board
-	name  string
+	board   *Board
+	name    string
+	addedAt time.Time
 	// Guarded by the board:
 	err      error
 	loggedAt time.Time
@@ -45,7 +86,7 @@ type Check struct {
 func (b *Board) Add(name string) *Check {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	c := &Check{board: b, name: name, err: errStarting}
+	c := &Check{board: b, name: name, addedAt: time.Now(), err: errStarting}
 	b.checks[c] = struct{}{}
 	return c
 }
@@ -56,9 +97,15 @@ func (b *Board) Troubles() []string {
 	defer b.mu.Unlock()
 	var troubles []string
 	for c := range maps.Keys(b.checks) {
-		if c.err != nil {
+		switch {
+		case errors.Is(c.err, errStarting) && time.Since(c.addedAt) > startPatience:
+			troubles = append(troubles, fmt.Sprintf("%s: it has not started in %.0f minutes", c.name, startPatience.Minutes()))
+		case c.err != nil:
 			troubles = append(troubles, c.name+": "+c.err.Error())
 		}
+	}
+	for _, section := range b.sections {
+		troubles = append(troubles, section.Troubles()...)
 	}
 	slices.Sort(troubles)
 	return troubles

@@ -25,7 +25,7 @@ const (
 // Collected is what a collector has published of an attempt.
 type Collected struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Without its script.
+	// Without what tells whose it is or what it runs: its user, account, name and script.
 	Job *schemas.Job `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	// The time of its latest event.
 	EventMs int64 `protobuf:"varint,2,opt,name=event_ms,json=eventMs,proto3" json:"event_ms,omitempty"`
@@ -33,7 +33,9 @@ type Collected struct {
 	Settled   bool `protobuf:"varint,3,opt,name=settled,proto3" json:"settled,omitempty"`
 	HasScript bool `protobuf:"varint,4,opt,name=has_script,json=hasScript,proto3" json:"has_script,omitempty"`
 	// Since when the scheduler has not listed it, though it has no end; or 0.
-	MissingMs     int64 `protobuf:"varint,5,opt,name=missing_ms,json=missingMs,proto3" json:"missing_ms,omitempty"`
+	MissingMs int64 `protobuf:"varint,5,opt,name=missing_ms,json=missingMs,proto3" json:"missing_ms,omitempty"`
+	// A short hash of the user, account and name, which shows when one of them changes.
+	NamesHash     uint32 `protobuf:"fixed32,6,opt,name=names_hash,json=namesHash,proto3" json:"names_hash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -103,11 +105,18 @@ func (x *Collected) GetMissingMs() int64 {
 	return 0
 }
 
+func (x *Collected) GetNamesHash() uint32 {
+	if x != nil {
+		return x.NamesHash
+	}
+	return 0
+}
+
 var File_schemas_state_collect_proto protoreflect.FileDescriptor
 
 const file_schemas_state_collect_proto_rawDesc = "" +
 	"\n" +
-	"\x1bschemas/state/collect.proto\x12\x10gpucast.state.v1\x1a\x11schemas/job.proto\"\xa1\x01\n" +
+	"\x1bschemas/state/collect.proto\x12\x10gpucast.state.v1\x1a\x11schemas/job.proto\"\xc0\x01\n" +
 	"\tCollected\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x12\x19\n" +
 	"\bevent_ms\x18\x02 \x01(\x03R\aeventMs\x12\x18\n" +
@@ -115,7 +124,9 @@ const file_schemas_state_collect_proto_rawDesc = "" +
 	"\n" +
 	"has_script\x18\x04 \x01(\bR\thasScript\x12\x1d\n" +
 	"\n" +
-	"missing_ms\x18\x05 \x01(\x03R\tmissingMsB\x17Z\x15gpucast/schemas/stateb\x06proto3"
+	"missing_ms\x18\x05 \x01(\x03R\tmissingMs\x12\x1d\n" +
+	"\n" +
+	"names_hash\x18\x06 \x01(\aR\tnamesHashB\x17Z\x15gpucast/schemas/stateb\x06proto3"
 
 var (
 	file_schemas_state_collect_proto_rawDescOnce sync.Once

@@ -20,6 +20,8 @@ type Host struct {
 	Committed func(stage string, changes []streams.Change)
 	// Passed, if set, is given each record that one stage passes to another.
 	Passed func(*schemas.Record)
+	// AppendMs, unless it is 0, stands in for the time at which a broker would have stored the next records.
+	AppendMs int64
 
 	stages      []streams.Stage
 	tasks       []*streams.Task
@@ -68,7 +70,7 @@ func (h *Host) Publish(r *schemas.Record) error {
 // process handles a record, and then those that its stage sends to itself.
 func (h *Host) process(stage int, data []byte) error {
 	for queue := [][]byte{data}; len(queue) > 0; queue = queue[1:] {
-		outputs, err := h.tasks[stage].Process(streams.Input{Value: queue[0]})
+		outputs, err := h.tasks[stage].Process(streams.Input{Value: queue[0], AppendMs: h.AppendMs})
 		if err != nil {
 			return err
 		}

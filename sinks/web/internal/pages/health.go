@@ -4,10 +4,11 @@ import (
 	"slices"
 
 	"gpucast/internal/lag"
+	"gpucast/internal/roster"
 	"gpucast/sinks/web/internal/store"
 )
 
-// Health shows what is behind, silent or rejected. lags is nil where the stages run in this process.
+// Health shows what is blind, behind, silent or rejected. lags is nil where the stages run in this process.
 func Health(r *Request, lags func() ([]lag.Reader, error)) Page {
 	var v struct {
 		Lags               []lag.Reader
@@ -16,10 +17,12 @@ func Health(r *Request, lags func() ([]lag.Reader, error)) Page {
 		Silent             Part[store.Node]
 		Rejected           Part[store.Rejection]
 		Counts             store.Counts
+		Sources []roster.Source
 	}
 	if lags != nil {
 		v.Lags, v.LagError = lags()
 	}
+	v.Sources = r.Store.Sources(r.NowMs)
 	nodes := r.Store.Nodes(r.Cluster.Name)
 	v.Nodes, v.Counts = len(nodes), r.Store.Counts()
 	v.Silent = firstOf(slices.DeleteFunc(nodes, func(n store.Node) bool { return !n.Silent }), nodesPerPage)

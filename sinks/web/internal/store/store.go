@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/btree"
 
+	"gpucast/internal/roster"
 	"gpucast/schemas"
 )
 
@@ -41,6 +42,7 @@ type Store struct {
 	warnings    map[string]*schemas.Record
 	rejected    []Rejection
 	counts      Counts
+	sources     roster.Roster
 }
 
 // A Cluster is one that has had a result.
@@ -81,6 +83,11 @@ func (s *Store) Add(r *schemas.Record) {
 		s.rejected = append(s.rejected[max(0, len(s.rejected)+1-maxRejected):], Rejection{r.Cluster, body.Rejected.Stage, body.Rejected.Reason, r.TimeMs})
 	case *schemas.Record_Erase:
 		s.erase(r.Cluster, body.Erase.User)
+	case *schemas.Record_SourceStatus:
+		s.sources.Add(r)
+	case *schemas.Record_ClockReset:
+		s.sources.Add(r)
+		s.rewind(r.Cluster, r.TimeMs)
 	case *schemas.Record_Attempt, *schemas.Record_Sizing, *schemas.Record_Placement:
 		if s.admit(r) {
 			s.addToJob(r)
@@ -110,7 +117,10 @@ func (s *Store) admit(r *schemas.Record) bool {
 		c = &Cluster{Name: r.Cluster}
 		s.clusters[r.Cluster] = c
 	}
-	c.TimeMs = max(c.TimeMs, r.TimeMs)
+	// A sizing has its job's submit time, which is only as good as the scheduler's clock. Its attempt comes with it.
+	if r.GetSizing() == nil {
+		c.TimeMs = max(c.TimeMs, r.TimeMs)
+	}
 	return true
 }
 

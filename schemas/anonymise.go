@@ -1,0 +1,10 @@
+package schemas
+
+// Anonymise clears the fields that tell whose the job is and what it runs.
+func (j *Job) Anonymise() {
+	j.User = ""
+	j.Account = ""
+	j.Name = ""
+	j.Script = ""
+	j.ScriptHash = ""
+}
