@@ -56,8 +56,13 @@ func NewTracker(cluster string, unsampled bool, memory Memory) (*Tracker, error)
 		var err error
 		switch kind, name := rest[:1], rest[1:]; kind {
 		case attemptKind:
-			t.attempts[name] = &state.Collected{}
-			err = proto.Unmarshal(data, t.attempts[name])
+			c := &state.Collected{}
+			err = proto.Unmarshal(data, c)
+			t.attempts[name] = c
+			if hasNames(c.Job) {
+				dropNames(c)
+				t.changed[key] = c
+			}
 		case nodeKind:
 			t.nodes[name] = &schemas.Node{}
 			err = proto.Unmarshal(data, t.nodes[name])
@@ -107,15 +112,19 @@ func (t *Tracker) Forget(key string) {
 
 // Unseen says that the cluster was not seen before untilMs, and moves its clock there.
 func (t *Tracker) Unseen(untilMs int64) {
-	t.first = append(t.first, schemas.GapUntil(untilMs), heartbeat(untilMs))
+	t.Gap(untilMs)
+	t.first = append(t.first, heartbeat(untilMs))
 	t.SetTime(Through, untilMs)
 }
+
+// Gap says that demand before untilMs is unknown, and leaves the clock to the events.
+func (t *Tracker) Gap(untilMs int64) { t.first = append(t.first, schemas.GapUntil(untilMs)) }
 
 func heartbeat(ms int64) *schemas.Record {
 	return &schemas.Record{TimeMs: ms, CompleteThroughMs: &ms, Body: &schemas.Record_Heartbeat{Heartbeat: &schemas.Heartbeat{}}}
 }
 
-// See takes the latest word on an attempt, and keeps job. An end that is not settled may be corrected later.
+// See takes the latest word on an attempt, and may change job. An end that is not settled may be corrected later.
 func (t *Tracker) See(key string, job *schemas.Job, settled bool, nowMs int64) {
 	c := t.attempts[key]
 	if c.GetSettled() && !settled || c.GetJob().GetEndMs() != 0 && job.EndMs == nil || c.GetJob().GetStartMs() != 0 && job.StartMs == nil && job.EndMs == nil {
@@ -132,12 +141,15 @@ func (t *Tracker) See(key string, job *schemas.Job, settled bool, nowMs int64) {
 		t.emit(c, *job.StartMs, lifecycle.Started(job), false)
 	}
 	settled = settled && job.EndMs != nil
-	if job.EndMs != nil && (settled != c.Settled || !proto.Equal(lifecycle.Ended(job), lifecycle.Ended(c.Job))) {
+	if job.EndMs != nil && (settled != c.Settled || !sameEnd(job, c.Job)) {
 		t.emit(c, *job.EndMs, lifecycle.Ended(job), settled && t.unsampled)
 	}
 	if len(t.events) > events || c.MissingMs != 0 {
-		c.HasScript, job.Script = c.HasScript || job.Script != "", ""
-		c.Job, c.Settled, c.MissingMs = job, settled, 0
+		c.HasScript = c.HasScript || job.Script != ""
+		c.Job = proto.CloneOf(job)
+		c.Settled = settled
+		c.MissingMs = 0
+		dropNames(c)
 		t.attempts[key], t.changed[t.key(attemptKind, key)] = c, c
 	}
 }
@@ -191,11 +203,28 @@ func (t *Tracker) revise(c *state.Collected, job *schemas.Job, nowMs int64) {
 		old.StartMs, old.Held = job.StartMs, job.Held
 	}
 	switch {
-	case job.EndMs == nil && !proto.Equal(request(job), request(old)):
+	case job.EndMs == nil && (namesHash(job) != c.NamesHash || !sameRequest(job, old)):
+		t.emit(c, atMs, request(job), false)
+	case old.EndMs == nil && job.GetGpus() > old.GetGpus():
+		// It started and ended between two looks, and got more GPUs than its request showed.
 		t.emit(c, atMs, request(job), false)
 	case job.Script != "" && !c.HasScript:
 		t.emit(c, atMs, lifecycle.WithScript(job), false)
 	}
+}
+
+// sameRequest compares two requests apart from their names. A script that only job has is a change.
+func sameRequest(job, old *schemas.Job) bool {
+	now := request(job)
+	now.Anonymise()
+	return job.Script == "" && proto.Equal(now, request(old))
+}
+
+// sameEnd compares two ends of one attempt, apart from the id that users see.
+func sameEnd(job, old *schemas.Job) bool {
+	now := lifecycle.Ended(job)
+	now.JobId = old.JobId
+	return proto.Equal(now, lifecycle.Ended(old))
 }
 
 // Miss notes that the scheduler no longer lists an attempt that has not ended. Once it
@@ -225,20 +254,21 @@ func (t *Tracker) emit(c *state.Collected, atMs int64, job *schemas.Job, unsampl
 // SeeNodes takes the whole inventory, and keeps the nodes. One that has gone is published as empty and unavailable.
 func (t *Tracker) SeeNodes(nodes []*schemas.Node, nowMs int64) {
 	gone := maps.Clone(t.nodes)
-	publish := func(node *schemas.Node) {
-		t.first = append(t.first, &schemas.Record{TimeMs: nowMs, Body: &schemas.Record_Node{Node: node}})
-	}
 	for _, node := range nodes {
 		if delete(gone, node.Name); !proto.Equal(node, t.nodes[node.Name]) {
 			t.nodes[node.Name], t.changed[t.key(nodeKind, node.Name)] = node, node
-			publish(node)
+			t.publishNode(node, nowMs)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(gone)) {
 		delete(t.nodes, name)
 		t.changed[t.key(nodeKind, name)] = nil
-		publish(&schemas.Node{Name: name, Partitions: gone[name].Partitions, Unavailable: true})
+		t.publishNode(&schemas.Node{Name: name, Partitions: gone[name].Partitions, Unavailable: true}, nowMs)
 	}
+}
+
+func (t *Tracker) publishNode(node *schemas.Node, nowMs int64) {
+	t.first = append(t.first, &schemas.Record{TimeMs: nowMs, Body: &schemas.Record_Node{Node: node}})
 }
 
 // Flush stores the events in time order. Unless throughMs is 0, it promises that nothing earlier is still to come.

@@ -20,6 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gpucast/agents/collect"
+	"gpucast/internal/clock"
 	"gpucast/internal/health"
 	"gpucast/schemas"
 )
@@ -37,6 +38,7 @@ type Config struct {
 	Interval time.Duration
 	// Pod is nil except on Kubernetes. It finds the pod that has a name now, or gives nil.
 	Pod   func(namespace, name string) *corev1.Pod
+	Clock *clock.Clock
 	Board *health.Board
 }
 
@@ -108,5 +110,5 @@ func (n *node) scrape(ctx context.Context, client *http.Client, target string) (
 	} else if err != nil {
 		return nil, err
 	}
-	return n.records(p, time.Now().UnixMilli())
+	return n.records(p, n.Clock.NowMs())
 }

@@ -73,6 +73,10 @@ func (n *node) records(p page, nowMs int64) ([]*schemas.Record, error) {
 	if n.Pod == nil && net.ParseIP(name) == nil {
 		name, _, _ = strings.Cut(name, ".")
 	}
+	if nowMs < n.lastMs {
+		// The clock has gone back, and a reading would count as stale until it had caught up.
+		n.holds = nil
+	}
 	sample := &schemas.Sample{Node: name, IntervalMs: max(1, min(nowMs-n.lastMs, n.Interval.Milliseconds()*11/10))}
 	jobs, xids, holds := map[string]*schemas.JobSample{}, map[string]int64{}, map[string]hold{}
 	for _, d := range p.devices {

@@ -8,6 +8,7 @@ import (
 
 	"gpucast/agents/cgroup"
 	"gpucast/agents/gpu"
+	"gpucast/internal/clock"
 	"gpucast/internal/health"
 	"gpucast/schemas"
 )
@@ -27,6 +28,7 @@ type Config struct {
 	Poll           time.Duration
 	PollsPerSample int
 	Driver         gpu.Driver
+	Clock          *clock.Clock
 	Board          *health.Board
 }
 
@@ -85,11 +87,14 @@ func Scheduled(proc, sys string) bool {
 
 // Run polls until ctx ends, and gives emit the records of each interval. The last interval is cut short.
 func (a *Agent) Run(ctx context.Context, emit func([]*schemas.Record) error) error {
+	if !a.config.Clock.Await(ctx) {
+		return nil
+	}
 	ticker := time.NewTicker(a.config.Poll)
 	defer ticker.Stop()
 	for {
 		last := ctx.Err() != nil
-		if records := a.Poll(time.Now().UnixMilli(), last); len(records) > 0 {
+		if records := a.Poll(a.config.Clock.NowMs(), last); len(records) > 0 {
 			if err := emit(records); err != nil {
 				return err
 			}
@@ -129,6 +134,14 @@ func (a *Agent) Poll(nowMs int64, last bool) []*schemas.Record {
 
 func (a *Agent) closeInterval(nowMs int64) []*schemas.Record {
 	var records []*schemas.Record
+	if nowMs < a.sampledMs-schemas.ClockToleranceMs {
+		// The clock has gone back. What was sent meanwhile may have been rejected.
+		a.sampledMs = nowMs - a.intervalMs()
+		a.inventory = inventory{}
+		if a.config.Standalone {
+			records = append(records, schemas.GapUntil(a.sampledMs))
+		}
+	}
 	if a.config.Standalone && nowMs-a.sampledMs > maxSilenceMs+a.intervalMs() {
 		records = append(records, schemas.GapUntil(nowMs-a.intervalMs()))
 	}

@@ -149,7 +149,9 @@ func (j *processJob) read() (memBytes *int64, alive bool) {
 
 func (j *processJob) report(sample *schemas.JobSample, gpus []*schemas.Gpu, nowMs int64) []*schemas.Record {
 	sample.JobId, sample.StartMs = j.job.JobId, j.job.StartMs
-	if !sample.Ended && len(gpus) == j.reportedGPUs && nowMs-j.reportedMs < renewMs {
+	// The last event lies ahead if the clock has gone back.
+	recent := nowMs >= j.reportedMs && nowMs-j.reportedMs < renewMs
+	if !sample.Ended && len(gpus) == j.reportedGPUs && recent {
 		return nil
 	}
 	j.reportedMs, j.reportedGPUs = nowMs, len(gpus)

@@ -47,7 +47,7 @@ func (c *collector) readAccounts(ctx context.Context, listed map[string]*schemas
 	}
 	jobs, err := c.endedBetween(ctx, fromMs-overlapMs, nowMs)
 	if ctx.Err() == nil {
-		c.accounting.Set(err)
+		c.checks.accounting.Set(err)
 	}
 	if err != nil {
 		c.failingMs = cmp.Or(c.failingMs, nowMs)
@@ -56,7 +56,16 @@ func (c *collector) readAccounts(ctx context.Context, listed map[string]*schemas
 	// The new time is stored with the events that follow from it.
 	c.accountsMs, c.failingMs = nowMs, 0
 	c.tracker.SetTime(accounted, nowMs)
-	return jobs, nil
+	return c.distrustNoGPUs(jobs), nil
+}
+
+// readAccountsAgain has the next reading start at fromMs, or as far back as the collector goes.
+func (c *collector) readAccountsAgain(fromMs, nowMs int64) {
+	if c.site.accounting {
+		fromMs = min(fromMs, cmp.Or(c.tracker.Time(accounted), nowMs), nowMs)
+		c.tracker.SetTime(accounted, max(fromMs, nowMs-MaxCatchUp.Milliseconds()))
+		c.accountsMs = 0
+	}
 }
 
 // endedBetween asks for a day at a time, which slurmdbd answers without strain.

@@ -34,7 +34,10 @@ type lab struct {
 	settings  string
 	nodes     []string
 	dbdIsDown bool
-	calls     map[string]int
+	// uid is the collector's. rights and dbdSettings are what scontrol and sacctmgr say of it and of slurmdbd.
+	uid                 int
+	rights, dbdSettings string
+	calls               map[string]int
 
 	c      *collector
 	memory collect.Memory
@@ -43,13 +46,14 @@ type lab struct {
 
 func newLab(t *testing.T, settings ...string) *lab {
 	l := &lab{t: t, memory: collect.Memory{}, calls: map[string]int{}, nodes: []string{"n1"}}
-	l.settings = "ClusterName = lab\nSLURM_VERSION = 22.05.8\nAccountingStorageType = accounting_storage/slurmdbd\nJobAcctGatherType = jobacct_gather/linux\n" + strings.Join(settings, "\n")
+	l.settings = "ClusterName = lab\nSLURM_VERSION = 22.05.8\nAccountingStorageType = accounting_storage/slurmdbd\nJobAcctGatherType = jobacct_gather/linux\n" +
+		"AccountingStorageTRES = cpu,mem,gres/gpu\nSlurmUser = slurm(64030)\n" + strings.Join(settings, "\n")
 	l.restart()
 	return l
 }
 
 func (l *lab) restart() {
-	l.c = &collector{Config: Config{Run: l.run, Backfill: time.Hour, Board: health.NewBoard(slog.New(slog.NewTextHandler(&l.log, nil)))}}
+	l.c = newCollector(Config{Run: l.run, UID: l.uid, Backfill: time.Hour, Board: health.NewBoard(slog.New(slog.NewTextHandler(&l.log, nil)))})
 	if err := l.c.open(l.t.Context(), maps.Clone(l.memory)); err != nil {
 		l.t.Fatal(err)
 	}
@@ -123,6 +127,12 @@ func (l *lab) run(_ context.Context, command string, args ...string) (string, er
 				out.WriteString("\n")
 			}
 		}
+	case command == "sacctmgr":
+		return "PrivateData = jobs\nSlurmDBD configuration:\n" + l.dbdSettings, nil
+	case slices.Contains(args, "assoc_mgr"):
+		return fmt.Sprintf("UserName=op(1) DefAccount=root AdminLevel=Operator\nUserName=me(%d) DefAccount=root AdminLevel=%s\n", l.uid, l.rights), nil
+	case slices.Contains(args, "--details"):
+		return "JobId=7\n   JOB_GRES=gpu:a100:2\n", nil
 	case slices.Contains(args, "config"):
 		return l.settings, nil
 	case slices.Contains(args, "node"):

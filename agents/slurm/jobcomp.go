@@ -42,7 +42,7 @@ func (c *collector) complete(message []byte, nowMs int64) {
 	if cluster := get("cluster"); (cluster != "" && !strings.EqualFold(cluster, c.site.cluster)) || c.nodesMs == 0 {
 		return
 	}
-	for _, job := range c.readRows("jobcomp", []slurmcli.Row{completionRow(get)}) {
+	for _, job := range c.distrustNoGPUs(c.readRows("jobcomp", []slurmcli.Row{completionRow(get)})) {
 		if job.StartMs == nil && job.EndMs == nil {
 			continue
 		}

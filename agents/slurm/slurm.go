@@ -14,13 +14,15 @@ import (
 	"gpucast/agents/collect"
 	"gpucast/agents/internal/inventory"
 	"gpucast/agents/internal/scan"
+	"gpucast/agents/internal/slurm"
+	"gpucast/internal/clock"
 	"gpucast/internal/health"
 	"gpucast/internal/slurmcli"
 	"gpucast/schemas"
 )
 
 const (
-	// slowMs is the time between readings of the nodes, and of accounting while no end waits for it.
+	// slowMs is the time between readings of the settings and nodes, and of accounting while no end waits for it.
 	slowMs = schemas.MinuteMs
 	// patienceMs is how long accounting gets to explain a job that has left the queue.
 	patienceMs = 2 * schemas.MinuteMs
@@ -43,25 +45,38 @@ type Config struct {
 	// Completions, which may be nil, gives the messages of Slurm's jobcomp/kafka plugin.
 	Completions <-chan []byte
 	Run         slurmcli.Runner
-	Board       *health.Board
+	// UID is the user whom the commands run as.
+	UID   int
+	Clock *clock.Clock
+	Board *health.Board
 }
 
 type collector struct {
 	Config
-	site       site
-	tracker    *collect.Tracker
-	accounting *health.Check
+	site    site
+	tracker *collect.Tracker
+	sight   sight
+	checks  struct{ slurm, accounting, rights, gpus *health.Check }
+	// allocations has the GPUs of the queue's jobs that have started, where only the controller knows them.
+	allocations map[string][]slurm.GPUGroup
 	// When the nodes and accounting were last read, and since when accounting has failed.
 	nodesMs, accountsMs, failingMs int64
-	// complaints counts the rows that could not be read, and complainedMs is when that was last logged.
+	// complaints counts the rows that could not be read, and complainedAt is when that was last logged.
 	complaints   int
-	complainedMs int64
+	complainedAt time.Time
+}
+
+func newCollector(config Config) *collector {
+	c := &collector{Config: config}
+	c.checks.slurm = c.Board.Add("slurm")
+	c.Run = c.watchForHangs(config.Run)
+	return c
 }
 
 // Source returns the collector.
 func Source(config Config) collect.Source {
 	return func(ctx context.Context, memory collect.Memory, store collect.Store) error {
-		err := (&collector{Config: config}).run(ctx, memory, store)
+		err := newCollector(config).run(ctx, memory, store)
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // It was told to stop.
 		}
@@ -70,7 +85,7 @@ func Source(config Config) collect.Source {
 }
 
 func (c *collector) run(ctx context.Context, memory collect.Memory, store collect.Store) error {
-	check := c.Board.Add("slurm")
+	check := c.checks.slurm
 	if err := check.Retry(ctx, func() error { return c.open(ctx, memory) }); err != nil {
 		return err
 	}
@@ -80,15 +95,16 @@ func (c *collector) run(ctx context.Context, memory collect.Memory, store collec
 		case <-ctx.Done():
 			return nil
 		case message := <-c.Completions:
-			c.complete(message, time.Now().UnixMilli())
+			c.complete(message, c.Clock.NowMs())
 		case <-next:
-			began := time.Now()
-			busy, err := c.poll(ctx, began.UnixMilli())
+			began, nowMs := time.Now(), c.Clock.NowMs()
+			busy, err := c.poll(ctx, nowMs)
 			if ctx.Err() != nil || health.IsPermanent(err) {
 				return err
 			}
-			if check.Set(err); err == nil {
-				throughMs = schemas.Floor(began.UnixMilli(), schemas.SecondMs) // Slurm's times are whole seconds.
+			check.Set(err)
+			if err == nil {
+				throughMs = schemas.Floor(nowMs, schemas.SecondMs) // Slurm's times are whole seconds.
 			}
 			next = time.After(max(c.Interval-time.Since(began), min(restFactor*busy, time.Minute)))
 		}
@@ -111,8 +127,10 @@ func (c *collector) open(ctx context.Context, memory collect.Memory) (err error)
 		c.Board.Log.Warn(caution)
 	}
 	if c.site.accounting {
-		c.accounting = c.Board.Add("accounting")
+		c.checks.accounting = c.Board.Add("accounting")
 	}
+	c.checks.rights = c.Board.Add("rights")
+	c.checks.gpus = c.Board.Add("GPUs")
 	return nil
 }
 
@@ -124,11 +142,16 @@ func (c *collector) poll(ctx context.Context, nowMs int64) (time.Duration, error
 	if err != nil {
 		return busy, err
 	}
+	c.rewind(nowMs)
 	c.begin(nowMs)
 	if nowMs-c.nodesMs >= slowMs {
-		if err := c.readNodes(ctx, nowMs); err != nil {
+		if err := c.readCluster(ctx, nowMs); err != nil {
 			return busy, err
 		}
+	}
+	c.noteHiddenTime(nowMs)
+	if c.sight.gpusUntracked {
+		c.addAllocatedGPUs(ctx, queue)
 	}
 	lastSeenMs := c.tracker.Time(collect.Through)
 	listed := map[string]*schemas.Job{}
@@ -136,7 +159,7 @@ func (c *collector) poll(ctx context.Context, nowMs int64) (time.Duration, error
 		listed[keyOf(job)] = job
 	}
 	ended, err := c.readAccounts(ctx, listed, nowMs)
-	if behind := nowMs-lastSeenMs > blindMs; behind && (err != nil || !c.site.accounting) {
+	if behind := nowMs-lastSeenMs > blindMs; behind && (err != nil || !c.accountsTellAll()) {
 		// slurmdbd may be starting too.
 		if err != nil && nowMs-c.failingMs < patienceMs {
 			return busy, err
@@ -153,6 +176,8 @@ func (c *collector) poll(ctx context.Context, nowMs int64) (time.Duration, error
 	for key, known := range c.tracker.Attempts() {
 		switch {
 		case listed[key] != nil:
+		case known.Job.EndMs == nil && c.sight.queueHidden:
+			// It may only be hidden.
 		case known.Job.EndMs == nil:
 			c.tracker.Miss(key, lastSeenMs, nowMs, patienceMs)
 		case known.EventMs < min(cmp.Or(c.tracker.Time(accounted), nowMs), nowMs-lateMs)-overlapMs:
@@ -160,6 +185,17 @@ func (c *collector) poll(ctx context.Context, nowMs int64) (time.Duration, error
 		}
 	}
 	return busy, nil
+}
+
+// rewind starts anew from nowMs, if a clock that was fast has taken the collector past it.
+func (c *collector) rewind(nowMs int64) {
+	aheadMs := c.tracker.Rewind(nowMs, c.Clock)
+	if aheadMs == 0 {
+		return
+	}
+	c.nodesMs, c.failingMs = 0, 0
+	// Accounting counts as read up to a time that has not come. When it really was is not known, so this errs on the long side.
+	c.readAccountsAgain(nowMs-max(aheadMs, schemas.DayMs), nowMs)
 }
 
 // begin says from when the cluster is seen, at the first start or after a very long stop.
@@ -184,12 +220,24 @@ func keyOf(job *schemas.Job) string {
 	return fmt.Sprintf("%013d/%s", job.ArrivalMs(), job.SchedulerID())
 }
 
-func (c *collector) readNodes(ctx context.Context, nowMs int64) error {
+// readCluster reads what seldom changes: the settings, the nodes, and what they hide from the collector.
+func (c *collector) readCluster(ctx context.Context, nowMs int64) error {
+	latest, err := readSite(ctx, c.Run)
+	if err != nil {
+		return err
+	}
+	// Slurm itself must be restarted to gain or lose accounting, and so must the collector.
+	latest.accounting = c.site.accounting
+	c.site = latest
 	text, err := c.Run(ctx, "scontrol", "--all", "--oneliner", "show", "node")
 	if err != nil {
 		return err
 	}
-	c.tracker.SeeNodes(parse(c, "scontrol", text, inventory.ReadScontrol), nowMs)
+	nodes := parse(c, "scontrol", text, inventory.ReadScontrol)
+	c.tracker.SeeNodes(nodes, nowMs)
+	if err := c.checkSight(ctx, anyHasGPUs(nodes)); err != nil {
+		return err
+	}
 	c.nodesMs = nowMs
 	return nil
 }
@@ -210,8 +258,8 @@ func parse[T any](c *collector, command, text string, read func(*scan.File) T) (
 // complain logs at most once a minute, since a bad row comes back with every poll.
 func (c *collector) complain(command, problem string) {
 	c.complaints++
-	if nowMs := time.Now().UnixMilli(); nowMs-c.complainedMs >= slowMs {
+	if time.Since(c.complainedAt) >= time.Minute {
 		c.Board.Log.Warn("a row could not be read whole", "from", command, "error", problem, "rows", c.complaints)
-		c.complaints, c.complainedMs = 0, nowMs
+		c.complaints, c.complainedAt = 0, time.Now()
 	}
 }

@@ -6,15 +6,16 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
+	"gpucast/agents/collect"
 	"gpucast/agents/node"
 	"gpucast/agents/publish"
+	"gpucast/internal/clock"
 	"gpucast/internal/config"
 	"gpucast/internal/health"
 	"gpucast/internal/kafkaconn"
@@ -25,6 +26,8 @@ import (
 // settings is what the flags come to.
 type settings struct {
 	agent node.Config
+	// reporter publishes the troubles that keep the agent's samples from being used.
+	reporter *collect.Reporter
 	// With no out, the rest is for Kafka.
 	out        string
 	publisher  publish.Config
@@ -83,7 +86,7 @@ func (f *flags) loadAgent() error {
 	if _, err := os.Stat(filepath.Join(a.Proc, "stat")); err != nil {
 		return fmt.Errorf("--proc: %w", err)
 	}
-	slurmCluster, hasSlurm := readSlurmConf()
+	slurmCluster, hasSlurm := node.FindSlurm(a.Proc)
 	switch f.scheduler {
 	case "auto":
 		a.Standalone = !hasSlurm && !node.Scheduled(a.Proc, a.Sys)
@@ -97,25 +100,26 @@ func (f *flags) loadAgent() error {
 	if a.Node = cmp.Or(a.Node, host); a.Standalone {
 		a.Cluster = cmp.Or(a.Cluster, a.Node)
 	}
-	a.Cluster = cmp.Or(a.Cluster, slurmCluster, schemas.DefaultName)
+	a.Cluster = cmp.Or(a.Cluster, slurmCluster)
+	guessed := a.Cluster == ""
+	a.Cluster = cmp.Or(a.Cluster, schemas.DefaultName)
 	// A standalone job's id is the node's name and a process id.
 	if a.Node == "" || len(a.Node) > 240 {
 		return errors.New("--node must have 1 to 240 characters")
 	}
-	return schemas.CheckCluster(a.Cluster)
-}
-
-var clusterName = regexp.MustCompile(`(?im)^\s*ClusterName\s*=\s*([^\s#]+)`)
-
-// readSlurmConf returns the cluster's name as Slurm's accounting spells it, and whether Slurm is set up here.
-func readSlurmConf() (string, bool) {
-	for _, path := range []string{os.Getenv("SLURM_CONF"), "/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"} {
-		text, _ := os.ReadFile(path) // Most are not there.
-		if m := clusterName.FindSubmatch(text); m != nil {
-			return strings.ToLower(string(m[1])), true
-		}
+	if err := schemas.CheckCluster(a.Cluster); err != nil {
+		return err
 	}
-	return "", false
+
+	section := a.Board.Section()
+	a.Clock = clock.New(section, clock.System())
+	f.reporter = &collect.Reporter{Name: "agent on " + a.Node, Cluster: a.Cluster, Guessed: guessed, FromNode: true, Boards: []*health.Board{section}, Clock: a.Clock}
+	// Kubernetes gives clusters no name, so there the collector has the same default. The dashboard checks that it does.
+	onKube := f.scheduler == "kube" || (f.scheduler == "auto" && !hasSlurm && node.HasPodGroups(a.Sys))
+	if guessed && !onKube {
+		section.Add("cluster name").Set(fmt.Errorf("no slurm.conf names the cluster, so its samples go to %q and join no jobs; give it --cluster with Slurm's ClusterName", a.Cluster))
+	}
+	return nil
 }
 
 func (f *flags) loadKafka() (err error) {

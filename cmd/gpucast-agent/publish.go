@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
 
+	"gpucast/agents/collect"
 	"gpucast/agents/node"
 	"gpucast/agents/publish"
 	"gpucast/schemas"
@@ -33,18 +34,22 @@ func publishAll(ctx context.Context, agent *node.Agent, s settings) error {
 		return err
 	}
 	sampled, storing := make(chan struct{}), board.Add("spool")
+	// A full disk or spool costs samples, but the agent goes on.
+	store := func(records []*schemas.Record, _ collect.Memory) error {
+		before := spool.Dropped.Load()
+		err := spool.Add(records)
+		if dropped := spool.Dropped.Load(); err == nil && dropped > before {
+			err = fmt.Errorf("it is full, and has dropped its %d oldest records", dropped)
+		}
+		storing.Set(err)
+		return nil
+	}
+	source := s.reporter.Wrap(func(ctx context.Context, _ collect.Memory, store collect.Store) error {
+		return agent.Run(ctx, func(records []*schemas.Record) error { return store(records, nil) })
+	})
 	group.Go(func() error {
 		defer close(sampled)
-		// A full disk or spool costs samples, but the agent goes on.
-		return agent.Run(ctx, func(records []*schemas.Record) error {
-			before := spool.Dropped.Load()
-			err := spool.Add(records)
-			if dropped := spool.Dropped.Load(); err == nil && dropped > before {
-				err = fmt.Errorf("it is full, and has dropped its %d oldest records", dropped)
-			}
-			storing.Set(err)
-			return nil
-		})
+		return source(ctx, nil, store)
 	})
 	group.Go(func() error { return spool.DrainWithGrace(ctx, sampled, s.agent.Standalone) })
 	return group.Wait()

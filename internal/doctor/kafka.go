@@ -160,6 +160,7 @@ func (d doctor) results(results []stored) {
 	rejections, verdicts := 0, map[string]schemas.Verdict{}
 	for _, r := range results {
 		switch {
+		case r.GetSourceStatus() != nil:
 		case r.GetRejected() == nil && r.at.After(latest.at):
 			latest = r
 		case r.GetRejected() != nil && d.Now.Sub(r.at) < recent:

@@ -37,10 +37,10 @@ func (d doctor) server(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var status struct {
-		Version  string
-		Replay   bool
-		Troubles []string
-		Clusters []struct {
+		Version            string
+		Replay             bool
+		Troubles, Warnings []string
+		Clusters           []struct {
 			Name string
 			Time time.Time
 		}
@@ -50,9 +50,12 @@ func (d doctor) server(ctx context.Context) {
 		return
 	}
 	for _, trouble := range status.Troubles {
-		d.stop(stepServer, "It keeps trying. Mend what it names; its log has more.", "%s", trouble)
+		d.stop(stepServer, mendIt, "%s", trouble)
 	}
-	if len(status.Troubles) == 0 {
+	for _, warning := range status.Warnings {
+		d.warn(stepServer, remedyOfWarning(warning), "%s", warning)
+	}
+	if len(status.Troubles)+len(status.Warnings) == 0 {
 		d.ok(stepServer, "gpucast %s, with every part working", status.Version)
 	}
 	if len(status.Clusters) == 0 {

@@ -6,12 +6,17 @@ import (
 	"strings"
 	"time"
 
+	"gpucast/internal/health"
+	"gpucast/internal/roster"
 	"gpucast/internal/units"
+	"gpucast/schemas"
 )
 
 const (
 	stepJobs    = "job source"
 	stepSamples = "samples"
+	stepSource  = "source"
+	mendIt      = "It keeps trying. Mend what it names; its log has more."
 	startSource = "Start 'gpucast collect slurm' or 'gpucast collect kube' with the same --brokers and --topic-prefix."
 )
 
@@ -29,7 +34,7 @@ func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys
 func (d doctor) sourcesOf(events []stored) map[string]*source {
 	sources := map[string]*source{}
 	for _, r := range events {
-		if r.GetQuery() != nil || r.GetErase() != nil {
+		if r.GetQuery() != nil || r.GetErase() != nil || r.GetSourceStatus() != nil {
 			continue
 		}
 		if sources[r.Cluster] == nil {
@@ -48,13 +53,40 @@ func (d doctor) sourcesOf(events []stored) map[string]*source {
 
 func (d doctor) sources(events, samples []stored) {
 	sources := d.sourcesOf(events)
-	if len(sources) == 0 {
+	starting := d.statuses(events)
+	if len(sources) == 0 && !starting {
 		d.stop(stepJobs, startSource, "nothing has published a job or a heartbeat")
 	}
 	for _, cluster := range sortedKeys(sources) {
 		d.source(cluster, sources[cluster])
 	}
 	d.samples(samples, sources)
+}
+
+// statuses reports what the sources say of themselves, and returns whether one is still starting.
+func (d doctor) statuses(events []stored) (starting bool) {
+	var all roster.Roster
+	for _, r := range events {
+		if status := r.GetSourceStatus(); status != nil {
+			all.Add(&schemas.Record{Cluster: r.Cluster, TimeMs: r.at.UnixMilli(), Body: r.Body})
+		}
+	}
+	listed := all.List(d.Now.UnixMilli())
+	troubles, warnings := roster.Lines(listed)
+	for _, trouble := range troubles {
+		d.stop(stepSource, mendIt, "%s", trouble)
+	}
+	for _, warning := range warnings {
+		d.warn(stepSource, remedyOfWarning(warning), "%s", warning)
+	}
+	return slices.ContainsFunc(listed, func(s roster.Source) bool { return s.Starting })
+}
+
+func remedyOfWarning(warning string) string {
+	if health.IsStarting(warning) {
+		return "Ask again in a moment."
+	}
+	return "Check that the machine keeps its clock set, as with NTP."
 }
 
 func (d doctor) source(cluster string, s *source) {
@@ -65,6 +97,9 @@ func (d doctor) source(cluster string, s *source) {
 		d.warn(stepJobs, startSource+" Its --cluster must be the agents'.", "cluster %s: no collector is among its latest records, and without one its time stands still", cluster)
 	case d.Now.Sub(s.heard) > silentAfter:
 		d.stop(stepJobs, "Look at its collector's log. A collector that cannot reach the scheduler sends nothing.", "cluster %s: its source has been silent for %s", cluster, d.age(s.heard))
+	case s.clock.Sub(s.heard).Milliseconds() > schemas.MaxAheadMs:
+		d.stop(stepJobs, "Set the clock of its machine, or the broker's. It recovers by itself then.",
+			"cluster %s: its source's clock is %s ahead of the broker's", cluster, units.Duration(s.clock.Sub(s.heard).Milliseconds()))
 	case s.heard.Sub(s.clock) > silentAfter:
 		d.warn(stepJobs, "A collector that is catching up after an outage does this for a while. Otherwise set its machine's clock.",
 			"cluster %s: its source's time is %s behind", cluster, d.age(s.clock))

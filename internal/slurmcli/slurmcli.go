@@ -77,7 +77,8 @@ func (run Runner) table(ctx context.Context, columns []string, delimiter, comman
 	}
 	cells := strings.Split(text, delimiter)
 	if rest := cells[len(cells)-1]; strings.TrimSpace(rest) != "" || (len(cells)-1)%len(columns) != 0 {
-		return nil, fmt.Errorf("%s did not print the %d columns that were asked for: %.100q", command, len(columns), rest)
+		// The text is not quoted, since it may name jobs and anyone may read a source's troubles.
+		return nil, fmt.Errorf("%s did not print the %d columns that were asked for; is it a wrapper that changes the output?", command, len(columns))
 	}
 	names := strings.Split(strings.ToLower(strings.Join(columns, ",")), ",")
 	var rows []Row
@@ -104,10 +105,15 @@ func Date(ms int64) string { return time.UnixMilli(ms).UTC().Format("2006-01-02T
 // Settings returns the controller's configuration, all in lower case.
 func (run Runner) Settings(ctx context.Context) (map[string]string, error) {
 	text, err := run(ctx, "scontrol", "show", "config")
+	return ParseSettings(text), err
+}
+
+// ParseSettings reads the lines of a 'show config', all in lower case.
+func ParseSettings(text string) map[string]string {
 	settings := map[string]string{}
 	for line := range strings.Lines(strings.ToLower(text)) {
 		name, value, _ := strings.Cut(line, "=")
 		settings[strings.TrimSpace(name)] = strings.TrimSpace(value)
 	}
-	return settings, err
+	return settings
 }
