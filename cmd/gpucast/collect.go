@@ -83,7 +83,7 @@ func (s *session) collect(f *collectFlags, kind string) error {
 	if f.jobcomp != "" {
 		f.sources.completions = make(chan []byte)
 	}
-	source, err := f.sources.source(kind, board)
+	source, err := f.sources.source(kind, board, newSourceClock(board))
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ func (f *pilotFlags) register(command *cobra.Command) {
 	f.encoder.Register(flags)
 }
 
-func (f *pilotFlags) load(board *health.Board) ([]collect.Source, error) {
+func (f *pilotFlags) load(board *health.Board, now sourceClock) ([]collect.Source, error) {
 	kinds := []string{f.scheduler}
 	switch f.scheduler {
 	case fromSlurm, fromKube:
@@ -52,7 +52,7 @@ func (f *pilotFlags) load(board *health.Board) ([]collect.Source, error) {
 	}
 	var sources []collect.Source
 	for _, kind := range kinds {
-		source, err := f.sources.source(kind, board)
+		source, err := f.sources.source(kind, board, now)
 		if err != nil {
 			return nil, err
 		}
@@ -77,7 +77,8 @@ func (s *session) servePilot(f *serveFlags) error {
 		return usageError{err}
 	}
 	models.Sizing.Encoder = endpoint != nil
-	sources, err := f.pilot.load(board)
+	now := newSourceClock(board)
+	sources, err := f.pilot.load(board, now)
 	if err != nil {
 		return err
 	}
@@ -105,7 +106,7 @@ func (s *session) servePilot(f *serveFlags) error {
 		worker = encoder.NewWorker(endpoint, encoder.DefaultMaxWait, health.NewBoard(board.Log), registry)
 		result = func(r *schemas.Record) { site.Add(r); worker.Offer(r) }
 	}
-	if p, err = pilot.Open(pilot.Config{Dir: f.pilot.state, Stages: pipeline.Stages(models), Key: c.Key, Result: result}); err != nil {
+	if p, err = pilot.Open(pilot.Config{Dir: f.pilot.state, Stages: pipeline.Stages(models), Key: c.Key, NowMs: now.NowMs, Result: result}); err != nil {
 		return err
 	}
 	defer p.Close() //nolint:errcheck // Every write has been synced.

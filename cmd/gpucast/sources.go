@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"os"
 	"sync"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"gpucast/agents/dcgm"
 	"gpucast/agents/kube"
 	"gpucast/agents/slurm"
+	"gpucast/internal/clock"
 	"gpucast/internal/config"
 	"gpucast/internal/health"
 	"gpucast/internal/pods"
@@ -76,8 +78,33 @@ func registerUserLabel(command *cobra.Command, label *string) {
 	command.Flags().StringVar(label, "user-label", "", "pod `LABEL` that names its user (default: a pod's user is its namespace)")
 }
 
-// source checks the flags, and returns a collector that has called nothing yet.
-func (f *sourceFlags) source(kind string, board *health.Board) (collect.Source, error) {
+// A sourceClock is a process's clock, with the section of its board that has the clock's troubles.
+type sourceClock struct {
+	*clock.Clock
+	board *health.Board
+}
+
+func newSourceClock(board *health.Board) sourceClock {
+	section := board.Section()
+	return sourceClock{clock.New(section, clock.System()), section}
+}
+
+// source checks the flags, and returns a collector that has called nothing yet. It publishes its own status too.
+func (f *sourceFlags) source(kind string, board *health.Board, now sourceClock) (collect.Source, error) {
+	section := board.Section()
+	source, err := f.collector(kind, section, now.Clock)
+	if err != nil {
+		return nil, err
+	}
+	reporter := &collect.Reporter{Name: kind + " collector", Cluster: f.cluster, Boards: []*health.Board{section, now.board}, Clock: now.Clock}
+	// Only Slurm knows its cluster's name.
+	if kind != fromSlurm {
+		reporter.Cluster = cmp.Or(f.cluster, schemas.DefaultName)
+	}
+	return reporter.Wrap(source), nil
+}
+
+func (f *sourceFlags) collector(kind string, board *health.Board, now *clock.Clock) (collect.Source, error) {
 	every := time.Duration(f.every)
 	cluster := cmp.Or(f.cluster, schemas.DefaultName)
 	if err := cmp.Or(checkPollEvery(f.every), checkCluster(cluster)); err != nil {
@@ -89,7 +116,8 @@ func (f *sourceFlags) source(kind string, board *health.Board) (collect.Source, 
 			return nil, usagef("--backfill must be at most 12w; 'gpucast import' takes more")
 		}
 		return slurm.Source(slurm.Config{
-			Cluster: f.cluster, Interval: every, Backfill: time.Duration(f.backfill), Unsampled: f.unsampled, Completions: f.completions, Run: slurmcli.Run, Board: board,
+			Cluster: f.cluster, Interval: every, Backfill: time.Duration(f.backfill), Unsampled: f.unsampled, Completions: f.completions,
+			Run: slurmcli.Run, UID: os.Getuid(), Clock: now, Board: board,
 		}), nil
 	case fromKube:
 		api, err := kube.Connect(f.kubeconfig)
@@ -100,7 +128,7 @@ func (f *sourceFlags) source(kind string, board *health.Board) (collect.Source, 
 			API: api, Cluster: cluster, PartitionLabel: f.partitionLabel, UserLabel: f.userLabel, Interval: every, Unsampled: f.unsampled, Board: board,
 		}), nil
 	default:
-		return f.exporterSource(dcgm.Config{Cluster: cluster, Interval: every, Board: board})
+		return f.exporterSource(dcgm.Config{Cluster: cluster, Interval: every, Clock: now, Board: board})
 	}
 }
 

@@ -21,14 +21,45 @@ func Open(path string) (*bbolt.DB, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second})
+	var file *os.File
+	openFile := func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+		file, err = os.OpenFile(name, flag, mode)
+		return file, err
+	}
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second, OpenFile: openFile})
 	if errors.Is(err, bberrors.ErrTimeout) {
-		err = errors.New("another process is using it")
+		err = errInUse
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	if err := own(file, path); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
+	}
 	return db, nil
+}
+
+var errInUse = errors.New("another process is using it")
+
+// own checks that the locked file is still the one at path, since the process that had the lock may have replaced it.
+// It also makes it private, as one that was copied into place may not be.
+func own(file *os.File, path string) error {
+	locked, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	named, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if !os.SameFile(locked, named) {
+		return errInUse
+	}
+	// A container may be given a file that belongs to another user.
+	if err := file.Chmod(0o600); !errors.Is(err, os.ErrPermission) {
+		return err
+	}
+	return nil
 }
 
 // Load returns a copy of a bucket, which need not exist.

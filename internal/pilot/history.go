@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"go.etcd.io/bbolt"
+	"google.golang.org/protobuf/proto"
 
 	"gpucast/schemas"
 )
@@ -17,6 +18,22 @@ func History(dir string, publish func(*schemas.Record) error) error {
 		return err
 	}
 	return errors.Join(db.View(func(tx *bbolt.Tx) error { return playHistory(tx, publish) }), db.Close())
+}
+
+// dateBack takes out of the events what a fast clock had dated after a ClockReset. An import of them would be rejected, or would end in the future.
+func dateBack(tx *bbolt.Tx, reset *schemas.Record) error {
+	return eventLog.rewrite(tx, func(r *schemas.Record) *schemas.Record {
+		if r.Cluster != reset.Cluster || max(r.TimeMs, r.GetCompleteThroughMs(), r.GetGap().GetUntilMs()) <= reset.TimeMs+schemas.MaxAheadMs {
+			return r
+		}
+		r = proto.CloneOf(r)
+		if gap := r.GetGap(); gap != nil {
+			gap.UntilMs = max(r.TimeMs, reset.TimeMs)
+		} else if r.HoldToClock(reset.TimeMs) != nil {
+			return nil
+		}
+		return r
+	})
 }
 
 // A timeline is the periods in which a cluster was seen, and how far the events have come through them.

@@ -1,12 +1,12 @@
 package pilot
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 
 	"go.etcd.io/bbolt"
 
-	"gpucast/internal/advice"
 	"gpucast/internal/boltmap"
 	"gpucast/schemas"
 )
@@ -72,30 +72,40 @@ func (l log) eachKey(tx *bbolt.Tx, visit func(key []byte, r *schemas.Record) err
 	})
 }
 
-// erase deletes all that is about a user's attempts. Only an attempt's first record need name the user.
-func (l log) erase(tx *bbolt.Tx, cluster, user string) error {
-	theirs := map[string]bool{}
-	var doomed []uint64
-	err := l.eachKey(tx, func(key []byte, r *schemas.Record) error {
-		id, job := advice.AttemptOf(r), r.GetAttempt().GetJob()
-		if event := r.GetJobEvent(); event != nil {
-			id, job = event.Job.AttemptID(r.Cluster), event.Job
+// rewrite puts what change returns in each record's place. The record itself leaves it as it is, and nil deletes it.
+func (l log) rewrite(tx *bbolt.Tx, change func(*schemas.Record) *schemas.Record) error {
+	// A bucket must not be changed while it is walked.
+	type edit struct {
+		key, data []byte
+	}
+	var edits []edit
+	err := l.eachKey(tx, func(key []byte, r *schemas.Record) (err error) {
+		changed := change(r)
+		if changed == r {
+			return nil
 		}
-		if r.Cluster == cluster && job.GetUser() == user {
-			theirs[id] = true
+		var data []byte
+		if changed != nil {
+			data, err = schemas.Encode(changed)
 		}
-		if theirs[id] || r.GetErase() != nil {
-			doomed = append(doomed, boltmap.NumberOf(key))
-		}
-		return nil
+		edits = append(edits, edit{bytes.Clone(key), data})
+		return err
 	})
-	return cmp.Or(err, l.edit(tx, func(records *bbolt.Bucket, size *uint64) error {
-		for _, sequence := range doomed {
-			*size -= uint64(len(records.Get(boltmap.Number(sequence))))
-			if err := records.Delete(boltmap.Number(sequence)); err != nil {
+	if err != nil {
+		return err
+	}
+	return l.edit(tx, func(records *bbolt.Bucket, size *uint64) (err error) {
+		for _, e := range edits {
+			*size = *size + uint64(len(e.data)) - uint64(len(records.Get(e.key)))
+			if e.data == nil {
+				err = records.Delete(e.key)
+			} else {
+				err = records.Put(e.key, e.data)
+			}
+			if err != nil {
 				return err
 			}
 		}
 		return nil
-	}))
+	})
 }

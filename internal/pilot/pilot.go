@@ -7,8 +7,7 @@ package pilot
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"slices"
 	"sync"
 
 	"go.etcd.io/bbolt"
@@ -22,26 +21,21 @@ import (
 	"gpucast/streams/local"
 )
 
-const (
-	fileName = "gpucast.db"
-	version  = "1"
+var (
+	notesBucket  = []byte("notes")
+	memoryBucket = []byte("memory")
+	erasedBucket = []byte("erased")
 )
 
-var notesBucket, memoryBucket = []byte("notes"), []byte("memory")
-
 func stateBucket(stage string) []byte { return []byte("state." + stage) }
-
-// IsState reports whether path is a pilot's folder.
-func IsState(path string) bool {
-	_, err := os.Stat(filepath.Join(path, fileName))
-	return err == nil
-}
 
 // Config describes a pilot.
 type Config struct {
 	Dir    string
 	Stages []streams.Stage
 	Key    redact.Key
+	// NowMs, if set, is the sources' clock. It does for their records what a broker's does on Kafka.
+	NowMs func() int64
 	// Result is given each result once it is stored, and at the start those that were kept. It must not call the pilot.
 	Result func(*schemas.Record)
 }
@@ -49,10 +43,11 @@ type Config struct {
 // A Pilot is safe for concurrent use.
 type Pilot struct {
 	config Config
-	db     *bbolt.DB
 
-	mu   sync.Mutex
-	host *local.Host
+	mu     sync.Mutex
+	db     *bbolt.DB
+	erased erasures
+	host   *local.Host
 	// err is the failure after which memory is ahead of the store.
 	err error
 	// beatHourMs has, by cluster, the hour of the last heartbeat among the events.
@@ -62,30 +57,6 @@ type Pilot struct {
 	events, results []*schemas.Record
 }
 
-// open opens the store. It refuses one that a later release wrote, or that was filled with another key than one that is given.
-func open(dir string, key *redact.Key) (*bbolt.DB, error) {
-	db, err := boltmap.Open(filepath.Join(dir, fileName))
-	if err != nil {
-		return nil, err
-	}
-	stored, err := boltmap.Load(db, notesBucket)
-	switch {
-	case err != nil:
-	case len(stored) == 0 && key != nil:
-		err = db.Update(func(tx *bbolt.Tx) error {
-			return boltmap.Change(tx, notesBucket, map[string][]byte{"version": []byte(version), "key": []byte("=" + key.Fingerprint())})
-		})
-	case string(stored["version"]) != version:
-		err = fmt.Errorf("a newer gpucast wrote it (version %q)", stored["version"])
-	case key != nil && string(stored["key"]) != "="+key.Fingerprint():
-		err = errors.New("its users were named with another --pseudonym-key-file or --real-names setting, and would lose their history; give the same one")
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", dir, err), db.Close())
-	}
-	return db, nil
-}
-
 // Open makes the folder or resumes from it.
 func Open(c Config) (*Pilot, error) {
 	db, err := open(c.Dir, &c.Key)
@@ -93,13 +64,18 @@ func Open(c Config) (*Pilot, error) {
 		return nil, err
 	}
 	p := &Pilot{config: c, db: db, beatHourMs: map[string]int64{}, changes: map[string]map[string][]byte{}}
-	if err := p.restore(); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", c.Dir, err), db.Close())
+	for _, step := range []func() error{func() error { return makePrivate(c.Dir) }, p.clean, p.restore} {
+		if err := step(); err != nil {
+			return nil, errors.Join(fmt.Errorf("%s: %w", c.Dir, err), p.db.Close())
+		}
 	}
 	return p, nil
 }
 
-func (p *Pilot) restore() error {
+func (p *Pilot) restore() (err error) {
+	if p.erased, err = boltmap.Load(p.db, erasedBucket); err != nil {
+		return err
+	}
 	snapshot := map[string][]streams.Change{}
 	for _, stage := range p.config.Stages {
 		rows, err := boltmap.Load(p.db, stateBucket(stage.Name))
@@ -127,30 +103,59 @@ func (p *Pilot) restore() error {
 }
 
 // Close closes the store.
-func (p *Pilot) Close() error { return p.db.Close() }
+func (p *Pilot) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.db.Close()
+}
 
 // Memory returns what the collectors have stored.
-func (p *Pilot) Memory() (collect.Memory, error) { return boltmap.Load(p.db, memoryBucket) }
+func (p *Pilot) Memory() (collect.Memory, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return boltmap.Load(p.db, memoryBucket)
+}
 
-// Store is a [collect.Store]. After one error it always fails, and the process must start again.
+// Store is a [collect.Store]. After a batch could not be stored it always fails, and the process must start again.
+// When it returns from an Erase with no error, nothing of what was erased is left in the folder.
 func (p *Pilot) Store(records []*schemas.Record, change collect.Memory) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.err == nil {
-		if err := p.store(records, change); err != nil {
-			p.err = fmt.Errorf("%s: %w", p.config.Dir, err)
-		}
+	if p.err != nil {
+		return p.err
 	}
-	return p.err
+	if err := p.store(records, change); err != nil {
+		p.err = fmt.Errorf("%s: %w", p.config.Dir, err)
+		return p.err
+	}
+	// If this fails the erasure stands, and the pilot goes on. The next erasure or start cleans the file.
+	var err error
+	if slices.ContainsFunc(p.results, func(r *schemas.Record) bool { return r.GetErase() != nil }) {
+		err = p.clean()
+	}
+	for _, r := range p.results {
+		p.config.Result(r)
+	}
+	p.events, p.results = nil, nil
+	return err
 }
 
 func (p *Pilot) store(records []*schemas.Record, change collect.Memory) error {
+	var nowMs int64
+	if p.config.NowMs != nil {
+		nowMs = p.config.NowMs()
+	}
 	for _, r := range records {
-		// A question has its pseudonym from whoever asked it.
-		if r.GetQuery() == nil {
-			r = publish.Private(r, p.config.Key)
+		// A question or an erasure comes from the dashboard, which has its own clock and makes its own pseudonyms.
+		p.host.AppendMs = 0
+		if r.GetQuery() == nil && r.GetErase() == nil {
+			p.host.AppendMs = nowMs
+			r = p.erased.anonymise(publish.Private(r, p.config.Key))
 		}
-		p.keep(r)
+		// The events get what the stages will admit, as they will admit it.
+		if r.HoldToClock(p.host.AppendMs) == nil {
+			p.keep(r)
+		}
 		if err := p.host.Publish(r); err != nil {
 			return err
 		}
@@ -158,14 +163,8 @@ func (p *Pilot) store(records []*schemas.Record, change collect.Memory) error {
 	if err := p.host.Commit(); err != nil {
 		return err
 	}
-	if err := p.write(change); err != nil {
-		return err
-	}
-	for _, r := range p.results {
-		p.config.Result(r)
-	}
-	p.events, p.results = nil, nil
-	return nil
+	p.results = slices.DeleteFunc(p.results, p.erased.hides)
+	return p.write(change)
 }
 
 // keep adds r to the events if it is history. Samples are not: what the usage stage makes of them is.
@@ -186,14 +185,14 @@ func (p *Pilot) keep(r *schemas.Record) {
 	p.events = append(p.events, r)
 }
 
+// isPassing reports whether a result is of no use after a restart. Short forecasts and sources' statuses are made anew within minutes.
+func isPassing(r *schemas.Record) bool {
+	short := r.GetForecast() != nil && r.GetForecast().StepMs < schemas.HourMs
+	return short || r.GetReply() != nil || r.GetEncodeRequest() != nil || r.GetSourceStatus() != nil
+}
+
 func (p *Pilot) write(memory collect.Memory) error {
-	var results []*schemas.Record
-	for _, r := range p.results {
-		// Short forecasts are made anew within minutes.
-		if r.GetReply() == nil && r.GetEncodeRequest() == nil && (r.GetForecast() == nil || r.GetForecast().StepMs >= schemas.HourMs) {
-			results = append(results, r)
-		}
-	}
+	results := slices.DeleteFunc(slices.Clone(p.results), isPassing)
 	changed := len(memory) + len(p.events) + len(results)
 	for _, changes := range p.changes {
 		changed += len(changes)
@@ -208,8 +207,11 @@ func (p *Pilot) write(memory collect.Memory) error {
 			clear(changes)
 		}
 		for _, r := range results {
-			if erase := r.GetErase(); erase != nil {
-				err = errors.Join(err, eventLog.erase(tx, r.Cluster, erase.User), resultLog.erase(tx, r.Cluster, erase.User))
+			switch {
+			case r.GetErase() != nil:
+				err = errors.Join(err, p.erase(tx, r))
+			case r.GetClockReset() != nil:
+				err = errors.Join(err, dateBack(tx, r))
 			}
 		}
 		return err

@@ -1,0 +1,115 @@
+package pilot
+
+import (
+	"crypto/sha256"
+	"slices"
+
+	"go.etcd.io/bbolt"
+	"google.golang.org/protobuf/proto"
+
+	"gpucast/internal/advice"
+	"gpucast/internal/boltmap"
+	"gpucast/schemas"
+)
+
+// erasures has, for each erased user of a cluster, the time up to which their submissions are erased.
+// The scheduler goes on listing those jobs, so each event is held against it. A key is a hash, and a value a [boltmap.Number].
+type erasures map[string][]byte
+
+func erasureKey(cluster, user string) string {
+	sum := sha256.Sum256([]byte(cluster + "\x00" + user))
+	return string(sum[:])
+}
+
+func (e erasures) untilMs(cluster, user string) int64 {
+	return int64(boltmap.NumberOf(e[erasureKey(cluster, user)]))
+}
+
+// anonymise returns an event of an erased job without what tells whose it is, and any other record as it is.
+// The job still counts as demand.
+func (e erasures) anonymise(r *schemas.Record) *schemas.Record {
+	job := r.GetJobEvent().GetJob()
+	if len(e) == 0 || job.GetUser() == "" || job.ArrivalMs() > e.untilMs(r.Cluster, job.User) {
+		return r
+	}
+	r = proto.CloneOf(r)
+	r.GetJobEvent().Job.Anonymise()
+	return r
+}
+
+// hides reports whether a result is an attempt that has lost its user to an erasure. Without it, the dashboard shows nothing of the job.
+func (e erasures) hides(r *schemas.Record) bool {
+	return len(e) > 0 && r.GetAttempt() != nil && r.GetAttempt().Job.GetUser() == ""
+}
+
+// erase deletes a user from both logs, notes the erasure, and leaves the file to be cleaned. The stages have erased their own state.
+func (p *Pilot) erase(tx *bbolt.Tx, erasure *schemas.Record) error {
+	cluster, user := erasure.Cluster, erasure.GetErase().User
+	// Only some of an attempt's records name its user, so the attempts are found first.
+	theirs := map[string]bool{}
+	untilMs := max(erasure.TimeMs, p.erased.untilMs(cluster, user))
+	for _, l := range []log{eventLog, resultLog} {
+		err := l.each(tx, func(r *schemas.Record) error {
+			if id, job := attemptOf(r); r.Cluster == cluster && job.GetUser() == user {
+				theirs[id] = true
+				// The scheduler's clock may be a little ahead.
+				untilMs = max(untilMs, min(job.ArrivalMs(), erasure.TimeMs+schemas.MaxAheadMs))
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for _, l := range []log{eventLog, resultLog} {
+		if err := l.rewrite(tx, func(r *schemas.Record) *schemas.Record { return without(r, theirs, cluster, user) }); err != nil {
+			return err
+		}
+	}
+	key := erasureKey(cluster, user)
+	p.erased[key] = boltmap.Number(uint64(untilMs))
+	if err := boltmap.Change(tx, erasedBucket, erasures{key: p.erased[key]}); err != nil {
+		return err
+	}
+	return tx.Bucket(notesBucket).Delete([]byte(cleanNote))
+}
+
+// attemptOf returns the id of the attempt that a record is about, or "", and the job if the record has it.
+func attemptOf(r *schemas.Record) (string, *schemas.Job) {
+	if event := r.GetJobEvent(); event.GetJob() != nil {
+		return event.Job.AttemptID(r.Cluster), event.Job
+	}
+	return advice.AttemptOf(r), r.GetAttempt().GetJob()
+}
+
+// without returns what is left of a record without a user's attempts: itself, a changed copy or nil.
+func without(r *schemas.Record, attempts map[string]bool, cluster, user string) *schemas.Record {
+	if id, _ := attemptOf(r); attempts[id] || r.GetErase() != nil {
+		return nil
+	}
+	if rejected := r.GetRejected(); rejected != nil {
+		// One that was cut short cannot be decoded, and may be anyone's.
+		original, err := schemas.Decode(rejected.Payload)
+		job := original.GetJobEvent().GetJob()
+		if original.GetQuery() != nil {
+			job = original.GetQuery().Job
+		}
+		if err != nil || (original.Cluster == cluster && job.GetUser() == user) {
+			return nil
+		}
+	}
+	// A node's state lists its jobs' ids, and a pod's id is its name.
+	isTheirs := func(h *schemas.Holder) bool { return attempts[h.AttemptId] }
+	holdsTheirs := func(g *schemas.GpuState) bool { return slices.ContainsFunc(g.Holders, isTheirs) }
+	if slices.ContainsFunc(r.GetNodeState().GetGpus(), holdsTheirs) {
+		r = proto.CloneOf(r)
+		for _, gpu := range r.GetNodeState().Gpus {
+			for _, holder := range gpu.Holders {
+				if isTheirs(holder) {
+					holder.AttemptId, holder.JobId = "", ""
+				}
+			}
+		}
+	}
+	return r
+}
