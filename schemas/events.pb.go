@@ -127,8 +127,11 @@ type JobEvent struct {
 	KnownUntilMs *int64 `protobuf:"varint,4,opt,name=known_until_ms,json=knownUntilMs,proto3,oneof" json:"known_until_ms,omitempty"`
 	// Of the key that made the user's pseudonym. Empty with a real name.
 	KeyFingerprint string `protobuf:"bytes,5,opt,name=key_fingerprint,json=keyFingerprint,proto3" json:"key_fingerprint,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Set by an import on the submission of an array's task or waiting range: the time of the last
+	// event in the export that lists the array. A later export's rows replace an earlier one's range.
+	ExportedMs    *int64 `protobuf:"varint,6,opt,name=exported_ms,json=exportedMs,proto3,oneof" json:"exported_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobEvent) Reset() {
@@ -194,6 +197,13 @@ func (x *JobEvent) GetKeyFingerprint() string {
 		return x.KeyFingerprint
 	}
 	return ""
+}
+
+func (x *JobEvent) GetExportedMs() int64 {
+	if x != nil && x.ExportedMs != nil {
+		return *x.ExportedMs
+	}
+	return 0
 }
 
 // Node is one machine's inventory. A later one replaces an earlier one, except
@@ -1414,14 +1424,17 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\tHeartbeat\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\" \n" +
 	"\x03Gap\x12\x19\n" +
-	"\buntil_ms\x18\x01 \x01(\x03R\auntilMs\"\xcf\x01\n" +
+	"\buntil_ms\x18\x01 \x01(\x03R\auntilMs\"\x85\x02\n" +
 	"\bJobEvent\x12!\n" +
 	"\x03job\x18\x01 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x12\x1b\n" +
 	"\tfrom_node\x18\x02 \x01(\bR\bfromNode\x12\x1c\n" +
 	"\tunsampled\x18\x03 \x01(\bR\tunsampled\x12)\n" +
 	"\x0eknown_until_ms\x18\x04 \x01(\x03H\x00R\fknownUntilMs\x88\x01\x01\x12'\n" +
-	"\x0fkey_fingerprint\x18\x05 \x01(\tR\x0ekeyFingerprintB\x11\n" +
-	"\x0f_known_until_ms\"\xf0\x01\n" +
+	"\x0fkey_fingerprint\x18\x05 \x01(\tR\x0ekeyFingerprint\x12$\n" +
+	"\vexported_ms\x18\x06 \x01(\x03H\x01R\n" +
+	"exportedMs\x88\x01\x01B\x11\n" +
+	"\x0f_known_until_msB\x0e\n" +
+	"\f_exported_ms\"\xf0\x01\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +

@@ -37,6 +37,9 @@ type Record struct {
 	Sender *Sender `protobuf:"bytes,5,opt,name=sender,proto3" json:"sender,omitempty"`
 	// Set on the past events that an import sends, and on all that follows from them.
 	History *History `protobuf:"bytes,6,opt,name=history,proto3" json:"history,omitempty"`
+	// Set on a result that is sent again, with the same revision, so that it does not expire
+	// while its job or warning is open. On a Resume, it asks for all such results at once.
+	Repeat bool `protobuf:"varint,15,opt,name=repeat,proto3" json:"repeat,omitempty"`
 	// Types that are valid to be assigned to Body:
 	//
 	//	*Record_Heartbeat
@@ -139,6 +142,13 @@ func (x *Record) GetHistory() *History {
 		return x.History
 	}
 	return nil
+}
+
+func (x *Record) GetRepeat() bool {
+	if x != nil {
+		return x.Repeat
+	}
+	return false
 }
 
 func (x *Record) GetBody() isRecord_Body {
@@ -647,14 +657,15 @@ var File_schemas_record_proto protoreflect.FileDescriptor
 const file_schemas_record_proto_rawDesc = "" +
 	"\n" +
 	"\x14schemas/record.proto\x12\n" +
-	"gpucast.v1\x1a\x14schemas/demand.proto\x1a\x16schemas/encoding.proto\x1a\x14schemas/events.proto\x1a\x17schemas/placement.proto\x1a\x15schemas/results.proto\x1a\x14schemas/sizing.proto\"\x9d\f\n" +
+	"gpucast.v1\x1a\x14schemas/demand.proto\x1a\x16schemas/encoding.proto\x1a\x14schemas/events.proto\x1a\x17schemas/placement.proto\x1a\x15schemas/results.proto\x1a\x14schemas/sizing.proto\"\xb5\f\n" +
 	"\x06Record\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x17\n" +
 	"\atime_ms\x18\x03 \x01(\x03R\x06timeMs\x123\n" +
 	"\x13complete_through_ms\x18\x04 \x01(\x03H\x01R\x11completeThroughMs\x88\x01\x01\x12*\n" +
 	"\x06sender\x18\x05 \x01(\v2\x12.gpucast.v1.SenderR\x06sender\x12-\n" +
-	"\ahistory\x18\x06 \x01(\v2\x13.gpucast.v1.HistoryR\ahistory\x125\n" +
+	"\ahistory\x18\x06 \x01(\v2\x13.gpucast.v1.HistoryR\ahistory\x12\x16\n" +
+	"\x06repeat\x18\x0f \x01(\bR\x06repeat\x125\n" +
 	"\theartbeat\x18\x10 \x01(\v2\x15.gpucast.v1.HeartbeatH\x00R\theartbeat\x12#\n" +
 	"\x03gap\x18\x11 \x01(\v2\x0f.gpucast.v1.GapH\x00R\x03gap\x123\n" +
 	"\tjob_event\x18\x12 \x01(\v2\x14.gpucast.v1.JobEventH\x00R\bjobEvent\x12&\n" +

@@ -110,6 +110,9 @@ func (s *session) servePilot(f *serveFlags) error {
 		return err
 	}
 	defer p.Close() //nolint:errcheck // Every write has been synced.
+	if err := p.RepeatOpenJobs(); err != nil {
+		return err
+	}
 	registry.MustRegister(site, p, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	memory, err := p.Memory()
 	if err != nil {
