@@ -24,7 +24,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		t.Error(err)
 	}
 	wrapper := Runner(func(context.Context, string, ...string) (string, error) { return "Welcome to the cluster\n", nil })
-	if _, err := wrapper.Queue(t.Context(), []string{"JobID"}); err == nil || !strings.Contains(err.Error(), "Welcome") {
+	if _, err := wrapper.Queue(t.Context(), []string{"JobID"}); err == nil || !strings.Contains(err.Error(), "wrapper") || strings.Contains(err.Error(), "Welcome") {
 		t.Error(err)
 	}
 }
