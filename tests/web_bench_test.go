@@ -5,8 +5,8 @@ package tests
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
-	"net/http/httptest"
 	"runtime"
 	"slices"
 	"syscall"
@@ -151,14 +151,16 @@ func BenchmarkDashboard(b *testing.B) {
 		metrics := must(chromedp.Call(r.tab, performance.GetMetrics, cdp.Empty{})).Metrics
 		return 1000 * metrics[slices.IndexFunc(metrics, func(m *performance.Metric) bool { return m.Name == "ProcessTime" })].Value
 	}
+	uncompressed := &http.Client{Transport: &http.Transport{DisableCompression: true}}
 	for _, path := range []string{"?", "partition", "jobs", "jobs?q=nothing", "job?id=5", "waste", "placement", "node?name=gpu9999", "health"} {
 		b.Run(path, func(b *testing.B) {
-			before, size := cpuMs(), 0
+			before, size := cpuMs(), int64(0)
 			for range tries {
-				response := httptest.NewRecorder()
-				site.ServeHTTP(response, httptest.NewRequestWithContext(b.Context(), http.MethodGet, "http://localhost/"+path, nil))
-				if size = response.Body.Len(); response.Code != http.StatusOK {
-					b.Fatal(response.Body)
+				response := must(uncompressed.Do(must(http.NewRequestWithContext(b.Context(), http.MethodGet, r.url+path, nil))))
+				size = must(io.Copy(io.Discard, response.Body))
+				check(response.Body.Close())
+				if response.StatusCode != http.StatusOK {
+					b.Fatal(response.Status)
 				}
 			}
 			serverMs := (cpuMs() - before) / tries
