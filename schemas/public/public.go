@@ -37,6 +37,6 @@ type Rejected struct {
 	Partition int32 `json:"partition"`
 	Offset    int64 `json:"offset"`
 	SizeBytes int64 `json:"size_bytes"`
-	// Payload is the record, less its job's script and name. It is empty if the record could not be decoded.
+	// Payload is the record, less its job's user, name and script. It is empty if the record could not be decoded.
 	Payload []byte `json:"payload"`
 }

@@ -31,7 +31,7 @@ func rejectedOf(r *schemas.Record, rejected *schemas.Rejected) public.Rejected {
 	}
 }
 
-// withoutScript returns a rejected record less its job's script and name, since the public topics have more readers
+// withoutScript returns a rejected record less its job's user, name and script, since the public topics have more readers
 // than the input does. What cannot be decoded cannot be cleaned, and is left out.
 func withoutScript(payload []byte) []byte {
 	r := new(schemas.Record)
@@ -44,7 +44,9 @@ func withoutScript(payload []byte) []byte {
 		return nil
 	}
 	if job := cmp.Or(r.GetJobEvent().GetJob(), r.GetQuery().GetJob(), r.GetAttempt().GetJob()); job != nil {
-		job.Script, job.Name = "", ""
+		job.User = ""
+		job.Name = ""
+		job.Script = ""
 	}
 	cleaned, _ := proto.Marshal(r) // It has just been decoded.
 	return cleaned

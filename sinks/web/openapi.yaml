@@ -21,6 +21,7 @@ paths:
       description: |
         The job enters neither history nor demand. The script is never run, and its secrets and its user's name
         are taken out before it leaves the server. This is the only operation that the advice token may call.
+        Reasons are given only to an admin, or to a caller who is proven to be the job's user.
       parameters:
         - name: question
           in: query
