@@ -74,24 +74,13 @@ func (s *Server) noSuchOperation(c call) error {
 
 func (s *Server) getStatus(c call) error {
 	counts := s.store.Counts()
-	out := statusMessage{Version: s.config.Version, Replay: s.config.Replay, Clusters: []clusterMessage{}, Troubles: s.troubles(c.View), Jobs: counts.Jobs, Rejected: counts.Rejected}
+	out := statusMessage{Version: s.config.Version, Replay: s.config.Replay, Clusters: []clusterMessage{}, Jobs: counts.Jobs, Rejected: counts.Rejected}
+	out.Troubles, out.Warnings = s.condition(c.View)
 	out.Caller = callerMessage{c.Role.String(), c.Name}
 	for _, cluster := range s.store.Clusters() {
 		out.Clusters = append(out.Clusters, clusterMessage{cluster.Name, timeOf(&cluster.TimeMs)})
 	}
 	return c.sendJSON(out)
-}
-
-// troubles keeps from researchers the details, which name other services' addresses.
-func (s *Server) troubles(view access.View) []string {
-	all := []string{}
-	if s.config.Troubles != nil {
-		all = append(all, s.config.Troubles()...)
-	}
-	if len(all) > 0 && view.Role < access.Reader {
-		return []string{"a part of gpucast is not working, so results may be out of date"}
-	}
-	return all
 }
 
 func (s *Server) getForecasts(c call) error {

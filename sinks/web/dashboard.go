@@ -61,7 +61,8 @@ func (s *Server) sendPageOf(c call, build func(*pages.Request) (pages.Page, erro
 	if !found && name != "" {
 		return s.noSuchCluster(name)
 	}
-	r.Cluster, r.NowMs, r.Troubles = cluster, s.nowMs(cluster), s.troubles(c.View)
+	r.Cluster, r.NowMs = cluster, s.nowMs(cluster)
+	r.Troubles, _ = s.condition(c.View) // Health lists the warnings with their sources.
 	r.About, r.Version, r.Replay = s.config.About, s.config.Version, s.config.Replay
 	for _, path := range s.config.Files {
 		if c.Role >= s.leastRoleFor(path) {

@@ -17,6 +17,7 @@ type statusMessage struct {
 	Replay   bool             `json:"replay"`
 	Clusters []clusterMessage `json:"clusters"`
 	Troubles []string         `json:"troubles"`
+	Warnings []string         `json:"warnings"`
 	Jobs     int              `json:"jobs"`
 	Rejected int64            `json:"rejected"`
 	Caller   callerMessage    `json:"caller"`

@@ -26,6 +26,7 @@ type metrics struct {
 
 	demand, capacity, peak, shortage, origin, errors *prometheus.Desc
 	clock, nodes, gpus, warnings, jobs, dropped      *prometheus.Desc
+	sourceTroubles                                   *prometheus.Desc
 	all                                              []*prometheus.Desc
 }
 
@@ -54,6 +55,7 @@ func newMetrics() *metrics {
 	m.gpus = describe("gpucast_gpus", "GPUs by their state on the dashboard's map.", "cluster", "state")
 	m.warnings = describe("gpucast_warnings_open", "Warnings that have not cleared.", "cluster", "trouble")
 	m.jobs = describe("gpucast_web_jobs", "Attempts that the dashboard and the API hold in memory.")
+	m.sourceTroubles = describe("gpucast_source_troubles", "Troubles that keep collectors and agents from seeing all that they should. Health names them.")
 	m.dropped = describe("gpucast_web_dropped_total", "Results that the dashboard and the API have evicted or ignored to stay within their bounds.", "reason")
 	return m
 }
@@ -79,6 +81,7 @@ func (s *Server) Collect(out chan<- prometheus.Metric) {
 	m.requests.Collect(out)
 	m.advice.Collect(out)
 	gauges(out).set(m.jobs, float64(counts.Jobs))
+	gauges(out).set(m.sourceTroubles, float64(len(s.SourceTroubles())))
 	out <- prometheus.MustNewConstMetric(m.dropped, prometheus.CounterValue, float64(counts.Evicted), "evicted")
 	out <- prometheus.MustNewConstMetric(m.dropped, prometheus.CounterValue, float64(counts.Ignored), "ignored")
 	for _, cluster := range s.store.Clusters() {

@@ -483,7 +483,7 @@ components:
 
     Status:
       type: object
-      required: [version, replay, clusters, troubles, jobs, rejected, caller]
+      required: [version, replay, clusters, troubles, warnings, jobs, rejected, caller]
       properties:
         version: {type: string}
         caller:
@@ -502,6 +502,7 @@ components:
             properties:
               name: {type: string}
               time: {description: The event time of its latest result., $ref: "#/components/schemas/Time"}
-        troubles: {description: The parts of this process that are not working., $ref: "#/components/schemas/Texts"}
+        troubles: {description: "The parts of this process, and the collectors and agents, that are not working.", $ref: "#/components/schemas/Texts"}
+        warnings: {description: "The parts that are still starting, and clocks that have jumped.", $ref: "#/components/schemas/Texts"}
         jobs: {description: How many attempts are in memory., type: integer}
         rejected: {description: How many rejected records it has seen., type: integer}
