@@ -128,6 +128,7 @@ func (r *Reporter) isDue(last, next *schemas.Record) bool {
 		healthy := len(is.Troubles)+len(is.Warnings) == 0 && !is.GuessedCluster
 		return !healthy && sinceMs >= roster.AgentEveryMs
 	}
-	firstGoodPoll := was.PolledMs == nil && is.PolledMs != nil
-	return firstGoodPoll || was.GuessedCluster != is.GuessedCluster || sinceMs >= roster.CollectorEveryMs
+	// The first good poll is news, and so is one after a while with none.
+	recovered := is.GetPolledMs()-was.GetPolledMs() > 2*roster.CollectorEveryMs
+	return recovered || was.GuessedCluster != is.GuessedCluster || sinceMs >= roster.CollectorEveryMs
 }
