@@ -82,6 +82,35 @@ func (b *Broker) Ensure(options topics.Options) topics.Layout {
 	return layout
 }
 
+// Delete deletes topics, given by their short names, and waits until they are gone.
+func (b *Broker) Delete(names ...string) {
+	b.t.Helper()
+	for _, name := range names {
+		old, err := topics.Find(b.t.Context(), b.Conn, name)
+		if err == nil {
+			_, err = b.Admin.DeleteTopic(b.t.Context(), old.Name)
+		}
+		if err != nil {
+			b.t.Fatal(err)
+		}
+		Eventually(b.t, func() error {
+			if now, err := topics.Find(b.t.Context(), b.Conn, name); err == nil && now.ID == old.ID {
+				return fmt.Errorf("%s is still there", old.Name)
+			}
+			return nil
+		})
+		// The client would refuse a new topic of that name.
+		b.Client.PurgeTopicsFromClient(old.Name)
+	}
+}
+
+// Remake deletes topics and makes them anew.
+func (b *Broker) Remake(names ...string) topics.Layout {
+	b.t.Helper()
+	b.Delete(names...)
+	return b.Ensure(topics.Options{})
+}
+
 // Produce writes bytes to a topic, given by its short name.
 func (b *Broker) Produce(topic, key string, value []byte) {
 	b.t.Helper()

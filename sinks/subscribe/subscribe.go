@@ -31,7 +31,8 @@ type Options struct {
 	// that a later subscription of the same group goes on from there.
 	Group string
 	// FromStart begins at the oldest message that Kafka has kept, instead of at
-	// the next new one. For a group it counts only the first time.
+	// the next new one. For a group it counts only while the group has no place in the topic.
+	// If the topic is made anew under a subscription, that reads all of the new one either way.
 	FromStart bool
 	// ToEnd returns after the messages that were there at the start. It cannot be combined with Group.
 	ToEnd bool

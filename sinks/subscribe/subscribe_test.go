@@ -1,10 +1,12 @@
 package subscribe_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"gpucast/internal/kafkatest"
 	"gpucast/internal/topics"
@@ -63,5 +65,40 @@ func TestWhereASubscriptionStartsAndStops(t *testing.T) {
 	}}
 	if got := read(t, fresh, "e"); got != "d" {
 		t.Errorf("a new subscription got %q", got)
+	}
+}
+
+func TestASubscriptionReadsAllOfATopicThatIsMadeAnew(t *testing.T) {
+	for _, group := range []string{"", "g"} {
+		for name, later := range map[string][]string{"shorter": {"d"}, "longer": {"d", "e", "f", "g", "h"}} {
+			t.Run(name+group, func(t *testing.T) {
+				t.Parallel()
+				b, _ := kafkatest.Fake(t)
+				b.Ensure(topics.Options{})
+				send := func(ids ...string) {
+					for _, id := range ids {
+						b.Produce(topics.Placements, id, fmt.Appendf(nil, `{"version": 1, "id": %q}`, id))
+					}
+				}
+				send("a", "b", "c")
+				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+				defer cancel()
+				seen := map[string]bool{}
+				err := subscribe.Placements(ctx, subscribe.Options{Brokers: b.Conn.Brokers, FromStart: true, Group: group}, func(p public.Placement) error {
+					seen[p.ID] = true
+					if p.ID == "c" {
+						b.Remake(topics.Placements)
+						send(later...)
+					}
+					if len(seen) == 3+len(later) {
+						return errStop
+					}
+					return nil
+				})
+				if !errors.Is(err, errStop) {
+					t.Errorf("got %v, and then %v", seen, err)
+				}
+			})
+		}
 	}
 }
