@@ -2,6 +2,7 @@ package encoder
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -37,12 +38,33 @@ func (w *Worker) RunKafka(ctx context.Context, conn kafkaconn.Config) error {
 	reading := w.board.Add("kafka, reading")
 	group, running := errgroup.WithContext(ctx)
 	if broker.Retry(running, look) == nil {
-		group.Go(func() error { return w.consume(running, conn, reading) })
+		group.Go(func() error { return w.follow(running, conn, reading) })
 	}
 	for health.Sleep(running, watchEvery) {
 		_ = broker.Retry(running, look) // It fails only at the end.
 	}
 	return group.Wait()
+}
+
+// follow starts again whenever one of its two topics is made anew, since a client keeps to the old one.
+func (w *Worker) follow(ctx context.Context, conn kafkaconn.Config, reading *health.Check) error {
+	for {
+		var results, jobs topics.Topic
+		err := reading.Retry(ctx, func() (err error) {
+			if results, err = topics.Find(ctx, conn, topics.Results); err == nil {
+				jobs, err = topics.Find(ctx, conn, topics.Jobs)
+			}
+			return conn.Explain(err)
+		})
+		if err != nil {
+			return nil //nolint:nilerr // Retry fails only when ctx has ended.
+		}
+		err = topics.While(ctx, conn, []topics.Topic{results, jobs}, func(ctx context.Context) error { return w.consume(ctx, conn, reading) })
+		if !errors.Is(err, topics.ErrReplaced) {
+			return err
+		}
+		w.board.Log.Warn("a topic has changed, so the worker starts again", "cause", err)
+	}
 }
 
 func (w *Worker) consume(ctx context.Context, conn kafkaconn.Config, reading *health.Check) error {
@@ -58,7 +80,9 @@ func (w *Worker) consume(ctx context.Context, conn kafkaconn.Config, reading *he
 	// A record that may be in flight does not heed its context.
 	defer context.AfterFunc(graceCtx, client.Close)()
 
-	publish := w.producer(client, conn)
+	writing := w.board.Add("kafka, writing")
+	defer writing.Remove()
+	publish := producer(client, conn, writing)
 	for ctx.Err() == nil {
 		records := w.poll(ctx, client, func(err error) { reading.Set(conn.Explain(err)) })
 		if err := w.work(ctx, requestsIn(records), publish); err == nil {
@@ -97,8 +121,7 @@ func requestsIn(records []*kgo.Record) []waiting {
 }
 
 // producer retries until its context ends. A repeated encoding is harmless.
-func (w *Worker) producer(client *kgo.Client, conn kafkaconn.Config) Publish {
-	writing := w.board.Add("kafka, writing")
+func producer(client *kgo.Client, conn kafkaconn.Config, writing *health.Check) Publish {
 	writing.Set(nil)
 	return func(ctx context.Context, encodings []*schemas.Record) error {
 		return writing.Retry(ctx, func() error {

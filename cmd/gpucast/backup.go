@@ -29,7 +29,8 @@ func newBackup() *cobra.Command {
 		Use:   "backup FILE",
 		Short: "Save the models and the other state in Kafka to a file",
 		Long: `Save every cluster's models, history and open jobs to a file, or to standard output for -.
-gpucast may be running. For 'serve --state', stop it and copy its folder instead.`,
+Only its owner can read the file. gpucast may be running.
+For 'serve --state', stop it and copy its folder instead.`,
 		Example: "  gpucast backup gpucast-$(date +%F).backup --brokers 127.0.0.1:9092",
 		Args:    someFiles("FILE", false),
 		RunE:    work(func(s *session, paths []string) error { return s.backup(&f, paths[0]) }),
@@ -112,14 +113,32 @@ func (s *session) restore(f *serviceFlags, path string) error {
 	}
 	ctx, stop := s.untilStopped()
 	defer stop()
-	ensureCtx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	layout, err := topics.Ensure(ensureCtx, conn, f.topics, s.board().Add("kafka"))
+	layout, err := s.ensureTopics(ctx, conn, f.topics)
 	if err != nil {
 		return err
 	}
 	if err := kafka.Restore(ctx, conn, pipeline.Stages(pipeline.Config{})[clusterStage], server.Wirings(layout)[clusterStage], b); err != nil {
 		return err
 	}
+	// On the same input the stage repeats its results exactly, unless it has started afresh in the meantime.
+	repeats := b.Follows(layout[topics.Jobs].ID) && layout[topics.ClusterChangelog].RevisionBase == 0
+	if err := acceptChangelogs(ctx, conn, layout, !repeats); err != nil {
+		return err
+	}
 	return s.print(fmt.Sprintf("Restored the state of %s. 'gpucast serve' goes on from it.\n", clustersIn(b.Rows)))
+}
+
+// ensureTopics creates the topics that are missing, and waits a minute for Kafka.
+func (s *session) ensureTopics(ctx context.Context, conn kafkaconn.Config, options topics.Options) (topics.Layout, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return topics.Ensure(ctx, conn, options, s.board().Add("kafka"))
+}
+
+// acceptChangelogs lets 'serve' start although changelogs were deleted. The usage stage's is in no backup, and follows from the samples.
+func acceptChangelogs(ctx context.Context, conn kafkaconn.Config, layout topics.Layout, raiseRevisions bool) error {
+	if err := layout.Accept(ctx, conn, topics.UsageChangelog, false); err != nil {
+		return err
+	}
+	return layout.Accept(ctx, conn, topics.ClusterChangelog, raiseRevisions)
 }

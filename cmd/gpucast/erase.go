@@ -31,7 +31,8 @@ func newErase() *cobra.Command {
 		Short: "Erase one user's history and scripts",
 		Long: `Have a running 'gpucast serve' forget a user: in the stages' state, the dashboard, ClickHouse
 and the folder of --state. USER is a login name or a pseudonym. It cannot be undone.
-The server must have a --web-token-file, and --server-token-file must hold that token.
+It is for the server's admins: on its host its own user, root and --web-admins, and from
+elsewhere whoever gives the token of its --web-token-file with --server-token-file.
 
 With --clickhouse it also waits until the rows there are gone. Kafka's topics cannot be edited:
 they keep the user's records until their retention ends.`,

@@ -26,7 +26,8 @@ func newRebuild() *cobra.Command {
 		Use:   "rebuild",
 		Short: "Teach new models from the jobs stored in ClickHouse",
 		Long: `Publish every attempt in ClickHouse as history, for when the state is lost and there is no backup.
-It only reads that database. Revisions start again, so give 'serve' a new one.
+It only reads that database. 'serve' then works out the sizings and forecasts again; give it a new
+database to keep the ones that were given at the time.
 
 ClickHouse has no scripts, only their hashes, and no inventory. Samples are not replayed, so the
 forecast of busy GPUs starts afresh.`,
@@ -84,6 +85,13 @@ func (s *session) rebuild(f *rebuildFlags) error {
 	defer publisher.Close()
 	if _, err := s.publishHistory(ctx, publisher, replay, records, 0); err != nil {
 		return fmt.Errorf("the rebuild is incomplete, and can safely be run again: %w", err)
+	}
+	layout, err := s.ensureTopics(ctx, conn, f.topics)
+	if err != nil {
+		return err
+	}
+	if err := acceptChangelogs(ctx, conn, layout, true); err != nil {
+		return err
 	}
 	return s.print(fmt.Sprintf("Published %s. 'gpucast serve' learns from them.\n", units.Count(attempts, "attempt")))
 }

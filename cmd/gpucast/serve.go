@@ -26,6 +26,7 @@ type serveFlags struct {
 	pilot          pilotFlags
 	privacy        redact.Flags
 	roles          []string
+	startAfresh    []string
 	probes         health.Flag
 	sessionTimeout config.Duration
 }
@@ -59,6 +60,7 @@ the stages, serves the dashboard and keeps everything in that folder.`,
 	f.pilot.register(command)
 	f.privacy.Register(flags)
 	flags.StringSliceVar(&f.roles, "roles", []string{"all"}, "`ROLES` of this process: usage and cluster (the stages), topics, clickhouse and web (the sinks), or all")
+	flags.StringSliceVar(&f.startAfresh, "start-afresh", nil, "go on without the state of a deleted changelog; the error gives the `CODE`, which holds for that one loss")
 	f.probes.Register(flags, "metrics-listen", "127.0.0.1:9464")
 	flags.Var(&f.sessionTimeout, "session-timeout", "how long a silent process keeps its tasks")
 	complete(command, "roles", "all", "stages", "sinks", server.RoleUsage, server.RoleCluster, server.RoleTopics, server.RoleClickHouse, server.RoleWeb)
@@ -74,6 +76,7 @@ func (f *serveFlags) config() (c server.Config, err error) {
 		return c, err
 	}
 	c.Conn.SessionTimeout, c.Topics, c.Stages = time.Duration(f.sessionTimeout), f.topics, pipeline.Stages(models)
+	c.StartAfresh = f.startAfresh
 	if c.Conn.SessionTimeout < time.Second || c.Conn.SessionTimeout > 5*time.Minute {
 		return c, usagef("--session-timeout must be from 1s to 5m")
 	}

@@ -3,14 +3,18 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	dto "github.com/prometheus/client_model/go"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
@@ -71,7 +75,10 @@ type Config struct {
 	Topics topics.Options
 	// Stages are those of pipeline.Stages.
 	Stages []streams.Stage
-	Roles  []string
+	// Roles are those that [Roles] returns.
+	Roles []string
+	// StartAfresh has the codes of the losses of state that the stages may go on after.
+	StartAfresh []string
 	// ClickHouse may be nil, and then that role does nothing.
 	ClickHouse *clickhouse.Target
 	// Web is served at Listener, if that is not nil. What joins it to Kafka is set here.
@@ -82,51 +89,79 @@ type Config struct {
 	Board  *health.Board
 }
 
+// A process holds what outlasts a change of topics.
+type process struct {
+	Config
+	broker *health.Check
+	// roleMetrics is made anew whenever the roles start.
+	roleMetrics atomic.Pointer[prometheus.Registry]
+	// These are set if the process has the web role.
+	site     *web.Server
+	link     *live.Link
+	clusters stateClusters
+}
+
 // Run works until ctx ends. It retries through outages, and fails only if going on would harm the state.
 func Run(ctx context.Context, c Config) error {
+	p := &process{Config: c, broker: c.Board.Add("kafka")}
+	p.roleMetrics.Store(prometheus.NewRegistry())
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	broker := c.Board.Add("kafka")
 	group, ctx := errgroup.WithContext(ctx)
-	follow, err := c.startWeb(ctx, group, registry)
-	if err != nil {
-		return err
+	// The dashboard is served at once, so that it can say if Kafka is down.
+	if c.Listener != nil {
+		if err := p.makeSite(); err != nil {
+			return err
+		}
+		registry.MustRegister(p.site)
+		// A blind source is named in /readyz, but is no reason to take this process out of service.
+		c.Board.AddWarnings(p.site.SourceTroubles)
+		group.Go(func() error { return p.site.Serve(ctx, c.Listener) })
 	}
 	if c.Probes != nil {
-		group.Go(func() error { return c.Board.Serve(ctx, c.Probes, registry) })
+		ofRoles := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return p.roleMetrics.Load().Gather() })
+		group.Go(func() error { return c.Board.Serve(ctx, c.Probes, prometheus.Gatherers{registry, ofRoles}) })
 	}
-	group.Go(func() error {
-		// The process is not ready between this check and those of its roles.
-		starting := c.Board.Add("roles")
-		layout, err := topics.Ensure(ctx, c.Conn, c.Topics, broker)
-		if err != nil {
-			if health.IsPermanent(err) {
-				return err
-			}
-			return nil
-		}
-		follow(layout, c.start(ctx, group, layout, registry))
-		return c.watch(ctx, broker, starting)
-	})
+	group.Go(func() error { return p.keepRolesRunning(ctx) })
 	return group.Wait()
 }
 
-// startWeb serves at once, so that the dashboard can say if Kafka is down. It returns the function that starts feeding it.
-func (c Config) startWeb(ctx context.Context, group *errgroup.Group, registry prometheus.Registerer) (func(topics.Layout, *kafka.Host), error) {
-	if c.Listener == nil {
-		return func(topics.Layout, *kafka.Host) {}, nil
+func (p *process) makeSite() (err error) {
+	p.link = live.NewLink(p.Conn, p.Board.Add("web"))
+	config := p.Web
+	config.Publish = p.link.Publish
+	config.Lags = p.link.Lags
+	config.StateClusters = p.clusters.get
+	config.Troubles = p.Board.Troubles
+	config.Log = p.Board.Log
+	p.site, err = web.New(config)
+	return err
+}
+
+// keepRolesRunning starts the roles again whenever a topic is deleted or made anew, as a restart of the process would.
+func (p *process) keepRolesRunning(ctx context.Context) error {
+	for {
+		// The process is not ready until its roles have checks of their own.
+		starting := p.Board.Add("roles")
+		layout, err := p.prepareTopics(ctx, p.broker)
+		if health.IsPermanent(err) {
+			return err
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+		err = topics.While(ctx, p.Conn, slices.Collect(maps.Values(layout)), func(ctx context.Context) error {
+			group, ctx := errgroup.WithContext(ctx)
+			p.startRoles(ctx, group, layout)
+			group.Go(func() error { return p.watchBroker(ctx, starting) })
+			return group.Wait()
+		})
+		if !errors.Is(err, topics.ErrReplaced) {
+			return err
+		}
+		starting.Remove()
+		p.Board.Log.Warn("a topic has changed, so the roles start again", "cause", err)
 	}
-	link := live.NewLink(c.Conn, c.Board.Add("web"))
-	c.Web.Publish, c.Web.Lags, c.Web.Troubles, c.Web.Log = link.Publish, link.Lags, c.Board.Troubles, c.Board.Log
-	site, err := web.New(c.Web)
-	if err != nil {
-		return nil, err
-	}
-	registry.MustRegister(site)
-	group.Go(func() error { return site.Serve(ctx, c.Listener) })
-	return func(layout topics.Layout, host *kafka.Host) {
-		group.Go(func() error { return link.Run(ctx, layout, site.Add, func() { awaitStages(ctx, host) }) })
-	}, nil
 }
 
 // awaitStages gives this process's stages some time to restore their state and catch up, since schedulers wait for those.
@@ -146,25 +181,35 @@ func Wirings(layout topics.Layout) []kafka.Wiring {
 	}
 }
 
-func (c Config) start(ctx context.Context, group *errgroup.Group, layout topics.Layout, registry prometheus.Registerer) *kafka.Host {
-	host := kafka.New(kafka.Config{Conn: c.Conn, Stages: c.Stages, Wirings: Wirings(layout), Results: layout[topics.Results], Board: c.Board}, registry)
-	for i, stage := range c.Stages {
-		if slices.Contains(c.Roles, stage.Name) {
+func (p *process) startRoles(ctx context.Context, group *errgroup.Group, layout topics.Layout) {
+	registry := prometheus.NewRegistry()
+	p.roleMetrics.Store(registry)
+	host := kafka.New(kafka.Config{Conn: p.Conn, Stages: p.Stages, Wirings: Wirings(layout), Results: layout[topics.Results], Board: p.Board}, registry)
+	for i, stage := range p.Stages {
+		if slices.Contains(p.Roles, stage.Name) {
 			group.Go(func() error { return host.Run(ctx, i) })
 		}
 	}
-	if slices.Contains(c.Roles, RoleTopics) {
-		group.Go(func() error { return topicsink.Run(ctx, c.Conn, c.Board, registry) })
+	if slices.Contains(p.Roles, RoleTopics) {
+		group.Go(func() error { return topicsink.Run(ctx, p.Conn, p.Board, registry) })
 	}
-	if slices.Contains(c.Roles, RoleClickHouse) && c.ClickHouse != nil {
-		group.Go(func() error { return clickhouse.Run(ctx, c.Conn, c.ClickHouse, c.Board, registry) })
+	if slices.Contains(p.Roles, RoleClickHouse) && p.ClickHouse != nil {
+		group.Go(func() error { return clickhouse.Run(ctx, p.Conn, p.ClickHouse, p.Board, registry) })
 	}
-	return host
+	if p.site != nil {
+		group.Go(func() error { return p.link.Run(ctx, layout, p.site.Add, func() { awaitStages(ctx, host) }) })
+		check := p.Board.Add("web, clusters")
+		group.Go(func() error {
+			defer check.Remove()
+			p.clusters.load(ctx, p.Conn, layout[topics.ClusterChangelog], check)
+			return nil
+		})
+	}
 }
 
-// watch reports when no broker answers. The roles' own clients retry in silence.
-func (c Config) watch(ctx context.Context, broker, starting *health.Check) error {
-	client, err := c.Conn.Franz(ctx, kgo.RequestRetries(1))
+// watchBroker reports when no broker answers. The roles' own clients retry in silence.
+func (p *process) watchBroker(ctx context.Context, starting *health.Check) error {
+	client, err := p.Conn.Franz(ctx, kgo.RequestRetries(1))
 	if err != nil {
 		return err
 	}
@@ -173,7 +218,7 @@ func (c Config) watch(ctx context.Context, broker, starting *health.Check) error
 		starting.Remove()
 		pingCtx, cancel := context.WithTimeout(ctx, 2*kafkaconn.DialTimeout)
 		if err := client.Ping(pingCtx); ctx.Err() == nil {
-			broker.Set(c.Conn.Explain(err))
+			p.broker.Set(p.Conn.Explain(err))
 		}
 		cancel()
 	}

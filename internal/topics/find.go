@@ -16,11 +16,18 @@ func Find(ctx context.Context, conn kafkaconn.Config, name string) (Topic, error
 		return Topic{}, err
 	}
 	defer client.Close()
-	name = conn.Name(name)
+	return Describe(ctx, client, conn.Name(name))
+}
+
+// Describe returns the topic with a full name, and fails if there is none.
+func Describe(ctx context.Context, client *kgo.Client, name string) (Topic, error) {
 	metadata, err := kadm.NewClient(client).Metadata(ctx, name)
 	if err != nil {
 		return Topic{}, err
 	}
-	found := metadata.Topics[name]
-	return Topic{name, found.ID, int32(len(found.Partitions))}, about(name, found.Err)
+	return topicOf(name, metadata.Topics[name])
+}
+
+func topicOf(name string, found kadm.TopicDetail) (Topic, error) {
+	return Topic{Name: name, ID: found.ID, Partitions: int32(len(found.Partitions))}, about(name, found.Err)
 }

@@ -51,6 +51,11 @@ type Topic struct {
 	Name       string
 	ID         [16]byte
 	Partitions int32
+	// Lost is true for a changelog that has taken the place of a deleted one, until [Layout.Accept].
+	// Its stage must not start, since it would go on without its state.
+	Lost bool
+	// RevisionBase, for a changelog, is what its stage must add to each result's revision.
+	RevisionBase int32
 }
 
 // A Layout holds each topic by its short name.
@@ -93,7 +98,7 @@ const (
 type plan struct {
 	name       string
 	partitions int32
-	// like names the topic whose number of partitions this one must have.
+	// like names the topic whose number of partitions this one takes, if that topic exists.
 	like     string
 	settings map[string]string
 }
@@ -107,8 +112,8 @@ func plans(o Options) []plan {
 	// Without this, a quiet changelog could keep an erased user's old values for ever.
 	compacted["max.compaction.lag.ms"] = strconv.FormatInt(7*24*time.Hour.Milliseconds(), 10)
 	return []plan{
-		{Samples, cmp.Or(o.SamplePartitions, DefaultSamplePartitions), "", days(2)},
-		{Jobs, cmp.Or(o.JobPartitions, DefaultJobPartitions), "", days(14)},
+		{Samples, cmp.Or(o.SamplePartitions, DefaultSamplePartitions), UsageChangelog, days(2)},
+		{Jobs, cmp.Or(o.JobPartitions, DefaultJobPartitions), ClusterChangelog, days(14)},
 		{UsageChangelog, 0, Samples, compacted},
 		{ClusterChangelog, 0, Jobs, compacted},
 		{Results, 0, Jobs, days(14)},
@@ -144,9 +149,16 @@ func ensure(ctx context.Context, conn kafkaconn.Config, client *kgo.Client, opti
 	admin := kadm.NewClient(client)
 	layout := Layout{}
 	for _, p := range plans(options) {
-		if p.like != "" {
-			p.partitions = layout[p.like].Partitions
+		like, known := layout[p.like]
+		if p.like != "" && !known {
+			// An input that is made again must suit the state that its stage still has.
+			var err error
+			like, err = Describe(ctx, client, conn.Name(p.like))
+			if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+				return nil, err
+			}
 		}
+		p.partitions = cmp.Or(like.Partitions, p.partitions)
 		topic, err := findOrCreate(ctx, admin, conn.Name(p.name), p, options.Replicas)
 		if err != nil {
 			return nil, err
@@ -156,7 +168,7 @@ func ensure(ctx context.Context, conn kafkaconn.Config, client *kgo.Client, opti
 	if err := checkSettings(ctx, admin, layout); err != nil {
 		return nil, err
 	}
-	return layout, checkCounts(ctx, client, layout)
+	return layout, checkChangelogs(ctx, client, layout)
 }
 
 func findOrCreate(ctx context.Context, admin *kadm.Client, name string, p plan, replicas int16) (Topic, error) {
@@ -165,7 +177,7 @@ func findOrCreate(ctx context.Context, admin *kadm.Client, name string, p plan, 
 		return Topic{}, err
 	}
 	if found := metadata.Topics[name]; !errors.Is(found.Err, kerr.UnknownTopicOrPartition) {
-		return Topic{name, found.ID, int32(len(found.Partitions))}, about(name, found.Err)
+		return topicOf(name, found)
 	}
 	if replicas == 0 {
 		replicas = int16(min(3, len(metadata.Brokers)))
@@ -182,7 +194,7 @@ func findOrCreate(ctx context.Context, admin *kadm.Client, name string, p plan, 
 	if err != nil && created.ErrMessage != "" {
 		err = fmt.Errorf("%w %s", err, created.ErrMessage)
 	}
-	return Topic{name, created.ID, p.partitions}, about(name, err)
+	return Topic{Name: name, ID: created.ID, Partitions: p.partitions}, about(name, err)
 }
 
 func about(topic string, err error) error {

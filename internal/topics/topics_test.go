@@ -1,6 +1,8 @@
 package topics_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -60,5 +62,73 @@ func TestAStageThatIsDeletedWholeMayTakeANewCount(t *testing.T) {
 	}
 	if layout := b.Ensure(topics.Options{SamplePartitions: 16, JobPartitions: 16}); layout[topics.UsageChangelog].Partitions != 16 || layout[topics.Jobs].Partitions != 4 {
 		t.Errorf("got %v", layout)
+	}
+}
+
+func TestAnInputThatIsMadeAgainSuitsItsState(t *testing.T) {
+	b, _ := kafkatest.Fake(t)
+	b.Ensure(topics.Options{SamplePartitions: 3, JobPartitions: 2})
+	if layout := b.Remake(topics.Samples, topics.Jobs); layout[topics.Samples].Partitions != 3 || layout[topics.Jobs].Partitions != 2 {
+		t.Errorf("got %v", layout)
+	}
+}
+
+func TestADeletedChangelogIsLostUntilItIsAccepted(t *testing.T) {
+	b, _ := kafkatest.Fake(t)
+	expect := func(when string, lost bool, base int32) topics.Layout {
+		t.Helper()
+		layout := b.Ensure(topics.Options{})
+		if got := layout[topics.ClusterChangelog]; got.Lost != lost || got.RevisionBase != base || layout[topics.UsageChangelog].Lost {
+			t.Errorf("%s: got %+v", when, layout)
+		}
+		return layout
+	}
+	accept := func(layout topics.Layout, raiseRevisions bool) {
+		if err := layout.Accept(t.Context(), b.Conn, topics.ClusterChangelog, raiseRevisions); err != nil {
+			t.Fatal(err)
+		}
+	}
+	accept(expect("at the first start", false, 0), true)
+	expect("at the second start", false, 0)
+
+	// A source makes the topic again, which must not hide the loss from the stage.
+	b.Remake(topics.ClusterChangelog)
+	accept(expect("after a loss", true, 0), false)
+	expect("after a restore", false, 0)
+
+	for i := range int32(2) {
+		layout := b.Remake(topics.ClusterChangelog)
+		// Two processes are told the same.
+		accept(layout, true)
+		accept(layout, true)
+		expect("after a fresh start", false, (i+1)*topics.RevisionStep)
+	}
+
+	b.Produce(topics.Results, "", []byte("a result"))
+	b.Produce(topics.ClusterChangelog, "key", []byte("state"))
+	b.Delete("layout")
+	expect("with no layout topic", false, 0)
+	b.Delete("layout", topics.ClusterChangelog)
+	expect("with neither", true, 0)
+}
+
+func TestWorkStopsWhenItsTopicIsReplacedOrStaysDeleted(t *testing.T) {
+	for name, harm := range map[string]func(*kafkatest.Broker){
+		"replaced": func(b *kafkatest.Broker) { b.Remake(topics.Jobs) },
+		"deleted":  func(b *kafkatest.Broker) { b.Delete(topics.Jobs) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b, _ := kafkatest.Fake(t)
+			layout := b.Ensure(topics.Options{})
+			err := topics.While(t.Context(), b.Conn, []topics.Topic{layout[topics.Samples], layout[topics.Jobs]}, func(ctx context.Context) error {
+				harm(b)
+				<-ctx.Done()
+				return nil
+			})
+			if !errors.Is(err, topics.ErrReplaced) || !strings.Contains(err.Error(), "gpucast.jobs") {
+				t.Errorf("got %v", err)
+			}
+		})
 	}
 }

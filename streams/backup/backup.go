@@ -4,9 +4,11 @@ package backup
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/klauspost/compress/zstd"
 	"google.golang.org/protobuf/encoding/protodelim"
@@ -23,6 +25,11 @@ type Backup struct {
 	// Positions says, by task, how much of the input the state has taken in.
 	Positions []*state.Position
 	Rows      []streams.Change
+}
+
+// Follows reports whether the state was made from the input topic with this id, so that it can go on from its place there.
+func (b *Backup) Follows(topicID [16]byte) bool {
+	return slices.ContainsFunc(b.Positions, func(p *state.Position) bool { return bytes.Equal(p.TopicId, topicID[:]) })
 }
 
 // Write writes the file.

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"gpucast/internal/kafkaconn"
+	"gpucast/internal/topics"
 	"gpucast/schemas/state"
 	"gpucast/streams"
 	"gpucast/streams/backup"
@@ -44,31 +45,42 @@ func Backup(ctx context.Context, conn kafkaconn.Config, stage string, wiring Wir
 	return b, nil
 }
 
-// readCommitted reads a changelog until it has caught up with it. To stop at an end that was
-// looked up before would lose a key whose old value was compacted away in the meantime.
+// readCommitted returns each key's last committed value.
 func readCommitted(ctx context.Context, client *kgo.Client, wiring Wiring, partition int32) (map[string][]byte, error) {
-	topic, rows := wiring.Changelog.Name, map[string][]byte{}
-	if start, end, err := wiring.Changelog.Bounds(ctx, client, partition); err != nil || start == end {
-		return rows, err
+	rows := map[string][]byte{}
+	err := scanCommitted(ctx, client, wiring.Changelog, partition, func(r *kgo.Record) {
+		if r.Value == nil {
+			delete(rows, string(r.Key))
+		} else if IsState(r) || string(r.Key) == positionKey {
+			rows[string(r.Key)] = bytes.Clone(r.Value)
+		}
+	})
+	return rows, err
+}
+
+// scanCommitted reads a changelog until it has caught up with it. To stop at an end that was looked up before
+// would lose a key whose old value was compacted away in the meantime. visit must keep no part of a record.
+func scanCommitted(ctx context.Context, client *kgo.Client, changelog topics.Topic, partition int32, visit func(*kgo.Record)) error {
+	start, end, err := changelog.Bounds(ctx, client, partition)
+	if err != nil || start == end {
+		return err
 	}
-	client.AddConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}})
-	defer client.RemoveConsumePartitions(map[string][]int32{topic: {partition}})
+	client.AddConsumePartitions(map[string]map[int32]kgo.Offset{changelog.Name: {partition: kgo.NewOffset().AtStart()}})
+	defer client.RemoveConsumePartitions(map[string][]int32{changelog.Name: {partition}})
 	for caughtUp := false; !caughtUp; {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
-			return nil, err
+			return err
 		}
 		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 			for _, r := range p.Records {
-				if caughtUp = r.Offset+1 >= p.LastStableOffset; r.Value == nil {
-					delete(rows, string(r.Key))
-				} else if IsState(r) || string(r.Key) == positionKey {
-					rows[string(r.Key)] = bytes.Clone(r.Value)
-				}
+				caughtUp = r.Offset+1 >= p.LastStableOffset
+				visit(r)
+				r.Recycle()
 			}
 		})
 	}
-	return rows, nil
+	return nil
 }
 
 // Restore writes a backup to a stage's changelog, which may have another number of partitions.

@@ -200,6 +200,9 @@ func (s *session) recordsOf(done work, position *state.Position) ([]*kgo.Record,
 		if stage := streams.Route(s.host.Stages, s.stage, r); stage < len(s.host.Stages) {
 			topic = s.host.Wirings[stage].Input
 		}
+		if output, err = raiseRevision(output, s.wiring.Changelog.RevisionBase); err != nil {
+			return nil, err
+		}
 		records = append(records, &kgo.Record{Topic: topic.Name, Partition: topic.Partition(key), Key: key, Value: output, Headers: headers})
 	}
 	for _, change := range done.changes {

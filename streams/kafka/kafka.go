@@ -62,6 +62,7 @@ func New(config Config, registry prometheus.Registerer) *Host {
 
 // Run takes part in one stage's group until ctx ends, and then hands its tasks
 // over. It retries through outages, and fails only if going on would harm the state.
+// Its tasks stand still once one of their topics is replaced: only a new host, with new wirings, goes on.
 func (h *Host) Run(ctx context.Context, stage int) error {
 	m := &member{host: h, stage: stage, running: map[int32]*running{}, joined: h.start()}
 	defer m.joined()

@@ -332,6 +332,29 @@ func TestInputThatHasGoneIsPassedOverAndStateIsKept(t *testing.T) {
 	r.expect("a1 b2 c3 d4 e5 f6")
 }
 
+// Its wiring has the old topic's id, so any position that it stored would be taken for one in that topic.
+func TestAHostTakesNothingFromAnInputThatReplacedItsOwn(t *testing.T) {
+	r := newRig(t)
+	r.stateEvery = time.Hour
+	var old *kafka.Host
+	r.made = func(h *kafka.Host) { old = h }
+	stop, _ := r.start()
+	r.send("a", "b")
+	r.expect("a1 b2")
+	r.Remake(topics.Jobs)
+	r.send("c", "d", "e")
+	kafkatest.Eventually(t, func() error {
+		if troubles := strings.Join(old.Board.Troubles(), "\n"); !strings.Contains(troubles, topics.ErrReplaced.Error()) {
+			return fmt.Errorf("the troubles are %q", troubles)
+		}
+		return nil
+	})
+	r.must(stop())
+	// The count was only in memory, and the input that it came from is gone.
+	r.start()
+	r.expect("a1 b2 c3 d4 e5")
+}
+
 func TestAStopNeedsNoBroker(t *testing.T) {
 	r := newRig(t)
 	stop, _ := r.start()

@@ -44,6 +44,7 @@ type running struct {
 func (m *member) run(ctx context.Context) error {
 	name, input := m.host.Stages[m.stage].Name, m.host.Wirings[m.stage].Input.Name
 	m.check = m.host.Board.Add("stage " + name)
+	defer m.check.Remove()
 	m.ctx, m.fail = context.WithCancelCause(ctx)
 	defer m.fail(nil)
 	graceCtx, cancel := kafkaconn.WithGrace(m.ctx)

@@ -43,8 +43,15 @@ func StateOffset(r *kgo.Record) (offset int64, ok bool) {
 // they committed, and starts reading the input where they stopped.
 func (s *session) restore(ctx context.Context) error {
 	began := time.Now()
+	if err := s.verifyTopics(ctx); err != nil {
+		return err
+	}
 	fence := s.changelogRecord(fenceKey, []byte(s.name))
 	if err := s.transact([]*kgo.Record{fence}); err != nil {
+		return err
+	}
+	// The client keeps to the changelog that it wrote the fence to, which may be newer than the first look.
+	if err := s.verifyTopics(ctx); err != nil {
 		return err
 	}
 	if fence.Offset < 0 {
@@ -67,6 +74,15 @@ func (s *session) restore(ctx context.Context) error {
 	s.host.metrics.restores.WithLabelValues(s.stageName()).Observe(time.Since(began).Seconds())
 	s.log.Info("task restored", "offset", s.position.Load(), "keys", len(rows), "took", time.Since(began).Round(time.Millisecond))
 	return s.seek(ctx, fence.Offset)
+}
+
+// verifyTopics fails if the input or the changelog has been replaced. A new client would go by their
+// names, and so read the new input from a position in the old one, or take an empty changelog for the state.
+func (s *session) verifyTopics(ctx context.Context) error {
+	if err := s.wiring.Input.Verify(ctx, s.client); err != nil {
+		return err
+	}
+	return s.wiring.Changelog.Verify(ctx, s.client)
 }
 
 // readChangelog returns each key's last committed value before the fence. Any change of state comes with a position.

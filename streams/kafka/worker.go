@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strconv"
@@ -125,7 +126,11 @@ func (s *session) work(ctx context.Context) error {
 			s.started()
 		}
 		fetched, end, err := s.fetch(ctx)
-		if err == nil && len(fetched) == 0 && ctx.Err() == nil {
+		if err != nil {
+			// The input may be gone, and then no later session could make up the state that is waiting.
+			return errors.Join(err, s.flush(true))
+		}
+		if len(fetched) == 0 && ctx.Err() == nil {
 			err = s.flush(s.stateIsDue())
 		}
 		for batch := fetched; err == nil && len(batch) > 0 && ctx.Err() == nil; {
@@ -182,6 +187,13 @@ func (s *session) fetch(ctx context.Context) (batch []*kgo.Record, end int64, er
 	for _, failure := range fetches.Errors() {
 		if failure.Topic != "" || ctx.Err() == nil {
 			return nil, 0, failure.Err
+		}
+	}
+	for _, fetch := range fetches {
+		for _, topic := range fetch.Topics {
+			if err := s.wiring.Input.VerifyID(topic.TopicID); err != nil {
+				return nil, 0, err
+			}
 		}
 	}
 	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
