@@ -95,6 +95,17 @@ func SpansOf(ctx context.Context, admin *kadm.Client, topic string) (map[int32]S
 
 // Read returns the committed records in the spans, by time. Transaction markers are among them.
 func Read(ctx context.Context, conn kafkaconn.Config, topic string, spans map[int32]Span) ([]*kgo.Record, error) {
+	var records []*kgo.Record
+	err := Scan(ctx, conn, topic, spans, func(r *kgo.Record) { records = append(records, r) }, kgo.FetchMaxPartitionBytes(256<<10))
+	if err != nil {
+		return nil, err
+	}
+	slices.SortStableFunc(records, func(a, b *kgo.Record) int { return a.Timestamp.Compare(b.Timestamp) })
+	return records, nil
+}
+
+// Scan is like [Read], but keeps nothing. It gives visit the records of each partition in order.
+func Scan(ctx context.Context, conn kafkaconn.Config, topic string, spans map[int32]Span, visit func(*kgo.Record), options ...kgo.Opt) error {
 	unread := map[int32]kgo.Offset{}
 	for partition, span := range spans {
 		if span.From < span.Until {
@@ -102,29 +113,28 @@ func Read(ctx context.Context, conn kafkaconn.Config, topic string, spans map[in
 		}
 	}
 	if len(unread) == 0 {
-		return nil, nil
+		return nil
 	}
-	client, err := conn.Franz(ctx, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: unread}), kgo.FetchMaxPartitionBytes(256<<10), kgo.FetchMaxWait(100*time.Millisecond))
+	client, err := conn.Franz(ctx, append(options, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: unread}), kgo.FetchMaxWait(100*time.Millisecond))...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer client.Close()
-	var records []*kgo.Record
 	for done := map[int32]bool{}; len(done) < len(unread); {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
-			return nil, err
+			return err
 		}
 		for r := range fetches.RecordsAll() {
-			if !done[r.Partition] {
-				records = append(records, r)
+			if done[r.Partition] {
+				continue
 			}
 			if r.Offset+1 >= spans[r.Partition].Until {
 				done[r.Partition] = true
 				client.PauseFetchPartitions(map[string][]int32{topic: {r.Partition}})
 			}
+			visit(r)
 		}
 	}
-	slices.SortStableFunc(records, func(a, b *kgo.Record) int { return a.Timestamp.Compare(b.Timestamp) })
-	return records, nil
+	return nil
 }

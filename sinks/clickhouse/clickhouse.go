@@ -25,52 +25,75 @@ const (
 	storeTimeout = time.Minute
 )
 
-// Run stores until ctx ends.
+// Run stores until ctx ends. Tables that are new to it are filled with all that Kafka holds.
 func Run(ctx context.Context, conn kafkaconn.Config, target *Target, board *health.Board, registry prometheus.Registerer) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for topic, insert := range map[string]inserter{topics.Samples: sampleInserter(), topics.Results: resultInserter()} {
-		f := feed.Feed{Conn: conn, Name: "clickhouse." + topic, Topic: conn.Name(topic), Linger: linger, Board: board, Registry: registry}
-		w := &writer{target: target, insert: insert}
+	start := func(topic string, w *writer, prepare func(context.Context, feed.Start) error) {
+		f := feed.Feed{
+			Conn: conn, Name: "clickhouse." + topic, Topic: conn.Name(topic), Linger: linger, Board: board, Registry: registry,
+			Destination: w.destination, Prepare: prepare,
+		}
 		group.Go(func() error {
 			defer w.disconnect()
 			return f.Run(ctx, w.store)
 		})
 	}
+	start(topics.Samples, &writer{target: target, tables: namesOf(samples()), insert: sampleInserter()}, nil)
+
+	results := &resultInserter{tables: resultTables()}
+	resultWriter := &writer{target: target, tables: namesOf(results.tables...), insert: results.insert}
+	start(topics.Results, resultWriter, func(ctx context.Context, at feed.Start) error {
+		return results.prepare(ctx, conn, resultWriter, at)
+	})
 	return group.Wait()
 }
 
 // A writer stores one topic's records.
 type writer struct {
 	target *Target
+	// tables names those that insert fills.
+	tables []string
 	insert inserter
 	conn   clickhouse.Conn
 }
 
+func (w *writer) destination(ctx context.Context) (id string, err error) {
+	err = w.use(ctx, func(ctx context.Context, conn clickhouse.Conn) error {
+		id, err = identify(ctx, conn, w.tables)
+		return err
+	})
+	return id, err
+}
+
 func (w *writer) store(ctx context.Context, _ *kgo.Client, batch []*kgo.Record) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	return w.use(ctx, func(ctx context.Context, conn clickhouse.Conn) error {
+		if w.target.options.Protocol == clickhouse.Native {
+			// The server makes a column's dictionary many times as fast as the client would.
+			ctx = clickhouse.Context(ctx, clickhouse.WithSettings(clickhouse.Settings{"low_cardinality_allow_in_native_format": 0}))
+		}
+		return w.insert(ctx, conn, batch)
+	})
+}
+
+// use calls work with a connection, which it makes if need be.
+func (w *writer) use(ctx context.Context, work func(context.Context, clickhouse.Conn) error) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	if err := w.try(ctx, batch); err != nil {
-		// The next connection checks the schema again, in case the server has come back empty.
+	if w.conn == nil {
+		w.conn, err = w.target.connect(ctx)
+	}
+	if err == nil {
+		err = work(ctx, w.conn)
+	}
+	if err != nil {
+		// The next connection checks the schema again, in case a table has gone.
 		w.disconnect()
 		return w.target.explain(err)
 	}
 	return nil
-}
-
-func (w *writer) try(ctx context.Context, batch []*kgo.Record) (err error) {
-	if w.conn == nil {
-		if w.conn, err = w.target.connect(ctx); err != nil {
-			return err
-		}
-	}
-	if len(batch) == 0 {
-		return w.conn.Ping(ctx)
-	}
-	if w.target.options.Protocol == clickhouse.Native {
-		// The server makes a column's dictionary many times as fast as the client would.
-		ctx = clickhouse.Context(ctx, clickhouse.WithSettings(clickhouse.Settings{"low_cardinality_allow_in_native_format": 0}))
-	}
-	return w.insert(ctx, w.conn, batch)
 }
 
 func (w *writer) disconnect() {

@@ -11,6 +11,8 @@ import (
 type arrival struct {
 	*schemas.Record
 	received time.Time
+	// revisionBase is added to a result's revision.
+	revisionBase int32
 }
 
 // A table turns records into its columns. There are none if no record is for it. They last until the next call.
@@ -100,7 +102,8 @@ type result interface {
 
 // resultTable returns the table of a kind of result that has an id and revisions.
 func resultTable[B result](name string, bodies func(*schemas.Record) []B, fields ...field[B]) table {
-	return tableOf(name, bodies, append(fields, of("id", B.GetId), of("revision", B.GetRevision), importedField[B]())...)
+	revision := ofRow("revision", func(r row[B]) int32 { return r.revisionBase + r.body.GetRevision() })
+	return tableOf(name, bodies, append(fields, of("id", B.GetId), revision, importedField[B]())...)
 }
 
 func insertStatement(table string, columns []column) string {

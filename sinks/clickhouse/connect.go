@@ -29,7 +29,7 @@ func (t *Target) connect(ctx context.Context) (clickhouse.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := migrate(ctx, conn); err != nil {
+	if err := setUp(ctx, conn); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	return conn, nil
@@ -59,6 +59,23 @@ func (t *Target) createDatabase(ctx context.Context) error {
 		return nil
 	}
 	return conn.Exec(ctx, "CREATE DATABASE IF NOT EXISTS `"+t.options.Auth.Database+"`")
+}
+
+// setUp brings the schema up to date, and makes again a table that has been dropped.
+func setUp(ctx context.Context, conn clickhouse.Conn) error {
+	if err := migrate(ctx, conn); err != nil {
+		return err
+	}
+	_, err := identify(ctx, conn, append(namesOf(append(resultTables(), samples())...), topicsTable))
+	if !errors.Is(err, errTableMissing) {
+		return err
+	}
+	// Every migration is safe to repeat. They are first marked as not applied,
+	// or else a failure half way would leave the new table without its later columns.
+	if err := conn.Exec(ctx, "ALTER TABLE migrations DELETE WHERE 1 SETTINGS mutations_sync = 1"); err != nil {
+		return err
+	}
+	return migrate(ctx, conn)
 }
 
 func migrate(ctx context.Context, conn clickhouse.Conn) error {

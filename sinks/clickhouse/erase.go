@@ -6,19 +6,16 @@ import (
 	"fmt"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
-	"google.golang.org/protobuf/proto"
 
-	"gpucast/schemas"
+	"gpucast/sinks/internal/feed"
 )
 
 // erase deletes all rows about a user's attempts. It rewrites the parts, since a plain
 // DELETE only hides rows. Only job_rows says whose an attempt is, so it goes last, and an erasure
 // that fails half way can be repeated.
 func erase(ctx context.Context, conn clickhouse.Conn, cluster, user string) error {
-	// A rejected record may be cut short or damaged, so it is searched for the user's field as events encode it.
-	field, err := proto.Marshal(&schemas.Job{User: user})
-	if err != nil || user == "" {
-		return err
+	if user == "" {
+		return nil
 	}
 	const theirs = " IN (SELECT id FROM job_rows WHERE cluster = $1 AND user = $2)"
 	for _, d := range []struct{ table, where string }{
@@ -28,7 +25,7 @@ func erase(ctx context.Context, conn clickhouse.Conn, cluster, user string) erro
 		{"sizing_rows", "cluster = $1 AND id" + theirs},
 		{"job_rows", "cluster = $1 AND id" + theirs},
 	} {
-		if err := conn.Exec(ctx, "ALTER TABLE "+d.table+" DELETE WHERE "+d.where+" SETTINGS mutations_sync = 1", cluster, user, hex.EncodeToString(field)); err != nil {
+		if err := conn.Exec(ctx, "ALTER TABLE "+d.table+" DELETE WHERE "+d.where+" SETTINGS mutations_sync = 1", cluster, user, hex.EncodeToString(feed.UserField(user))); err != nil {
 			return fmt.Errorf("erase a user from %s: %w", d.table, err)
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"gpucast/schemas"
-	"gpucast/sinks/internal/feed"
 )
 
 // blockRecords is how many records go in one block of an insert. Blocks share their memory, and the server joins them into one part.
@@ -31,7 +30,7 @@ func sampleInserter() inserter {
 				for i, record := range records {
 					// The usage stage rejects the others, and so accounts for them.
 					if r, err := decoders[i].Admit(record.Value, max(0, record.Timestamp.UnixMilli())); err == nil {
-						arrivals = append(arrivals, arrival{r, record.Timestamp})
+						arrivals = append(arrivals, arrival{Record: r, received: record.Timestamp})
 					}
 				}
 				if !yield(arrivals) {
@@ -39,34 +38,6 @@ func sampleInserter() inserter {
 				}
 			}
 		})
-	}
-}
-
-func resultInserter() inserter {
-	tables := []table{jobs(), demand(), forecasts(), sizings(), placements(), warnings(), rejected()}
-	return func(ctx context.Context, conn clickhouse.Conn, batch []*kgo.Record) error {
-		var arrivals []arrival
-		for i, record := range batch {
-			r := feed.Lasting(record)
-			if r != nil {
-				arrivals = append(arrivals, arrival{r, record.Timestamp})
-			}
-			// An erasure takes what came before it in the topic, and spares what comes after.
-			if r.GetErase() == nil && i+1 < len(batch) {
-				continue
-			}
-			for _, t := range tables {
-				if err := t.insert(ctx, conn, slices.Chunk(arrivals, blockRecords)); err != nil {
-					return err
-				}
-			}
-			if arrivals = nil; r.GetErase() != nil {
-				if err := erase(ctx, conn, r.Cluster, r.GetErase().User); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
 	}
 }
 
