@@ -33,6 +33,8 @@ type Link struct {
 	conn   kafkaconn.Config
 	check  *health.Check
 	sender atomic.Pointer[sender]
+	// reader is kept from one Run to the next, so that no result is given twice.
+	reader *reader
 	lags   struct {
 		sync.Mutex
 		readers    []lag.Reader
@@ -72,38 +74,68 @@ func (l *Link) Publish(ctx context.Context, r *schemas.Record) error {
 	}
 }
 
-// Run gives add every result, in each cluster's order, until ctx ends. Replies may overtake the rest.
-// If there are many earlier results, it calls giveWay before it reads them.
+// Run gives add every result that has not been erased, in each cluster's order, until ctx ends. Replies and erasures may overtake
+// the rest. If there are many earlier results, it calls giveWay before it reads them. It may be called again with a new layout.
 func (l *Link) Run(ctx context.Context, layout topics.Layout, add func(*schemas.Record), giveWay func()) error {
-	results := layout[topics.Results].Name
+	results := layout[topics.Results]
+	if l.reader == nil || l.reader.topicID != results.ID {
+		l.reader = &reader{topicID: results.ID, add: add, next: map[int32]int64{}}
+	}
 	// A question that is sent twice is answered twice, which does no harm.
 	client, err := l.conn.Franz(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.DisableIdempotentWrite(),
-		kgo.ConsumeTopics(results), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.FetchMaxBytes(8<<20), kgo.FetchMaxPartitionBytes(4<<20))
+		kgo.ConsumeTopics(results.Name), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.FetchMaxBytes(8<<20), kgo.FetchMaxPartitionBytes(4<<20))
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	unread, ends := l.backlog(ctx, client, results), map[int32]kgo.Offset{}
+
+	// 1. Listen at the topic's end, so that questions can be answered from now on.
+	unread, ends := l.backlog(ctx, client, results.Name), map[int32]kgo.Offset{}
 	var earlier int64
 	for partition, span := range unread {
 		earlier += span.Until - span.From
-		if ends[partition] = kgo.NewOffset().At(span.Until); span.From >= span.Until {
+		ends[partition] = kgo.NewOffset().At(span.Until)
+		if span.From >= span.Until {
 			delete(unread, partition)
 		}
 	}
-	repliesCtx, caughtUp := context.WithCancel(ctx)
+	var urgent sync.WaitGroup
+	defer urgent.Wait()
+	urgentCtx, caughtUp := context.WithCancel(ctx)
 	defer caughtUp()
 	if len(unread) > 0 {
-		replies, err := l.conn.Franz(repliesCtx, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{results: ends}), kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd()))
+		atEnd, err := l.conn.Franz(urgentCtx, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{results.Name: ends}), kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd()))
 		if err != nil {
 			return err
 		}
-		go passReplies(repliesCtx, replies, add)
+		urgent.Go(func() { l.reader.takeUrgent(urgentCtx, atEnd) })
 	}
-	if l.sender.Store(&sender{client, layout[topics.Jobs]}); earlier > manyResults {
+	l.sender.Store(&sender{client, layout[topics.Jobs]})
+	defer l.sender.Store(nil)
+	if earlier > manyResults {
 		giveWay()
 	}
 
+	// 2. Find the erasures before any result is shown.
+	for ctx.Err() == nil {
+		erased, err := feed.FindErasures(ctx, l.conn, results.Name, unread)
+		if err == nil {
+			l.reader.open(erased)
+			break
+		}
+		if health.Sleep(ctx, time.Second) {
+			l.check.Set(l.conn.Explain(err))
+		}
+	}
+
+	// 3. Read from the start, and go on as results come.
+	l.follow(ctx, client, unread, caughtUp)
+	return nil
+}
+
+// follow reads until ctx ends. It calls caughtUp, and passes the check, once it is past the unread spans.
+func (l *Link) follow(ctx context.Context, client *kgo.Client, unread map[int32]lag.Span, caughtUp func()) {
+	var err error
 	for ctx.Err() == nil {
 		if len(unread) == 0 && err == nil {
 			l.check.Set(nil)
@@ -111,22 +143,20 @@ func (l *Link) Run(ctx context.Context, layout topics.Layout, add func(*schemas.
 		}
 		pollCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		fetches := client.PollFetches(pollCtx)
-		if err = fetches.Err(); pollCtx.Err() != nil {
+		err = fetches.Err()
+		if pollCtx.Err() != nil {
 			err = nil
 		} else if err != nil {
 			l.check.Set(l.conn.Explain(err))
 		}
 		cancel()
 		for record := range fetches.RecordsAll() {
-			if !record.Attrs.IsControl() {
-				add(gather(feed.Result(record)))
-			}
+			l.reader.take(record)
 			if record.Offset+1 >= unread[record.Partition].Until {
 				delete(unread, record.Partition)
 			}
 		}
 	}
-	return nil
 }
 
 // backlog waits until it can say where the topic's committed records lie. It returns nil if ctx ends first.
@@ -158,16 +188,4 @@ func (l *Link) Lags() ([]lag.Reader, error) {
 		l.lags.measuredAt = time.Now()
 	}
 	return l.lags.readers, l.lags.err
-}
-
-// passReplies lets questions be answered while the earlier results are still being read.
-func passReplies(ctx context.Context, client *kgo.Client, add func(*schemas.Record)) {
-	defer client.Close()
-	for ctx.Err() == nil {
-		for record := range client.PollFetches(ctx).RecordsAll() {
-			if r, err := schemas.Decode(record.Value); err == nil && r.GetReply() != nil {
-				add(r)
-			}
-		}
-	}
 }
