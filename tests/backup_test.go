@@ -27,7 +27,11 @@ func TestARestoredBackupGoesOnAsIfNothingHadHappened(t *testing.T) {
 	}
 	first := play(old, records[:len(records)/2])
 	awaitClusterState(t, old.Broker)
+	check(os.WriteFile(file, nil, 0o644))
 	old.run("backup", file)
+	if mode := must(os.Stat(file)).Mode(); mode != 0o600 {
+		t.Errorf("the backup has mode %v", mode)
+	}
 
 	// The state is still the backup's, as after a restore that is run again.
 	old.run("restore", file)
