@@ -13,7 +13,7 @@ import (
 func TestDoctorFollowsADeploymentAsItIsSetUp(t *testing.T) {
 	d := newDeployment(t)
 	d.env = adminSettings(t)
-	flags := []string{"doctor", "--clickhouse", theStack.clickhouse + "/" + d.name}
+	flags := []string{"doctor", "--start-wait", "0", "--clickhouse", theStack.clickhouse + "/" + d.name}
 	expect := func(status int, patterns ...string) {
 		t.Helper()
 		p := d.start(flags...)

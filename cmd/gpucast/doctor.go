@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpucast/internal/config"
 	"gpucast/internal/doctor"
 	"gpucast/internal/plain"
 	"gpucast/internal/units"
@@ -18,17 +19,19 @@ type doctorFlags struct {
 	serviceFlags
 	clickhouse clickhouse.Flags
 	server     client.Flags
+	startWait  config.Duration
 }
 
 func newDoctor() *cobra.Command {
-	f := &doctorFlags{}
+	f := &doctorFlags{startWait: config.Duration(20 * time.Second)}
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Follow the data's path, and say where it stops and what to do",
 		Long: `Look at each step from the sources to the dashboard: Kafka, collectors, agents, stages, sinks,
 ClickHouse and the server, as far as their addresses are given. For 'serve --state', give only --server.
 
-It changes nothing. It exits with 1 if the data stops somewhere; warnings do not count.`,
+It changes nothing. It exits with 1 if the data stops somewhere; warnings do not count.
+A deployment that may only be starting is given --start-wait to finish.`,
 		Example: `  gpucast doctor --brokers 127.0.0.1:9092 --clickhouse 127.0.0.1:9000 --server http://127.0.0.1:8080
   gpucast doctor --config /etc/gpucast/gpucast.yaml`,
 		Args:              cobra.NoArgs,
@@ -38,6 +41,7 @@ It changes nothing. It exits with 1 if the data stops somewhere; warnings do not
 	f.register(command)
 	f.clickhouse.Register(command.Flags())
 	f.server.Register(command.Flags())
+	command.Flags().Var(&f.startWait, "start-wait", "how long to look again while a part may only be starting; 0 looks once")
 	return command
 }
 
@@ -61,7 +65,7 @@ func (f *doctorFlags) config() (c doctor.Config, err error) {
 	if c.Kafka == nil && c.ClickHouse == nil && c.Server == nil {
 		return c, usagef("say what to look at: --brokers, --clickhouse, --server, or a --config that has them")
 	}
-	c.Now = time.Now()
+	c.Now, c.Wait = time.Now(), time.Duration(f.startWait)
 	return c, nil
 }
 
@@ -72,7 +76,8 @@ func (s *session) doctor(f *doctorFlags) error {
 	}
 	words := map[doctor.Level]string{doctor.OK: "ok", doctor.Warning: "warn", doctor.Stopped: "STOP"}
 	stoppedAt, warnings := "", 0
-	doctor.Examine(s.ctx, c, func(found doctor.Finding) {
+	c.Waiting = func() { s.warn("A part may still be starting; looking again for up to %s.", c.Wait) }
+	for _, found := range doctor.Examine(s.ctx, c) {
 		text := fmt.Sprintf("%-5s %-16s %s\n", words[found.Level], found.Step, plain.Text(found.Text))
 		if found.Remedy != "" {
 			text += fmt.Sprintf("%22s %s\n", "->", found.Remedy)
@@ -85,7 +90,7 @@ func (s *session) doctor(f *doctorFlags) error {
 			warnings++
 		case doctor.OK:
 		}
-	})
+	}
 	if stoppedAt != "" {
 		return fmt.Errorf("the data stops first at: %s", stoppedAt)
 	}

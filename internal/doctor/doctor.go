@@ -4,8 +4,10 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
+	"gpucast/internal/health"
 	"gpucast/internal/kafkaconn"
 	"gpucast/internal/units"
 	"gpucast/sinks/clickhouse"
@@ -14,7 +16,8 @@ import (
 
 const (
 	// patience bounds each look at a service.
-	patience = 20 * time.Second
+	patience  = 20 * time.Second
+	lookEvery = time.Second
 	// A source is silent after this. Live ones send at least a heartbeat in every poll.
 	silentAfter = 10 * time.Minute
 	// A fault of a source's that is older than this is not reported.
@@ -38,6 +41,7 @@ type Finding struct {
 	Text  string
 	// Remedy says what to do, unless the level is OK.
 	Remedy string
+	notYet bool
 }
 
 // Config names the parts to look at. Each may be nil.
@@ -47,37 +51,77 @@ type Config struct {
 	Server     *client.Client
 	// Now is what ages are measured from.
 	Now time.Time
+	// Wait is how long a deployment is given to start. Waiting, if set, is called when that wait begins.
+	Wait    time.Duration
+	Waiting func()
 }
 
 type doctor struct {
 	Config
 	report func(Finding)
+	// waited has the offsets that each group had yet to read at the first look.
+	waited map[string]int64
 }
 
-// Examine reports its findings as it makes them, in the order of the data's path.
-func Examine(ctx context.Context, c Config, report func(Finding)) {
-	d := doctor{c, report}
-	if c.Kafka != nil {
+// Examine returns its findings, in the order of the data's path. If all that stops the data
+// may be a part that is starting, it looks again until that has passed or [Config.Wait] is over.
+func Examine(ctx context.Context, c Config) []Finding {
+	began, waited := time.Now(), map[string]int64{}
+	for first := true; ; first = false {
+		var findings []Finding
+		d := doctor{Config: c, waited: waited, report: func(found Finding) {
+			// A source's status may come both from Kafka and from the server.
+			if found.Step != stepServer || !slices.ContainsFunc(findings, func(f Finding) bool { return f.Text == found.Text }) {
+				findings = append(findings, found)
+			}
+		}}
+		d.Now = c.Now.Add(time.Since(began))
+		d.look(ctx)
+		if !mayBeStarting(findings) || time.Since(began) >= c.Wait {
+			return findings
+		}
+		if first && c.Waiting != nil {
+			c.Waiting()
+		}
+		if !health.Sleep(ctx, lookEvery) {
+			return findings
+		}
+	}
+}
+
+func (d doctor) look(ctx context.Context) {
+	if d.Kafka != nil {
 		d.kafka(ctx)
 	}
-	if c.ClickHouse != nil {
+	if d.ClickHouse != nil {
 		d.clickHouse(ctx)
 	}
-	if c.Server != nil {
+	if d.Server != nil {
 		d.server(ctx)
 	}
 }
 
+// mayBeStarting reports whether the data stops, and only where it does for a moment at a healthy start.
+func mayBeStarting(findings []Finding) bool {
+	stops := slices.DeleteFunc(slices.Clone(findings), func(f Finding) bool { return f.Level != Stopped })
+	return len(stops) > 0 && !slices.ContainsFunc(stops, func(f Finding) bool { return !f.notYet })
+}
+
 func (d doctor) ok(step, format string, args ...any) {
-	d.report(Finding{OK, step, fmt.Sprintf(format, args...), ""})
+	d.report(Finding{Level: OK, Step: step, Text: fmt.Sprintf(format, args...)})
 }
 
 func (d doctor) warn(step, remedy, format string, args ...any) {
-	d.report(Finding{Warning, step, fmt.Sprintf(format, args...), remedy})
+	d.report(Finding{Level: Warning, Step: step, Text: fmt.Sprintf(format, args...), Remedy: remedy})
 }
 
 func (d doctor) stop(step, remedy, format string, args ...any) {
-	d.report(Finding{Stopped, step, fmt.Sprintf(format, args...), remedy})
+	d.report(Finding{Level: Stopped, Step: step, Text: fmt.Sprintf(format, args...), Remedy: remedy})
+}
+
+// notYet is stop for what a healthy deployment also shows while it starts.
+func (d doctor) notYet(step, remedy, format string, args ...any) {
+	d.report(Finding{Level: Stopped, Step: step, Text: fmt.Sprintf(format, args...), Remedy: remedy, notYet: true})
 }
 
 func (d doctor) age(t time.Time) string {

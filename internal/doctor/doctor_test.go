@@ -22,7 +22,7 @@ func expect(t *testing.T, c Config, examine func(doctor), want ...string) {
 	t.Helper()
 	var got []string
 	c.Now = now
-	examine(doctor{c, func(f Finding) {
+	examine(doctor{Config: c, waited: map[string]int64{}, report: func(f Finding) {
 		if got = append(got, []string{"ok ", "warn ", "stop "}[f.Level]+f.Text); (f.Remedy == "") != (f.Level == OK) {
 			t.Errorf("%+v: only trouble has a remedy, and all of it", f)
 		}
@@ -44,6 +44,11 @@ func sample(cluster, node string, ago time.Duration) stored {
 	return stored{&schemas.Record{Cluster: cluster, Body: &schemas.Record_Sample{Sample: &schemas.Sample{Node: node}}}, now.Add(-ago)}
 }
 
+func status(troubles ...string) stored {
+	body := &schemas.SourceStatus{Source: "slurm collector", ClockMs: now.UnixMilli(), Troubles: troubles}
+	return stored{&schemas.Record{Cluster: "a", Body: &schemas.Record_SourceStatus{SourceStatus: body}}, now}
+}
+
 func TestSources(t *testing.T) {
 	job := func(key string, ago time.Duration) stored {
 		return stored{&schemas.Record{Cluster: "a", Body: &schemas.Record_JobEvent{JobEvent: &schemas.JobEvent{Job: &schemas.Job{User: "u"}, KeyFingerprint: key}}}, now.Add(-ago)}
@@ -61,6 +66,9 @@ func TestSources(t *testing.T) {
 		"silent":        {[]stored{beat(time.Hour, 0)}, []stored{sample("a", "n", 3*time.Hour)}, []string{"stop cluster a: its source has been silent for 60 min", "stop cluster a: every node has been silent for 3 h"}},
 		"only imported": {[]stored{imported}, sampled, []string{"warn cluster a: its latest records are imported", "ok"}},
 		"slow clock":    {[]stored{beat(0, 3*time.Hour)}, sampled, []string{"warn cluster a: its source's time is 3 h behind", "ok"}},
+		"fast clock":    {[]stored{beat(0, -2*time.Hour)}, sampled, []string{"stop cluster a: its source's clock is 2 h ahead", "ok"}},
+		"starting":      {[]stored{status()}, nil, []string{"warn still starting: slurm collector of cluster a", "warn there are none"}},
+		"blind":         {[]stored{live, status("rights: hidden")}, sampled, []string{"stop slurm collector of cluster a: rights: hidden", "ok", "ok"}},
 		"no clock":      {[]stored{job("", 0)}, sampled, []string{"warn cluster a: no collector", "ok"}},
 		"two keys":      {[]stored{job("", 0), job("k", 0), live}, sampled, []string{"ok", "warn cluster a: its users are named with 2 different keys", "ok"}},
 		"two names":     {[]stored{live}, []stored{sample("b", "n", 0)}, []string{"ok", "stop they are for cluster b, but jobs come only for a"}},
@@ -82,9 +90,10 @@ func TestReaders(t *testing.T) {
 	b, _ := kafkatest.Fake(t)
 	expect(t, Config{Kafka: &b.Conn}, func(d doctor) {
 		d.reader(lag.Reader{Role: "cluster", Topic: "jobs", Ran: true, Processes: 1, Waiting: 7, Age: time.Hour})
+		d.reader(lag.Reader{Role: "cluster", Topic: "jobs", Ran: true, Processes: 1, Waiting: 5, Age: time.Hour})
 		d.reader(lag.Reader{Role: "clickhouse", Topic: "samples"})
 		d.reader(lag.Reader{Role: "clickhouse", Topic: "results", Ran: true})
-	}, "stop it is 60 min and 7 offsets behind on gpucast.jobs", "warn no process reads gpucast.results")
+	}, "stop it is 60 min and 7 offsets behind on gpucast.jobs", "warn it is catching up, with 5 offsets", "warn no process reads gpucast.results")
 }
 
 func TestTopicsThatHaveLeftTheirStateEndThePath(t *testing.T) {
@@ -101,12 +110,33 @@ func TestServer(t *testing.T) {
 		w.Header().Set("Content-Type", "application/json")
 		answer := `{"items": []}`
 		if r.URL.Path == "/v1/status" {
-			answer = `{"troubles": ["slurm: squeue failed"], "clusters": [{"name": "old", "time": "2026-03-02T09:00:00Z"}, {"name": "young", "time": "2026-03-02T12:00:00Z"}]}`
+			answer = `{"troubles": ["slurm: squeue failed"], "clusters": [{"name": "old", "time": "2026-03-02T09:00:00Z"}, {"name": "young", "time": "2026-03-02T12:00:00Z"},
+			{"name": "fast", "time": "2026-03-02T14:00:00Z"}]}`
 		}
 		_, _ = fmt.Fprint(w, answer) // The findings show a failure.
 	}))
 	c, examine := Config{Server: &client.Client{URL: server.URL}}, func(d doctor) { d.server(t.Context()) }
-	expect(t, c, examine, "stop slurm: squeue failed", "warn cluster old: its latest result is 3 h old", "warn cluster young has no forecast yet")
+	expect(t, c, examine, "stop slurm: squeue failed", "warn cluster old: its latest result is 3 h old", "warn cluster young has no forecast yet",
+		"stop cluster fast: its latest result is dated 2 h ahead")
 	server.Close()
 	expect(t, c, examine, "stop server at 127.0.0.1")
+}
+
+func TestOnlyWhatMayBeStartingIsLookedAtAgain(t *testing.T) {
+	for first, wantStop := range map[string]bool{
+		`{"troubles": ["kafka: no topic"], "warnings": ["web: starting"]}`: false,
+		`{"troubles": ["slurm: squeue failed"]}`:                           true,
+	} {
+		answers := []string{first, "{}"}
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = fmt.Fprint(w, answers[0]) // The findings show a failure.
+			answers = answers[1:]
+		}))
+		findings := Examine(t.Context(), Config{Server: &client.Client{URL: server.URL}, Now: now, Wait: time.Hour})
+		server.Close()
+		if (findings[0].Level == Stopped) != wantStop {
+			t.Errorf("%s gave %+v", first, findings)
+		}
+	}
 }

@@ -45,7 +45,8 @@ func (d doctor) kafka(ctx context.Context) {
 	defer cancel()
 	readers, err := lag.Measure(ctx, *d.Kafka, client)
 	if err = cmp.Or(eventsErr, samplesErr, resultsErr, err); err != nil {
-		d.stop(stepKafka, checkKafka, "%v", err)
+		// A new broker has no coordinator of groups at first.
+		d.notYet(stepKafka, checkKafka, "%v", err)
 		return
 	}
 	d.sources(events, samples)
@@ -102,10 +103,10 @@ func (d doctor) topics(ctx context.Context, admin *kadm.Client) bool {
 	}
 	for _, name := range names {
 		if err := metadata.Topics[name].Err; errors.Is(err, kerr.UnknownTopicOrPartition) {
-			d.stop(stepKafka, "Start 'gpucast serve', which creates the topics, or check --topic-prefix.", "there is no topic %s", name)
+			d.notYet(stepKafka, "Start 'gpucast serve', which creates the topics, or check --topic-prefix.", "there is no topic %s", name)
 			return false
 		} else if err != nil {
-			d.stop(stepKafka, checkKafka, "topic %s: %v", name, d.Kafka.Explain(err))
+			d.notYet(stepKafka, checkKafka, "topic %s: %v", name, d.Kafka.Explain(err))
 			return false
 		}
 	}
@@ -121,7 +122,7 @@ func (d doctor) topics(ctx context.Context, admin *kadm.Client) bool {
 }
 
 func (d doctor) reader(r lag.Reader) {
-	step, start, fail := "role "+r.Role, "Start it: gpucast serve --roles "+r.Role, d.stop
+	step, start, fail := "role "+r.Role, "Start it: gpucast serve --roles "+r.Role, d.notYet
 	if r.Role == server.RoleClickHouse {
 		if start += " --clickhouse DSN"; d.ClickHouse == nil {
 			// The site may have none, or may have given it up.
@@ -130,9 +131,15 @@ func (d doctor) reader(r lag.Reader) {
 			}
 		}
 	}
+	waited, seen := d.waited[r.Group]
+	if !seen {
+		d.waited[r.Group] = r.Waiting
+	}
 	switch topic := d.Kafka.Name(r.Topic); {
 	case r.Processes == 0:
 		fail(step, start, "no process reads %s", topic)
+	case r.Behind() && r.Waiting < waited:
+		d.warn(step, "It does this after a backfill, an import or an outage. Wait.", "it is catching up, with %s of %s to go", units.Count(r.Waiting, "offset"), topic)
 	case r.Behind():
 		fail(step, "After an import or an outage, wait. If the age keeps growing, the process's /readyz and its log name the cause.",
 			"it is %s and %s behind on %s", units.Duration(r.Age.Truncate(time.Second).Milliseconds()), units.Count(r.Waiting, "offset"), topic)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gpucast/internal/units"
+	"gpucast/schemas"
 	"gpucast/sinks/clickhouse"
 )
 
@@ -22,7 +23,7 @@ func (d doctor) clickHouse(ctx context.Context) {
 	defer cancel()
 	switch c, err := d.ClickHouse.Inspect(ctx); {
 	case errors.Is(err, clickhouse.ErrNoSchema):
-		d.stop(stepClickHouse, "Give 'gpucast serve' the same --clickhouse; it creates them.", "%v", err)
+		d.notYet(stepClickHouse, "Give 'gpucast serve' the same --clickhouse; it creates them.", "%v", err)
 	case err != nil:
 		d.stop(stepClickHouse, "Check the --clickhouse settings and the server's log. Results wait in Kafka meanwhile.", "%v", err)
 	case c.Version != c.Known:
@@ -46,15 +47,10 @@ func (d doctor) server(ctx context.Context) {
 		}
 	}
 	if err := d.Server.Get(ctx, "status", &status); err != nil {
-		d.stop(stepServer, "Check --server and --server-token-file, and that 'gpucast serve' runs with the web role.", "%v", err)
+		d.notYet(stepServer, "Check --server and --server-token-file, and that 'gpucast serve' runs with the web role.", "%v", err)
 		return
 	}
-	for _, trouble := range status.Troubles {
-		d.stop(stepServer, mendIt, "%s", trouble)
-	}
-	for _, warning := range status.Warnings {
-		d.warn(stepServer, remedyOfWarning(warning), "%s", warning)
-	}
+	d.condition(stepServer, status.Troubles, status.Warnings)
 	if len(status.Troubles)+len(status.Warnings) == 0 {
 		d.ok(stepServer, "gpucast %s, with every part working", status.Version)
 	}
@@ -66,6 +62,9 @@ func (d doctor) server(ctx context.Context) {
 		switch err := d.Server.Get(ctx, "forecasts?limit=1&cluster="+url.QueryEscape(cluster.Name), &forecasts); {
 		case err != nil:
 			d.stop(stepServer, "Look at the server's log.", "cluster %s: %v", cluster.Name, err)
+		case !status.Replay && cluster.Time.Sub(d.Now).Milliseconds() > schemas.MaxAheadMs:
+			d.stop(stepServer, "Set the clock that is wrong. The cluster's time goes back at its collector's next poll.",
+				"cluster %s: its latest result is dated %s ahead of this machine's clock", cluster.Name, units.Duration(cluster.Time.Sub(d.Now).Milliseconds()))
 		case !status.Replay && d.Now.Sub(cluster.Time) > staleAfter:
 			d.warn(stepServer, "Unless that cluster is only imported history, its source has stopped.", "cluster %s: its latest result is %s old", cluster.Name, d.age(cluster.Time))
 		case len(forecasts.Items) == 0:

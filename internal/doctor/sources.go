@@ -16,7 +16,6 @@ const (
 	stepJobs    = "job source"
 	stepSamples = "samples"
 	stepSource  = "source"
-	mendIt      = "It keeps trying. Mend what it names; its log has more."
 	startSource = "Start 'gpucast collect slurm' or 'gpucast collect kube' with the same --brokers and --topic-prefix."
 )
 
@@ -55,7 +54,7 @@ func (d doctor) sources(events, samples []stored) {
 	sources := d.sourcesOf(events)
 	starting := d.statuses(events)
 	if len(sources) == 0 && !starting {
-		d.stop(stepJobs, startSource, "nothing has published a job or a heartbeat")
+		d.notYet(stepJobs, startSource, "nothing has published a job or a heartbeat")
 	}
 	for _, cluster := range sortedKeys(sources) {
 		d.source(cluster, sources[cluster])
@@ -73,20 +72,34 @@ func (d doctor) statuses(events []stored) (starting bool) {
 	}
 	listed := all.List(d.Now.UnixMilli())
 	troubles, warnings := roster.Lines(listed)
-	for _, trouble := range troubles {
-		d.stop(stepSource, mendIt, "%s", trouble)
-	}
-	for _, warning := range warnings {
-		d.warn(stepSource, remedyOfWarning(warning), "%s", warning)
-	}
+	d.condition(stepSource, troubles, warnings)
 	return slices.ContainsFunc(listed, func(s roster.Source) bool { return s.Starting })
 }
 
-func remedyOfWarning(warning string) string {
-	if health.IsStarting(warning) {
-		return "Ask again in a moment."
+// condition reports what a server or the sources say is wrong. The parts that are only starting share a line.
+func (d doctor) condition(step string, troubles, warnings []string) {
+	var starting []string
+	for _, warning := range warnings {
+		if health.IsStarting(warning) {
+			starting = append(starting, warning[:strings.LastIndex(warning, ":")])
+		}
 	}
-	return "Check that the machine keeps its clock set, as with NTP."
+	// While some parts start, others may fail for want of them.
+	fail := d.stop
+	if len(starting) > 0 {
+		fail = d.notYet
+	}
+	for _, trouble := range troubles {
+		fail(step, "It keeps trying. Mend what it names; its log has more.", "%s", trouble)
+	}
+	for _, warning := range warnings {
+		if !health.IsStarting(warning) {
+			d.warn(step, "Check that the machine keeps its clock set, as with NTP.", "%s", warning)
+		}
+	}
+	if len(starting) > 0 {
+		d.warn(step, "Ask again in a moment.", "still starting: %s", strings.Join(starting, ", "))
+	}
 }
 
 func (d doctor) source(cluster string, s *source) {
@@ -96,7 +109,7 @@ func (d doctor) source(cluster string, s *source) {
 	case s.heard.IsZero():
 		d.warn(stepJobs, startSource+" Its --cluster must be the agents'.", "cluster %s: no collector is among its latest records, and without one its time stands still", cluster)
 	case d.Now.Sub(s.heard) > silentAfter:
-		d.stop(stepJobs, "Look at its collector's log. A collector that cannot reach the scheduler sends nothing.", "cluster %s: its source has been silent for %s", cluster, d.age(s.heard))
+		d.notYet(stepJobs, "Look at its collector's log. A collector that cannot reach the scheduler sends nothing.", "cluster %s: its source has been silent for %s", cluster, d.age(s.heard))
 	case s.clock.Sub(s.heard).Milliseconds() > schemas.MaxAheadMs:
 		d.stop(stepJobs, "Set the clock of its machine, or the broker's. It recovers by itself then.",
 			"cluster %s: its source's clock is %s ahead of the broker's", cluster, units.Duration(s.clock.Sub(s.heard).Milliseconds()))
@@ -135,9 +148,9 @@ func (d doctor) samples(samples []stored, sources map[string]*source) {
 	for _, cluster := range sortedKeys(heard) {
 		switch {
 		case len(nodes[cluster]) == 0:
-			d.stop(stepSamples, "Look at gpucast-agent's log on a node.", "cluster %s: every node has been silent for %s", cluster, d.age(heard[cluster]))
+			d.notYet(stepSamples, "Look at gpucast-agent's log on a node.", "cluster %s: every node has been silent for %s", cluster, d.age(heard[cluster]))
 		case len(live) > 0 && !slices.Contains(live, cluster):
-			d.stop(stepSamples, "Give the agents and the collector the same --cluster.", "they are for cluster %s, but jobs come only for %s", cluster, strings.Join(live, ", "))
+			d.notYet(stepSamples, "Give the agents and the collector the same --cluster.", "they are for cluster %s, but jobs come only for %s", cluster, strings.Join(live, ", "))
 		default:
 			d.ok(stepSamples, "cluster %s: heard %s ago, from at least %s", cluster, d.age(heard[cluster]), units.Count(len(nodes[cluster]), "node"))
 		}

@@ -173,7 +173,7 @@ func sourceOf(record *schemas.Record) Source {
 
 func (r *Roster) judgeCollector(s Source, nowMs int64) Source {
 	if silenceMs := nowMs - s.HeardMs; silenceMs > silentMs {
-		s.Troubles = []string{fmt.Sprintf("it has been silent for %s: it is stopped, or its records do not get through", units.Duration(silenceMs))}
+		s.Troubles = []string{fmt.Sprintf("it has been silent for %s: it is stopped, its records do not get through, or a clock is wrong", units.Duration(silenceMs))}
 	}
 	if reset := r.resets[s.Cluster]; reset != nil && nowMs-reset.TimeMs < resetShownMs {
 		aheadMs := reset.GetClockReset().FromMs - reset.TimeMs

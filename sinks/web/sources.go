@@ -26,7 +26,7 @@ func (s *Server) condition(view access.View) (troubles, warnings []string) {
 	}
 	var sourceTroubles, sourceWarnings []string
 	// Until a server on Kafka has read the earlier results, the statuses in hand may be days old.
-	if s.config.Lags == nil || !slices.ContainsFunc(own, health.IsStarting) {
+	if s.config.Lags == nil || !slices.Contains(own, "web: starting") {
 		sourceTroubles, sourceWarnings = roster.Lines(s.store.Sources(time.Now().UnixMilli()))
 	}
 	for _, trouble := range own {
