@@ -248,7 +248,7 @@ func TestAdviceAndEraseReachAClusterThatHasStateAndNoResults(t *testing.T) {
 		if err := expectAdvice(t.Context(), server, "ann", 10); err != nil {
 			t.Error(err)
 		}
-		if said := d.run("erase", "ann", "--server", p.dashboard()); !strings.Contains(said, "the dashboard of lab.") {
+		if said := d.run("erase", "ann", "--cluster", "lab", "--server", p.dashboard()); !strings.Contains(said, "the dashboard of lab.") {
 			t.Errorf("erase said: %s", said)
 		}
 		if expectAdvice(t.Context(), server, "ann", 10) == nil || expectAdvice(t.Context(), server, "bob", 30) != nil {

@@ -31,6 +31,15 @@ func (s *Server) allClusters() ([]store.Cluster, error) {
 	return all, nil
 }
 
+// checkCluster fails unless the named cluster has results or state.
+func (s *Server) checkCluster(name string) error {
+	cluster, err := s.clusterToAsk(name)
+	if err == nil && cluster.Name != name {
+		return s.noSuchCluster(name)
+	}
+	return err
+}
+
 // clusterToAsk returns the cluster that a question goes to. With no name it prefers one that has results,
 // and otherwise takes the one whose clock is latest. It returns the zero value if there is no cluster at all.
 func (s *Server) clusterToAsk(name string) (store.Cluster, error) {

@@ -65,8 +65,8 @@ func (s *Server) paramsOf(c call, allowed ...string) (p params, err error) {
 	if p.after = string(after); err != nil {
 		return p, errBadCursor
 	}
-	if _, found := s.store.Cluster(p.Get("cluster")); !found && p.Get("cluster") != "" {
-		return p, s.noSuchCluster(p.Get("cluster"))
+	if name := p.Get("cluster"); name != "" {
+		return p, s.checkCluster(name)
 	}
 	return p, nil
 }
