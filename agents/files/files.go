@@ -31,6 +31,8 @@ type Options struct {
 	// DateOrder is "dmy" or "mdy" for dates like 01/02/2026. If it is empty, the
 	// file must hold a date that settles the matter.
 	DateOrder string
+	// NowMs, if set, is the present. A time days after it makes a bad row.
+	NowMs int64
 	// Strict fails at the first row that would be skipped or guessed at.
 	Strict bool
 	// Problem, if set, is told of each such row.
@@ -71,7 +73,8 @@ type Input struct {
 	// spans holds, by cluster, the period that each file of jobs covers.
 	spans map[string][]span
 	// watched holds, by cluster, the periods in which an agent recorded its jobs.
-	watched map[string][]span
+	watched  map[string][]span
+	listings listings
 }
 
 // Stored returns an input of jobs in submit order. knownHoursMs has, by cluster, the start of each hour in which all its jobs were seen.
@@ -87,8 +90,12 @@ func Stored(jobs []*schemas.Job, knownHoursMs map[string][]int64) *Input {
 
 // LastMs returns the time of the last thing that happened to any job, or 0 with no jobs.
 func (in *Input) LastMs() int64 {
+	return lastEventOf(in.Jobs)
+}
+
+func lastEventOf(jobs []*schemas.Job) int64 {
 	var lastMs int64
-	for _, job := range in.Jobs {
+	for _, job := range jobs {
 		lastMs = max(lastMs, job.LastSeenMs())
 	}
 	return lastMs
@@ -172,7 +179,7 @@ func withFile(path string, options Options, read func(*scan.File) error) (err er
 	}
 	defer source.Close() //nolint:errcheck // It was only read.
 	f, err := scan.Open(source, scan.Options{
-		Zone: options.Zone, DateOrder: options.DateOrder, Strict: options.Strict,
+		Zone: options.Zone, DateOrder: options.DateOrder, NowMs: options.NowMs, Strict: options.Strict,
 		Problem: func(line int, cause string, skipped bool) {
 			if options.Problem != nil {
 				options.Problem(Problem{displayName(path), line, cause, skipped})

@@ -87,7 +87,11 @@ func (t *timeline) historyRecord(m moment, sampled map[string]bool) *schemas.Rec
 	}
 	r := t.record(m, sampled)
 	if event := r.GetJobEvent(); event != nil {
-		event.KnownUntilMs = new(cmp.Or(t.lostMs[m.index], max(t.untilMs, t.packed.job(m.index).LastSeenMs())))
+		job := t.packed.job(m.index)
+		event.KnownUntilMs = new(cmp.Or(t.lostMs[m.index], max(t.untilMs, job.LastSeenMs())))
+		if m.kind == atSubmit || job.ArrayTasks != nil {
+			event.ExportedMs = t.listings.exportedMs(job)
+		}
 	}
 	return r
 }

@@ -32,7 +32,8 @@ func (c *collection) join() *Input {
 			in.spans[cluster] = append(in.spans[cluster], s)
 		}
 	}
-	all = c.dropStale(spans)
+	in.listings = listingsOf(c.histories, spans)
+	all = in.listings.dropStale(c.histories, spans)
 	in.Jobs = mergeAttempts(all)
 	if repeats := len(all) - len(in.Jobs); repeats > 0 {
 		in.Notes = append(in.Notes, units.Count(repeats, "row")+" repeated an attempt, which counts once")
@@ -65,35 +66,17 @@ func homeCluster(jobs []*schemas.Job) string {
 
 func clusterOf(job *schemas.Job) string { return cmp.Or(job.Cluster, schemas.DefaultName) }
 
+// spansOf returns, by cluster, the period that one file's jobs cover.
 func spansOf(jobs []*schemas.Job) map[string]span {
-	spans := map[string]span{}
+	byCluster := map[string][]*schemas.Job{}
 	for _, job := range jobs {
-		s := spans[clusterOf(job)]
-		spans[clusterOf(job)] = span{min(cmp.Or(s.fromMs, job.ArrivalMs()), job.ArrivalMs()), max(s.untilMs, job.LastSeenMs())}
+		byCluster[clusterOf(job)] = append(byCluster[clusterOf(job)], job)
+	}
+	spans := map[string]span{}
+	for cluster, own := range byCluster {
+		spans[cluster] = span{listedFromMs(own), lastEventOf(own)}
 	}
 	return spans
-}
-
-// dropStale returns all the files' jobs, less the waiting ranges of arrays that a later export also lists.
-// spans has what each file covers.
-func (c *collection) dropStale(spans []map[string]span) []*schemas.Job {
-	latestMs := map[[2]string]int64{}
-	for i, history := range c.histories {
-		for _, job := range history {
-			if key := [2]string{job.Cluster, job.ArrayId}; job.ArrayId != "" {
-				latestMs[key] = max(latestMs[key], spans[i][clusterOf(job)].untilMs)
-			}
-		}
-	}
-	var all []*schemas.Job
-	for i, history := range c.histories {
-		for _, job := range history {
-			if job.ArrayTasks == nil || job.EndMs != nil || latestMs[[2]string{job.Cluster, job.ArrayId}] <= spans[i][clusterOf(job)].untilMs {
-				all = append(all, job)
-			}
-		}
-	}
-	return all
 }
 
 // mergeAttempts sorts rows into submit order, merges those of one attempt, and

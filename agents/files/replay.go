@@ -26,7 +26,7 @@ func (in *Input) Replay(untilMs int64) *Replay {
 	byCluster := map[string]*timeline{}
 	of := func(cluster string) *timeline {
 		if byCluster[cluster] == nil {
-			byCluster[cluster] = &timeline{cluster: cluster}
+			byCluster[cluster] = &timeline{cluster: cluster, listings: in.listings}
 		}
 		return byCluster[cluster]
 	}
@@ -69,13 +69,19 @@ func (r *Replay) addNotes(t *timeline) {
 	if n := len(t.untimed); n > 0 {
 		r.Notes = append(r.Notes, units.Count(n, "job")+" had no end time, and so gave neither demand nor a measured peak")
 	}
-	day := func(ms int64) string { return time.UnixMilli(ms).UTC().Format(time.DateOnly) }
+	r.Notes = append(r.Notes, t.notes...)
 	for _, gap := range t.gaps {
-		if gap.untilMs < schemas.MaxTimeMs {
+		switch {
+		case gap.untilMs >= schemas.MaxTimeMs:
+		case gap.fromMs >= t.fromMs:
 			r.Notes = append(r.Notes, fmt.Sprintf("the input has nothing from %s to %s, so demand then is unknown", day(gap.fromMs), day(gap.untilMs)))
+		case gap.untilMs-gap.fromMs >= schemas.DayMs:
+			r.Notes = append(r.Notes, fmt.Sprintf("the input lists only some of the jobs before %s, so demand until then is unknown", day(gap.untilMs)))
 		}
 	}
 }
+
+func day(ms int64) string { return time.UnixMilli(ms).UTC().Format(time.DateOnly) }
 
 // UntilMs returns the time up to which demand is known: the origin of the last forecast.
 func (r *Replay) UntilMs() int64 {

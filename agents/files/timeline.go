@@ -52,12 +52,16 @@ type timeline struct {
 	points  []point
 	gaps    []span
 	moments []moment
-	// untilMs is the end of the last hour in which demand is known.
-	untilMs int64
+	// fromMs is the start of the first hour in which demand is known, or 0 if that is the hour of the first moment.
+	// untilMs is the end of the last.
+	fromMs, untilMs int64
 	// untimed marks the jobs that are over, or may be, but have no end.
 	untimed map[int32]bool
-	// lostMs has, for each job that no later file follows up, when it was last seen.
-	lostMs map[int32]int64
+	// lostMs has when each runaway reached its time limit, and when each job that no later file follows up was last seen.
+	lostMs   map[int32]int64
+	listings listings
+	// notes says what was assumed in putting it in order.
+	notes []string
 }
 
 type point struct {
@@ -69,60 +73,87 @@ type point struct {
 // order lists the moments. covered is what each file of jobs covers, and watched
 // is exactly that where an agent's recordings say; untilMs may be 0.
 func (t *timeline) order(covered, watched []span, untilMs int64) {
-	t.untimed, t.lostMs = map[int32]bool{}, map[int32]int64{}
-	anyEnded := slices.ContainsFunc(t.jobs, func(job *schemas.Job) bool { return job.EndMs != nil })
+	t.lostMs = map[int32]int64{}
+	t.findUntimed()
 	holes := holesIn(union(covered, minHoleMs))
 	if len(watched) > 0 {
 		holes, untilMs = holesIn(watched), cmp.Or(untilMs, watched[len(watched)-1].untilMs)
 	}
-	var lastSubmitMs, lastEventMs int64
-	unfinished := false
+	t.findRunaways(holes)
+	t.addJobs(holes, untilMs)
+	for i, sample := range t.samples {
+		t.add(sample.TimeMs, atSample, int32(i))
+	}
+	for i, p := range t.points {
+		t.add(p.timeMs, atPoint, int32(i))
+	}
+	t.sort()
+
+	if untilMs == 0 {
+		untilMs = t.knownUntilMs(len(covered) == 0)
+	}
+	t.untilMs = min(schemas.Ceil(untilMs, schemas.HourMs), schemas.MaxTimeMs)
+	if len(watched) == 0 {
+		t.fromMs = schemas.Floor(t.knownFromMs(), schemas.HourMs)
+	}
+	t.addGaps(holes)
+}
+
+func (t *timeline) findUntimed() {
+	t.untimed = map[int32]bool{}
+	anyEnded := slices.ContainsFunc(t.jobs, func(job *schemas.Job) bool { return job.EndMs != nil })
+	for i, job := range t.jobs {
+		if job.EndMs == nil && !slurm.Active(job.State) && (job.State != "" || !anyEnded) {
+			t.untimed[int32(i)] = true
+		}
+	}
+}
+
+// addJobs adds each job's moments. A job that is unfinished when a hole begins is lost there.
+func (t *timeline) addJobs(holes []span, untilMs int64) {
+	lastMs := max(lastEventOf(t.jobs), untilMs)
 	for i, job := range t.jobs {
 		index := int32(i)
-		lastSubmitMs, lastEventMs = max(lastSubmitMs, job.ArrivalMs()+1), max(lastEventMs, job.LastSeenMs())
 		t.add(job.ArrivalMs(), atSubmit, index)
-		if job.EndMs == nil && !slurm.Active(job.State) && (job.State != "" || !anyEnded) {
-			t.untimed[index] = true
+		if t.untimed[index] {
 			continue
+		}
+		if _, releaseMs := lifecycle.Release(job); releaseMs != 0 && releaseMs <= lastMs {
+			t.add(releaseMs, atRelease, index)
 		}
 		if job.SubmitMs != nil && job.StartMs != nil {
 			t.add(*job.StartMs, atStart, index)
 		}
-		hole := slices.IndexFunc(holes, func(h span) bool { return h.fromMs >= job.LastSeenMs() })
 		switch {
-		case job.EndMs != nil && job.GetStartMs() == *job.EndMs:
+		case job.EndMs == nil:
+			t.addLoss(index, holes)
+		case job.GetStartMs() == *job.EndMs:
 			t.add(*job.EndMs, atInstantEnd, index)
-		case job.EndMs != nil:
-			t.add(*job.EndMs, atEnd, index)
-		case hole >= 0:
-			t.lostMs[index] = holes[hole].fromMs + 1
-			t.add(t.lostMs[index], atLoss, index)
 		default:
-			unfinished = true
+			t.add(*job.EndMs, atEnd, index)
 		}
 	}
-	// An export with unfinished jobs was taken at about its last event. In one
-	// without, jobs run on past its last submission, and demand only seems to fall.
-	if t.untilMs = lastSubmitMs; unfinished {
-		t.untilMs = max(lastSubmitMs, lastEventMs)
-	}
-	for i, sample := range t.samples {
-		if t.add(sample.TimeMs, atSample, int32(i)); len(covered) == 0 && untilMs == 0 {
-			t.untilMs = max(t.untilMs, sample.TimeMs)
+}
+
+// nextHoleMs returns the start of the first hole after an unfinished job was last listed, or 0.
+func (t *timeline) nextHoleMs(holes []span, job *schemas.Job) int64 {
+	listedMs := max(job.LastSeenMs(), t.listings.unfinishedMs[jobKeyOf(job)])
+	for _, hole := range holes {
+		if hole.fromMs >= listedMs {
+			return hole.fromMs
 		}
 	}
-	for i, p := range t.points {
-		t.add(p.timeMs, atPoint, int32(i))
-		t.untilMs = max(t.untilMs, p.timeMs+1)
+	return 0
+}
+
+// addLoss ends an unfinished job at its time limit if it is a runaway, or else at the next hole.
+func (t *timeline) addLoss(index int32, holes []span) {
+	if holeMs := t.nextHoleMs(holes, t.jobs[index]); holeMs != 0 && t.lostMs[index] == 0 {
+		t.lostMs[index] = holeMs + 1
 	}
-	t.untilMs = min(schemas.Ceil(cmp.Or(untilMs, t.untilMs), schemas.HourMs), schemas.MaxTimeMs)
-	for i, job := range t.jobs {
-		if _, atMs := lifecycle.Release(job); atMs != 0 && !t.untimed[int32(i)] && atMs <= max(lastEventMs, untilMs) {
-			t.add(atMs, atRelease, int32(i))
-		}
+	if lostMs := t.lostMs[index]; lostMs != 0 {
+		t.add(lostMs, atLoss, index)
 	}
-	t.sort()
-	t.addGaps(holes)
 }
 
 func (t *timeline) add(timeMs int64, kind int8, index int32) {
@@ -135,8 +166,11 @@ func (t *timeline) sort() {
 	})
 }
 
-// addGaps adds the whole hours in which demand is unknown: between files, in long silences, and after untilMs.
+// addGaps adds the whole hours in which demand is unknown: before fromMs, between files, in long silences, and after untilMs.
 func (t *timeline) addGaps(gaps []span) {
+	if firstHourMs := schemas.Floor(t.moments[0].timeMs, schemas.HourMs); firstHourMs < t.fromMs && t.fromMs < t.untilMs {
+		gaps = append(gaps, span{firstHourMs, t.fromMs})
+	}
 	for i, m := range t.moments {
 		nextMs := t.untilMs
 		if i+1 < len(t.moments) {

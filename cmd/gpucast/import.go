@@ -72,6 +72,7 @@ func (s *session) importFiles(f *importFlags, paths []string) error {
 	if err != nil {
 		return err
 	}
+	options.NowMs = time.Now().UnixMilli()
 	untilMs, err := timeFlag("until", f.until, options)
 	if err != nil {
 		return err

@@ -76,8 +76,10 @@ func ReadJSON(f *scan.File) []*schemas.Job {
 }
 
 type reader struct {
-	file    *scan.File
-	jobs    []*schemas.Job
+	file *scan.File
+	jobs []*schemas.Job
+	// lines has each job's line.
+	lines   []int
 	unknown map[string]bool
 }
 
@@ -176,6 +178,7 @@ func (r *reader) add(line int, values map[string]string, nested map[string]bool)
 	}
 	if r.file.Count(line, errs.Err) {
 		r.jobs = append(r.jobs, p.job)
+		r.lines = append(r.lines, line)
 	}
 }
 
@@ -183,5 +186,5 @@ func (r *reader) finish() []*schemas.Job {
 	if len(r.unknown) > 0 {
 		r.file.Note("these fields are not used: " + strings.Join(slices.Sorted(maps.Keys(r.unknown)), ", "))
 	}
-	return r.jobs
+	return r.file.DropStrayJobs(r.jobs, r.lines)
 }

@@ -31,15 +31,9 @@ func Read(f *scan.File) Content {
 	position := map[string]int{}
 	// knownMs has how long each job was vouched for, and lastMs is the recording's end.
 	knownMs, lastMs := map[*schemas.Job]int64{}, int64(0)
-	for line, ok := f.Next(); ok; line, ok = f.Next() {
-		if strings.TrimSpace(line.Text) == "" {
-			continue
-		}
-		r, err := parse([]byte(line.Text))
-		if !f.Count(line.Number, err) {
-			continue
-		}
-		switch lastMs = max(lastMs, r.TimeMs); body := r.Body.(type) {
+	for _, r := range readRecords(f) {
+		lastMs = max(lastMs, r.TimeMs)
+		switch body := r.Body.(type) {
 		case *schemas.Record_Sample:
 			c.Samples = append(c.Samples, r)
 		case *schemas.Record_Node:
@@ -70,6 +64,36 @@ func Read(f *scan.File) Content {
 		}
 	}
 	return c
+}
+
+// readRecords returns the records that are whole and have no stray time.
+func readRecords(f *scan.File) []*schemas.Record {
+	var records []*schemas.Record
+	var lines []int
+	var timesMs []int64
+	for line, ok := f.Next(); ok; line, ok = f.Next() {
+		if strings.TrimSpace(line.Text) == "" {
+			continue
+		}
+		r, err := parse([]byte(line.Text))
+		if f.Count(line.Number, err) {
+			records = append(records, r)
+			lines = append(lines, line.Number)
+			timesMs = append(timesMs, r.TimeMs)
+		}
+	}
+	period := f.Period(timesMs)
+	var kept []*schemas.Record
+	for i, r := range records {
+		err := period.Check("time", r.TimeMs)
+		if job := r.GetJobEvent().GetJob(); err == nil && job != nil {
+			err = period.CheckJob(job)
+		}
+		if f.Recount(lines[i], err) {
+			kept = append(kept, r)
+		}
+	}
+	return kept
 }
 
 func parse(text []byte) (*schemas.Record, error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"gpucast/agents/internal/scan"
 	"gpucast/internal/units"
@@ -28,6 +29,7 @@ func (r row) get(columns ...string) string {
 // An attempt is a job row and the step rows that belong to it.
 type attempt struct {
 	job   *schemas.Job
+	line  int
 	steps []step
 	// fromSteps is true when the export has no row for the job itself.
 	fromSteps bool
@@ -72,7 +74,7 @@ func (b *builder) addRow(line int, r row) *schemas.Job {
 		err = b.addStep(line, id, stepName, r)
 	default:
 		if job, err = readJob(b.file, line, fullID, r); err == nil {
-			b.add(&attempt{job: job})
+			b.add(&attempt{job: job, line: line})
 		}
 	}
 	if !b.file.Count(line, err) {
@@ -99,6 +101,11 @@ func (b *builder) addStep(line int, id, name string, r row) error {
 	if seen && a == nil {
 		return errors.New("its job's row was skipped")
 	}
+	if a != nil {
+		if err := cmp.Or(scan.CheckStep(a.job, "start", s.startMs), scan.CheckStep(a.job, "end", s.endMs)); err != nil {
+			return err
+		}
+	}
 	if a == nil || a.fromSteps {
 		job, err := readJob(b.file, line, id, r)
 		if err != nil {
@@ -106,7 +113,7 @@ func (b *builder) addStep(line int, id, name string, r row) error {
 		}
 		if a == nil {
 			job.Name = ""
-			a = &attempt{job: job, fromSteps: true}
+			a = &attempt{job: job, line: line, fromSteps: true}
 			b.add(a)
 		}
 		widen(a.job, job)
@@ -132,23 +139,27 @@ func widen(job, step *schemas.Job) {
 	}
 }
 
-// finish adds each job's peaks. mayIncludeCache says whether this Slurm's MaxRSS may count page cache.
-func (b *builder) finish(mayIncludeCache bool) []*schemas.Job {
-	jobs := make([]*schemas.Job, len(b.attempts))
+// finish adds each job's peaks, and returns the jobs with their lines.
+// mayIncludeCache says whether this Slurm's MaxRSS may count page cache.
+func (b *builder) finish(mayIncludeCache bool) (jobs []*schemas.Job, lines []int) {
+	jobs = make([]*schemas.Job, len(b.attempts))
+	lines = make([]int, len(b.attempts))
 	fromSteps := 0
 	for i, a := range b.attempts {
 		setPeaks(a.job, a.steps, mayIncludeCache)
-		if jobs[i], a.steps = a.job, nil; a.fromSteps {
+		jobs[i], lines[i] = a.job, a.line
+		a.steps = nil
+		if a.fromSteps {
 			fromSteps++
 		}
 	}
 	if fromSteps > 0 {
 		b.file.Note(fmt.Sprintf("%s had step rows but no job row, so times and sizes come from the steps", units.Count(fromSteps, "job")))
 	}
-	return jobs
+	return jobs, lines
 }
 
-// ReadRows reads rows that are already split. Each is keyed by sacct's columns in lower case.
+// ReadRows reads rows that Slurm has just listed, and that are already split. Each is keyed by sacct's columns in lower case.
 func ReadRows(f *scan.File, rows []map[string]string, mayIncludeCache bool) []*schemas.Job {
 	b := newBuilder(f)
 	for i, cells := range rows {
@@ -157,5 +168,18 @@ func ReadRows(f *scan.File, rows []map[string]string, mayIncludeCache bool) []*s
 			return strings.TrimSpace(value), found
 		})
 	}
-	return b.finish(mayIncludeCache)
+	jobs, lines := b.finish(mayIncludeCache)
+	nowMs := time.Now().UnixMilli()
+	var kept []*schemas.Job
+	for i, job := range jobs {
+		err := scan.CheckLiveJob(job, nowMs)
+		if err != nil {
+			// Nobody can look the line up in a command's output.
+			err = fmt.Errorf("job %s: %w", job.JobId, err)
+		}
+		if f.Recount(lines[i], err) {
+			kept = append(kept, job)
+		}
+	}
+	return kept
 }

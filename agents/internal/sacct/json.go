@@ -102,7 +102,7 @@ func (r *JSONReader) Add(raw json.RawMessage, line int) {
 		"jobid": id, "jobidraw": j.JobID.String(), "jobname": j.Name, "user": cmp.Or(j.User, j.Association.User),
 		"account": j.Account, "qos": j.QOS, "partition": j.Partition, "cluster": j.Cluster, "priority": j.Priority.String(),
 		"state": strings.Join(j.State.Current, ","), "reason": j.State.Reason, "admincomment": j.Comment.Administrator,
-		"submit": j.Time.Submission.String(), "eligible": j.Time.Eligible.String(), "start": j.Time.Start.String(), "end": j.Time.End.String(),
+		"submit": j.Time.Submission.String(), "eligible": j.Time.Eligible.String(), "start": j.Time.Start.String(), "end": j.end(),
 		"timelimit": j.Time.Limit.String(), "nodelist": j.Nodes, "alloctres": j.TRES.Allocated.String(), "reqtres": j.TRES.Requested.String(),
 	}))
 	if job == nil {
@@ -130,7 +130,7 @@ func (r *JSONReader) Add(raw json.RawMessage, line int) {
 // Jobs returns what was read. The release that wrote the document says what MaxRSS means.
 func (r *JSONReader) Jobs(release string) []*schemas.Job {
 	// Releases are named year.month, so they sort as text. Page cache came into MaxRSS with 23.11.
-	return r.builder.finish(release == "" || release >= "23.11")
+	return r.builder.file.DropStrayJobs(r.builder.finish(release == "" || release >= "23.11"))
 }
 
 func rowOf(values map[string]string) row {
@@ -138,6 +138,15 @@ func rowOf(values map[string]string) row {
 		value, found := values[column]
 		return value, found
 	}
+}
+
+// end returns the job's end as sacct's text would show it. Slurm's mark for no value then
+// reads as a date in 2106, and so a job that is over but has no end is a bad row in both forms.
+func (j *jsonJob) end() string {
+	if mark := j.Time.End.Mark; mark != 0 {
+		return strconv.FormatInt(mark, 10)
+	}
+	return j.Time.End.String()
 }
 
 // id returns the job's id as sacct's text would show it.

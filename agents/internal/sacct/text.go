@@ -130,7 +130,7 @@ func ReadText(f *scan.File) []*schemas.Job {
 			return strings.TrimSpace(cells[i]), true
 		})
 	}
-	return b.finish(true)
+	return f.DropStrayJobs(b.finish(true))
 }
 
 func peek(f *scan.File) string {

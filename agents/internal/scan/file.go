@@ -27,6 +27,8 @@ type Options struct {
 	Zone *time.Location
 	// DateOrder is "dmy", "mdy", or empty to work it out from the file.
 	DateOrder string
+	// NowMs, if set, is the present. A time days after it makes a bad row.
+	NowMs int64
 	// Strict makes the first problem an error.
 	Strict bool
 	// Problem is called for each row that is skipped, or kept on a guess.
@@ -120,6 +122,12 @@ func (f *File) Count(line int, err error) bool {
 	}
 	f.Rows++
 	return true
+}
+
+// Recount is [File.Count] for a row that was counted as good, once the other rows are known.
+func (f *File) Recount(line int, err error) bool {
+	f.Rows--
+	return f.Count(line, err)
 }
 
 // Note records an assumption, once.

@@ -92,8 +92,24 @@ func Read(f *scan.File, table *scan.Table) *Set {
 		}
 		rows = append(rows, row{r.Line, timeMs, values})
 	}
-	set.setHours(f, rows)
+	set.setHours(f, dropStrays(f, rows, set.Counted))
 	return set
+}
+
+// dropStrays skips the rows whose time is far from the others.
+func dropStrays(f *scan.File, rows []row, counted bool) []row {
+	var timesMs []int64
+	for _, r := range rows {
+		timesMs = append(timesMs, r.timeMs)
+	}
+	period := f.Period(timesMs)
+	return slices.DeleteFunc(rows, func(r row) bool {
+		err := period.Check("time", r.timeMs)
+		if err != nil && counted {
+			err = fmt.Errorf("hour %d is %s", (r.timeMs-HourZeroMs)/schemas.HourMs, period.Distance(r.timeMs))
+		}
+		return !f.Recount(r.line, err)
+	})
 }
 
 func readTime(f *scan.File, text string, counted bool, previousMs int64) (int64, error) {

@@ -60,6 +60,8 @@ func ReadJSON(f *scan.File, job, node func(raw json.RawMessage, line int)) (rele
 type Number struct {
 	Value int64
 	Set   bool
+	// Mark is Slurm's own mark for no value or for infinity, if the number was one.
+	Mark int64
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
@@ -73,7 +75,9 @@ func (n *Number) UnmarshalJSON(data []byte) error {
 			return err
 		}
 		err := n.read(wrapper.Number)
-		n.Set = n.Set && wrapper.Set && !wrapper.Infinite
+		if !wrapper.Set || wrapper.Infinite {
+			n.Set, n.Mark = false, 0
+		}
 		return err
 	}
 	return n.read(data)
@@ -91,8 +95,11 @@ func (n *Number) read(data []byte) error {
 	}
 	const noValue32, infinite32 = 0xfffffffe, 0xffffffff
 	*n = Number{}
-	if value >= 0 && value < 1<<62 && value != noValue32 && value != infinite32 {
-		*n = Number{int64(value), true}
+	switch {
+	case value == noValue32 || value == infinite32:
+		n.Mark = int64(value)
+	case value >= 0 && value < 1<<62:
+		n.Value, n.Set = int64(value), true
 	}
 	return nil
 }

@@ -25,6 +25,7 @@ type Log struct {
 
 // A reading is one row: of a GPU, or of a process on one.
 type reading struct {
+	line   int
 	timeMs int64
 	// host is from a column that the site added, if any.
 	host string
@@ -70,7 +71,20 @@ func Read(f *scan.File, table *scan.Table, path string) *Log {
 		gpus[r.gpu.Uuid], previousMs = r.gpu, r.timeMs
 		log.readings = append(log.readings, r)
 	}
+	log.dropStrays(f)
 	return log
+}
+
+// dropStrays skips the rows whose time is far from the others. The rows of one poll count as one time.
+func (log *Log) dropStrays(f *scan.File) {
+	var secondsMs []int64
+	for _, r := range log.readings {
+		secondsMs = append(secondsMs, schemas.Floor(r.timeMs, schemas.SecondMs))
+	}
+	period := f.Period(slices.Compact(secondsMs))
+	log.readings = slices.DeleteFunc(log.readings, func(r reading) bool {
+		return !f.Recount(r.line, period.Check("timestamp", r.timeMs))
+	})
 }
 
 func readRow(f *scan.File, row scan.Row, ofProcess bool, previousMs int64) (reading, error) {
@@ -86,6 +100,7 @@ func readRow(f *scan.File, row scan.Row, ofProcess bool, previousMs int64) (read
 		return scan.Take[*int64](&fields, columns[0])(f.Bytes(get(columns...), units.MiB))
 	}
 	r := reading{
+		line:   row.Line,
 		timeMs: scan.Take[scan.Stamp](&fields, "timestamp")(f.Time(get("timestamp"))).After(previousMs - schemas.SecondMs),
 		host:   get("hostname", "host", "node"),
 		index:  scan.Take[*int32](&fields, "index")(scan.Whole[int32](f, get("index"))),
