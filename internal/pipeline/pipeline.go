@@ -49,7 +49,13 @@ type Config struct {
 // Stages returns the stage that reduces each node's samples, and the stage that
 // does everything else for each cluster.
 func Stages(config Config) []streams.Stage {
-	cluster := []streams.Spec{jobs.New(), sizing.New(config.Sizing)}
+	first := jobs.New()
+	// Only a replay of the past goes without 5-minute forecasts. Its results do not expire, so none need be repeated.
+	if config.Demand.HourlyOnly {
+		first = jobs.ForReplay()
+		config.Placement.NoRepeats = true
+	}
+	cluster := []streams.Spec{first, sizing.New(config.Sizing)}
 	if !config.SizingOnly {
 		cluster = append(cluster, demand.New(config.Demand), placement.New(config.Placement))
 	}

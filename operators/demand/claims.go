@@ -83,7 +83,7 @@ func claimOf(job *schemas.Job) *state.DemandClaim {
 }
 
 // throttle keeps an array's waiting range to what its limit leaves over after
-// the tasks that count on their own. It may lower claim.Tasks.
+// the tasks that count on their own. It may lower claim.Tasks, and make claim.FromMs later.
 func (o *operator) throttle(timeMs int64, a *schemas.Attempt, counted bool, claim *state.DemandClaim, ended bool) {
 	array := cmp.Or(o.arrays.Get(a.Job.ArrayId), &state.DemandArray{})
 	room := func() int32 { return min(array.Waiting, max(0, array.Limit-array.Active)) }
@@ -97,6 +97,7 @@ func (o *operator) throttle(timeMs int64, a *schemas.Attempt, counted bool, clai
 	case a.Job.ArrayTasks != nil && a.Job.StartMs == nil:
 		array.Waiting, array.Limit = claim.Tasks, cmp.Or(a.Job.GetArrayLimit(), math.MaxInt32)
 		claim.Tasks = room()
+		claim.FromMs = max(claim.FromMs, array.CountedMs)
 		if !ended {
 			array.RangeId = a.Id
 		}
@@ -107,9 +108,10 @@ func (o *operator) throttle(timeMs int64, a *schemas.Attempt, counted bool, clai
 		waiting.FromMs = max(waiting.FromMs, timeMs)
 		o.count(waiting, waiting.FromMs, room()-waiting.Tasks)
 		waiting.Tasks = room()
+		array.CountedMs = waiting.FromMs
 		o.claims.Put(array.RangeId, waiting)
 	}
-	if array.Active == 0 && array.RangeId == "" {
+	if array.Active == 0 && array.RangeId == "" && array.CountedMs == 0 {
 		o.arrays.Delete(a.Job.ArrayId)
 		return
 	}

@@ -96,6 +96,9 @@ type operator struct {
 }
 
 func (o *operator) Step(r *schemas.Record) {
+	if r.Repeat {
+		return
+	}
 	if o.clock.Len() == 0 {
 		o.openHour(&state.DemandClock{Unwatched: r.History != nil}, schemas.Floor(cmp.Or(o.env.ClockMs(), r.TimeMs), schemas.HourMs))
 	}

@@ -25,6 +25,12 @@ func (o *operator) erase(user string) {
 	}
 }
 
+// isErased reports whether [anonymise] has been applied.
+func isErased(a *state.JobsAttempt) bool {
+	user := int(a.Job.ProtoReflect().Descriptor().Fields().ByName("user").Number())
+	return user < len(a.Ranks) && a.Ranks[user] == math.MaxInt64
+}
+
 // anonymise clears the fields that tell whose the attempt is, at a rank that no later event can override.
 func anonymise(a *state.JobsAttempt) {
 	job := a.Job.ProtoReflect()

@@ -34,14 +34,12 @@ func (o *operator) forgetFinal() {
 
 // forget archives a final attempt. The job's runs go with its last attempt, unless a later one may yet be reported.
 func (o *operator) forget(key string) {
-	id, _ := splitAttemptKey(key)
-	o.archive.add(key)
-	if first, _ := o.runs.First(jobPrefix(id)); !strings.HasPrefix(first, jobPrefix(id)) {
-		o.attempts.Delete(key)
-		return
-	}
 	job := o.attempts.Get(key).Job
-	if o.attempts.Delete(key); o.hasAttempts(id) {
+	o.addToArchive(job)
+	o.attempts.Delete(key)
+	o.aliases.Delete(shownKey(job))
+	id := job.SchedulerID()
+	if o.hasAttempts(id) {
 		return
 	}
 	for key, run := range o.runs.Scan(jobPrefix(id)) {

@@ -26,19 +26,29 @@ const (
 	finishTimer     = "f"
 	forgetTimer     = "x"
 	forgetRunTimer  = "r"
+	repeatTimer     = "a"
 	timerKindLength = 1
 )
 
 // New returns the operator. Its stage's key must be the cluster.
-func New() streams.Spec {
+func New() streams.Spec { return spec(true) }
+
+// ForReplay is like [New] for a replay of the past. Its results do not expire, so it repeats none.
+func ForReplay() streams.Spec { return spec(false) }
+
+func spec(repeats bool) streams.Spec {
 	return streams.Spec{Name: "jobs", Build: func(env *streams.Env) streams.Operator {
 		return &operator{
-			env:      env,
-			attempts: streams.OpenPackedTable[*state.JobsAttempt](env, "attempts", 1),
-			final:    streams.OpenPackedTable[*state.Instant](env, "final", 1),
-			runs:     streams.OpenPackedTable[*schemas.JobUsage](env, "runs", 1),
-			archive:  openArchive(env),
-			key:      streams.OpenTable[*state.JobsKey](env, "key", 1),
+			env:       env,
+			repeats:   repeats,
+			attempts:  streams.OpenPackedTable[*state.JobsAttempt](env, "attempts", 1),
+			final:     streams.OpenPackedTable[*state.Instant](env, "final", 1),
+			runs:      streams.OpenPackedTable[*schemas.JobUsage](env, "runs", 1),
+			archive:   openArchive(env),
+			key:       streams.OpenTable[*state.JobsKey](env, "key", 1),
+			aliases:   streams.OpenPackedTable[*state.JobsAlias](env, "aliases", 1),
+			arrays:    streams.OpenPackedTable[*state.JobsArray](env, "arrays", 1),
+			repeating: streams.OpenTable[*state.Instant](env, "repeating", 1),
 		}
 	}}
 }
@@ -46,6 +56,7 @@ func New() streams.Spec {
 // The keys of attempts and runs start with jobPrefix, so one scan finds a job's rows.
 type operator struct {
 	env      *streams.Env
+	repeats  bool
 	attempts *streams.Table[*state.JobsAttempt]
 	// final has when to archive each final attempt, under that time and the attempt's key.
 	final   *streams.Table[*state.Instant]
@@ -53,9 +64,15 @@ type operator struct {
 	archive archive
 	// key has at most one row, under "".
 	key *streams.Table[*state.JobsKey]
+	// aliases is keyed by [shownKey], and arrays by [arrayKey].
+	aliases *streams.Table[*state.JobsAlias]
+	arrays  *streams.Table[*state.JobsArray]
+	// repeating has a row under "" while a repeatTimer is set.
+	repeating *streams.Table[*state.Instant]
 }
 
 func (o *operator) Step(r *schemas.Record) {
+	o.startRepeating()
 	switch body := r.Body.(type) {
 	case *schemas.Record_JobEvent:
 		o.watchKey(body.JobEvent)
@@ -65,6 +82,10 @@ func (o *operator) Step(r *schemas.Record) {
 	case *schemas.Record_NodeWindow:
 		for _, run := range body.NodeWindow.Jobs {
 			o.addRun(r.TimeMs, run)
+		}
+	case *schemas.Record_Resume:
+		if r.Repeat {
+			o.repeatAll()
 		}
 	case *schemas.Record_Erase:
 		o.erase(body.Erase.User)
@@ -84,6 +105,8 @@ func (o *operator) Wake(timer string, atMs int64) {
 		o.forgetFinal()
 	case forgetRunTimer:
 		o.forgetRun(atMs, key)
+	case repeatTimer:
+		o.repeatFrom(key)
 	}
 }
 
@@ -99,11 +122,15 @@ func (o *operator) watchKey(event *schemas.JobEvent) {
 }
 
 func (o *operator) addEvent(timeMs int64, event *schemas.JobEvent) {
-	key := attemptKey(event.Job)
+	key := o.keyOf(event.Job)
+	if outdated := o.followArray(timeMs, key, event); outdated {
+		o.env.Count("outdated_ranges", 1)
+		return
+	}
 	a := o.attempts.Get(key)
 	switch {
 	case a != nil:
-	case o.archive.has(key):
+	case o.isArchived(event.Job):
 		o.env.Count("archived_repeats", 1)
 		return
 	case o.env.Input().History != nil && o.archive.mayHaveLost(event.Job):
@@ -113,12 +140,15 @@ func (o *operator) addEvent(timeMs int64, event *schemas.JobEvent) {
 		a = &state.JobsAttempt{Job: &schemas.Job{}}
 	}
 	merge(a, event, timeMs)
+	takeOverRange(a, event.Job)
+	o.keepAlias(key, event.Job)
 	o.publish(timeMs, key, a)
 	evicted := o.attempts.Trim(maxAttempts, func(a *state.JobsAttempt) int64 { return a.Job.ArrivalMs() })
 	o.env.Count("evicted_attempts", len(evicted))
 	for _, a := range evicted {
+		o.aliases.Delete(shownKey(a.Job))
 		if a.Job.EndMs != nil {
-			o.archive.add(attemptKey(a.Job))
+			o.addToArchive(a.Job)
 		}
 	}
 }
@@ -147,7 +177,7 @@ func (o *operator) addRun(timeMs int64, run *schemas.JobUsage) {
 // publish stores the attempt, and emits it if it differs from its last revision.
 func (o *operator) publish(timeMs int64, key string, a *state.JobsAttempt) {
 	defer o.attempts.Put(key, a)
-	out := &schemas.Attempt{Id: a.Job.AttemptID(o.env.Key()), Job: a.Job, Phase: lifecycle(a.Job)}
+	out := &schemas.Attempt{Id: o.idOf(key, a.Job), Job: a.Job, Phase: lifecycle(a.Job)}
 	if out.Phase != schemas.Phase_PHASE_ENDED && !a.Watched {
 		out.KnownUntilMs = new(a.KnownUntilMs)
 	}

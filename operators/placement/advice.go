@@ -5,6 +5,7 @@ import (
 
 	"gpucast/operators/placement/internal/ledger"
 	"gpucast/schemas"
+	"gpucast/schemas/state"
 )
 
 const (
@@ -145,16 +146,26 @@ func (o *operator) conclude(j *job, now *schemas.Job) {
 	}
 	j.Advice.ExpiresMs = new(min(o.nowMs, j.Advice.GetExpiresMs()))
 	o.publish(j, j.Slots, outcome)
+	if now.EndMs == nil {
+		o.keepResults(j, func(kept *state.PlacementResults) {
+			kept.Placement, kept.PlacementMs = placementOf(j, j.Slots, outcome), o.nowMs
+		})
+	}
 }
 
 func (o *operator) publish(j *job, slots []*schemas.Slot, outcome schemas.Outcome) {
 	j.Revision++
 	o.stored.Put(j.Id, j.PlacementJob)
+	o.emit(&schemas.Record{Body: &schemas.Record_Placement{Placement: placementOf(j, slots, outcome)}})
+}
+
+// placementOf returns a job's latest advice in full.
+func placementOf(j *job, slots []*schemas.Slot, outcome schemas.Outcome) *schemas.Placement {
 	a := j.Advice
-	o.emit(&schemas.Record{Body: &schemas.Record_Placement{Placement: &schemas.Placement{
+	return &schemas.Placement{
 		Id: j.Id, Revision: j.Revision, JobId: j.Job.JobId, SchedulerId: j.Job.SchedulerID(), Account: j.Job.Account,
 		Partition: j.Job.HomePartition(), SubmitMs: j.SubmitMs, Need: j.Need, Slots: slots, Outcome: outcome,
 		Verdict: a.Verdict, Reasons: a.Reasons, Candidates: a.Candidates, Mem: a.Mem, Vram: a.Vram,
 		ExpiresMs: a.ExpiresMs, ExpectedStartMs: a.ExpectedStartMs, QueueRank: a.QueueRank,
-	}}})
+	}
 }

@@ -135,6 +135,7 @@ func (o *operator) setAside(j *job) {
 func (o *operator) forget(j *job) {
 	o.setAside(j)
 	o.stored.Delete(j.Id)
+	o.results.Delete(j.Id)
 	delete(o.jobs, j.Id)
 }
 

@@ -29,6 +29,8 @@ type Config struct {
 	Without []Part
 	// Brief leaves out nodes' states and placements' candidates, which only a dashboard or a scheduler has a use for.
 	Brief bool
+	// NoRepeats is for a replay of the past, whose results do not expire. None is then kept or sent again.
+	NoRepeats bool
 }
 
 // A Part is a part of the method that can be switched off.

@@ -22,6 +22,7 @@ func (o *operator) addSizing(submitMs int64, s *schemas.Sizing) {
 		o.jobs[s.Id] = j
 	}
 	o.change(j, func() { j.Sizing = figuresOf(s) })
+	o.keepResults(j, func(kept *state.PlacementResults) { kept.Sizing = s })
 	// A job event's attempt is still to come.
 	if j.pending() && o.env.Input().GetJobEvent() == nil {
 		o.enqueue(j, j.Job)
@@ -44,6 +45,7 @@ func (o *operator) follow(timeMs int64, a *schemas.Attempt) {
 		o.forget(j)
 		return
 	}
+	o.keepOwner(j, a.Job.User)
 	j.KnownUntilMs = a.KnownUntilMs
 	facts := factsOf(a.Job)
 	switch {

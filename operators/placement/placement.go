@@ -28,6 +28,7 @@ const (
 	planTimer       = "p"
 	inventoryTimer  = "i"
 	reviewTimer     = "r"
+	repeatTimer     = "a"
 	jobTimer        = "j"
 	stateTimer      = "n"
 	silenceTimer    = "s"
@@ -45,6 +46,7 @@ func New(config Config) streams.Spec {
 			stored:   streams.OpenTable[*state.PlacementJob](env, "jobs", 1),
 			outlooks: streams.OpenTable[*state.PlacementOutlook](env, "outlooks", 1),
 			due:      streams.OpenTable[*state.Instant](env, "due", 1),
+			results:  streams.OpenPackedTable[*state.PlacementResults](env, "results", 1),
 			mix:      openMix(env),
 			ledger:   ledger.New(),
 			jobs:     map[string]*job{},
@@ -66,7 +68,9 @@ type operator struct {
 	watches  *streams.Table[*state.PlacementWatch]
 	stored   *streams.Table[*state.PlacementJob]
 	outlooks *streams.Table[*state.PlacementOutlook]
-	// due has those of the plan, inventory and review timers that are set.
+	// results is keyed by attempt.
+	results *streams.Table[*state.PlacementResults]
+	// due has those of the plan, inventory, review and repeat timers that are set.
 	due *streams.Table[*state.Instant]
 	mix mix
 
@@ -124,6 +128,11 @@ func (o *operator) load() {
 
 func (o *operator) Step(r *schemas.Record) {
 	o.turn = turn{nowMs: max(r.TimeMs, o.env.ClockMs())}
+	if r.Repeat {
+		o.repeat(r)
+		return
+	}
+	o.startRepeating()
 	switch body := r.Body.(type) {
 	case *schemas.Record_Node:
 		o.addNode(body.Node)
@@ -137,6 +146,8 @@ func (o *operator) Step(r *schemas.Record) {
 		o.addForecast(r.TimeMs, body.Forecast)
 	case *schemas.Record_ImportEnd:
 		o.forgetMeasures()
+	case *schemas.Record_Erase:
+		o.eraseResults(body.Erase.User)
 	}
 	o.finish()
 }
@@ -152,6 +163,8 @@ func (o *operator) Wake(timer string, _ int64) {
 		o.due.Delete(kind)
 		o.review = true
 		o.recheckUnfit()
+	case repeatTimer:
+		o.repeatDaily()
 	case jobTimer:
 		if j := o.jobs[key]; j != nil {
 			o.wakeJob(j)

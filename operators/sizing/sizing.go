@@ -74,6 +74,9 @@ type operator struct {
 }
 
 func (o *operator) Step(r *schemas.Record) {
+	if r.Repeat {
+		return
+	}
 	switch body := r.Body.(type) {
 	case *schemas.Record_Attempt:
 		if body.Attempt.PreviousPhase < schemas.Phase_PHASE_ENDED {

@@ -735,11 +735,13 @@ func (x *DemandClaim) GetLengthClass() int32 {
 type DemandArray struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Tasks that count on their own.
-	Active        int32  `protobuf:"varint,1,opt,name=active,proto3" json:"active,omitempty"`
-	RangeId       string `protobuf:"bytes,2,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
-	Waiting       int32  `protobuf:"varint,3,opt,name=waiting,proto3" json:"waiting,omitempty"`
-	Limit         int32  `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
-	ChangedMs     int64  `protobuf:"varint,5,opt,name=changed_ms,json=changedMs,proto3" json:"changed_ms,omitempty"`
+	Active    int32  `protobuf:"varint,1,opt,name=active,proto3" json:"active,omitempty"`
+	RangeId   string `protobuf:"bytes,2,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
+	Waiting   int32  `protobuf:"varint,3,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Limit     int32  `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	ChangedMs int64  `protobuf:"varint,5,opt,name=changed_ms,json=changedMs,proto3" json:"changed_ms,omitempty"`
+	// When the throttle last changed how many waiting tasks count. A range that replaces this one counts from then.
+	CountedMs     int64 `protobuf:"varint,6,opt,name=counted_ms,json=countedMs,proto3" json:"counted_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -805,6 +807,13 @@ func (x *DemandArray) GetLimit() int32 {
 func (x *DemandArray) GetChangedMs() int64 {
 	if x != nil {
 		return x.ChangedMs
+	}
+	return 0
+}
+
+func (x *DemandArray) GetCountedMs() int64 {
+	if x != nil {
+		return x.CountedMs
 	}
 	return 0
 }
@@ -994,14 +1003,16 @@ const file_schemas_state_demand_proto_rawDesc = "" +
 	"\buntil_ms\x18\x06 \x01(\x03R\auntilMs\x12\x19\n" +
 	"\bstart_ms\x18\a \x01(\x03R\astartMs\x12\x19\n" +
 	"\blimit_ms\x18\b \x01(\x03R\alimitMs\x12!\n" +
-	"\flength_class\x18\t \x01(\x05R\vlengthClass\"\x8f\x01\n" +
+	"\flength_class\x18\t \x01(\x05R\vlengthClass\"\xae\x01\n" +
 	"\vDemandArray\x12\x16\n" +
 	"\x06active\x18\x01 \x01(\x05R\x06active\x12\x19\n" +
 	"\brange_id\x18\x02 \x01(\tR\arangeId\x12\x18\n" +
 	"\awaiting\x18\x03 \x01(\x05R\awaiting\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\x05R\x05limit\x12\x1d\n" +
 	"\n" +
-	"changed_ms\x18\x05 \x01(\x03R\tchangedMs\"S\n" +
+	"changed_ms\x18\x05 \x01(\x03R\tchangedMs\x12\x1d\n" +
+	"\n" +
+	"counted_ms\x18\x06 \x01(\x03R\tcountedMs\"S\n" +
 	"\fDemandHazard\x12\x12\n" +
 	"\x04ends\x18\x01 \x03(\x01R\x04ends\x12\x14\n" +
 	"\x05hours\x18\x02 \x03(\x01R\x05hours\x12\x19\n" +

@@ -808,6 +808,86 @@ func (x *PlacementOutlook) GetP90() []float64 {
 	return nil
 }
 
+// PlacementResults has those results of an attempt that has not ended which its PlacementJob does not hold.
+type PlacementResults struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Kept only so that the row can be erased.
+	User   string          `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Sizing *schemas.Sizing `protobuf:"bytes,2,opt,name=sizing,proto3" json:"sizing,omitempty"`
+	// The last placement that had an outcome, and its time.
+	Placement   *schemas.Placement `protobuf:"bytes,3,opt,name=placement,proto3" json:"placement,omitempty"`
+	PlacementMs int64              `protobuf:"varint,4,opt,name=placement_ms,json=placementMs,proto3" json:"placement_ms,omitempty"`
+	// Its user was erased, so nothing of it is kept or repeated.
+	Erased        bool `protobuf:"varint,5,opt,name=erased,proto3" json:"erased,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlacementResults) Reset() {
+	*x = PlacementResults{}
+	mi := &file_schemas_state_placement_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacementResults) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacementResults) ProtoMessage() {}
+
+func (x *PlacementResults) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_placement_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacementResults.ProtoReflect.Descriptor instead.
+func (*PlacementResults) Descriptor() ([]byte, []int) {
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *PlacementResults) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *PlacementResults) GetSizing() *schemas.Sizing {
+	if x != nil {
+		return x.Sizing
+	}
+	return nil
+}
+
+func (x *PlacementResults) GetPlacement() *schemas.Placement {
+	if x != nil {
+		return x.Placement
+	}
+	return nil
+}
+
+func (x *PlacementResults) GetPlacementMs() int64 {
+	if x != nil {
+		return x.PlacementMs
+	}
+	return 0
+}
+
+func (x *PlacementResults) GetErased() bool {
+	if x != nil {
+		return x.Erased
+	}
+	return false
+}
+
 var File_schemas_state_placement_proto protoreflect.FileDescriptor
 
 const file_schemas_state_placement_proto_rawDesc = "" +
@@ -877,7 +957,13 @@ const file_schemas_state_placement_proto_rawDesc = "" +
 	"\x10PlacementOutlook\x12\x1b\n" +
 	"\torigin_ms\x18\x01 \x01(\x03R\boriginMs\x12\x10\n" +
 	"\x03p50\x18\x02 \x03(\x01R\x03p50\x12\x10\n" +
-	"\x03p90\x18\x03 \x03(\x01R\x03p90*\xbe\x01\n" +
+	"\x03p90\x18\x03 \x03(\x01R\x03p90\"\xc2\x01\n" +
+	"\x10PlacementResults\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x12*\n" +
+	"\x06sizing\x18\x02 \x01(\v2\x12.gpucast.v1.SizingR\x06sizing\x123\n" +
+	"\tplacement\x18\x03 \x01(\v2\x15.gpucast.v1.PlacementR\tplacement\x12!\n" +
+	"\fplacement_ms\x18\x04 \x01(\x03R\vplacementMs\x12\x16\n" +
+	"\x06erased\x18\x05 \x01(\bR\x06erased*\xbe\x01\n" +
 	"\x0ePlacementStage\x12\x1f\n" +
 	"\x1bPLACEMENT_STAGE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14PLACEMENT_STAGE_LATE\x10\x01\x12\x19\n" +
@@ -899,7 +985,7 @@ func file_schemas_state_placement_proto_rawDescGZIP() []byte {
 }
 
 var file_schemas_state_placement_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schemas_state_placement_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_schemas_state_placement_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_schemas_state_placement_proto_goTypes = []any{
 	(PlacementStage)(0),       // 0: gpucast.state.v1.PlacementStage
 	(*PlacementJob)(nil),      // 1: gpucast.state.v1.PlacementJob
@@ -911,34 +997,37 @@ var file_schemas_state_placement_proto_goTypes = []any{
 	(*PlacementShape)(nil),    // 7: gpucast.state.v1.PlacementShape
 	(*PlacementMix)(nil),      // 8: gpucast.state.v1.PlacementMix
 	(*PlacementOutlook)(nil),  // 9: gpucast.state.v1.PlacementOutlook
-	(*schemas.Job)(nil),       // 10: gpucast.v1.Job
-	(*schemas.Sizing)(nil),    // 11: gpucast.v1.Sizing
-	(*schemas.Need)(nil),      // 12: gpucast.v1.Need
-	(*schemas.Slot)(nil),      // 13: gpucast.v1.Slot
-	(*schemas.Placement)(nil), // 14: gpucast.v1.Placement
-	(*schemas.Node)(nil),      // 15: gpucast.v1.Node
-	(*schemas.Warning)(nil),   // 16: gpucast.v1.Warning
+	(*PlacementResults)(nil),  // 10: gpucast.state.v1.PlacementResults
+	(*schemas.Job)(nil),       // 11: gpucast.v1.Job
+	(*schemas.Sizing)(nil),    // 12: gpucast.v1.Sizing
+	(*schemas.Need)(nil),      // 13: gpucast.v1.Need
+	(*schemas.Slot)(nil),      // 14: gpucast.v1.Slot
+	(*schemas.Placement)(nil), // 15: gpucast.v1.Placement
+	(*schemas.Node)(nil),      // 16: gpucast.v1.Node
+	(*schemas.Warning)(nil),   // 17: gpucast.v1.Warning
 }
 var file_schemas_state_placement_proto_depIdxs = []int32{
 	0,  // 0: gpucast.state.v1.PlacementJob.stage:type_name -> gpucast.state.v1.PlacementStage
-	10, // 1: gpucast.state.v1.PlacementJob.job:type_name -> gpucast.v1.Job
-	11, // 2: gpucast.state.v1.PlacementJob.sizing:type_name -> gpucast.v1.Sizing
-	12, // 3: gpucast.state.v1.PlacementJob.need:type_name -> gpucast.v1.Need
-	13, // 4: gpucast.state.v1.PlacementJob.slots:type_name -> gpucast.v1.Slot
-	14, // 5: gpucast.state.v1.PlacementJob.advice:type_name -> gpucast.v1.Placement
-	15, // 6: gpucast.state.v1.PlacementNode.node:type_name -> gpucast.v1.Node
+	11, // 1: gpucast.state.v1.PlacementJob.job:type_name -> gpucast.v1.Job
+	12, // 2: gpucast.state.v1.PlacementJob.sizing:type_name -> gpucast.v1.Sizing
+	13, // 3: gpucast.state.v1.PlacementJob.need:type_name -> gpucast.v1.Need
+	14, // 4: gpucast.state.v1.PlacementJob.slots:type_name -> gpucast.v1.Slot
+	15, // 5: gpucast.state.v1.PlacementJob.advice:type_name -> gpucast.v1.Placement
+	16, // 6: gpucast.state.v1.PlacementNode.node:type_name -> gpucast.v1.Node
 	4,  // 7: gpucast.state.v1.PlacementWatch.gpus:type_name -> gpucast.state.v1.PlacementGpu
 	5,  // 8: gpucast.state.v1.PlacementWatch.runs:type_name -> gpucast.state.v1.PlacementRun
-	16, // 9: gpucast.state.v1.PlacementWatch.warnings:type_name -> gpucast.v1.Warning
+	17, // 9: gpucast.state.v1.PlacementWatch.warnings:type_name -> gpucast.v1.Warning
 	6,  // 10: gpucast.state.v1.PlacementRun.mem:type_name -> gpucast.state.v1.PlacementTrend
 	6,  // 11: gpucast.state.v1.PlacementRun.vram:type_name -> gpucast.state.v1.PlacementTrend
-	12, // 12: gpucast.state.v1.PlacementShape.need:type_name -> gpucast.v1.Need
+	13, // 12: gpucast.state.v1.PlacementShape.need:type_name -> gpucast.v1.Need
 	7,  // 13: gpucast.state.v1.PlacementMix.shapes:type_name -> gpucast.state.v1.PlacementShape
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	12, // 14: gpucast.state.v1.PlacementResults.sizing:type_name -> gpucast.v1.Sizing
+	15, // 15: gpucast.state.v1.PlacementResults.placement:type_name -> gpucast.v1.Placement
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_schemas_state_placement_proto_init() }
@@ -954,7 +1043,7 @@ func file_schemas_state_placement_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_state_placement_proto_rawDesc), len(file_schemas_state_placement_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -114,25 +114,44 @@ func (s *Store) addToJob(r *schemas.Record) {
 	}
 	s.jobs[id] = &job
 	s.order.ReplaceOrInsert(&job)
-	if len(s.jobs) > s.maxJobs {
+	// Open jobs may keep the store over its bound, and looking through them at every result would be slow.
+	if over := len(s.jobs) - s.maxJobs; known == nil && over > 0 && (over-1)%s.evictionBatch() == 0 {
 		s.evict()
 	}
 }
 
-// evict drops a tenth of the jobs: the earliest that have ended, and then the earliest of the others.
+// maxOpenJobs is how many attempts a cluster's operators follow. More than that are not really open.
+const maxOpenJobs = 2_000_000
+
+func (s *Store) evictionBatch() int { return s.maxJobs/10 + 1 }
+
+// evict drops the earliest jobs that are closed, until the store is a batch under its bound. Open jobs
+// do not go, and however many they are, the latest batch of closed ones stays too.
 func (s *Store) evict() {
-	var ended, active []*Job
+	var closed, open []*Job
 	s.order.Descend(func(j *Job) bool {
-		if j.Ended() {
-			ended = append(ended, j)
+		if s.isOpen(j) {
+			open = append(open, j)
 		} else {
-			active = append(active, j)
+			closed = append(closed, j)
 		}
 		return true
 	})
-	going := slices.Concat(ended, active)[:len(s.jobs)/10+1]
+	batch := s.evictionBatch()
+	surplus := min(len(s.jobs)-s.maxJobs-1+batch, len(closed)-batch)
+	if surplus < batch {
+		surplus = 0
+	}
+	going := slices.Concat(closed[:surplus], open[:max(0, len(open)-maxOpenJobs)])
 	s.counts.Evicted += int64(len(going))
 	s.drop(going)
+}
+
+// isOpen reports whether a job has not ended, and a source still watches it. One that was running when its history was exported is closed.
+func (s *Store) isOpen(j *Job) bool {
+	untilMs := j.Attempt.GetAttempt().KnownUntilMs
+	lostSight := untilMs != nil && *untilMs < s.clusters[j.Attempt.Cluster].TimeMs-schemas.HourMs
+	return !j.Ended() && !lostSight
 }
 
 func (s *Store) erase(cluster, user string) {
