@@ -47,7 +47,7 @@ func TestBackfillDoesNotDelayTheJobAhead(t *testing.T) {
 	r.run(job("1", 1, 4), "n[0]")
 	r.submit(job("2", 3, 1), "wait 4h")
 	r.submit(job("3", 1, 5), "wait 5h: kept for a job that is ahead")
-	r.submit(job("4", 1, 4), "n[1]: not expected to delay job 2")
+	r.submit(job("4", 1, 4), "n[1]: not expected to delay the job that is ahead")
 }
 
 func TestNoJobJoinsAGPUWhileAnUrgentOneWaits(t *testing.T) {

@@ -31,7 +31,7 @@ func (o *operator) placeReasons(j *job, choice ledger.Choice, passed *job) []str
 			100*j.Sizing.GetGpuBusy(), units.Bytes(j.need.VRAMBytes)))
 	}
 	if passed != nil {
-		add(true, fmt.Sprintf("it is not expected to delay job %s, which is ahead but does not fit yet", passed.Job.JobId))
+		add(true, "it is not expected to delay the job that is ahead but does not fit yet")
 	}
 	add(j.need.Urgent && j.Job.Priority == nil, "it is latency-sensitive, so it goes first")
 	add(choice.Silent, "only a node that has stopped reporting has room")

@@ -150,10 +150,11 @@ func (o *operator) collision(node *schemas.Node, gpu int32, runs []tenant) (*sch
 		w.OtherJobIds = append(w.OtherJobIds, t.Job.JobId)
 	}
 	w.Gpus, w.LimitBytes, w.MoveTo = []int32{gpu}, &capacity, o.refuge(mover)
-	w.Text = fmt.Sprintf("the jobs on GPU %d of %s have used %s of its %s and are about to fill it; move job %s away from %s",
-		gpu, node.Name, units.Bytes(sum.bytes), units.Bytes(capacity), mover.Job.JobId, strings.Join(w.OtherJobIds, " and "))
+	// The job's owner reads the text, so it names no other job.
+	w.Text = fmt.Sprintf("the jobs on GPU %d of %s have used %s of its %s and are about to fill it; move job %s",
+		gpu, node.Name, units.Bytes(sum.bytes), units.Bytes(capacity), mover.Job.JobId)
 	if w.MoveTo != nil {
-		w.Text += fmt.Sprintf(", to GPU %s of %s", indices(w.MoveTo.Gpus), w.MoveTo.Node)
+		w.Text += fmt.Sprintf(" to GPU %s of %s", indices(w.MoveTo.Gpus), w.MoveTo.Node)
 	}
 	return w, mover.job
 }

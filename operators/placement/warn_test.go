@@ -80,7 +80,7 @@ func TestACollisionNamesTheJobToMoveAndWhere(t *testing.T) {
 	r.window(1, "", use("old", 1, 48_000), use("new", 1, 40_000))
 	r.expectOpen()
 	r.window(1, "", use("old", 1, 48_000), use("new", 1, 48_000))
-	if w := r.expectOpen("move job new away from old, to GPU 0 of spare")[0]; w.JobId != "new" || w.MoveTo.GetNode() != "spare" {
+	if w := r.expectOpen("move job new to GPU 0 of spare")[0]; w.JobId != "new" || w.MoveTo.GetNode() != "spare" {
 		t.Errorf("got %v", w)
 	}
 }
