@@ -41,6 +41,8 @@ type builder struct {
 	attempts []*attempt
 	// latest is each id's latest attempt, or nil if its row was skipped.
 	latest map[string]*attempt
+	// above is the id of the last job row, or "" if it was skipped.
+	above string
 }
 
 func newBuilder(f *scan.File) *builder { return &builder{file: f, latest: map[string]*attempt{}} }
@@ -51,6 +53,7 @@ func (b *builder) lose(id string) {
 	id, _, isStep := strings.Cut(id, ".")
 	if !isStep {
 		b.latest[strings.Clone(id)] = nil
+		b.above = ""
 	} else if a := b.latest[id]; a != nil {
 		a.steps = append(a.steps, step{unread: true})
 	}
@@ -62,6 +65,7 @@ func (b *builder) addRow(line int, r row) *schemas.Job {
 	if strings.HasSuffix(fullID, "+") && !strings.Contains(fullID, ".") {
 		fullID = cmp.Or(r.get("jobidraw"), fullID)
 	}
+	fullID = b.mendStepID(fullID, r)
 	id, stepName, isStep := strings.Cut(fullID, ".")
 	var job *schemas.Job
 	var err error
@@ -84,7 +88,32 @@ func (b *builder) addRow(line int, r row) *schemas.Job {
 	return job
 }
 
+// mendStepID returns the id of a step that sacct cut short before its dot, and any other id as it is.
+// sacct prints a job's steps right under it.
+func (b *builder) mendStepID(id string, r row) string {
+	start, cut := strings.CutSuffix(id, "+")
+	if !cut || b.above == "" || !strings.HasPrefix(b.above, start) {
+		return id
+	}
+	// Only a step has a measured use, and only a job has a user and a partition.
+	_, hasUser := r("user")
+	_, hasPartition := r("partition")
+	name := r.get("jobname")
+	named := slices.Contains([]string{"batch", "extern", "interactive"}, name)
+	measured := r.get("maxrss", "tresusageintot", "tresusageinmax") != ""
+	ownerless := r.get("user", "partition") == "" && (hasUser || hasPartition || named)
+	switch {
+	case !measured && !ownerless:
+		return id
+	case named:
+		return b.above + "." + name
+	}
+	// Only the kind of a numbered step matters, not its number.
+	return b.above + ".0"
+}
+
 func (b *builder) add(a *attempt) {
+	b.above = a.job.JobId
 	b.attempts, b.latest[a.job.JobId] = append(b.attempts, a), a
 	// A step whose own id was cut names its job by the raw id.
 	if raw := a.job.RawId; raw != "" && b.latest[raw] == nil {

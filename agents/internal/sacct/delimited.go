@@ -1,6 +1,7 @@
 package sacct
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -160,27 +161,40 @@ func (l *layout) idOf(line string) string {
 // realign shares out a row's extra parts among its elastic columns. It fails unless
 // the leanest and the greediest ways to do so agree on everything but free text.
 func (l *layout) realign(parts []string) ([]string, error) {
-	// Lists always hold commas, and free text only now and then.
-	elastic := l.isList
-	lean := l.share(parts, elastic, false)
-	if lean == nil {
-		elastic = l.elastic
-		lean = l.share(parts, elastic, false)
-	}
-	if lean == nil {
-		return nil, fmt.Errorf("the row has %d fields, and the header %d", len(parts), len(l.columns))
-	}
-	greedy := l.share(parts, elastic, true)
-	for i, column := range l.columns {
-		if lean[i] != greedy[i] && !slices.Contains(freeText, column) {
-			return nil, errors.New("a field holds the delimiter, and it is unclear which; export with --delimiter=$'\\x1f'")
+	// Lists always hold commas, and free text only now and then. Text that starts like JSON is most likely that.
+	for _, rule := range []sharingRule{{l.isList, fits}, {l.elastic, fitsWithWholeJSON}, {l.elastic, fits}} {
+		lean := l.share(parts, rule, false)
+		if lean == nil {
+			continue
 		}
+		greedy := l.share(parts, rule, true)
+		for i, column := range l.columns {
+			if lean[i] != greedy[i] && !slices.Contains(freeText, column) {
+				return nil, errors.New("a field holds the delimiter, and it is unclear which; export with --delimiter=$'\\x1f'")
+			}
+		}
+		return lean, nil
 	}
-	return lean, nil
+	return nil, fmt.Errorf("the row has %d fields, and the header %d", len(parts), len(l.columns))
+}
+
+// A sharingRule says which columns may take extra parts, and what each column may hold.
+type sharingRule struct {
+	elastic func(column string) bool
+	fits    func(column, text string) bool
+}
+
+// fitsWithWholeJSON is like [fits], but refuses a comment that starts as a JSON object or list and is not a whole one.
+func fitsWithWholeJSON(column, text string) bool {
+	isComment := strings.HasSuffix(column, "comment") || column == "extra"
+	if isComment && (strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[")) {
+		return json.Valid([]byte(text))
+	}
+	return fits(column, text)
 }
 
 // share returns the first way to make the columns from the parts in which every cell fits, or nil.
-func (l *layout) share(parts []string, elastic func(column string) bool, greedy bool) []string {
+func (l *layout) share(parts []string, rule sharingRule, greedy bool) []string {
 	cells := make([]string, len(l.columns))
 	deadEnds := map[[2]int]bool{}
 	var fill func(column, extra int) bool
@@ -189,7 +203,7 @@ func (l *layout) share(parts []string, elastic func(column string) bool, greedy 
 			return column == len(cells) && extra == 0
 		}
 		from, most := len(parts)-(len(cells)-column)-extra, 0
-		if elastic(l.columns[column]) {
+		if rule.elastic(l.columns[column]) {
 			most = extra
 		}
 		for i := 0; i <= most; i++ {
@@ -198,7 +212,7 @@ func (l *layout) share(parts []string, elastic func(column string) bool, greedy 
 				taken = most - i
 			}
 			cells[column] = strings.Join(parts[from:from+taken+1], l.delimiter)
-			if fits(l.columns[column], cells[column]) && fill(column+1, extra-taken) {
+			if rule.fits(l.columns[column], cells[column]) && fill(column+1, extra-taken) {
 				return true
 			}
 		}

@@ -33,8 +33,10 @@ type layout struct {
 
 var (
 	firstDelimiter = regexp.MustCompile(`^\s*"?[A-Za-z]+"?([^A-Za-z"]+)"?[A-Za-z]`)
-	ruler          = regexp.MustCompile(`^-{2,}( +-+)+ *$`)
-	dashes         = regexp.MustCompile(`-+`)
+	// pandas writes its row numbers first, under no name, and calls them "Unnamed: 0" when it has read them back.
+	indexColumn = regexp.MustCompile(`^"?(Unnamed: \d+)?"?[,;\t|]`)
+	ruler       = regexp.MustCompile(`^-{2,}( +-+)+ *$`)
+	dashes      = regexp.MustCompile(`-+`)
 )
 
 // parseHeader returns nil unless line is a header. The next line tells whether it is of fixed width.
@@ -50,7 +52,7 @@ func parseHeader(line, next string) *layout {
 			l.spans = append(l.spans, [2]int{span[0], span[1]})
 		}
 		names, _ = l.cut(line)
-	} else if m := firstDelimiter.FindStringSubmatch(line); m != nil {
+	} else if m := firstDelimiter.FindStringSubmatch(indexColumn.ReplaceAllString(line, "")); m != nil {
 		if l.delimiter = strings.Trim(m[1], " "); l.delimiter == "" {
 			return nil
 		}
@@ -59,6 +61,9 @@ func parseHeader(line, next string) *layout {
 			l.delimiter = l.delimiter[:1]
 		}
 		names, _ = scan.SplitQuoted(line, l.delimiter, nil)
+		if len(names) > 0 && indexColumn.MatchString(line) {
+			names[0] = "index"
+		}
 	}
 	for i, name := range names {
 		name = strings.ToLower(strings.TrimSpace(name))
