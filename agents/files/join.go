@@ -74,7 +74,8 @@ func spansOf(jobs []*schemas.Job) map[string]span {
 	}
 	spans := map[string]span{}
 	for cluster, own := range byCluster {
-		spans[cluster] = span{listedFromMs(own), lastEventOf(own)}
+		fromMs, _ := windowOf(own)
+		spans[cluster] = span{fromMs, lastEventOf(own)}
 	}
 	return spans
 }

@@ -19,6 +19,8 @@ const (
 	minSilenceMs  = 2 * schemas.DayMs
 	// maxLeadMs is how long after its first submission an input's first job may end, if it lists every job from the start.
 	maxLeadMs = schemas.DayMs
+	// maxCarriedOver jobs from before an export's window are too few to show the demand of that time.
+	maxCarriedOver = 10
 )
 
 // submissions is when an input's jobs arrived.
@@ -72,30 +74,34 @@ func usualSilenceMs(timesMs []int64) int64 {
 	return max(minSilenceMs, silenceFactor*longestMs)
 }
 
-// listedFromMs returns the time from which some jobs, of which there must be one, are all that there were.
-func listedFromMs(jobs []*schemas.Job) int64 {
-	fromMs := submissionsOf(jobs).bulk.fromMs
-	// Of the jobs submitted before its window, sacct lists only those that lasted into it. So the window begins at about the first end.
+// windowOf returns about when the window of an export begins, and how many of its jobs were submitted
+// before that and lasted into it. sacct lists no others of that time. There must be a job.
+func windowOf(jobs []*schemas.Job) (fromMs int64, carriedOver int) {
+	firstSubmitMs := submissionsOf(jobs).bulk.fromMs
 	firstEndMs := schemas.MaxTimeMs
 	for _, job := range jobs {
-		if job.EndMs != nil && *job.EndMs >= fromMs {
+		if job.EndMs != nil && *job.EndMs >= firstSubmitMs {
 			firstEndMs = min(firstEndMs, *job.EndMs)
 		}
 	}
-	if firstEndMs-fromMs <= maxLeadMs {
-		return fromMs
-	}
+	fromMs = firstEndMs
 	later := 0
 	for _, job := range jobs {
-		if job.ArrivalMs() > firstEndMs {
+		switch arrivalMs := job.ArrivalMs(); {
+		case stillHeld(job) || arrivalMs < firstSubmitMs:
+		case arrivalMs < firstEndMs-maxLeadMs:
+			carriedOver++
+		case arrivalMs <= firstEndMs:
+			fromMs = min(fromMs, arrivalMs)
+		default:
 			later++
 		}
 	}
 	// A history of a few long jobs would have nothing left.
-	if later <= len(jobs)/2 {
-		return fromMs
+	if later <= max(len(jobs)/2, maxCarriedOver) {
+		return firstSubmitMs, 0
 	}
-	return firstEndMs
+	return fromMs, carriedOver
 }
 
 // knownFromMs returns the time from which demand is known, or 0 if that is the first moment. The moments must be in order.
@@ -103,7 +109,11 @@ func (t *timeline) knownFromMs() int64 {
 	if len(t.jobs) == 0 {
 		return 0
 	}
-	fromMs := listedFromMs(t.jobs)
+	fromMs, carriedOver := windowOf(t.jobs)
+	// Many such jobs are a part of the demand of their time, and the models do no worse for learning from it.
+	if carriedOver > maxCarriedOver {
+		fromMs = submissionsOf(t.jobs).bulk.fromMs
+	}
 	// Readings hold for their own hours, whatever is known of the jobs.
 	if i := slices.IndexFunc(t.moments, func(m moment) bool { return m.kind == atSample || m.kind == atPoint }); i >= 0 {
 		return min(fromMs, t.moments[i].timeMs)

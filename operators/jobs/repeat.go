@@ -20,9 +20,6 @@ func (o *operator) startRepeating() {
 	}
 }
 
-// Rewind implements [streams.Rewinder]. The next round may have been set for a day that is now far off.
-func (o *operator) Rewind() { o.repeating.Delete("") }
-
 // repeatFrom goes on with a round at a key. The timer's name holds that key.
 func (o *operator) repeatFrom(from string) {
 	if o.env.Input().History != nil {

@@ -9,6 +9,8 @@ import (
 // Rewind makes the operator a [streams.Rewinder]. It keeps what was dated ahead from outranking all that is still to come.
 func (o *operator) Rewind() {
 	nowMs := o.env.ClockMs()
+	// The next round of repeats may have been set for a day that is now far off.
+	o.repeating.Delete("")
 	for key, a := range o.attempts.Scan("") {
 		changed := false
 		for i, known := range a.Ranks {

@@ -71,11 +71,7 @@ func sizingFromFigures(j *job, jobID string) *schemas.Sizing {
 // startRepeating sets the timer for warnings once a live source moves the clock.
 func (o *operator) startRepeating() {
 	in := o.env.Input()
-	if o.config.NoRepeats || in.History != nil || in.CompleteThroughMs == nil {
-		return
-	}
-	// It is over a day off only if the clock has been set back.
-	if due := o.due.Get(repeatTimer); due == nil || due.Ms > max(o.env.ClockMs(), *in.CompleteThroughMs)+schemas.DayMs {
+	if !o.config.NoRepeats && in.History == nil && in.CompleteThroughMs != nil && !o.due.Has(repeatTimer) {
 		o.repeatAt(o.env.ClockMs())
 	}
 }
