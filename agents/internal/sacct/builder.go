@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"gpucast/agents/internal/scan"
 	"gpucast/internal/units"
@@ -198,10 +197,9 @@ func ReadRows(f *scan.File, rows []map[string]string, mayIncludeCache bool) []*s
 		})
 	}
 	jobs, lines := b.finish(mayIncludeCache)
-	nowMs := time.Now().UnixMilli()
 	var kept []*schemas.Job
 	for i, job := range jobs {
-		err := scan.CheckLiveJob(job, nowMs)
+		err := f.CheckLiveJob(job)
 		if err != nil {
 			// Nobody can look the line up in a command's output.
 			err = fmt.Errorf("job %s: %w", job.JobId, err)

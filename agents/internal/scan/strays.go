@@ -120,17 +120,13 @@ func (p Period) CheckJob(job *schemas.Job) error {
 }
 
 // CheckLiveJob returns an error if a job that a scheduler has just listed has a stray time.
-// The few rows of one listing show no period, so it is held against the present and its own end.
-func CheckLiveJob(job *schemas.Job, nowMs int64) error {
-	for _, t := range timesOf(job) {
-		switch {
-		case t.field == "eligible":
-			// A begin time may be any time.
-		case t.ms > nowMs+maxAheadMs:
-			return fmt.Errorf("%s is in the future", dated(t.field, t.ms))
-		case t.ms < job.LastSeenMs()-maxLifeMs:
-			return fmt.Errorf("%s is %s before the job's last time", dated(t.field, t.ms), roughly(job.LastSeenMs()-t.ms))
-		}
+// The few rows of one listing show no period, so it is held against the present and its own times.
+func (f *File) CheckLiveJob(job *schemas.Job) error {
+	if nowMs := f.options.NowMs; nowMs != 0 && job.LastSeenMs() > nowMs+maxAheadMs {
+		return fmt.Errorf("%s is in the future", dated("its time", job.LastSeenMs()))
+	}
+	if lifeMs := job.LastSeenMs() - job.ArrivalMs(); lifeMs > maxLifeMs {
+		return fmt.Errorf("%s is %s before %s", dated("submit", job.ArrivalMs()), roughly(lifeMs), dated("its last time", job.LastSeenMs()))
 	}
 	return nil
 }
