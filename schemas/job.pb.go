@@ -89,7 +89,9 @@ type Job struct {
 	// It may wait for a quiet time.
 	Deferrable bool `protobuf:"varint,40,opt,name=deferrable,proto3" json:"deferrable,omitempty"`
 	// Set if an adapter has cut this job's request.
-	Cut           *Cut `protobuf:"bytes,41,opt,name=cut,proto3" json:"cut,omitempty"`
+	Cut *Cut `protobuf:"bytes,41,opt,name=cut,proto3" json:"cut,omitempty"`
+	// The user's name, encrypted with the site's key for pseudonyms, so that a server with that key can show it to admins.
+	SealedUser    string `protobuf:"bytes,42,opt,name=sealed_user,json=sealedUser,proto3" json:"sealed_user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -411,6 +413,13 @@ func (x *Job) GetCut() *Cut {
 	return nil
 }
 
+func (x *Job) GetSealedUser() string {
+	if x != nil {
+		return x.SealedUser
+	}
+	return ""
+}
+
 // Cut is a request for memory that gpucast lowered. An empty one takes back an
 // earlier one: the request was restored, or changed by its owner, before the job ran.
 type Cut struct {
@@ -568,7 +577,7 @@ var File_schemas_job_proto protoreflect.FileDescriptor
 const file_schemas_job_proto_rawDesc = "" +
 	"\n" +
 	"\x11schemas/job.proto\x12\n" +
-	"gpucast.v1\"\x95\f\n" +
+	"gpucast.v1\"\xb6\f\n" +
 	"\x03Job\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x15\n" +
 	"\x06raw_id\x18\x02 \x01(\tR\x05rawId\x12\x18\n" +
@@ -620,7 +629,9 @@ const file_schemas_job_proto_rawDesc = "" +
 	"\n" +
 	"deferrable\x18( \x01(\bR\n" +
 	"deferrable\x12!\n" +
-	"\x03cut\x18) \x01(\v2\x0f.gpucast.v1.CutR\x03cutB\v\n" +
+	"\x03cut\x18) \x01(\v2\x0f.gpucast.v1.CutR\x03cut\x12\x1f\n" +
+	"\vsealed_user\x18* \x01(\tR\n" +
+	"sealedUserB\v\n" +
 	"\t_priorityB\f\n" +
 	"\n" +
 	"_submit_msB\x0e\n" +

@@ -67,6 +67,7 @@ func (m merger) takeFields(from *schemas.Job) {
 	take(m, 39, &to.LatencySensitive, from.LatencySensitive)
 	take(m, 40, &to.Deferrable, from.Deferrable)
 	take(m, 41, &to.Cut, from.Cut)
+	take(m, 42, &to.SealedUser, from.SealedUser)
 }
 
 func take[T comparable](m merger, number int, to *T, from T) {
