@@ -57,7 +57,7 @@ func gaugeOf(limit *int64, predicted *advice.Memory, peak *schemas.Peak) gauge {
 func (r *Request) rowOf(j *store.Job) jobRow {
 	facts := j.Facts()
 	row := jobRow{Job: facts, ID: j.ID(), Who: r.NameOf(facts.User), Status: j.Phase().Word(), Placement: j.Placement().GetPlacement()}
-	row.Advice = advice.For(facts, j.Sizing().GetSizing(), j.Syntax())
+	row.Advice = advice.For(facts, r.Sizing(facts.User, j.Sizing().GetSizing()), j.Syntax())
 	row.Mem, row.VRAM = gaugeOf(facts.MemRequestBytes, row.Advice.Mem, facts.PeakMem), gaugeOf(facts.GpuCapacityBytes, row.Advice.VRAM, facts.PeakVram)
 	if j.Ended() {
 		row.Status, row.Failed = strings.ToLower(cmp.Or(facts.State, "ended")), !facts.Succeeded()
@@ -163,7 +163,7 @@ func Job(r *Request) (Page, error) {
 		for _, warning := range story.Warnings {
 			row.Warnings = append(row.Warnings, warning.GetWarning())
 		}
-		records := slices.DeleteFunc([]*schemas.Record{story.Attempt, story.Sizing()}, func(record *schemas.Record) bool { return record == nil })
+		records := slices.DeleteFunc([]*schemas.Record{story.Attempt, r.Result(row.User, story.Sizing())}, func(record *schemas.Record) bool { return record == nil })
 		for _, told := range advice.Stories(records) {
 			row.tell(told)
 		}
