@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"gpucast/agents/collect"
+	"gpucast/internal/clock"
 	"gpucast/internal/health"
 	"gpucast/schemas"
 )
@@ -34,6 +35,7 @@ type Config struct {
 	Interval time.Duration
 	// Unsampled says that no node agents run.
 	Unsampled bool
+	Clock     *clock.Clock
 	Board     *health.Board
 }
 
@@ -103,7 +105,7 @@ func (c *collector) run(ctx context.Context, check *health.Check, store collect.
 	defer ticker.Stop()
 	for first, seen := true, true; ; first = false {
 		if seen {
-			if err := c.publish(time.Now().UnixMilli(), first, store); err != nil {
+			if err := c.publish(c.Clock.NowMs(), first, store); err != nil {
 				return err
 			}
 		}
@@ -130,6 +132,7 @@ func (c *collector) publish(nowMs int64, first bool, store collect.Store) error 
 	c.changes, c.nodesChanged = nil, false
 	c.mu.Unlock()
 
+	c.tracker.Rewind(nowMs, c.Clock)
 	lastSeenMs := c.tracker.Time(collect.Through)
 	// The API server's times are whole seconds.
 	throughMs := schemas.Floor(nowMs, schemas.SecondMs)

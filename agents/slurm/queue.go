@@ -23,6 +23,8 @@ var queueColumns = [][2]string{
 	{"EndTime", "end"}, {"TimeLimit", "timelimit"}, {"NumNodes", "nnodes"}, {"NumCPUs", "ncpus"}, {"NodeList", "nodelist"},
 	{"State", "state"}, {"Name", "jobname"}, {"tres-per-node", "reqgres"}, {"tres-per-job", "allocgres"},
 	{"tres-alloc", "reqtres"}, {"BatchFlag", "batch"}, {"Comment", "comment"}, {"MinMemory", "minmemory"},
+	// sacct has none of these.
+	{"tres-per-task", "gpuspertask"}, {"NumTasks", "tasks"}, {"tres-per-socket", "gpuspersocket"}, {"Sockets", "socketspernode"},
 }
 
 // readQueue returns the jobs that the controller knows, with those that have just ended.
@@ -92,6 +94,7 @@ func completeFromQueue(job *schemas.Job, row slurmcli.Row) {
 			job.GpuModelsWanted = models
 		}
 	}
+	countRequestedGPUs(job, row)
 	if job.StartMs == nil && job.EndMs == nil {
 		job.Held = new(slurm.BlockOf(job) != slurm.Unblocked || row["priority"] == "0")
 	}

@@ -125,7 +125,7 @@ func (f *sourceFlags) collector(kind string, board *health.Board, now *clock.Clo
 			return nil, usageError{err}
 		}
 		return kube.Source(kube.Config{
-			API: api, Cluster: cluster, PartitionLabel: f.partitionLabel, UserLabel: f.userLabel, Interval: every, Unsampled: f.unsampled, Board: board,
+			API: api, Cluster: cluster, PartitionLabel: f.partitionLabel, UserLabel: f.userLabel, Interval: every, Unsampled: f.unsampled, Clock: now, Board: board,
 		}), nil
 	default:
 		return f.exporterSource(dcgm.Config{Cluster: cluster, Interval: every, Clock: now, Board: board})
