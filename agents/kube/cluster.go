@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -107,4 +109,19 @@ func (c *Cluster) WatchPods(ctx context.Context, running *sync.WaitGroup, check 
 		pod, _ := object.(*corev1.Pod)
 		return pod
 	}
+}
+
+// Evict has a pod deleted, within its disruption budget. A pod that has already gone is no error.
+func (c *Cluster) Evict(ctx context.Context, pod *corev1.Pod) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	// The UID spares a new pod of the same name, as a StatefulSet makes.
+	eviction := fmt.Sprintf(`{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": %q}, "deleteOptions": {"preconditions": {"uid": %q}}}`, pod.Name, pod.UID)
+	request := c.client.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0)
+	err := request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body([]byte(eviction)).Do(ctx).Error()
+	// A conflict may also be a race for the budget, so only the one that names the UID means that the pod has gone.
+	if apierrors.IsNotFound(err) || (apierrors.IsConflict(err) && strings.Contains(err.Error(), string(pod.UID))) {
+		return nil
+	}
+	return err
 }

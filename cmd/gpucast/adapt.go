@@ -46,7 +46,7 @@ namespaces to apply advice to, and no job waits for it when gpucast is down.`,
 }
 
 func registerAudit(command *cobra.Command, path *string) {
-	command.Flags().StringVar(path, "audit-file", "", "`FILE` that records each change to a job, and whether applying is stopped")
+	command.Flags().StringVar(path, "audit-file", "", "`FILE` that records each change to a job, how jobs ended, and whether applying is stopped")
 }
 
 func (f *adaptFlags) register(command *cobra.Command) {
@@ -90,8 +90,7 @@ func (s *session) openAdapter(f *adaptFlags) (a adapter, err error) {
 		return a, usagef("say where the advice is, with --brokers or --server")
 	default:
 		a.follow = func(ctx context.Context, book *adapt.Book, every time.Duration) error {
-			book.Poll(ctx, a.server, every, a.board.Add("server"))
-			return nil
+			return book.Poll(ctx, a.server, every, a.board.Add("server"))
 		}
 	}
 	switch {
@@ -106,7 +105,8 @@ func (s *session) openAdapter(f *adaptFlags) (a adapter, err error) {
 	if err != nil {
 		return a, fmt.Errorf("--audit-file: %w", err)
 	}
-	if a.guard = (&adapt.Guard{Audit: audit, Log: a.board.Log}); audit.Stopped() {
+	a.guard = &adapt.Guard{Audit: audit, Log: a.board.Log}
+	if audit.Stopped() {
 		a.board.Log.Warn("applying advice is stopped; 'gpucast adapt resume' starts it again")
 	}
 	return a, nil

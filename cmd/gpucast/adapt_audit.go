@@ -45,7 +45,7 @@ func (s *session) undo(audit *adapt.Audit) error {
 	text, onSlurm := "Advice is no longer applied; 'gpucast adapt resume' starts it again.\n", false
 	for _, e := range audit.Open() {
 		// A Slurm job's key has its submit time after a slash.
-		if e.Action == adapt.Applied && strings.Contains(e.Key, "/") {
+		if e.Action != adapt.DryRun && strings.Contains(e.Key, "/") {
 			onSlurm = true
 		} else if e.Action == adapt.Applied {
 			text += fmt.Sprintf("Pod %q in %q has %d MiB in place of %d. A pod cannot be changed: make it again.\n", e.Job, e.Account, e.ToMiB, e.FromMiB)
@@ -54,6 +54,6 @@ func (s *session) undo(audit *adapt.Audit) error {
 	if !onSlurm {
 		return s.print(text)
 	}
-	restored, err := slurmsink.Undo(s.ctx, slurmcli.Run, audit)
+	restored, err := slurmsink.Undo(s.ctx, slurmcli.Run, ownLogin(), audit)
 	return errors.Join(err, s.print(text+fmt.Sprintf("Gave %s its own request back. Jobs that have started keep what they have.\n", units.Count(restored, "pending job"))))
 }

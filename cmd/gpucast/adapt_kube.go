@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 
 	"gpucast/agents/kube"
 	"gpucast/internal/config"
@@ -40,11 +41,14 @@ func newAdaptKube() *cobra.Command {
 		Short: "Serve a scheduler extender, and a webhook that sets GPU memory",
 		Long: `Answer kube-scheduler at /filter and /prioritize, so that it prefers the advised nodes. Pods of the
 namespaces that are listed are held to those nodes and, with --webhook-listen, have their GPU
-memory for HAMi, KAI or Volcano cut to what is recommended.
+memory for HAMi, KAI or Volcano cut to what is recommended. Once a cut pod has failed, the next pod
+of its work keeps its own request.
+
+Neither port asks for credentials, so give each an address that only the control plane can reach.
 
 A pod with the annotation gpucast/apply: "false" is neither held nor changed.`,
 		Example: `  gpucast adapt kube --brokers kafka1:9092
-  gpucast adapt kube --config /etc/gpucast/gpucast.yaml --apply-namespaces vision --audit-file audit.jsonl --webhook-listen :8443`,
+  gpucast adapt kube --config /etc/gpucast/gpucast.yaml --apply-namespaces vision --audit-file audit.jsonl --webhook-listen 127.0.0.1:8443`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: work(func(s *session, _ []string) error { return s.adaptKube(f) }),
 	}
@@ -82,7 +86,8 @@ func (s *session) adaptKube(f *adaptKubeFlags) error {
 		}
 	}
 	extender, mux := &kubesink.Extender{Book: adapt.NewBook(f.cluster), Policy: f.policy, Log: a.board.Log, Wait: time.Duration(f.wait)}, http.NewServeMux()
-	if extender.Route(mux); a.guard != nil {
+	extender.Route(mux)
+	if a.guard != nil {
 		extender.Audit = a.guard.Audit
 	}
 	if err := serveCalls(ctx, group, a, "extender", f.extenderAddress, mux, nil); err != nil {
@@ -110,7 +115,7 @@ func (f *adaptKubeFlags) serveWebhook(ctx context.Context, group *errgroup.Group
 	group.Go(func() error {
 		var running sync.WaitGroup
 		defer running.Wait()
-		outcomes := kubesink.NewOutcomes(f.policy, a.guard)
+		outcomes := kubesink.NewOutcomes(f.policy, a.guard, func(pod *corev1.Pod) error { return api.Evict(ctx, pod) })
 		api.WatchPods(ctx, &running, check, outcomes.See)
 		for wait := time.Duration(0); health.Sleep(ctx, wait); wait = time.Minute {
 			outcomes.Sweep(time.Now())
@@ -125,7 +130,8 @@ func serveCalls(ctx context.Context, group *errgroup.Group, a adapter, name, add
 	if err != nil {
 		return fmt.Errorf("--%s-listen: %w", name, err)
 	}
-	if a.board.Log.Info("listening", name, listener.Addr().String()); secure != nil {
+	a.board.Log.Info("listening", name, listener.Addr().String())
+	if secure != nil {
 		listener = tls.NewListener(listener, secure)
 	}
 	server := &http.Server{Handler: handler, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"os/user"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,7 +20,9 @@ func newAdaptSlurm() *cobra.Command {
 		Use:   "slurm",
 		Short: "Note the advice on pending Slurm jobs, or cut their memory",
 		Long: `Add the advice to the comments of pending jobs. For the accounts or partitions that are listed, also
-cut a pending job's memory to what is recommended. It needs a Slurm operator's rights.
+cut a pending job's memory to what is recommended, and requeue a job that dies of that with its own
+request. It needs a Slurm operator's rights. Where a QOS or an association limits memory, cutting needs
+an administrator's, so that the limits still hold.
 
 A job whose comment holds gpucast=off is left alone.`,
 		Example: `  gpucast adapt slurm --brokers kafka1:9092
@@ -65,7 +69,16 @@ func (s *session) adaptSlurm(f *adaptFlags, a adapter, every time.Duration) erro
 		}
 		book := adapt.NewBook(f.cluster)
 		group.Go(func() error { return a.follow(ctx, book, every) })
-		return (&slurmsink.Adapter{Book: book, Policy: f.policy, Guard: a.guard, Every: every, Slurm: slurmcli.Run, Board: a.board}).Run(ctx)
+		return (&slurmsink.Adapter{Book: book, Policy: f.policy, Guard: a.guard, Every: every, Slurm: slurmcli.Run, Login: ownLogin(), Board: a.board}).Run(ctx)
 	})
 	return group.Wait()
+}
+
+// ownLogin returns the name under which this process runs Slurm's commands, or "" if it has none.
+func ownLogin() string {
+	current, err := user.Current()
+	if err != nil {
+		return os.Getenv("LOGNAME")
+	}
+	return current.Username
 }

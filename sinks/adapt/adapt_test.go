@@ -1,15 +1,21 @@
 package adapt
 
 import (
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
+	"gpucast/internal/health"
 	"gpucast/internal/units"
 	"gpucast/schemas/public"
+	"gpucast/sinks/web/client"
 )
 
 func openAudit(t *testing.T, path string) *Audit {
@@ -62,30 +68,110 @@ func TestAnotherFileIsNotTakenForATrail(t *testing.T) {
 	}
 }
 
+func openGuard(t *testing.T, path string) *Guard {
+	return &Guard{Audit: openAudit(t, path), Log: slog.New(slog.DiscardHandler)}
+}
+
+// addRun gives the guard a run that ended some seconds from now.
+func addRun(t *testing.T, guard *Guard, run int, outcome Outcome, changed bool) {
+	t.Helper()
+	err := guard.Add(fmt.Sprint(run), time.Now().Add(time.Duration(run)*time.Second), outcome, changed)
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestTheGuardStopsOnlyWhenChangedJobsDoWorse(t *testing.T) {
+	type rates struct{ failed, timedOut, outOfMemory float64 }
+	usual := rates{0.2, 0.005, 0.005}
 	for name, c := range map[string]struct {
-		failed, outOfMemory float64
-		stops               bool
-	}{"alike": {0.2, 0.005, false}, "more fail": {0.6, 0.005, true}, "more run out of memory": {0.1, 0.1, true}} {
-		guard := &Guard{Audit: openAudit(t, filepath.Join(t.TempDir(), "audit")), Log: slog.New(slog.DiscardHandler)}
+		changed rates
+		stops   bool
+	}{
+		"alike":                  {usual, false},
+		"more fail":              {rates{0.6, 0.005, 0.005}, true},
+		"more time out":          {rates{0.1, 0.1, 0.005}, true},
+		"more run out of memory": {rates{0.1, 0.005, 0.1}, true},
+	} {
+		guard := openGuard(t, filepath.Join(t.TempDir(), "audit"))
 		random := rand.New(rand.NewPCG(1, 2))
-		for i := range 1000 {
-			failed, outOfMemory, changed, outcome := 0.2, 0.005, i > 200 && i%4 == 0, Succeeded
+		for i := range 700 {
+			r, changed := usual, i > 200 && i%3 == 0
 			if changed {
-				failed, outOfMemory = c.failed, c.outOfMemory
+				r = c.changed
 			}
-			if draw := random.Float64(); draw < outOfMemory {
+			outcome := Succeeded
+			switch draw := random.Float64(); {
+			case draw < r.outOfMemory:
 				outcome = OutOfMemory
-			} else if draw < outOfMemory+failed {
+			case draw < r.outOfMemory+r.timedOut:
+				outcome = TimedOut
+			case draw < r.outOfMemory+r.timedOut+r.failed:
 				outcome = Failed
 			}
-			if err := guard.Add(outcome, changed); err != nil {
-				t.Fatal(err)
-			}
+			addRun(t, guard, i, outcome, changed)
 		}
 		if guard.Audit.Stopped() != c.stops {
 			t.Errorf("%s: stopped is %v", name, !c.stops)
 		}
+	}
+}
+
+func TestTheCountSurvivesRestartsAndTakesEachRunOnce(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "audit")
+	// After each restart the scheduler still lists the runs that ended before it.
+	for ended := 1; ended <= 3; ended++ {
+		guard := openGuard(t, path)
+		for run := range ended {
+			addRun(t, guard, run, TimedOut, true)
+		}
+		if stopped := guard.Audit.Stopped(); stopped != (ended == 3) {
+			t.Fatalf("after %d timeouts, stopped is %v", ended, stopped)
+		}
+	}
+}
+
+func TestTheFailuresBehindAStopDoNotCountAfterIt(t *testing.T) {
+	guard := openGuard(t, filepath.Join(t.TempDir(), "audit"))
+	for range 2 {
+		for run := -5; run < -1; run++ {
+			addRun(t, guard, run, Failed, true)
+		}
+		if reason := guard.Audit.reasonToStop(); reason != "" {
+			t.Errorf("it still counts that %s", reason)
+		}
+		if err := guard.Audit.Write(Entry{Action: Resumed}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	addRun(t, guard, 10, Failed, true)
+	if guard.Audit.Stopped() {
+		t.Error("one more failure stopped it")
+	}
+}
+
+func TestAWorkloadIsForgottenAfterAMonth(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "audit")
+	line := `{"time":%q,"action":"put_back","key":"k","to_mib":5,"workloads":[%q]}` + "\n"
+	text := fmt.Sprintf(line, time.Now().AddDate(0, 0, -31).Format(time.RFC3339), "old") + fmt.Sprintf(line, time.Now().AddDate(0, 0, -2).Format(time.RFC3339), "recent")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	audit := openAudit(t, path)
+	if audit.Workload("old").Killed || !audit.Workload("recent").Killed {
+		t.Errorf("got %+v", audit.workloads)
+	}
+}
+
+func TestAServerThatShowsOnlyOnesOwnJobsIsAnError(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write([]byte(`{"caller": {"role": "researcher", "name": "ann"}}`)) // The test fails if this does.
+	}))
+	defer server.Close()
+	err := NewBook("lab").Poll(t.Context(), &client.Client{URL: server.URL}, time.Second, health.NewBoard(slog.New(slog.DiscardHandler)).Add("server"))
+	if err == nil || !strings.Contains(err.Error(), "--web-admins") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -19,6 +19,10 @@ const (
 	Refused = "refused"
 	DryRun  = "dry_run"
 	Undone  = "undone"
+	// PutBack says that a cut has killed a job. It is written before the job is made to run again with its own request.
+	PutBack = "put_back"
+	// Counted records the outcome of a job, changed or not, for the automatic stop.
+	Counted = "counted"
 	// Ended says that a changed job is no longer waiting or running.
 	Ended = "ended"
 	// Nothing is applied between Stopped and Resumed.
@@ -36,7 +40,16 @@ type Entry struct {
 	Account string `json:"account,omitempty"`
 	FromMiB int64  `json:"from_mib,omitempty"`
 	ToMiB   int64  `json:"to_mib,omitempty"`
-	Reason  string `json:"reason,omitempty"`
+	// PerCPU says that the amounts are a Slurm job's memory per CPU, and not per node.
+	PerCPU bool   `json:"per_cpu,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// Workloads are the keys under which the cut of a pod, or its failure, is remembered for later pods.
+	Workloads []string `json:"workloads,omitempty"`
+
+	// These are of a Counted entry. Changed says that the job ran with a cut request.
+	Outcome Outcome   `json:"outcome,omitempty"`
+	Changed bool      `json:"changed,omitempty"`
+	EndTime time.Time `json:"end_time,omitzero"`
 }
 
 // An Audit is a file of entries that only grows. Other processes may add to it. It is safe for concurrent use.
@@ -47,8 +60,10 @@ type Audit struct {
 	offset int64
 	torn   bool
 	// open has the latest entry of each job that has not ended.
-	open    map[string]Entry
-	stopped bool
+	open      map[string]Entry
+	stopped   bool
+	tally     tally
+	workloads workloads
 }
 
 // OpenAudit opens a trail, or makes one if create is true.
@@ -78,7 +93,8 @@ func (a *Audit) read() error {
 		if len(line) > 0 && line[0] != '{' && line[0] != '\n' && json.Unmarshal(line, new(Entry)) != nil {
 			return fmt.Errorf("%s is not an audit trail: it has a line that is not JSON", a.file.Name())
 		}
-		if a.torn = len(line) > 0; errors.Is(err, io.EOF) {
+		a.torn = len(line) > 0
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
@@ -86,14 +102,24 @@ func (a *Audit) read() error {
 		var e Entry
 		_ = json.Unmarshal(line, &e) // Part of an entry has no action.
 		a.offset += int64(len(line))
-		switch e.Action {
-		case Stopped, Resumed:
-			a.stopped = e.Action == Stopped
-		case Ended:
-			delete(a.open, e.Key)
-		case Applied, Refused, DryRun, Undone:
-			a.open[e.Key] = e
-		}
+		a.take(e)
+	}
+}
+
+// take brings what is known up to date with the next entry. An adapter keeps nothing else, so a restart forgets nothing.
+func (a *Audit) take(e Entry) {
+	switch e.Action {
+	case Stopped, Resumed:
+		a.stopped = e.Action == Stopped
+		// The failures that led to a stop must not lead to another once it is lifted.
+		a.tally.changed = window{closedThrough: e.Time}
+	case Counted:
+		a.tally.add(e)
+	case Ended:
+		delete(a.open, e.Key)
+	case Applied, Refused, DryRun, Undone, PutBack:
+		a.open[e.Key] = e
+		a.workloads.add(e)
 	}
 }
 

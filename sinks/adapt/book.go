@@ -4,7 +4,9 @@ package adapt
 
 import (
 	"context"
+	"errors"
 	"maps"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -81,7 +83,19 @@ func (b *Book) All() []public.Placement {
 }
 
 // Poll fills the book from the API until ctx ends, for a site with no Kafka. It reads the newest 1,000 waiting jobs.
-func (b *Book) Poll(ctx context.Context, server *client.Client, every time.Duration, check *health.Check) {
+// It fails at once if the server will not show this caller every user's jobs.
+func (b *Book) Poll(ctx context.Context, server *client.Client, every time.Duration, check *health.Check) error {
+	err := check.Retry(ctx, func() error {
+		err := server.RequireAdmin(ctx)
+		refusal, refused := errors.AsType[*client.Error](err)
+		if refused && (refusal.Status == http.StatusForbidden || refusal.Status == http.StatusUnauthorized) {
+			return health.Permanent(err)
+		}
+		return err
+	})
+	if health.IsPermanent(err) {
+		return err
+	}
 	for wait := time.Duration(0); health.Sleep(ctx, wait); wait = every {
 		var page struct{ Items []public.Placement }
 		err := server.Get(ctx, "placements?phase=pending&limit=1000&cluster="+url.QueryEscape(b.cluster), &page)
@@ -92,4 +106,5 @@ func (b *Book) Poll(ctx context.Context, server *client.Client, every time.Durat
 			_ = b.Add(p) // It never fails.
 		}
 	}
+	return nil
 }

@@ -35,7 +35,7 @@ func check(t testing.TB, err error) {
 func newPod(t testing.TB, name string, limits ...string) *corev1.Pod {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "vision", Name: name, UID: types.UID(name), CreationTimestamp: metav1.Now(), Annotations: map[string]string{}}}
 	for i, list := range limits {
-		c := corev1.Container{Name: fmt.Sprint("c", i)}
+		c := corev1.Container{Name: fmt.Sprint("c", i), Command: []string{name}}
 		check(t, yaml.Unmarshal([]byte("limits: {"+list+"}"), &c.Resources))
 		pod.Spec.Containers = append(pod.Spec.Containers, c)
 	}
@@ -54,6 +54,14 @@ func newTrail(t testing.TB) trail {
 	check(t, err)
 	t.Cleanup(func() { _ = audit.Close() }) // Some tests have closed it.
 	return trail{audit, t, path}
+}
+
+// reopen returns the trail as a new process would have it.
+func (a trail) reopen() *adapt.Audit {
+	audit, err := adapt.OpenAudit(a.path, false)
+	check(a.t, err)
+	a.t.Cleanup(func() { check(a.t, audit.Close()) })
+	return audit
 }
 
 // String has each entry's action, job, amounts and reason.

@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -20,11 +21,12 @@ import (
 	"gpucast/sinks/adapt"
 )
 
-// The annotations of a pod that the webhook has changed: its own request in MiB, and its key in the audit trail.
-const (
-	originalMemory = "gpucast/original-gpu-memory"
-	auditKey       = "gpucast/audit-key"
-)
+// auditKey is the annotation that holds a changed pod's key in the audit trail.
+const auditKey = "gpucast/audit-key"
+
+// fixedShare is just under the least share of its limit that a framework takes by default, whatever it needs: JAX's 75%.
+// HAMi shows a pod its limit as the size of its card, so the node agent, which sees the real card, cannot tell.
+const fixedShare = 0.74
 
 // askTimeout is how long the making of a pod may wait for advice.
 const askTimeout = 500 * time.Millisecond
@@ -72,7 +74,8 @@ func (h *Webhook) Route(mux *http.ServeMux) {
 			return
 		}
 		out, pod := &response{UID: in.Request.UID, Allowed: true}, &in.Request.Object
-		if pod.Namespace = in.Request.Namespace; in.Request.Operation == "CREATE" && !in.Request.DryRun {
+		pod.Namespace = in.Request.Namespace
+		if in.Request.Operation == "CREATE" && !in.Request.DryRun {
 			if err := h.mutate(r.Context(), pod, out); err != nil {
 				h.Log.Warn("a pod was left as it is", "namespace", pod.Namespace, "error", err)
 			}
@@ -116,18 +119,26 @@ func memoryOf(pod *corev1.Pod) (mib int64, paths []string) {
 func (h *Webhook) mutate(ctx context.Context, pod *corev1.Pod, out *response) error {
 	fromMiB, paths := memoryOf(pod)
 	// A copy of a changed pod is not cut again.
-	if fromMiB <= 0 || pod.Annotations[originalMemory] != "" || !applies(h.Policy, h.Audit, pod) {
+	if fromMiB <= 0 || pod.Annotations[pods.OriginalMemory] != "" || !applies(h.Policy, h.Audit, pod) {
 		return nil
 	}
 	job := pods.Job(pod, h.UserLabel)
 	job.Cluster = h.Cluster
+	workloads := workloadsOf(job, fromMiB)
+	if h.Audit.Workload(workloads[0]).Killed {
+		out.Warnings = []string{"gpucast: GPU memory is left as asked for, since an earlier pod of this work failed after gpucast had cut it"}
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	sizing, err := h.Advise(ctx, job)
-	toMiB := h.Policy.Cut(fromMiB*units.MiB, sizing.GetVram().GetRecommendedBytes())
-	// What takes a share of whatever it is given would be cut again at each run.
-	if err != nil || toMiB == 0 || sizing.GetVram().GetPreallocated() {
+	if err != nil {
 		return err
+	}
+	// Anyone can put any user's label on a pod, so only the amount is taken from the advice, and never its reasons.
+	toMiB := h.cutOf(fromMiB, sizing.GetVram(), workloads)
+	if toMiB == 0 {
+		return nil
 	}
 	entry := adapt.Entry{Action: adapt.Applied, Key: out.UID, Job: cmp.Or(pod.Name, pod.GenerateName), Account: pod.Namespace, FromMiB: fromMiB, ToMiB: toMiB}
 	if h.Policy.DryRun {
@@ -136,7 +147,8 @@ func (h *Webhook) mutate(ctx context.Context, pod *corev1.Pod, out *response) er
 		out.Warnings = []string{fmt.Sprintf("gpucast: %d MiB of GPU memory would do, in place of %d", toMiB, fromMiB)}
 		return h.Audit.Write(entry)
 	}
-	annotations := map[string]string{originalMemory: fmt.Sprint(fromMiB), auditKey: entry.Key}
+	entry.Workloads = workloads
+	annotations := map[string]string{pods.OriginalMemory: fmt.Sprint(fromMiB), auditKey: entry.Key}
 	for name, value := range pod.Annotations {
 		annotations[name] = cmp.Or(annotations[name], value)
 	}
@@ -151,4 +163,28 @@ func (h *Webhook) mutate(ctx context.Context, pod *corev1.Pod, out *response) er
 	out.Patch, out.PatchType = data, "JSONPatch"
 	out.Warnings = []string{fmt.Sprintf(`gpucast: GPU memory cut from %d to %d MiB; the annotation %s: "false" prevents this`, fromMiB, toMiB, pods.Apply)}
 	return nil
+}
+
+// workloadsOf returns the keys by which the trail remembers a pod's work: first by its command, and then by its
+// name, since the runs of a sweep are sized from each other. A pod that asks for another amount starts afresh.
+func workloadsOf(job *schemas.Job, askedMiB int64) []string {
+	key := func(kind, text string) string {
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %s %q", job.Account, job.User, askedMiB, kind, text))
+		return fmt.Sprintf("%x", sum[:12])
+	}
+	return []string{key("script", job.Script), key("name", job.Name)}
+}
+
+// cutOf returns the MiB that a pod should get, or 0 to leave it.
+func (h *Webhook) cutOf(fromMiB int64, advice *schemas.Estimate, workloads []string) int64 {
+	fromBytes, toBytes := fromMiB*units.MiB, advice.GetRecommendedBytes()
+	if toBytes == 0 || advice.Preallocated || float64(advice.EstimateBytes) >= fixedShare*float64(fromBytes) {
+		return 0
+	}
+	// Work that takes some other fixed share of its limit peaks lower after each cut, and the advice follows
+	// it down. So a peak under a cut is no reason for a deeper one.
+	for _, key := range workloads {
+		toBytes = max(toBytes, h.Audit.Workload(key).FirstCutMiB*units.MiB)
+	}
+	return h.Policy.Cut(fromBytes, toBytes)
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -72,7 +73,7 @@ func TestTheWebhookSetsEachKindOfRequest(t *testing.T) {
 		if changes != want || !strings.Contains(warning, "from 8000 to 5000 MiB") || audit.String() != "applied a 8000 5000" {
 			t.Errorf("got %s, %q and %s\nwant %s", changes, warning, audit, want)
 		}
-		if pod.Annotations["own"] != "kept" || pod.Annotations[originalMemory] != "8000" || pod.Annotations[auditKey] != "a" {
+		if pod.Annotations["own"] != "kept" || pod.Annotations[pods.OriginalMemory] != "8000" || pod.Annotations[auditKey] != "a" {
 			t.Errorf("got %v", pod.Annotations)
 		}
 		if changes, _ := admit(t, h, pod); changes != "" {
@@ -152,17 +153,21 @@ func TestApplyingStopsWhenChangedPodsFailMoreOften(t *testing.T) {
 		stops      bool
 	}{
 		"they fail":        {0, func(pod *corev1.Pod) { ended(pod, 1) }, true},
+		"they time out":    {0, func(pod *corev1.Pod) { ended(pod, 137).Status.Reason = "DeadlineExceeded" }, true},
 		"they succeed":     {0, func(pod *corev1.Pod) { ended(pod, 0) }, false},
 		"all fail":         {1, func(pod *corev1.Pod) { ended(pod, 1) }, false},
 		"they are evicted": {0, func(pod *corev1.Pod) { ended(pod, 137).Status.Reason = "Evicted" }, false},
 		"they are deleted": {0, func(pod *corev1.Pod) { pod.DeletionTimestamp = new(metav1.Now()); ended(pod, 143) }, false},
 	} {
 		h, audit := newWebhook(t, 5000)
-		outcomes := NewOutcomes(vision, &adapt.Guard{Audit: h.Audit, Log: quiet})
+		outcomes := NewOutcomes(vision, &adapt.Guard{Audit: h.Audit, Log: quiet}, nil)
 		for i := range 40 {
 			outcomes.See(ended(newPod(t, fmt.Sprint("other", i), hami), c.othersExit), false)
 		}
 		for i := range 6 {
+			// The count outlasts the process.
+			h.Audit = audit.reopen()
+			outcomes = NewOutcomes(vision, &adapt.Guard{Audit: h.Audit, Log: quiet}, nil)
 			pod := newPod(t, fmt.Sprint("changed", i), hami)
 			admit(t, h, pod)
 			outcomes.See(pod, false)
@@ -171,11 +176,12 @@ func TestApplyingStopsWhenChangedPodsFailMoreOften(t *testing.T) {
 			for range 5 {
 				outcomes.See(pod, false)
 			}
-			if outcomes.See(pod, true); i == 0 && audit.Stopped() {
+			outcomes.See(pod, true)
+			if i == 0 && audit.Stopped() {
 				t.Errorf("%s: it stopped after one pod", name)
 			}
 		}
-		if open := audit.Open(); len(open) > 0 {
+		if open := h.Audit.Open(); len(open) > 0 {
 			t.Errorf("%s: still open: %v", name, open)
 		}
 		if changes, _ := admit(t, h, newPod(t, "next", hami)); (changes == "") != c.stops {
@@ -193,7 +199,7 @@ func TestApplyingStopsWhenChangedPodsFailMoreOften(t *testing.T) {
 
 func TestTheEntryOfAPodThatWasNeverMadeIsClosed(t *testing.T) {
 	h, audit := newWebhook(t, 5000)
-	outcomes, made := NewOutcomes(vision, &adapt.Guard{Audit: h.Audit, Log: quiet}), newPod(t, "made", hami)
+	outcomes, made := NewOutcomes(vision, &adapt.Guard{Audit: h.Audit, Log: quiet}, nil), newPod(t, "made", hami)
 	admit(t, h, made)
 	admit(t, h, newPod(t, "refused", hami))
 	outcomes.See(made, false)
@@ -202,5 +208,84 @@ func TestTheEntryOfAPodThatWasNeverMadeIsClosed(t *testing.T) {
 	}
 	if outcomes.Sweep(time.Now().Add(time.Hour)); audit.String() != "applied made 8000 5000; applied refused 8000 5000; ended refused there is no such pod" {
 		t.Errorf("got %s", audit)
+	}
+}
+
+// rerun returns another pod of one piece of work.
+func rerun(t *testing.T, name string) *corev1.Pod {
+	pod := newPod(t, name, hami)
+	pod.Spec.Containers[0].Command = []string{"train"}
+	return pod
+}
+
+func TestWorkThatTakesAShareOfItsLimitIsNotCutAgainAndAgain(t *testing.T) {
+	for share, want := range map[float64]string{0.75: "8000 8000 8000 8000", 0.6: "5280 5280 5280 5280"} {
+		h, audit := newWebhook(t, 0)
+		h.Policy.MaxCut = 1
+		limitMiB, limits := int64(8000), []string{}
+		for run := range 4 {
+			// The advice is a tenth above the last run's peak.
+			peakBytes := int64(share*float64(limitMiB)) << 20
+			h.Advise = advising(&schemas.Estimate{EstimateBytes: peakBytes, RecommendedBytes: new(peakBytes / 10 * 11)}, nil)
+			h.Audit = audit.reopen()
+			pod := rerun(t, fmt.Sprint("run", run))
+			admit(t, h, pod)
+			limitMiB = cmp.Or(h.Audit.Latest(pod.Name).ToMiB, 8000)
+			limits = append(limits, fmt.Sprint(limitMiB))
+		}
+		if got := strings.Join(limits, " "); got != want {
+			t.Errorf("work that takes %v of its limit got %s, want %s", share, got, want)
+		}
+	}
+}
+
+func TestTheWorkOfACutPodThatFailsRunsNextWithItsOwnRequest(t *testing.T) {
+	for name, c := range map[string]struct {
+		restart      corev1.RestartPolicy
+		owned, evict bool
+	}{
+		"its controller makes another": {corev1.RestartPolicyNever, true, false},
+		"it restarts in place":         {corev1.RestartPolicyOnFailure, true, true},
+		"nothing would make it again":  {corev1.RestartPolicyOnFailure, false, false},
+	} {
+		h, audit := newWebhook(t, 5000)
+		budget, evicted := errors.New("the budget forbids it"), 0
+		outcomes := NewOutcomes(vision, &adapt.Guard{Audit: h.Audit, Log: quiet}, func(*corev1.Pod) error {
+			if budget == nil {
+				evicted++
+			}
+			return budget
+		})
+		pod := rerun(t, "first")
+		pod.Spec.RestartPolicy = c.restart
+		pod.OwnerReferences = []metav1.OwnerReference{{Controller: &c.owned}}
+		admit(t, h, pod)
+		outcomes.See(ended(pod, 1), false)
+		budget = nil
+		outcomes.Sweep(time.Now())
+		outcomes.Sweep(time.Now())
+		if (evicted == 1) != c.evict || evicted > 1 || len(audit.Open()) > 0 {
+			t.Errorf("%s: evicted %d times, after %s", name, evicted, audit)
+		}
+		h.Audit = audit.reopen()
+		if changes, warning := admit(t, h, rerun(t, "second")); changes != "" || !strings.Contains(warning, "failed after gpucast had cut it") {
+			t.Errorf("%s: the next pod got %q and %q", name, changes, warning)
+		}
+		if changes, _ := admit(t, h, newPod(t, "unrelated", hami)); changes == "" {
+			t.Errorf("%s: other work is no longer cut", name)
+		}
+	}
+}
+
+func TestAPodLearnsNothingOfTheAdvicesReasons(t *testing.T) {
+	for _, dryRun := range []bool{false, true} {
+		h, _ := newWebhook(t, 0)
+		h.Policy.DryRun = dryRun
+		h.Advise = advising(&schemas.Estimate{RecommendedBytes: new(int64(5000 << 20)), Reasons: []string{"data went from /proj/patients in job 4812"}}, nil)
+		pod := newPod(t, "a", hami)
+		changes, warning := admit(t, h, pod)
+		if told := fmt.Sprint(changes, warning, pod.Annotations); warning == "" || strings.Contains(told, "patients") || strings.Contains(told, "4812") {
+			t.Errorf("got %s", told)
+		}
 	}
 }

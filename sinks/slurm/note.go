@@ -5,21 +5,21 @@ import (
 	"regexp"
 	"strings"
 
+	"gpucast/internal/cutnote"
 	"gpucast/internal/units"
 	"gpucast/schemas/public"
 	"gpucast/sinks/adapt"
 )
 
-const (
-	// optOut in a job's comment keeps the adapter from touching the job.
-	optOut = "gpucast=off"
-	// changedMark starts the note on a job whose memory was changed.
-	changedMark = "[gpucast: --mem was "
-	// maxCommentBytes is Slurm's limit.
-	maxCommentBytes = 1024
-)
+// maxCommentBytes is Slurm's limit.
+const maxCommentBytes = 1024
 
 var ownNote = regexp.MustCompile(` ?\[gpucast: [^\]]*\]`)
+
+// optedOut reports whether the owner has asked to be left alone. The adapter's own note spells the same words.
+func optedOut(comment string) bool {
+	return strings.Contains(ownNote.ReplaceAllString(comment, ""), cutnote.OptOut)
+}
 
 // withNote puts a note after the owner's words, in place of an earlier one. Where there is no room it leaves the comment alone.
 func withNote(comment, note string) string {
@@ -27,21 +27,23 @@ func withNote(comment, note string) string {
 	if noted != "" && note != "" {
 		noted += " "
 	}
-	if noted += note; len(noted) > maxCommentBytes {
+	noted += note
+	if len(noted) > maxCommentBytes {
 		return comment
 	}
 	return noted
 }
 
 // noteOn spells the parts of some advice that seldom change, since each new note is a call to the controller.
-func noteOn(p public.Placement) string {
+// Every login can read a comment, so the note never holds the advice's reasons, which may quote a script or name other jobs.
+func noteOn(j job, p public.Placement, perCPU bool) string {
 	var parts []string
 	if limit, advised := p.Mem.LimitBytes, p.Mem.RecommendedBytes; limit != nil && advised != nil {
-		mib := (*advised + units.MiB - 1) / units.MiB
+		request := fmt.Sprintf("%s=%dM", cutnote.Option(perCPU), j.inOwnKind((*advised+units.MiB-1)/units.MiB))
 		if *advised > *limit {
-			parts = append(parts, fmt.Sprintf("may need --mem=%dM", mib))
+			parts = append(parts, "may need "+request)
 		} else if (adapt.Policy{MaxCut: 1}).Cut(*limit, *advised) > 0 {
-			parts = append(parts, fmt.Sprintf("--mem=%dM would do", mib))
+			parts = append(parts, request+" would do")
 		}
 	}
 	if advised := p.VRAM.RecommendedBytes; advised != nil {
@@ -57,8 +59,4 @@ func noteOn(p public.Placement) string {
 		return ""
 	}
 	return "[gpucast: " + strings.ReplaceAll(strings.Join(parts, "; "), "]", ")") + "]"
-}
-
-func changedNote(fromMiB, toMiB int64) string {
-	return fmt.Sprintf("%s%dM, now %dM; --comment=%s prevents this]", changedMark, fromMiB, toMiB, optOut)
 }

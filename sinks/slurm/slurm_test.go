@@ -1,97 +1,34 @@
 package slurm
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"path/filepath"
-	"slices"
+	"os"
 	"strings"
 	"testing"
-	"time"
 
-	"gpucast/internal/health"
-	"gpucast/internal/units"
-	"gpucast/schemas/public"
 	"gpucast/sinks/adapt"
 )
 
-// A controller is a made-up one, with an adapter. Every job asks for 4000 MiB, and is advised 1000.
-type controller struct {
-	*Adapter
-	t       *testing.T
-	jobs    []map[string]string
-	updates []string
-	// startsFirst makes a job start just before the adapter's first change to it.
-	startsFirst bool
-}
-
-func newController(t *testing.T, policy adapt.Policy) *controller {
-	audit, err := adapt.OpenAudit(filepath.Join(t.TempDir(), "audit"), true)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = audit.Close() })
-	c, log := &controller{t: t}, slog.New(slog.DiscardHandler)
-	c.Adapter = &Adapter{Book: adapt.NewBook(""), Policy: policy, Guard: &adapt.Guard{Audit: audit, Log: log}, Slurm: c.run, Board: health.NewBoard(log)}
-	return c
-}
-
-func (c *controller) submit(state, account, comment string) map[string]string {
-	id := fmt.Sprint(len(c.jobs) + 1)
-	j := map[string]string{
-		"JobArrayID": id, "JobID": id, "ArrayJobID": id, "State": state, "Account": account, "Partition": "gpu", "Comment": comment,
-		"SubmitTime": "100", "EligibleTime": "100", "tres-alloc": "cpu=2,mem=8000M,node=2",
-	}
-	p := public.Placement{SchedulerID: id, Submit: time.Unix(100, 0), Expires: new(time.Now().Add(time.Hour))}
-	p.ID, p.Mem = id, public.Request{LimitBytes: new(4000 * units.MiB), RecommendedBytes: new(1000 * units.MiB)}
-	_ = c.Book.Add(p)
-	c.jobs = append(c.jobs, j)
-	return j
-}
-
-func (c *controller) run(_ context.Context, command string, args ...string) (string, error) {
-	var out strings.Builder
-	if command == "squeue" {
-		for _, j := range c.jobs {
-			for field := range strings.SplitSeq(strings.TrimPrefix(args[2], "--Format="), ",") {
-				column, delimiter, _ := strings.Cut(field, ":")
-				out.WriteString(j[column] + delimiter)
-			}
-		}
-		return out.String(), nil
-	}
-	j := c.jobs[slices.IndexFunc(c.jobs, func(j map[string]string) bool { return args[1] == "JobId="+j["JobID"] })]
-	if c.startsFirst {
-		j["State"] = "RUNNING"
-	}
-	for _, setting := range args[2:] {
-		var mib int
-		if name, value, _ := strings.Cut(setting, "="); name == "StartTime" && j["State"] != "PENDING" {
-			return "", errors.New("job is no longer pending")
-		} else if _, err := fmt.Sscanf(setting, "MinMemoryNode=%d", &mib); err == nil {
-			j["tres-alloc"] = fmt.Sprintf("cpu=2,mem=%dM,node=2", 2*mib)
-		} else {
-			j[name] = value
-		}
-	}
-	c.updates = append(c.updates, strings.Join(args[1:], " "))
-	return "", nil
-}
-
-func (c *controller) expectRound(want ...string) {
-	c.t.Helper()
-	c.updates = nil
-	if _, err := c.round(c.t.Context()); err != nil || !slices.Equal(c.updates, want) {
-		c.t.Fatalf("%v\n got: %q\nwant: %q", err, c.updates, want)
-	}
-}
-
 var forVision = adapt.Policy{Accounts: []string{"vision"}, MaxCut: 0.5}
 
-const cutNote = "[gpucast: --mem was 4000M, now 2000M; --comment=gpucast=off prevents this]"
+const (
+	cutNote     = "[gpucast: --mem was 4000M, now 2000M; --comment=gpucast=off prevents this]"
+	putBackNote = "[gpucast: requeued with its own --mem=4000M, since our cut to 2000M killed it]"
+)
 
+// asOwner spells a change to a job's memory.
+func asOwner(id any, memory, comment string) string {
+	return fmt.Sprintf("--uid=1001 update JobId=%v ExcNodeList= MinMemory%s Comment=%s", id, memory, comment)
+}
+
+func cutCall(id any) string { return asOwner(id, "Node=2000", cutNote) }
+
+func noteCall(id any) string {
+	return fmt.Sprintf("update JobId=%v Comment=[gpucast: --mem=1000M would do]", id)
+}
+
+// The advice has reasons, which no comment may repeat.
 func TestByDefaultItOnlyAddsToComments(t *testing.T) {
 	c := newController(t, adapt.Policy{})
 	c.submit("PENDING", "vision", "mine; $(id)")
@@ -100,7 +37,7 @@ func TestByDefaultItOnlyAddsToComments(t *testing.T) {
 	c.submit("PENDING", "vision", strings.Repeat("x", 1020))
 	c.submit("RUNNING", "vision", "(null)")
 	c.submit("PENDING", "vision", "(null)")["SubmitTime"] = "200"
-	c.expectRound("JobId=1 Comment=mine; $(id) [gpucast: --mem=1000M would do]", "JobId=2 Comment=old words [gpucast: --mem=1000M would do]")
+	c.expectRound("update JobId=1 Comment=mine; $(id) [gpucast: --mem=1000M would do]", "update JobId=2 Comment=old words [gpucast: --mem=1000M would do]")
 	c.expectRound()
 }
 
@@ -108,44 +45,240 @@ func TestItCutsCoveredJobsOnceAndNoFurtherThanAllowed(t *testing.T) {
 	c := newController(t, forVision)
 	c.submit("PENDING", "vision", "(null)")
 	c.submit("PENDING", "nlp", "(null)")
-	c.expectRound("JobId=1 MinMemoryNode=2000 Comment="+cutNote, "JobId=2 Comment=[gpucast: --mem=1000M would do]")
+	c.expectRound(cutCall(1), noteCall(2))
 	c.expectRound()
 	if e := c.Guard.Audit.Latest("1/100"); e.Action != adapt.Applied || e.FromMiB != 4000 || e.ToMiB != 2000 {
 		t.Errorf("the trail has %v", e)
 	}
 }
 
-func TestADryRunOnlyWritesTheTrail(t *testing.T) {
-	policy := forVision
-	policy.DryRun = true
-	c := newController(t, policy)
+func (c *controller) expectUndo(want ...string) {
+	c.t.Helper()
+	c.updates = nil
+	stopErr := c.Guard.Audit.Write(adapt.Entry{Action: adapt.Stopped})
+	restored, err := Undo(c.t.Context(), c.run, c.Login, c.Guard.Audit)
+	if errors.Join(stopErr, err) != nil || restored != len(want) || fmt.Sprint(c.updates) != fmt.Sprint(want) {
+		c.t.Fatalf("%v\n got: %q\nwant: %q", errors.Join(stopErr, err), c.updates, want)
+	}
+}
+
+func TestARequestPerCPUStaysPerCPU(t *testing.T) {
+	c := newController(t, forVision)
+	for _, account := range []string{"vision", "nlp"} {
+		j := c.submit("PENDING", account, "")
+		j["kind"], j["MinMemory"], j["tres-alloc"] = "CPU", "1000M", "cpu=8,mem=8000M,node=2"
+	}
+	c.submit("PENDING", "vision", "")["kind"] = "CPU"
+	c.expectRound(
+		asOwner(1, "CPU=500", "[gpucast: --mem-per-cpu was 1000M, now 500M; --comment=gpucast=off prevents this]"),
+		"update JobId=2 Comment=[gpucast: --mem-per-cpu=250M would do]",
+		asOwner(3, "CPU=2000", "[gpucast: --mem-per-cpu was 4000M, now 2000M; --comment=gpucast=off prevents this]"))
+	c.expectUndo(asOwner(1, "CPU=1000", ""), asOwner(3, "CPU=4000", ""))
+}
+
+func TestTheTrailOfTheFirstReleaseIsUndone(t *testing.T) {
+	c := newController(t, forVision)
+	c.submit("PENDING", "vision", "mine "+cutNote)["MinMemory"] = "2000M"
+	const entry = `{"time":"2026-03-01T00:00:00Z","action":"applied","key":"1/100","job":"1","account":"vision","from_mib":4000,"to_mib":2000}`
+	if err := os.WriteFile(c.path, []byte(entry+"\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c.restart(forVision)
+	c.expectUndo(asOwner(1, "Node=4000", "mine"))
+}
+
+func TestACutIsUndoneAfterAPreemptionButNotOverTheOwnersChoice(t *testing.T) {
+	c := newController(t, forVision)
+	preempted, raised := c.submit("PENDING", "vision", ""), c.submit("PENDING", "vision", "")
+	c.expectRound(cutCall(1), cutCall(2))
+	preempted["SubmitTime"], preempted["RestartCnt"] = "300", "1"
+	raised["MinMemory"] = "3000M"
+	c.expectRound()
+	c.expectUndo(asOwner(1, "Node=4000", ""))
+	preempted["MinMemory"] = "2000M"
+	c.expectUndo()
+}
+
+func TestNoCutExemptsAJobFromAMemoryLimit(t *testing.T) {
+	asOperator := strings.TrimPrefix(cutCall(1), "--uid=1001 ")
+	for name, c := range map[string]struct{ login, level, ownerLevel, entity, limits, want string }{
+		"an administrator acts as the owner":  {"gpucast", "Administrator", "None", "qos", "||||||mem=3000M||", cutCall(1)},
+		"so does SlurmUser":                   {"slurm", "", "None", "qos", "||||||mem=3000M||", cutCall(1)},
+		"but not for an owner who has rights": {"root", "", "Operator", "qos", "||||||mem=3000M||", noteCall(1)},
+		"an operator under a QOS's limit":     {"gpucast", "Operator", "None", "qos", "|||||||cpu=4,mem=1T|", noteCall(1)},
+		"an operator under an association's":  {"gpucast", "Operator", "None", "association", "|||||\nmem=1T|||||", noteCall(1)},
+		"an operator where only GPUs are":     {"gpucast", "Operator", "None", "qos", "gres/gpu=8,gres/gpumem=1T||", asOperator},
+		"a coordinator has no such power":     {"gpucast", "None", "None", "qos", "mem=1T||", asOperator},
+	} {
+		t.Run(name, func(t *testing.T) {
+			site := newController(t, forVision)
+			site.Login = c.login
+			site.levels = map[string]string{c.login: c.level, "ann": c.ownerLevel}
+			site.limits[c.entity] = c.limits
+			site.submit("PENDING", "vision", "")
+			site.expectRound(c.want)
+		})
+	}
+}
+
+func TestAnOperatorRestoresNothingOnceThereIsALimit(t *testing.T) {
+	c := newController(t, forVision)
+	killed := c.submit("PENDING", "vision", "")
+	c.submit("PENDING", "vision", "")
+	c.expectRound(cutCall(1), cutCall(2))
+	c.Login, c.updates = "gpucast", nil
+	c.levels["gpucast"], c.limits["qos"] = "Operator", "mem=1T|"
+	c.end(killed, "OUT_OF_MEMORY", "OUT_OF_MEMORY", 2000)
+	c.jobs[1]["Comment"] = "gpucast=off"
+	if _, err := c.round(t.Context()); !errors.Is(err, errWouldExempt) || len(c.updates) > 0 {
+		t.Errorf("got %v and %q", err, c.updates)
+	}
+}
+
+func TestWhatIsNotCut(t *testing.T) {
+	for name, change := range map[string]func(*controller, map[string]string){
+		"steps with their own memory": func(_ *controller, j map[string]string) { j["script"] = "srun -n1 \\\n  --mem=1G work &\n" },
+		"a heterogeneous job":         func(_ *controller, j map[string]string) { j["JobArrayID"] = "1+0" },
+		"a name that imitates a line": func(_ *controller, j map[string]string) { j["Name"] = "x\n   MinCPUsNode=1 MinMemoryCPU=1M" },
+		"a job that another waits for": func(c *controller, _ map[string]string) {
+			c.submit("PENDING", "nlp", "gpucast=off")["Dependency"] = "afterok:1(unfulfilled)"
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newController(t, forVision)
+			j := c.submit("PENDING", "vision", "")
+			change(c, j)
+			c.expectRound(noteCall(j["JobArrayID"]))
+		})
+	}
+	c := newController(t, forVision)
+	c.submit("PENDING", "vision", strings.Repeat("x", 1000))
+	c.submit("PENDING", "vision", "")["script"] = "#SBATCH --mem=4000\nsrun work\n"
+	c.expectRound(cutCall(2))
+}
+
+func TestADryRunOnlyWritesTheTrailAndHoldsNothingBack(t *testing.T) {
+	dry := forVision
+	dry.DryRun = true
+	c := newController(t, dry)
 	c.submit("PENDING", "vision", "(null)")
-	if c.expectRound(); c.Guard.Audit.Latest("1/100").Action != adapt.DryRun {
+	c.expectRound()
+	c.expectRound(noteCall(1))
+	if c.Guard.Audit.Latest("1/100").Action != adapt.DryRun {
 		t.Error(c.Guard.Audit.Open())
 	}
+	c.restart(forVision)
+	c.expectRound(cutCall(1))
 }
 
 func TestAJobThatHasJustStartedIsNotShrunk(t *testing.T) {
-	c := newController(t, forVision)
-	c.fence, c.startsFirst = true, true
-	c.submit("PENDING", "vision", "(null)")
-	if c.expectRound(); c.Guard.Audit.Latest("1/100").Action != adapt.Refused {
-		t.Error(c.Guard.Audit.Open())
+	for _, excluded := range []string{"(null)", "n[1-2]", "n1,"} {
+		c := newController(t, forVision)
+		c.startsFirst = true
+		c.submit("PENDING", "vision", "(null)")["excluded"] = excluded
+		c.expectRound()
+		if c.Guard.Audit.Latest("1/100").Action != adapt.Refused {
+			t.Error(excluded, c.Guard.Audit.Open())
+		}
 	}
 }
 
-func TestFailuresStopItAndGiveWaitingJobsTheirRequestsBack(t *testing.T) {
+func TestOnlyAJobThatDiedOfItsCutIsPutBackAndOnlyOnce(t *testing.T) {
+	for name, c := range map[string]struct {
+		state, stepState, requeue string
+		peakMiB                   int64
+		putBack                   bool
+	}{
+		"a control group's kill":          {"OUT_OF_MEMORY", "OUT_OF_MEMORY", "1", 100, true},
+		"OverMemoryKill":                  {"FAILED", "CANCELLED by 0", "1", 2100, true},
+		"a script that ignores its step":  {"COMPLETED", "OUT_OF_MEMORY", "1", 100, true},
+		"a hang after a step was killed":  {"TIMEOUT", "OUT_OF_MEMORY", "1", 100, true},
+		"a failure with a full cache":     {"FAILED", "FAILED", "1", 2000, false},
+		"a timeout":                       {"TIMEOUT", "CANCELLED", "1", 100, false},
+		"cancelled by its owner":          {"CANCELLED", "OUT_OF_MEMORY", "1", 2100, false},
+		"one submitted with --no-requeue": {"OUT_OF_MEMORY", "OUT_OF_MEMORY", "0", 2100, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			site := newController(t, forVision)
+			j := site.submit("PENDING", "vision", "")
+			j["Requeue"] = c.requeue
+			site.expectRound(cutCall(1))
+			site.end(j, c.state, c.stepState, c.peakMiB)
+			if !c.putBack {
+				site.expectRound()
+				return
+			}
+			site.expectRound("requeuehold 1", asOwner(1, "Node=4000", putBackNote), "release 1")
+			// Neither a restart nor the loss of the note lets it be cut again.
+			site.restart(forVision)
+			j["Comment"] = ""
+			site.adviseOn(j)
+			site.expectRound(noteCall(1))
+			site.end(j, "OUT_OF_MEMORY", "OUT_OF_MEMORY", 5000)
+			site.expectRound()
+		})
+	}
+}
+
+func TestPuttingBackIsFinishedAfterACrashAtAnyStep(t *testing.T) {
+	calls := []string{"requeuehold 1", asOwner(1, "Node=4000", putBackNote), "release 1"}
+	for i, call := range calls {
+		c := newController(t, forVision)
+		j := c.submit("PENDING", "vision", "")
+		c.expectRound(cutCall(1))
+		c.end(j, "OUT_OF_MEMORY", "OUT_OF_MEMORY", 2000)
+		c.failing = call
+		if _, err := c.round(t.Context()); err == nil {
+			t.Errorf("the failure of %q was not reported", call)
+		}
+		c.failing = ""
+		c.restart(forVision)
+		c.expectRound(calls[i:]...)
+		c.expectRound()
+	}
+}
+
+func TestAKilledTaskGivesItsWholeArrayItsRequestBack(t *testing.T) {
+	c := newController(t, forVision)
+	rest := c.submit("PENDING", "vision", "")
+	rest["JobArrayID"] = "1_[1-9]"
+	c.expectRound(cutCall("1_[1-9]"))
+	task := c.submit("RUNNING", "vision", cutNote)
+	task["JobArrayID"], task["ArrayJobID"], task["MinMemory"] = "1_1", "1", "2000M"
+	rest["JobArrayID"] = "1_[2-9]"
+	c.end(task, "OUT_OF_MEMORY", "OUT_OF_MEMORY", 2000)
+	c.expectRound("requeuehold 1_1", asOwner("1_[2-9]", "Node=4000", ""), asOwner("1_1", "Node=4000", putBackNote), "release 1_1")
+}
+
+func TestTimeoutsStopItAcrossRestartsAndGiveWaitingJobsTheirRequestsBack(t *testing.T) {
 	c := newController(t, forVision)
 	var want []string
 	for id := range 5 {
-		c.submit("PENDING", "vision", "mine")
-		want = append(want, fmt.Sprint("JobId=", id+1, " MinMemoryNode=2000 Comment=mine ", cutNote))
+		c.submit("PENDING", "vision", "")
+		want = append(want, cutCall(id+1))
 	}
 	c.expectRound(want...)
-	for _, j := range c.jobs[:3] {
-		j["State"] = "OUT_OF_MEMORY"
-	}
 	c.jobs[3]["State"] = "RUNNING"
+	for _, j := range c.jobs[:2] {
+		c.end(j, "TIMEOUT", "CANCELLED", 100)
+		c.expectRound()
+		c.restart(forVision)
+	}
+	c.end(c.jobs[2], "TIMEOUT", "CANCELLED", 100)
+	c.expectRound(asOwner(5, "Node=4000", ""))
 	c.submit("PENDING", "vision", "(null)")
-	c.expectRound("JobId=5 MinMemoryNode=4000 Comment=mine", "JobId=6 Comment=[gpucast: --mem=1000M would do]")
+	c.expectRound(noteCall(5), noteCall(6))
+}
+
+func TestAForgedNoteNeitherStopsItNorRequeuesAJob(t *testing.T) {
+	c := newController(t, forVision)
+	for range 5 {
+		j := c.submit("RUNNING", "vision", cutNote)
+		j["MinMemory"] = "2000M"
+		c.end(j, "OUT_OF_MEMORY", "OUT_OF_MEMORY", 2000)
+	}
+	c.expectRound()
+	if c.Guard.Audit.Stopped() {
+		t.Error("it stopped")
+	}
 }
