@@ -30,3 +30,55 @@ func (j *Job) FailedOnFullGPU() bool {
 	return j.State == StateFailed && j.GetGpuCapacityBytes() > 0 && !j.PeakVram.GetPreallocated() &&
 		float64(j.PeakVram.GetBytes()) >= nearlyFull*float64(j.GetGpuCapacityBytes())
 }
+
+// A Prediction is a sizing's answer for any one of the [Quantities], in its unit. The fields are those of an [Estimate].
+type Prediction struct {
+	Estimate, Bound float64
+	// Recommended is 0 where the request is left alone. Limit is 0 where the sizing does not say; see [Quantity.Limit].
+	Recommended, Limit            float64
+	Route                         string
+	Reasons                       []string
+	MayIncludeCache, Preallocated bool
+}
+
+func (e *Estimate) prediction() *Prediction {
+	if e == nil {
+		return nil
+	}
+	return &Prediction{
+		Estimate: float64(e.EstimateBytes), Bound: float64(e.BoundBytes), Recommended: float64(e.GetRecommendedBytes()), Limit: float64(e.GetLimitBytes()),
+		Route: e.Route, Reasons: e.Reasons, MayIncludeCache: e.MayIncludeCache, Preallocated: e.Preallocated,
+	}
+}
+
+func (p *Prediction) estimate() *Estimate {
+	return &Estimate{
+		EstimateBytes: int64(p.Estimate), BoundBytes: int64(p.Bound), RecommendedBytes: unlessZero(p.Recommended), LimitBytes: unlessZero(p.Limit),
+		Route: p.Route, Reasons: p.Reasons, MayIncludeCache: p.MayIncludeCache, Preallocated: p.Preallocated,
+	}
+}
+
+func (t *RunTime) prediction() *Prediction {
+	if t == nil {
+		return nil
+	}
+	return &Prediction{Estimate: float64(t.EstimateS), Bound: float64(t.BoundS), Recommended: float64(t.GetRecommendedS()), Route: t.Route, Reasons: t.Reasons}
+}
+
+func (p *Prediction) runTime() *RunTime {
+	return &RunTime{EstimateS: int64(p.Estimate), BoundS: int64(p.Bound), RecommendedS: unlessZero(p.Recommended), Route: p.Route, Reasons: p.Reasons}
+}
+
+func gpuBusyPrediction(s *Sizing) *Prediction {
+	if s == nil || s.GpuBusy == nil {
+		return nil
+	}
+	return &Prediction{Estimate: *s.GpuBusy}
+}
+
+func unlessZero(amount float64) *int64 {
+	if amount == 0 {
+		return nil
+	}
+	return new(int64(amount))
+}

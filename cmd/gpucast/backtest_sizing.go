@@ -36,7 +36,8 @@ func newBacktestSizing() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		if config.Without = sizing.Part(without); without != "" && !slices.Contains(parts, without) {
+		config.Without = sizing.Part(without)
+		if without != "" && !slices.Contains(parts, without) {
 			return nil, usagef("--without must be encoder, history, gate or trust-region, not %q", without)
 		}
 		fromMs, err := timeFlag("from", from, options)

@@ -100,8 +100,14 @@ func Sizing(cases []Case, fromMs int64) SizingScore {
 		model.add(d[0])
 		baseline.add(d[1])
 	}
-	s.Jobs, s.Model, s.Baseline, s.VPA = int(model.n), model.errors(), baseline.errors(), vpa.errors()
-	s.Bypassed, s.Killed, s.Recommended, s.Freed = s.Bypassed/model.n, s.Killed/s.Recommended, s.Recommended/model.n, 1-held/asked
+	s.Jobs = int(model.n)
+	s.Model = model.errors()
+	s.Baseline = baseline.errors()
+	s.VPA = vpa.errors()
+	s.Bypassed = s.Bypassed / model.n
+	s.Killed = s.Killed / s.Recommended
+	s.Recommended = s.Recommended / model.n
+	s.Freed = 1 - held/asked
 	return s
 }
 

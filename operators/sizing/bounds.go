@@ -7,8 +7,8 @@ import (
 
 	"gpucast/internal/conformal"
 	"gpucast/internal/units"
+	"gpucast/operators/sizing/internal/history"
 	"gpucast/operators/sizing/internal/mixture"
-	"gpucast/operators/sizing/internal/recall"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
 )
@@ -27,41 +27,41 @@ const (
 	youngMargin = 1.5
 	// leastMargin covers the jitter of a measurement.
 	leastMargin = 1.01
-	// related is the likeness from which a user's script counts as an edit of another.
+	// related is the similarity from which a user's script counts as an edit of another.
 	related = 0.8
 	// Only a script's own runs can justify the last part of a cut, which frees little and can kill a whole array.
 	// A recommendation keeps these shares of the request when it rests on a job name, or on other scripts.
 	keptByName, keptByEdit = 0.125, 0.05
 )
 
-// calibrated returns the ladder's value for a coverage, from the places at which earlier labels fell on theirs.
-// With too few of those it returns false, and takes the ladder at its word unless a label has gone higher.
-func (o *operator) calibrated(e *evidence, ladder *state.SizingLadder, coverage float64) (float64, bool) {
-	scores := o.models.scores.Get(ladder.Scores)
-	place, ok := conformal.Quantile(scores, coverage, e.submitMs)
+// calibrated returns the value that covers a share of labels, going by where earlier labels fell among their own quantiles.
+// With too few of those it returns false, and the uncalibrated quantile or the worst seen, whichever is higher.
+func (o *operator) calibrated(e *evidence, quantiles *state.SizingLadder, coverage float64) (float64, bool) {
+	scores := o.models.scores.Get(quantiles.Scores)
+	logOdds, ok := conformal.Quantile(scores, coverage, e.submitMs)
 	if !ok {
-		place = mixture.Place(coverage)
+		logOdds = mixture.LogOdds(coverage)
 		for i, value := range scores.GetValues() {
 			if scores.TimesMs[i] < e.submitMs {
-				place = max(place, value)
+				logOdds = max(logOdds, value)
 			}
 		}
 	}
-	return min(mostAmount, math.Exp(mixture.Ladder(ladder.Rungs).At(place))), ok
+	return min(mostAmount, math.Exp(mixture.Quantiles(quantiles.Rungs).At(logOdds))), ok
 }
 
 // shortfall returns the share of jobs that should exceed their bound.
 func (o *operator) shortfall() float64 { return caution * (1 - o.Coverage) }
 
-// steer corrects the calibration by what the bounds that were given have done, with their floors and caps.
-func (o *operator) steer(model *state.SizingModel, fellShort bool) {
+// adaptCoverage is adaptive conformal inference: each miss tightens the target shortfall, and each hit loosens it a little.
+func (o *operator) adaptCoverage(model *state.SizingModel, fellShort bool) {
 	const rise, least, most = 0.003, -1.5, 1
 	model.Leeway = min(most, max(least, model.Leeway+rise*(1-one(fellShort)/o.shortfall())))
 }
 
 // bound sets the bound, and the recommendation before its floors and headroom.
 func (o *operator) bound(e *evidence, p *prediction) {
-	bound, ok := o.calibrated(e, p.ladder, max(0.5, 1-math.Exp(e.model.Leeway)*o.shortfall()))
+	bound, ok := o.calibrated(e, p.quantiles, max(0.5, 1-math.Exp(e.model.Leeway)*o.shortfall()))
 	p.bound = max(bound, leastMargin*p.estimate)
 	// A loose bound that is a sliver of the limit is raised further: that costs little, and a shortfall costs a second run.
 	if looseness := p.bound / p.estimate / youngMargin; ok && looseness > 1 {
@@ -73,11 +73,11 @@ func (o *operator) bound(e *evidence, p *prediction) {
 		p.bound, why = max(p.bound, youngMargin*max(p.estimate, highest)), "too few jobs have ended to calibrate the bound, so it is a wide one"
 	}
 	if e.what != runTime || o.RecommendTime {
-		p.recommended, _ = o.calibrated(e, p.ladder, recommendedCoverage)
+		p.recommended, _ = o.calibrated(e, p.quantiles, recommendedCoverage)
 	}
 	switch {
 	case p.recommended == 0:
-	case e.byName || (len(e.own) == 0 && e.matches[0].run.Work.Row.ScriptHash == ""):
+	case e.byName || (len(e.own) == 0 && e.matches[0].run.Workload.Row.ScriptHash == ""):
 		p.recommended = max(p.recommended, keptByName*e.limit)
 	case len(e.own) == 0:
 		p.recommended = max(p.recommended, keptByEdit*e.limit)
@@ -92,21 +92,21 @@ func (o *operator) bound(e *evidence, p *prediction) {
 
 // close reports whether the encoder found an edit of the same script.
 func (e *evidence) close() bool {
-	return e.work.Row.ScriptHash != "" && len(e.matches) > 0 && e.matches[0].likeness >= related
+	return e.workload.Row.ScriptHash != "" && len(e.matches) > 0 && e.matches[0].similarity >= related
 }
 
-// heedKills keeps the bound above any limit that the work has hit. A resubmission
+// heedKills keeps the bound above any limit that the workload has hit. A resubmission
 // is often edited, if only in its #SBATCH lines, so the kills of the user's related scripts count too.
 func (o *operator) heedKills(e *evidence, p *prediction) {
-	var worst *recall.Run
+	var worst *history.Run
 	same := false
-	consider := func(run *recall.Run, unchanged bool) {
+	consider := func(run *history.Run, unchanged bool) {
 		if worst == nil || e.label(run).Amount > e.label(worst).Amount {
 			worst, same = run, unchanged
 		}
 	}
-	killed := func(run *recall.Run) bool { return e.label(run).Kind == state.SizingLabel_KIND_KILLED }
-	anonymous := e.work.Row.ScriptHash == "" && e.work.Row.Name == ""
+	killed := func(run *history.Run) bool { return e.label(run).Kind == state.SizingLabel_KIND_KILLED }
+	anonymous := e.workload.Row.ScriptHash == "" && e.workload.Row.Name == ""
 	for _, run := range e.past {
 		if killed(run) && !anonymous {
 			consider(run, true)
@@ -117,8 +117,8 @@ func (o *operator) heedKills(e *evidence, p *prediction) {
 			break
 		}
 		if killed(run) {
-			if n := o.neighbour(e.question, run, nil); n.likeness >= related {
-				consider(run, n.likeness == 1)
+			if n := o.neighbour(e.question, run, nil); n.similarity >= related {
+				consider(run, n.similarity == 1)
 			}
 		}
 	}
@@ -130,17 +130,18 @@ func (o *operator) heedKills(e *evidence, p *prediction) {
 		p.route, p.reasons = schemas.RouteHistory, nil
 		p.estimate = min(p.estimate, hit)
 	}
-	if p.bound = max(p.bound, e.what.afterKill()*hit); same {
+	p.bound = max(p.bound, e.what.afterKill()*hit)
+	if same {
 		p.estimate = max(p.estimate, leastMargin*hit+1)
 	} else if p.estimate == 0 {
 		p.estimate = hit
 	}
 	p.recommended = max(p.recommended, p.bound)
 	p.reasons = append(p.reasons, fmt.Sprintf("job %s %s %s, so the bound is above that", worst.JobID,
-		[...]string{mem: "ran out of memory at", vram: "failed on a nearly full GPU of", runTime: "ran out of time at"}[e.what], e.what.spell(hit)))
+		e.what.about().Killed, e.what.spell(hit)))
 }
 
-// recommend finishes the recommendation: never under the bound or the work's recent peaks, plus headroom, rounded up.
+// recommend finishes the recommendation: never under the bound or the workload's recent peaks, plus headroom, rounded up.
 func (o *operator) recommend(e *evidence, p *prediction) {
 	if p.recommended == 0 || (e.what == runTime && !o.RecommendTime) {
 		p.recommended = 0

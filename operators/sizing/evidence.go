@@ -5,39 +5,39 @@ import (
 	"slices"
 
 	"gpucast/operators/sizing/internal/effects"
+	"gpucast/operators/sizing/internal/features"
 	"gpucast/operators/sizing/internal/gate"
+	"gpucast/operators/sizing/internal/history"
 	"gpucast/operators/sizing/internal/mixture"
-	"gpucast/operators/sizing/internal/recall"
-	"gpucast/operators/sizing/internal/traits"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
 )
 
-// The encoder looks at the user's latest runs, and at the latest runs of the most similar works.
+// The encoder looks at the user's latest runs, and at the latest runs of the most similar workloads.
 const (
-	latestRuns   = 8
-	similarWorks = 12
-	runsPerWork  = 2
+	latestRuns       = 8
+	similarWorkloads = 12
+	runsPerWorkload  = 2
 )
 
-// scratch is memory that one question after another uses.
+// scratch is memory that is reused from one question to the next, to save allocations.
 type scratch struct {
 	neighbours []neighbour
-	changes    []traits.Change
+	changes    []features.Change
 	matches    []match
 	ranked     []*match
-	guesses    []mixture.Guess
+	components []mixture.Component
 }
 
 // A question is one job to be sized.
 type question struct {
 	job      *schemas.Job
-	work     *recall.Work
-	request  []traits.Trait
+	workload *history.Workload
+	request  []features.Feature
 	submitMs int64
-	// past are the work's runs that ended before the submission, and recent the user's.
-	past, recent []*recall.Run
-	// byName is set when those of the work are known by its name alone.
+	// past are the workload's runs that ended before the submission, and recent the user's.
+	past, recent []*history.Run
+	// byName is set when those of the workload are known by its name alone.
 	byName bool
 	// strict keeps models that have learned from later runs out of the answer.
 	strict bool
@@ -48,55 +48,56 @@ type question struct {
 	encoded bool
 }
 
-// question begins a question, and ends the one before.
-func (o *operator) question(job *schemas.Job, work *recall.Work) *question {
+// question gathers the history for a job. It resets the scratch memory, so the previous question must not be used again.
+func (o *operator) question(job *schemas.Job, workload *history.Workload) *question {
 	o.scratch.changes = o.scratch.changes[:0]
 	submitMs := job.ArrivalMs()
 	q := &question{
-		job: job, work: work, request: traits.OfRequest(job), submitMs: submitMs, byName: work.Row.ScriptHash == "",
-		past: recall.Before(work.Runs, submitMs), recent: o.works.ByUser(work.Row.User, submitMs),
+		job: job, workload: workload, request: features.OfRequest(job), submitMs: submitMs, byName: workload.Row.ScriptHash == "",
+		past: history.Before(workload.Runs, submitMs), recent: o.workloads.ByUser(workload.Row.User, submitMs),
 	}
 	// Accounting often has no scripts. Until the user has a run with one, the job's name stands for it.
-	if len(q.past) == 0 && len(q.recent) > 0 && q.recent[len(q.recent)-1].Work.Row.ScriptHash == "" && work.Row.Name != "" {
-		if named := o.works.byKey[workKey(work.Row.User, "", work.Row.Name)]; named != nil {
-			q.past = recall.Before(named.Runs, submitMs)
+	if len(q.past) == 0 && len(q.recent) > 0 && q.recent[len(q.recent)-1].Workload.Row.ScriptHash == "" && workload.Row.Name != "" {
+		if named := o.workloads.byKey[workloadKey(workload.Row.User, "", workload.Row.Name)]; named != nil {
+			q.past = history.Before(named.Runs, submitMs)
 			q.byName = q.byName || len(q.past) > 0
 		}
 	}
 	return q
 }
 
-// late reports whether the models know of runs that the question must not.
+// late reports whether the models have learned from runs that ended after the job was submitted.
 func (o *operator) late(q *question) bool { return q.strict && o.models.throughMs() >= q.submitMs }
 
 func (o *operator) effects(q *question, what quantity) effects.Model {
 	if o.late(q) {
-		return o.models.noEffects.For(int(what), q.work.User)
+		return o.models.noEffects.For(int(what), q.workload.User)
 	}
-	return o.models.effects.For(int(what), q.work.User)
+	return o.models.effects.For(int(what), q.workload.User)
 }
 
-// A neighbour is an earlier run, set beside a question's job.
+// A neighbour is an earlier run, compared with the job.
 type neighbour struct {
-	run *recall.Run
+	run *history.Run
 	comparison
 	// recency is how many of the user's runs have ended since, as far as the encoder looks.
 	recency int
 	times   times
 }
 
-// A comparison is what a neighbour shares with its work's other runs that had the same request.
+// A comparison says how a run's workload and request differ from the job's.
 type comparison struct {
-	changes []traits.Change
-	// likeness is the share of the two works' traits that they have in common, where a changed value counts half.
-	likeness                             float64
-	own, sameWork, sameName, sameRequest bool
+	changes []features.Change
+	// similarity is the share of the two workloads' features that they have in common, where a changed value counts half.
+	similarity                               float64
+	own, sameWorkload, sameName, sameRequest bool
 }
 
-// neighbour sets a run beside the job.
-func (o *operator) neighbour(q *question, run *recall.Run, others []neighbour) neighbour {
+// neighbour compares a run with the job.
+func (o *operator) neighbour(q *question, run *history.Run, others []neighbour) neighbour {
 	n := neighbour{run: run, recency: 3 * latestRuns}
-	if n.comparison = o.comparison(q, run, others); !n.own {
+	n.comparison = o.comparison(q, run, others)
+	if !n.own {
 		return n
 	}
 	if i := slices.Index(q.recent[max(0, len(q.recent)-n.recency):], run); i >= 0 {
@@ -105,38 +106,38 @@ func (o *operator) neighbour(q *question, run *recall.Run, others []neighbour) n
 	return n
 }
 
-// comparison takes one of the others', if it can.
-func (o *operator) comparison(q *question, run *recall.Run, others []neighbour) comparison {
-	s, work := &o.scratch, run.Work
+// comparison compares a run with the job. To save time it copies the result from a neighbour with the same workload and request.
+func (o *operator) comparison(q *question, run *history.Run, others []neighbour) comparison {
+	s, workload := &o.scratch, run.Workload
 	for i := range others {
-		if other := &others[i]; other.run.Work == work && shared(other.run.Request, run.Request) {
+		if other := &others[i]; other.run.Workload == workload && shared(other.run.Request, run.Request) {
 			return other.comparison
 		}
 	}
-	n := comparison{own: work.User == q.work.User && work.Row.User == q.work.Row.User, sameName: work.Name == q.work.Name && work.Row.Name == q.work.Row.Name}
-	n.sameWork = work == q.work || (n.own && work.Key == q.work.Key)
+	n := comparison{own: workload.User == q.workload.User && workload.Row.User == q.workload.Row.User, sameName: workload.Name == q.workload.Name && workload.Row.Name == q.workload.Row.Name}
+	n.sameWorkload = workload == q.workload || (n.own && workload.Key == q.workload.Key)
 	from := len(s.changes)
-	theirs, ours := work.Traits, q.work.Traits
-	scripts := work.Knobs > 0 && q.work.Knobs > 0
+	theirs, ours := workload.Features, q.workload.Features
+	scripts := workload.Knobs > 0 && q.workload.Knobs > 0
 	if !scripts {
-		theirs, ours = work.NameTraits, q.work.NameTraits
+		theirs, ours = workload.NameFeatures, q.workload.NameFeatures
 	}
-	s.changes = traits.Diff(s.changes, theirs, ours)
-	ofWork := len(s.changes) - from
-	s.changes = traits.Diff(s.changes, run.Request, q.request)
-	n.changes, n.sameRequest = s.changes[from:], len(s.changes) == from+ofWork
-	differing, all := ofWork, len(theirs)+len(ours)
+	s.changes = features.Diff(s.changes, theirs, ours)
+	ofWorkload := len(s.changes) - from
+	s.changes = features.Diff(s.changes, run.Request, q.request)
+	n.changes, n.sameRequest = s.changes[from:], len(s.changes) == from+ofWorkload
+	differing, all := ofWorkload, len(theirs)+len(ours)
 	// A script says more than a name does.
 	if scripts {
-		differing, all = 0, work.Knobs+q.work.Knobs
-		for _, c := range n.changes[:ofWork] {
-			if c.Either().Kind != traits.NamePart {
+		differing, all = 0, workload.Knobs+q.workload.Knobs
+		for _, c := range n.changes[:ofWorkload] {
+			if c.Either().Kind != features.NamePart {
 				differing++
 			}
 		}
 	}
 	if all > 0 {
-		n.likeness = 1 - float64(differing)/float64(all)
+		n.similarity = 1 - float64(differing)/float64(all)
 	}
 	return n
 }
@@ -150,7 +151,7 @@ func (o *operator) search(q *question) []neighbour {
 		return q.neighbours
 	}
 	found := o.scratch.neighbours[:0]
-	add := func(runs []*recall.Run, most int) {
+	add := func(runs []*history.Run, most int) {
 		for _, run := range slices.Backward(runs) {
 			if most == 0 {
 				break
@@ -158,7 +159,8 @@ func (o *operator) search(q *question) []neighbour {
 			if !run.Measured {
 				continue
 			}
-			if most--; !slices.ContainsFunc(found, func(n neighbour) bool { return n.run == run }) {
+			most--
+			if !slices.ContainsFunc(found, func(n neighbour) bool { return n.run == run }) {
 				found = append(found, o.neighbour(q, run, found))
 			}
 		}
@@ -167,22 +169,24 @@ func (o *operator) search(q *question) []neighbour {
 	latest := q.recent[max(0, len(q.recent)-5*latestRuns):]
 	add(latest, latestRuns/2)
 	ofMem, ofVRAM := o.effects(q, mem), o.effects(q, vram)
-	weight := func(t *traits.Trait) float64 {
+	weight := func(t *features.Feature) float64 {
 		w := ofMem.Weight(t)
-		if vram.appliesTo(q.job) {
+		if vram.about().AppliesTo(q.job) {
 			w = max(w, ofVRAM.Weight(t))
 		}
 		return min(3, 3*math.Sqrt(w))
 	}
-	for _, work := range o.works.Search(q.work, q.request, q.submitMs, similarWorks, weight) {
-		add(recall.Before(work.Runs, q.submitMs), runsPerWork)
+	for _, workload := range o.workloads.Search(q.workload, q.request, q.submitMs, similarWorkloads, weight) {
+		add(history.Before(workload.Runs, q.submitMs), runsPerWorkload)
 	}
 	add(latest, latestRuns)
-	o.scratch.neighbours, q.neighbours, q.searched = found, found, true
+	o.scratch.neighbours = found
+	q.neighbours = found
+	q.searched = true
 	return found
 }
 
-// evidence is a question as it bears on one quantity.
+// evidence is a question together with the models and labels of one quantity.
 type evidence struct {
 	*question
 	what    quantity
@@ -192,10 +196,10 @@ type evidence struct {
 	noise   float64
 	// confined keeps a blend within the trust region.
 	confined bool
-	// cache is whether the peaks in use may include page cache. The first that is met decides.
+	// cache says whether the peaks in use may include page cache. The two kinds are never mixed: the first run that is looked at decides.
 	cache, cacheKnown bool
-	// own are the work's usable runs, newest first, and matches the encoder's, closest first.
-	own     []*recall.Run
+	// own are the workload's usable runs, newest first, and matches the encoder's, closest first.
+	own     []*history.Run
 	matches []*match
 }
 
@@ -204,14 +208,14 @@ func (o *operator) evidence(q *question, what quantity) *evidence {
 	if o.late(q) {
 		e.model = o.models.blank
 	}
-	e.noise, e.confined = e.effects.Noise(q.work.Traits), !q.byName && o.Without != PartTrustRegion
+	e.noise, e.confined = e.effects.Noise(q.workload.Features), !q.byName && o.Without != PartTrustRegion
 	return e
 }
 
-func (e *evidence) label(run *recall.Run) *recall.Label { return &run.Labels[e.what] }
+func (e *evidence) label(run *history.Run) *history.Label { return &run.Labels[e.what] }
 
-// usable reports whether a run has a label of the kind in use.
-func (e *evidence) usable(run *recall.Run) bool {
+// usable reports whether a run has a measured label that agrees with the others on page cache.
+func (e *evidence) usable(run *history.Run) bool {
 	label := e.label(run)
 	if label.Kind != state.SizingLabel_KIND_MEASURED {
 		return false
@@ -222,17 +226,18 @@ func (e *evidence) usable(run *recall.Run) bool {
 	return label.MayIncludeCache == e.cache
 }
 
-// history returns the gate's view of the work's own runs, or nil if there are none.
+// history returns the gate's view of the workload's own runs, or nil if there are none.
 // A job with neither a script nor a name is no repeat of any other.
 func (e *evidence) history() *gate.Case {
-	if e.work.Row.ScriptHash == "" && e.work.Row.Name == "" {
+	if e.workload.Row.ScriptHash == "" && e.workload.Row.Name == "" {
 		return nil
 	}
 	runs := make([]gate.Run, 0, gate.Window)
 	e.own = slices.Grow(e.own, len(e.past))
 	for _, run := range slices.Backward(e.past) {
 		if e.usable(run) {
-			if e.own = append(e.own, run); len(runs) < gate.Window {
+			e.own = append(e.own, run)
+			if len(runs) < gate.Window {
 				runs = append(runs, gate.Run{Amount: e.label(run).Amount, AgeHours: e.hoursSince(run.EndMs)})
 			}
 		}
@@ -248,7 +253,7 @@ func (e *evidence) history() *gate.Case {
 			break
 		}
 	}
-	if before := e.what.among(e.own[0].MemLimit, e.own[0].VRAMLimit, e.own[0].TimeLimit); before > 0 && e.limit > 0 {
+	if before := e.own[0].Limits[e.what] + e.what.offset(); before > 0 && e.limit > 0 {
 		c.RequestChange = math.Abs(math.Log(e.limit / before))
 	}
 	return c
@@ -259,7 +264,7 @@ func (q *question) hoursSince(ms int64) float64 {
 }
 
 // span returns the least and the most that some runs used.
-func (e *evidence) span(runs []*recall.Run) (lowest, highest float64) {
+func (e *evidence) span(runs []*history.Run) (lowest, highest float64) {
 	lowest = math.Inf(1)
 	for _, run := range runs {
 		lowest, highest = min(lowest, e.label(run).Amount), max(highest, e.label(run).Amount)

@@ -23,7 +23,7 @@ func (o *operator) noteGPUs(timeMs int64, node *schemas.Node) {
 	}
 }
 
-// smallestGPU returns the smallest kind that holds the bytes. MIG slices cannot work together.
+// smallestGPU returns the smallest kind that holds the bytes. MIG slices cannot workload together.
 func (o *operator) smallestGPU(job *schemas.Job, bytes int64) *schemas.GpuKind {
 	for _, gpu := range o.gpus.Scan("") {
 		if gpu.CapacityBytes >= bytes && (!gpu.Mig || job.GetGpus() <= 1) {

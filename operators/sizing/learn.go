@@ -8,68 +8,69 @@ import (
 	"strings"
 
 	"gpucast/internal/conformal"
-	"gpucast/operators/sizing/internal/descent"
+	"gpucast/operators/sizing/internal/adagrad"
 	"gpucast/operators/sizing/internal/gate"
+	"gpucast/operators/sizing/internal/history"
 	"gpucast/operators/sizing/internal/mixture"
-	"gpucast/operators/sizing/internal/recall"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
 	"gpucast/streams"
 )
 
 const (
-	// lagMs is how long after its end a run is learned from. A submission that is
-	// reported this much out of order still finds models that know nothing later than it.
+	// lagMs is how long an ended run waits before the models learn from it. A submission that is
+	// reported up to this late therefore still meets models that know nothing after it.
 	lagMs = schemas.MinuteMs
-	// lessonsPerRecord bounds the work of one submission.
-	lessonsPerRecord = 256
-	// maxLessons bounds the queue. Past it the earliest ended go.
-	maxLessons = 50_000
-	// scoresKept is how many past errors calibrate each kind of ladder.
+	// examplesPerRecord bounds the workload of one submission.
+	examplesPerRecord = 256
+	// maxExamples bounds the queue. Past it the earliest ended go.
+	maxExamples = 50_000
+	// scoresKept is how many past errors calibrate the bounds of each quantity and route.
 	scoresKept = 1000
 )
 
-// lessons queues ended runs in order of end.
-type lessons struct {
+// trainingQueue holds the ended runs that the models have yet to learn from, in order of end.
+type trainingQueue struct {
 	env   *streams.Env
 	table *streams.Table[*state.SizingLesson]
 	keys  []string
 }
 
-func openLessons(env *streams.Env) *lessons {
-	l := &lessons{env: env, table: streams.OpenTable[*state.SizingLesson](env, "lessons", 1)}
+func openTrainingQueue(env *streams.Env) *trainingQueue {
+	l := &trainingQueue{env: env, table: streams.OpenTable[*state.SizingLesson](env, "lessons", 1)}
 	for key := range l.table.Scan("") {
 		l.keys = append(l.keys, key)
 	}
 	return l
 }
 
-func (l *lessons) add(lesson *state.SizingLesson) {
-	key := fmt.Sprintf("%015d%x", lesson.Run.Job.GetEndMs(), lesson.Run.Attempt)
+func (l *trainingQueue) add(example *state.SizingLesson) {
+	key := fmt.Sprintf("%015d%x", example.Run.Job.GetEndMs(), example.Run.Attempt)
 	if at, found := slices.BinarySearch(l.keys, key); !found {
 		l.keys = slices.Insert(l.keys, at, key)
 	}
-	if l.table.Put(key, lesson); len(l.keys) > maxLessons {
+	l.table.Put(key, example)
+	if len(l.keys) > maxExamples {
 		l.take(math.MaxInt64)
 		l.env.Count("evicted_lessons", 1)
 	}
 }
 
-// take removes and returns the first lesson if it ended before a time.
-func (l *lessons) take(beforeMs int64) *state.SizingLesson {
+// take removes and returns the first example if it ended before a time.
+func (l *trainingQueue) take(beforeMs int64) *state.SizingLesson {
 	if len(l.keys) == 0 {
 		return nil
 	}
-	lesson := l.table.Get(l.keys[0])
-	if lesson.Run.Job.GetEndMs() >= beforeMs {
+	example := l.table.Get(l.keys[0])
+	if example.Run.Job.GetEndMs() >= beforeMs {
 		return nil
 	}
 	l.table.Delete(l.keys[0])
 	l.keys = l.keys[1:]
-	return lesson
+	return example
 }
 
-func (l *lessons) erase(user string) {
+func (l *trainingQueue) erase(user string) {
 	l.keys = slices.DeleteFunc(l.keys, func(key string) bool {
 		theirs := strings.HasPrefix(l.table.Get(key).Work, userPrefix(user))
 		if theirs {
@@ -79,28 +80,29 @@ func (l *lessons) erase(user string) {
 	})
 }
 
-// catchUp learns from the runs that ended well before a submission. Only submissions
-// set it going, so the models hold nothing that ended after the latest one.
-func (o *operator) catchUp(submitMs int64) {
-	for range lessonsPerRecord {
-		lesson := o.lessons.take(submitMs - lagMs)
-		if lesson == nil {
+// train learns from the runs that ended at least lagMs before a submission. Nothing else
+// calls for training, so no model knows of a run that ended after the latest submission.
+func (o *operator) train(submitMs int64) {
+	for range examplesPerRecord {
+		example := o.trainingQueue.take(submitMs - lagMs)
+		if example == nil {
 			break
 		}
-		if work := o.works.byKey[lesson.Work]; work != nil {
-			o.learn(work, lesson)
+		if workload := o.workloads.byKey[example.Work]; workload != nil {
+			o.learn(workload, example)
 		}
 	}
 }
 
-// learn asks the run's question again, with the history that its submission had, and fits each model to the answer.
-func (o *operator) learn(work *recall.Work, lesson *state.SizingLesson) {
-	run := lesson.Run
-	q, endMs := o.question(run.Job, work), run.Job.GetEndMs()
-	// Runs that count for less are fitted less often, by a draw that is fixed by their id.
+// learn predicts the run again, from the history that its submission had, and fits each model to the error.
+func (o *operator) learn(workload *history.Workload, example *state.SizingLesson) {
+	run := example.Run
+	q, endMs := o.question(run.Job, workload), run.Job.GetEndMs()
+	// Runs are subsampled. The draw comes from the attempt's hash, so that it is the same in every replay.
 	importance, drawn := o.importance(q, endMs), float64(run.Attempt>>11)/(1<<53)
-	for what := range quantities {
-		label := run.Labels[what]
+	// A run that an earlier release stored has no labels for the quantities that were added since.
+	for i, label := range run.Labels {
+		what := quantity(i)
 		if label.Kind != state.SizingLabel_KIND_MEASURED {
 			continue
 		}
@@ -109,27 +111,30 @@ func (o *operator) learn(work *recall.Work, lesson *state.SizingLesson) {
 			model = newModel()
 			model.Typical, model.Overhead = value, value
 		}
-		if model.Lessons++; drawn < importance*pace(what, model) {
+		model.Lessons++
+		if drawn < importance*samplingRate(what, model) {
 			e := o.evidence(q, what)
-			e.model, e.cache, e.cacheKnown = model, label.MayIncludeCache, true
+			e.model = model
+			e.cache = label.MayIncludeCache
+			e.cacheKnown = true
 			o.fit(e, run, value)
 		}
 		model.ThroughMs = max(model.ThroughMs, endMs)
 		o.models.put(what, model)
-		for _, ladder := range lesson.Ladders {
-			if quantity(ladder.Quantity) == what {
-				scores := cmp.Or(o.models.scores.Get(ladder.Scores), &state.Scores{})
-				conformal.Add(scores, mixture.Ladder(ladder.Rungs).PlaceOf(value), endMs, scoresKept)
-				o.models.scores.Put(ladder.Scores, scores)
-				o.steer(model, label.Amount > ladder.Bound)
+		for _, quantiles := range example.Ladders {
+			if quantity(quantiles.Quantity) == what {
+				scores := cmp.Or(o.models.scores.Get(quantiles.Scores), &state.Scores{})
+				conformal.Add(scores, mixture.Quantiles(quantiles.Rungs).LogOddsOf(value), endMs, scoresKept)
+				o.models.scores.Put(quantiles.Scores, scores)
+				o.adaptCoverage(model, label.Amount > quantiles.Bound)
 			}
 		}
 	}
 }
 
-// pace returns the share of runs that a model is fitted to. Memory takes all; the others slow down once they have seen many.
-func pace(what quantity, model *state.SizingModel) float64 {
-	if what <= vram {
+// samplingRate returns the share of runs that a model is fitted to. To save time, only memory's stays at 1.
+func samplingRate(what quantity, model *state.SizingModel) float64 {
+	if what.isMemory() {
 		return 1
 	}
 	return max(0.2, 300/float64(model.Lessons))
@@ -137,29 +142,29 @@ func pace(what quantity, model *state.SizingModel) float64 {
 
 func (o *operator) fit(e *evidence, run *state.SizingRun, value float64) {
 	model, c := e.model, e.history()
-	if reading := o.encode(e); reading != nil {
+	if encoded := o.encode(e); encoded != nil {
 		if c != nil {
-			gate.Learn(model.Gate, c, reading.answer(), value, e.submitMs, run.Job.GetEndMs())
+			gate.Learn(model.Gate, c, encoded.answer(), value, e.submitMs, run.Job.GetEndMs())
 		}
-		reading.Learn(model.Mixture, value)
+		encoded.Learn(model.Mixture, value)
 	}
 	o.learnEffects(e, run, value)
 	const medianStep = 0.05
-	model.Typical += descent.Clip(value-model.Typical, medianStep)
+	model.Typical += adagrad.Clip(value-model.Typical, medianStep)
 	if e.limit > 0 {
 		share := value - math.Log(e.limit)
 		model.TypicalShare = cmp.Or(model.TypicalShare, share)
-		model.TypicalShare += descent.Clip(share-model.TypicalShare, medianStep)
+		model.TypicalShare += adagrad.Clip(share-model.TypicalShare, medianStep)
 	}
 	// It falls 50 times as fast as it rises, so it settles at the 2% quantile.
 	model.Overhead += max(-0.1, min(0.002, value-model.Overhead))
 }
 
-// importance returns the chance that a run is fitted to, which falls with the ended runs that were submitted with it. The
-// tasks of an array all ask the same question, and would otherwise drown everything else that is known.
+// importance returns the chance that a run is trained on. It is lower where many runs were submitted
+// together, since the tasks of one array would otherwise outweigh everything else.
 func (o *operator) importance(q *question, endMs int64) float64 {
 	const looked, inFull, togetherMs = 100, 4, 2 * schemas.MinuteMs
-	own, siblings := o.works.ByUser(q.work.Row.User, endMs+1), 0
+	own, siblings := o.workloads.ByUser(q.workload.Row.User, endMs+1), 0
 	for _, run := range own[max(0, len(own)-looked):] {
 		if gap := run.SubmitMs - q.submitMs; max(gap, -gap) <= togetherMs {
 			siblings++
@@ -173,7 +178,7 @@ func (o *operator) importance(q *question, endMs int64) float64 {
 func (o *operator) learnEffects(e *evidence, run *state.SizingRun, value float64) {
 	const pairs, siblings = 3, 6
 	matches := e.matches[:min(len(e.matches), pairs)]
-	own := o.works.ByUser(e.work.Row.User, run.Job.GetEndMs())
+	own := o.workloads.ByUser(e.workload.Row.User, run.Job.GetEndMs())
 	for _, other := range own[max(0, len(own)-siblings):] {
 		if other.EndMs >= e.submitMs && e.usable(other) {
 			matches = append(matches, new(e.match(new(o.neighbour(e.question, other, e.neighbours)), nil)))
@@ -181,6 +186,6 @@ func (o *operator) learnEffects(e *evidence, run *state.SizingRun, value float64
 	}
 	slices.SortStableFunc(matches, byWidth)
 	for i, m := range matches[:min(len(matches), pairs)] {
-		e.effects.Learn(e.work.Traits, m.pair, value-m.log, 1/float64(i+1))
+		e.effects.Learn(e.workload.Features, m.pair, value-m.log, 1/float64(i+1))
 	}
 }

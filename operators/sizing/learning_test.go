@@ -187,7 +187,8 @@ func TestAJobThatEndsAtOrAfterASubmissionCannotAffectIt(t *testing.T) {
 	// spoil multiplies the peaks of the jobs that end at a time or later.
 	spoil := func(fromMs int64) (spoilt []*schemas.Job) {
 		for _, job := range all {
-			if job = proto.CloneOf(job); *job.EndMs >= fromMs {
+			job = proto.CloneOf(job)
+			if *job.EndMs >= fromMs {
 				job.PeakMem.Bytes *= 7
 			}
 			spoilt = append(spoilt, job)
@@ -218,7 +219,8 @@ func TestQueriesAndRestartsChangeNothing(t *testing.T) {
 	records := events(history(4, 250))
 	calm, troubled := newSite(t, sizing.Config{}).send(records...), newSite(t, sizing.Config{})
 	for i, r := range records {
-		if troubled.send(r); i%7 == 0 {
+		troubled.send(r)
+		if i%7 == 0 {
 			troubled.ask(fmt.Sprint("user", i%6), script(i+1, "rich", i))
 		}
 		if i%23 == 0 {
@@ -252,7 +254,9 @@ func TestErasingAUserRemovesTheirScriptsAndHistory(t *testing.T) {
 		}
 	}
 	endMs := streamtest.T0 + schemas.DayMs
-	running.EndMs, running.State, running.PeakMem = &endMs, schemas.StateCompleted, &schemas.Peak{Bytes: gib}
+	running.EndMs = &endMs
+	running.State = schemas.StateCompleted
+	running.PeakMem = &schemas.Peak{Bytes: gib}
 	for _, r := range []*schemas.Record{{TimeMs: endMs, Body: &schemas.Record_Erase{Erase: &schemas.Erase{User: "user1"}}}, event(endMs, running)} {
 		s.send(r)
 		for _, text := range private {

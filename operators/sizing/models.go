@@ -19,7 +19,7 @@ type models struct {
 	scores  *streams.Table[*state.Scores]
 	current [quantities]*state.SizingModel
 	effects effects.Store
-	// blank and noEffects have learned nothing.
+	// blank and noEffects have learned nothing. They serve a submission that is reported after later runs were learned from.
 	blank     *state.SizingModel
 	noEffects effects.Store
 }
@@ -34,7 +34,7 @@ func openModels(env *streams.Env) *models {
 		blank:  newModel(),
 	}
 	for q := range quantities {
-		m.current[q] = m.fitted.Get(q.key())
+		m.current[q] = m.fitted.Get(q.about().StateKey)
 	}
 	for key, slot := range m.slots.Scan("") {
 		if index, err := strconv.ParseUint(key, slotBase, 32); err == nil {
@@ -60,7 +60,7 @@ func (m *models) throughMs() (ms int64) {
 
 func (m *models) put(q quantity, model *state.SizingModel) {
 	m.current[q] = model
-	m.fitted.Put(q.key(), model)
+	m.fitted.Put(q.about().StateKey, model)
 }
 
 // Save stores the slots that have changed.

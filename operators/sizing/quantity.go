@@ -7,36 +7,31 @@ import (
 	"gpucast/schemas/state"
 )
 
-// A quantity is one of the things that are predicted.
+// A quantity is a place in [schemas.Quantities].
 type quantity int
 
 const (
-	mem     quantity = iota // bytes per node
-	vram                    // bytes per GPU
-	runTime                 // seconds
-	busy                    // the share, plus idleOffset
-	quantities
+	mem        quantity = schemas.QuantityMem
+	vram       quantity = schemas.QuantityVRAM
+	runTime    quantity = schemas.QuantityRunTime
+	quantities          = quantity(len(schemas.Quantities))
 )
 
-// idleOffset gives an idle GPU a logarithm.
-const idleOffset = 0.05
+func (q quantity) about() *schemas.Quantity { return &schemas.Quantities[q] }
 
-func (q quantity) key() string { return [...]string{"mem", "vram", "time", "busy"}[q] }
+// isMemory reports whether the quantity is RAM or VRAM. The encoder spends most of its effort on those.
+func (q quantity) isMemory() bool { return q.about().Unit == schemas.UnitBytes }
 
-// appliesTo reports whether the job may have the quantity at all.
-func (q quantity) appliesTo(job *schemas.Job) bool {
-	return q == mem || q == runTime || job.Gpus == nil || *job.Gpus > 0 || job.GpuCapacityBytes != nil
+// offset is added to an amount before the models see it. They work in logarithms, and an idle GPU's share is 0.
+func (q quantity) offset() float64 {
+	if q.about().Unit == schemas.UnitShare {
+		return 0.05
+	}
+	return 0
 }
 
-// limit returns what the job may use, or 0 if that is unknown.
-func (q quantity) limit(job *schemas.Job) float64 {
-	return q.among(job.GetMemRequestBytes(), job.GetGpuCapacityBytes(), job.GetTimeLimitS())
-}
-
-// among picks the quantity's limit.
-func (q quantity) among(memBytes, vramBytes, seconds int64) float64 {
-	return [...]float64{mem: float64(memBytes), vram: float64(vramBytes), runTime: float64(seconds), busy: 1 + idleOffset}[q]
-}
+// limit returns what the job may use, with the offset, or 0 if that is unknown.
+func (q quantity) limit(job *schemas.Job) float64 { return q.about().Limit(job) + q.offset() }
 
 // afterKill is the factor by which a bound exceeds a limit that was hit. Cards come in few sizes, so any larger one will do.
 func (q quantity) afterKill() float64 {
@@ -53,48 +48,30 @@ func (q quantity) spell(amount float64) string {
 	return units.Bytes(int64(amount))
 }
 
-// runOf returns what an ended attempt showed.
+// runOf returns what history keeps of an ended attempt. The user, name and script are kept with its workload.
 func runOf(a *schemas.Attempt) *state.SizingRun {
-	job, kept := a.Job, requestOf(a.Job)
-	kept.User, kept.Name, kept.ScriptHash, kept.EndMs = "", "", "", job.EndMs
-	return &state.SizingRun{Attempt: fingerprint.Text(a.Id), Job: kept, Labels: []*state.SizingLabel{
-		mem:     peakLabel(job, job.PeakMem, job.RanOutOfMemory(), mem.limit(job)),
-		vram:    peakLabel(job, job.PeakVram, job.FailedOnFullGPU(), vram.limit(job)),
-		runTime: timeLabel(job),
-		busy:    busyLabel(job),
-	}}
+	run := &state.SizingRun{Attempt: fingerprint.Text(a.Id), Job: requestOf(a.Job)}
+	run.Job.User = ""
+	run.Job.Name = ""
+	run.Job.ScriptHash = ""
+	run.Job.EndMs = a.Job.EndMs
+	for q := range quantities {
+		run.Labels = append(run.Labels, q.labelOf(a.Job))
+	}
+	return run
 }
 
-func peakLabel(job *schemas.Job, peak *schemas.Peak, killed bool, limit float64) *state.SizingLabel {
-	label := &state.SizingLabel{Amount: float64(peak.GetBytes()), MayIncludeCache: peak.GetMayIncludeCache(), Preallocated: peak.GetPreallocated()}
+func (q quantity) labelOf(job *schemas.Job) *state.SizingLabel {
+	used := q.about().Peak(job)
+	label := &state.SizingLabel{MayIncludeCache: used.MayIncludeCache, Preallocated: used.Preallocated}
+	hit := max(used.Amount, q.limit(job))
 	switch {
-	case killed && max(label.Amount, limit) > 0:
-		label.Kind, label.Amount = state.SizingLabel_KIND_KILLED, max(label.Amount, limit)
-	case job.Succeeded() && peak.Trusted():
-		label.Kind = state.SizingLabel_KIND_MEASURED
-	case label.Amount > 0:
-		label.Kind = state.SizingLabel_KIND_PARTIAL
+	case used.Killed && hit > 0:
+		label.Kind, label.Amount = state.SizingLabel_KIND_KILLED, hit
+	case used.Complete:
+		label.Kind, label.Amount = state.SizingLabel_KIND_MEASURED, used.Amount+q.offset()
+	case q.isMemory() && used.Amount > 0:
+		label.Kind, label.Amount = state.SizingLabel_KIND_PARTIAL, used.Amount
 	}
 	return label
-}
-
-func timeLabel(job *schemas.Job) *state.SizingLabel {
-	if job.StartMs == nil {
-		return &state.SizingLabel{}
-	}
-	seconds := max(1, float64(job.GetEndMs()-*job.StartMs)/float64(schemas.SecondMs))
-	switch {
-	case job.State == schemas.StateTimeout:
-		return &state.SizingLabel{Kind: state.SizingLabel_KIND_KILLED, Amount: max(seconds, runTime.limit(job))}
-	case job.Succeeded():
-		return &state.SizingLabel{Kind: state.SizingLabel_KIND_MEASURED, Amount: seconds}
-	}
-	return &state.SizingLabel{}
-}
-
-func busyLabel(job *schemas.Job) *state.SizingLabel {
-	if job.GpuBusy == nil || !job.Succeeded() || (job.PeakVram.GetBytes() > 0 && !job.PeakVram.Trusted()) {
-		return &state.SizingLabel{}
-	}
-	return &state.SizingLabel{Kind: state.SizingLabel_KIND_MEASURED, Amount: *job.GpuBusy + idleOffset}
 }

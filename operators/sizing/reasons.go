@@ -8,9 +8,9 @@ import (
 
 	"gpucast/internal/units"
 	"gpucast/operators/sizing/internal/effects"
+	"gpucast/operators/sizing/internal/features"
+	"gpucast/operators/sizing/internal/history"
 	"gpucast/operators/sizing/internal/knobs"
-	"gpucast/operators/sizing/internal/recall"
-	"gpucast/operators/sizing/internal/traits"
 	"gpucast/schemas"
 )
 
@@ -49,13 +49,13 @@ func (e *evidence) describeMatch(m *match) string {
 		return "borrowed from other users' similar jobs"
 	}
 	type sized struct {
-		traits.Change
+		features.Change
 		size float64
 	}
 	var changes []sized
 	for i, c := range m.changes {
-		effect := e.effects.Of(effects.Pair{Changes: m.changes[i : i+1], Elastic: m.pair.Elastic})
-		if size := math.Abs(effect.Shift) + math.Sqrt(effect.Doubt); size > notable {
+		effect := e.effects.Of(effects.Pair{Changes: m.changes[i : i+1], Elasticity: m.pair.Elasticity})
+		if size := math.Abs(effect.Shift) + math.Sqrt(effect.Residual); size > notable {
 			changes = append(changes, sized{c, size})
 		}
 	}
@@ -79,16 +79,16 @@ func (e *evidence) describeMatch(m *match) string {
 	return text
 }
 
-func (e *evidence) describeChange(before *recall.Run, c traits.Change) string {
+func (e *evidence) describeChange(before *history.Run, c features.Change) string {
 	t := c.Either()
 	switch t.Kind {
-	case traits.NamePart:
+	case features.NamePart:
 		return "the job's name is different"
-	case traits.Request:
-		return "the " + traits.RequestNames()[t.Index] + " is different"
+	case features.Request:
+		return "the " + features.RequestNames()[t.Index] + " is different"
 	default:
 	}
-	old, now := before.Work.Row, e.work.Row
+	old, now := before.Workload.Row, e.workload.Row
 	switch {
 	case c.From == nil:
 		return spellKnob(now.KnobNames[t.Index], now.KnobValues[t.Index]) + " was added"

@@ -1,12 +1,10 @@
-// Package sizing predicts each submission's peak RAM and VRAM, run time and GPU busy share from
-// attempts that ended strictly before it. docs/sizing.md describes the method.
 package sizing
 
 import (
 	"cmp"
 
 	"gpucast/internal/fingerprint"
-	"gpucast/operators/sizing/internal/recall"
+	"gpucast/operators/sizing/internal/history"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
 	"gpucast/streams"
@@ -51,21 +49,21 @@ func New(config Config) streams.Spec {
 	config.Coverage, config.Headroom = cmp.Or(config.Coverage, DefaultCoverage), cmp.Or(config.Headroom, new(DefaultHeadroom))
 	return streams.Spec{Name: "sizing", Build: func(env *streams.Env) streams.Operator {
 		return &operator{
-			Config: config, env: env, works: openWorks(env), models: openModels(env),
-			open:    streams.OpenPackedTable[*state.SizingOpen](env, "open", 1),
-			waiting: streams.OpenPackedTable[*state.Instant](env, "waiting", 1),
-			gpus:    streams.OpenTable[*state.SizingGpu](env, "gpus", 1),
-			lessons: openLessons(env),
+			Config: config, env: env, workloads: openWorkloads(env), models: openModels(env),
+			open:          streams.OpenPackedTable[*state.SizingOpen](env, "open", 1),
+			waiting:       streams.OpenPackedTable[*state.Instant](env, "waiting", 1),
+			gpus:          streams.OpenTable[*state.SizingGpu](env, "gpus", 1),
+			trainingQueue: openTrainingQueue(env),
 		}
 	}}
 }
 
 type operator struct {
 	Config
-	env     *streams.Env
-	works   *works
-	models  *models
-	lessons *lessons
+	env           *streams.Env
+	workloads     *workloads
+	models        *models
+	trainingQueue *trainingQueue
 	// open is keyed by attempt, and waiting by script hash and attempt.
 	open    *streams.Table[*state.SizingOpen]
 	waiting *streams.Table[*state.Instant]
@@ -120,15 +118,16 @@ func (o *operator) sizeAttempt(a *schemas.Attempt) {
 		return
 	}
 	if open == nil {
-		o.catchUp(job.ArrivalMs())
+		o.train(job.ArrivalMs())
 		open = &state.SizingOpen{SubmitMs: job.ArrivalMs()}
 	}
 	o.stopWaiting(a.Id, open)
 	open.Fingerprint, open.User = sum, job.User
 	// Attempts carry no script, so it is taken from the event that led to this one.
 	script := o.env.Input().GetJobEvent().GetJob().GetScript()
-	q := o.question(job, o.works.keep(job, script))
-	if o.publish(a.Id, open, q); q.encoded && o.Encoder {
+	q := o.question(job, o.workloads.keep(job, script))
+	o.publish(a.Id, open, q)
+	if q.encoded && o.Encoder {
 		o.askModel(a.Id, open, q, script)
 	}
 	o.env.Count("evicted_predictions", len(o.open.Trim(maxOpen, (*state.SizingOpen).GetSubmitMs)))
@@ -138,8 +137,8 @@ func (o *operator) sizeAttempt(a *schemas.Attempt) {
 func (o *operator) publish(id string, open *state.SizingOpen, q *question) {
 	// A first sizing that comes late may not use what the models have learned since.
 	q.strict = open.Revision == 0
-	sizing, ladders := o.size(q)
-	open.Revision, open.Ladders = open.Revision+1, ladders
+	sizing, allQuantiles := o.size(q)
+	open.Revision, open.Ladders = open.Revision+1, allQuantiles
 	sizing.Id, sizing.Revision = id, open.Revision
 	o.open.Put(id, open)
 	o.env.Give(&schemas.Record{Cluster: o.env.Key(), TimeMs: open.SubmitMs, Body: &schemas.Record_Sizing{Sizing: sizing}})
@@ -152,7 +151,7 @@ func (o *operator) answer(timeMs int64, query *schemas.Query) {
 	}
 	job := requestOf(query.Job)
 	job.ScriptHash = cmp.Or(job.ScriptHash, schemas.HashScript(query.Job.Script))
-	sizing, _ := o.size(o.question(job, o.works.peek(job, query.Job.Script)))
+	sizing, _ := o.size(o.question(job, o.workloads.peek(job, query.Job.Script)))
 	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: timeMs, Body: &schemas.Record_Reply{
 		Reply: &schemas.Reply{QueryId: query.Id, Sizing: sizing},
 	}})
@@ -167,15 +166,16 @@ func (o *operator) finish(a *schemas.Attempt) {
 		return
 	}
 	run := runOf(a)
-	if key, kept := o.works.record(a.Job, run); kept && open != nil && recall.ClassOf(run) == state.SizingLabel_KIND_MEASURED {
-		o.lessons.add(&state.SizingLesson{Work: key, Run: run, Ladders: open.Ladders})
+	key, kept := o.workloads.record(a.Job, run)
+	if kept && open != nil && history.ClassOf(run) == state.SizingLabel_KIND_MEASURED {
+		o.trainingQueue.add(&state.SizingLesson{Work: key, Run: run, Ladders: open.Ladders})
 	}
 }
 
 // erase forgets a user's scripts and runs. What the models have learned from them is summed with everyone's, and stays.
 func (o *operator) erase(user string) {
-	o.works.erase(user)
-	o.lessons.erase(user)
+	o.workloads.erase(user)
+	o.trainingQueue.erase(user)
 	for id, open := range o.open.Scan("") {
 		if open.User == user {
 			o.stopWaiting(id, open)

@@ -35,13 +35,18 @@ func newBench(t *testing.T, config sizing.Config) *bench {
 
 func (b *bench) fill(job *schemas.Job) *schemas.Job {
 	b.jobs++
-	job.JobId, job.User, job.MemRequestBytes = fmt.Sprint(b.jobs), cmp.Or(job.User, "ann"), cmp.Or(job.MemRequestBytes, new(request))
+	job.JobId = fmt.Sprint(b.jobs)
+	job.User = cmp.Or(job.User, "ann")
+	job.MemRequestBytes = cmp.Or(job.MemRequestBytes, new(request))
 	return job
 }
 
 // ran sends a job that took a minute.
 func (b *bench) ran(endMs, peak int64, job *schemas.Job) {
-	job.SubmitMs, job.StartMs, job.EndMs, job.State = at(endMs-minute), at(endMs-minute), at(endMs), cmp.Or(job.State, schemas.StateCompleted)
+	job.SubmitMs = at(endMs - minute)
+	job.StartMs = at(endMs - minute)
+	job.EndMs = at(endMs)
+	job.State = cmp.Or(job.State, schemas.StateCompleted)
 	if job.PeakMem == nil && peak > 0 {
 		job.PeakMem = &schemas.Peak{Bytes: peak}
 	}
@@ -70,7 +75,8 @@ func TestOnlyJobsThatEndedStrictlyBeforeCount(t *testing.T) {
 	b.ran(100, 2*gib, &schemas.Job{Script: train})
 	for _, ms := range []int64{99, 100} {
 		got := b.size(ms, &schemas.Job{Script: train})
-		if expect(t, got.Mem, "request", request, request); got.Mem.RecommendedBytes != nil || got.RunTime != nil || got.GpuBusy != nil {
+		expect(t, got.Mem, "request", request, request)
+		if got.Mem.RecommendedBytes != nil || got.RunTime != nil || got.GpuBusy != nil {
 			t.Errorf("advice from nothing: %v", got)
 		}
 	}
@@ -125,7 +131,8 @@ func TestAScriptIsSizedByItsNameWhereHistoryHasNoScripts(t *testing.T) {
 	b.ran(11, 30*gib, &schemas.Job{Name: "other"})
 	got := b.size(50, &schemas.Job{Name: "train", Script: train}).Mem
 	// A name is weak evidence, so an eighth of the request stays, and headroom on that.
-	if expect(t, got, "history", 2*gib, 3*gib); !says(got, "with this job name") || got.GetRecommendedBytes() != 9*gib {
+	expect(t, got, "history", 2*gib, 3*gib)
+	if !says(got, "with this job name") || got.GetRecommendedBytes() != 9*gib {
 		t.Errorf("got %v", got)
 	}
 }

@@ -1,25 +1,27 @@
 package effects
 
-import "gpucast/operators/sizing/internal/traits"
+import (
+	"gpucast/operators/sizing/internal/features"
+	"gpucast/schemas"
+)
 
 const (
 	// slots is how many slots all knobs share for one quantity, and so the bound on what is stored.
-	slots = 1 << 16
-	// Quantities is how many quantities a store has room for.
-	Quantities = 4
+	slots      = 1 << 16
+	quantities = uint32(len(schemas.Quantities))
 )
 
 type slot [slotLength]float32
 
 // A table holds one quantity's slots close together, in the order in which they were first written.
 type table struct {
-	// places has each slot's place in values. Place 0 holds zeros, for the slots that were never written.
+	// places has each slot's place in values. LogOdds 0 holds zeros, for the slots that were never written.
 	places  []uint32
 	values  []slot
 	marked  []bool
 	changed []uint32
 	zero    slot
-	// weights has the latest results of [Model.Weight], which hold until the next edit. A job's neighbours differ from it in much the same traits.
+	// weights caches [Model.Weight] until the next edit. It pays because a job's neighbours differ from it in much the same features.
 	weights [weightsKept]struct {
 		weightKey
 		weight float64
@@ -31,9 +33,9 @@ const weightsKept = 128
 
 type weightKey struct {
 	// version is one more than the table's edits, so that no key is the zero value.
-	version     uint64
-	trait, user uint32
-	kind        traits.Kind
+	version       uint64
+	feature, user uint32
+	kind          features.Kind
 }
 
 func (t *table) get(key uint32) *slot {
@@ -47,15 +49,19 @@ func (t *table) get(key uint32) *slot {
 func (t *table) place(index uint32) uint32 {
 	t.edits++
 	if t.places == nil {
-		t.places, t.values, t.marked = make([]uint32, slots), make([]slot, 1), make([]bool, 1)
+		t.places = make([]uint32, slots)
+		t.values = make([]slot, 1)
+		t.marked = make([]bool, 1)
 	}
 	if t.places[index] == 0 {
-		t.places[index], t.values, t.marked = uint32(len(t.values)), append(t.values, slot{}), append(t.marked, false)
+		t.places[index] = uint32(len(t.values))
+		t.values = append(t.values, slot{})
+		t.marked = append(t.marked, false)
 	}
 	return t.places[index]
 }
 
-// edit returns a slot to be changed before the next call.
+// edit marks a slot as changed and returns it. The pointer is valid only until the next call.
 func (t *table) edit(key uint32) *slot {
 	place := t.place(key % slots)
 	if !t.marked[place] {
@@ -65,11 +71,11 @@ func (t *table) edit(key uint32) *slot {
 }
 
 // A Store holds the slots of every quantity. The zero value has learned nothing.
-type Store struct{ tables [Quantities]table }
+type Store struct{ tables [quantities]table }
 
 // Load sets a slot that Drain gave.
 func (s *Store) Load(id uint32, values []float32) {
-	t := &s.tables[id/slots%Quantities]
+	t := &s.tables[id/slots%quantities]
 	place := t.place(id % slots)
 	copy(t.values[place][:], values)
 }

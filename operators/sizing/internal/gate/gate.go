@@ -9,13 +9,13 @@ import (
 	"math"
 	"slices"
 
-	"gpucast/operators/sizing/internal/descent"
+	"gpucast/operators/sizing/internal/adagrad"
 	"gpucast/schemas/state"
 )
 
 const (
-	gateFacts  = 10
-	blendFacts = gateFacts + 2
+	gateInputs  = 10
+	blendInputs = gateInputs + 2
 
 	// blockSize is how many attempts select at a time, and carried how much of their losses count in the next block.
 	blockSize, carried = 48, 0.8
@@ -30,11 +30,13 @@ const (
 
 // New returns a gate that has seen nothing. It trusts a history whose runs agree.
 func New() *state.SizingGate {
-	w := make([]float64, gateFacts+blendFacts)
-	w[0], w[3], w[5] = -1.5, -1.5, -2
-	w[gateFacts] = 1
+	w := make([]float64, gateInputs+blendInputs)
+	w[0] = -1.5
+	w[3] = -1.5
+	w[5] = -2
+	w[gateInputs] = 1
 	return &state.SizingGate{
-		Fitting: descent.New(w), Candidate: slices.Clone(w), Serving: slices.Clone(w), Threshold: thresholds / 2, Expert: medianOf3,
+		Fitting: adagrad.New(w), Candidate: slices.Clone(w), Serving: slices.Clone(w), Threshold: thresholds / 2, Expert: medianOf3,
 		ThresholdLosses: make([]float64, thresholds), ExpertLosses: make([]float64, experts),
 	}
 }
@@ -55,7 +57,7 @@ type Case struct {
 // An Answer is the encoder's: a logarithm, and how uncertain it is.
 type Answer struct{ Log, Width float64 }
 
-func (c *Case) facts(expert int32, a Answer) [blendFacts]float64 {
+func (c *Case) inputs(expert int32, a Answer) [blendInputs]float64 {
 	single, exact := 0.0, 0.0
 	if c.Count == 1 {
 		single = 1
@@ -64,14 +66,14 @@ func (c *Case) facts(expert int32, a Answer) [blendFacts]float64 {
 		exact = 1
 	}
 	disagreement := slices.Max(c.Experts[:]) - slices.Min(c.Experts[:])
-	return [blendFacts]float64{
+	return [blendInputs]float64{
 		1, single, math.Log1p(c.AgeHours) / 4, math.Log(0.02+c.Spread) / 2, math.Log(0.02+disagreement) / 2,
 		min(2, c.RequestChange), math.Log(c.Noise) / 2, exact, float64(c.Count) / Window, min(2, c.Drift) * (1 - exact),
 		math.Log(0.02+math.Abs(a.Log-c.Experts[expert])) / 2, math.Log(0.02+a.Width) / 2,
 	}
 }
 
-func logistic(w, x []float64) float64 { return 1 / (1 + math.Exp(-descent.Dot(w, x))) }
+func logistic(w, x []float64) float64 { return 1 / (1 + math.Exp(-adagrad.Dot(w, x))) }
 
 func passes(trust float64, threshold int) bool {
 	return threshold < thresholds-1 && trust >= float64(threshold)/(thresholds-1)
@@ -82,14 +84,14 @@ func Estimate(g *state.SizingGate, c *Case) float64 { return c.Experts[g.Expert]
 
 // Trusts reports whether history may bypass the encoder.
 func Trusts(g *state.SizingGate, c *Case) bool {
-	x := c.facts(g.Expert, Answer{})
-	return passes(logistic(g.Serving, x[:gateFacts]), int(g.Threshold))
+	x := c.inputs(g.Expert, Answer{})
+	return passes(logistic(g.Serving, x[:gateInputs]), int(g.Threshold))
 }
 
 // Blend returns a logarithm between history's and the encoder's.
 func Blend(g *state.SizingGate, c *Case, a Answer) float64 {
-	x := c.facts(g.Expert, a)
-	return c.blend(g.Expert, a, logistic(g.Serving[gateFacts:], x[:]))
+	x := c.inputs(g.Expert, a)
+	return c.blend(g.Expert, a, logistic(g.Serving[gateInputs:], x[:]))
 }
 
 // blend keeps within the trust region: history ± min(0.10, 0.025 + 2 × MAD), as shares of the limit.
@@ -105,7 +107,7 @@ func (c *Case) blend(expert int32, a Answer, weight float64) float64 {
 
 // Learn takes the logarithm that came, for an attempt that was submitted and ended at these times.
 func Learn(g *state.SizingGate, c *Case, a Answer, value float64, submitMs, endMs int64) {
-	x, history := c.facts(g.Expert, a), c.Experts[g.Expert]
+	x, history := c.inputs(g.Expert, a), c.Experts[g.Expert]
 	if submitMs > g.FrozenMs {
 		try(g, c, a, x[:], value)
 	}
@@ -113,11 +115,11 @@ func Learn(g *state.SizingGate, c *Case, a Answer, value float64, submitMs, endM
 	if math.Abs(history-value) <= math.Abs(a.Log-value)+tie && (c.Limit == 0 || math.Abs(math.Exp(history)-math.Exp(value)) <= within*c.Limit) {
 		reliable = 1
 	}
-	var direction [gateFacts + blendFacts]float64
-	descent.AddScaled(direction[:], x[:gateFacts], reliable-logistic(g.Fitting.Values, x[:gateFacts]))
-	weight, gap := logistic(g.Fitting.Values[gateFacts:], x[:]), a.Log-history
-	descent.AddScaled(direction[gateFacts:], x[:], 4*weight*(1-weight)*descent.Clip(gap, 2)*descent.Clip((value-history-weight*gap)/tie, 1))
-	descent.Step(g.Fitting, direction[:], 0.3)
+	var direction [gateInputs + blendInputs]float64
+	adagrad.AddScaled(direction[:], x[:gateInputs], reliable-logistic(g.Fitting.Values, x[:gateInputs]))
+	weight, gap := logistic(g.Fitting.Values[gateInputs:], x[:]), a.Log-history
+	adagrad.AddScaled(direction[gateInputs:], x[:], 4*weight*(1-weight)*adagrad.Clip(gap, 2)*adagrad.Clip((value-history-weight*gap)/tie, 1))
+	adagrad.Step(g.Fitting, direction[:], 0.3)
 	if g.Trials >= blockSize {
 		promote(g, endMs)
 	}
@@ -129,8 +131,8 @@ func try(g *state.SizingGate, c *Case, a Answer, x []float64, value float64) {
 	for e, log := range c.Experts {
 		g.ExpertLosses[e] += c.loss(log, value)
 	}
-	trust, bypassed := logistic(g.Candidate, x[:gateFacts]), c.loss(c.Experts[g.Expert], value)
-	blended := c.loss(c.blend(g.Expert, a, logistic(g.Candidate[gateFacts:], x)), value) + encoderCost
+	trust, bypassed := logistic(g.Candidate, x[:gateInputs]), c.loss(c.Experts[g.Expert], value)
+	blended := c.loss(c.blend(g.Expert, a, logistic(g.Candidate[gateInputs:], x)), value) + encoderCost
 	for t := range thresholds {
 		if passes(trust, t) {
 			g.ThresholdLosses[t] += bypassed
@@ -158,5 +160,8 @@ func promote(g *state.SizingGate, nowMs int64) {
 		return int32(i)
 	}
 	g.Threshold, g.Expert = best(g.ThresholdLosses), best(g.ExpertLosses)
-	g.Serving, g.Candidate, g.FrozenMs, g.Trials = g.Candidate, slices.Clone(g.Fitting.Values), nowMs, 0
+	g.Serving = g.Candidate
+	g.Candidate = slices.Clone(g.Fitting.Values)
+	g.FrozenMs = nowMs
+	g.Trials = 0
 }

@@ -35,7 +35,8 @@ func TestABlendStaysInTheTrustRegion(t *testing.T) {
 		if got := math.Exp(gate.Blend(gate.New(), c, far)); math.Abs(got-want) > 1e-6 {
 			t.Errorf("got %v, want %v", got, want)
 		}
-		if c.Confined = false; math.Exp(gate.Blend(gate.New(), c, far)) < 300 {
+		c.Confined = false
+		if math.Exp(gate.Blend(gate.New(), c, far)) < 300 {
 			t.Error("it is held back without a region")
 		}
 	}
@@ -43,7 +44,9 @@ func TestABlendStaysInTheTrustRegion(t *testing.T) {
 
 func TestSelectionFollowsWhicheverIsRight(t *testing.T) {
 	for _, historyIsRight := range []bool{true, false} {
-		g, c, answer := gate.New(), caseOf(100, 100), gate.Answer{Log: math.Log(120)}
+		g := gate.New()
+		c := caseOf(100, 100)
+		answer := gate.Answer{Log: math.Log(120)}
 		value := map[bool]float64{true: math.Log(100), false: answer.Log}[historyIsRight]
 		for ms := range int64(200) {
 			gate.Learn(g, c, answer, value, 2*ms+1, 2*ms+2)
@@ -64,7 +67,8 @@ func TestAttemptsThatStraddleAFreezeDoNotSelect(t *testing.T) {
 	if g.Trials != 0 || !slices.Equal(candidate, g.Candidate) || slices.Equal(fitting, g.Fitting.Values) {
 		t.Errorf("got %v", g)
 	}
-	if gate.Learn(g, c, gate.Answer{}, 1, g.FrozenMs+1, g.FrozenMs+2); g.Trials != 1 {
+	gate.Learn(g, c, gate.Answer{}, 1, g.FrozenMs+1, g.FrozenMs+2)
+	if g.Trials != 1 {
 		t.Errorf("%d trials", g.Trials)
 	}
 }

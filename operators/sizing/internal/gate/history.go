@@ -20,10 +20,10 @@ const (
 	halfLifeHours = 168
 )
 
-// A Run is one earlier run of the same work.
+// A Run is one earlier run of the same workload.
 type Run struct{ Amount, AgeHours float64 }
 
-// A History is what the earlier runs of the same work say.
+// A History is what the earlier runs of the same workload say.
 type History struct {
 	// Experts are logarithms.
 	Experts [experts]float64

@@ -41,7 +41,8 @@ func (r *reader) code(text string) {
 				if len(calls) > 0 {
 					name += " " + spell(calls[len(calls)-1])
 				}
-				if uses[name]++; uses[name] > 1 {
+				uses[name]++
+				if uses[name] > 1 {
 					name += " " + strconv.Itoa(uses[name])
 				}
 				r.add(name, token)

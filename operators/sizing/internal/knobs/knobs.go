@@ -54,7 +54,9 @@ var readers = sync.Pool{New: func() any { return &reader{variables: map[string]*
 
 func (r *reader) release() {
 	clear(r.variables)
-	r.order, r.named, r.bare = r.order[:0], r.named[:0], r.bare[:0]
+	r.order = r.order[:0]
+	r.named = r.named[:0]
+	r.bare = r.bare[:0]
 	readers.Put(r)
 }
 
@@ -155,7 +157,10 @@ func Shape(value string) (shape string, last float64, ok bool) {
 			end = digits
 			n, _ = Number(value[i:end])
 		}
-		out, last, ok, i = append(out, '#'), n, true, end
+		out = append(out, '#')
+		last = n
+		ok = true
+		i = end
 	}
 	return strings.ToLower(string(out)), last, ok
 }

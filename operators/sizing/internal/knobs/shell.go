@@ -16,7 +16,8 @@ const maxNesting = 200
 func (r *reader) shell(script string, depth int) {
 	var file *syntax.File
 	if nesting(script) <= maxNesting {
-		if parsed, err := r.parser.Parse(strings.NewReader(strings.ReplaceAll(script, "\r\n", "\n")), ""); err == nil {
+		parsed, err := r.parser.Parse(strings.NewReader(strings.ReplaceAll(script, "\r\n", "\n")), "")
+		if err == nil {
 			file = parsed
 		}
 	}
@@ -188,7 +189,8 @@ func (r *reader) command(words []string, depth int) {
 		digit := strings.IndexFunc(word, func(c rune) bool { return c >= '0' && c <= '9' })
 		switch {
 		case word == "-c" && i > 0 && i+1 < len(words) && strings.ContainsAny(words[i+1], " \n;"):
-			if i++; strings.HasSuffix(words[i-2], "sh") && depth < maxDepth {
+			i++
+			if strings.HasSuffix(words[i-2], "sh") && depth < maxDepth {
 				r.shell(words[i], depth+1)
 			} else {
 				r.code(words[i])

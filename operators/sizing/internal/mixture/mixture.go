@@ -1,57 +1,58 @@
-// Package mixture turns several guesses at a logarithm into one distribution. A small network reads the
-// facts about each guess and gives it a weight, a width and a shift. It is fitted by maximum likelihood,
-// and starts from weights that make it a nearest-neighbour rule.
+// Package mixture is a mixture density network over a quantity's logarithm. Each component is centred near one
+// neighbour's label. A small network reads the component's inputs and gives it a weight, a width and a shift. It is
+// fitted by maximum likelihood, and starts from weights that make it a nearest-neighbour rule.
 //
-// Each part is a Student's t with two degrees of freedom: density (2 + t²)^−3/2, distribution ½ + t / 2√(2 + t²).
+// Each component is a Student's t with two degrees of freedom: density (2 + t²)^−3/2, distribution ½ + t / 2√(2 + t²).
 package mixture
 
 import (
 	"math"
 
-	"gpucast/operators/sizing/internal/descent"
-	"gpucast/operators/sizing/internal/traits"
+	"gpucast/operators/sizing/internal/adagrad"
+	"gpucast/operators/sizing/internal/features"
 	"gpucast/schemas/state"
 )
 
-// The facts about a guess. Each is of the order of 1.
+// The inputs about a component. Each is of the order of 1.
 const (
-	Bias        = iota
-	LogWidth    // the logarithm of the error that its changes and the job's noise suggest
-	Own         // it is the same user's
-	SameWork    // and of the same script
-	SameName    // it has the same name
-	SameRequest // and the same request
-	Recency     // how many of the user's runs have ended since
-	Age         // how long ago it ended
-	Sibling     // how close together the two were submitted
-	Likeness    // the share of traits that the two have in common
-	Moved       // the size of the shift that the changes gave it
-	Unknown     // the uncertainty of that shift
-	Rank        // its place by width
-	Offset      // its distance from the guesses' centre, with its sign
-	Apart       // and without
-	Support     // the weight of the guesses that agree with it
-	Spread      // the guesses' spread
-	Share       // its ratio to the job's limit
-	Noise       // the job's noise
-	Nearest     // the least width of any guess
-	Distance    // between a language model's readings of the two
-	Read        // there are such readings
-	Length      // how long it took
-	Unusual     // how far it is above the cluster's typical value
-	Typical     // it is that value (1), or the typical share of the limit (−1)
-	Head        // it is a language model's own guess
-	Facts
+	Bias          = iota
+	LogWidth      // the logarithm of the error that its changes and the job's noise suggest
+	Own           // it is the same user's
+	SameWorkload  // and of the same script
+	SameName      // it has the same name
+	SameRequest   // and the same request
+	Recency       // how many of the user's runs have ended since
+	Age           // how long ago it ended
+	Sibling       // how close together the two were submitted
+	Similarity    // the share of features that the two have in common
+	Moved         // the size of the shift that the changes gave it
+	ShiftVariance // the uncertainty of that shift
+	Rank          // its place by width
+	Offset        // its distance from the components' centre, with its sign
+	Apart         // and without
+	Support       // the weight of the components that agree with it
+	Spread        // the components' spread
+	Share         // its ratio to the job's limit
+	Noise         // the job's noise
+	Nearest       // the least width of any component
+	Distance      // between a language model's readings of the two
+	Read          // there are such readings
+	Length        // how long it took
+	Unusual       // how far it is above the cluster's typical value
+	Typical       // it is that value (1), or the typical share of the limit (−1)
+	Head          // it is a language model's own component
+	Inputs
 )
 
 const (
 	// hidden is a multiple of 3, since the units are worked out in threes.
 	hidden = 12
-	// The outputs, each a linear function of the facts and the hidden units.
-	score, width, shift, outputs = 0, 1, 2, 3
-	perOutput                    = Facts + hidden
-	firstHidden                  = outputs * perOutput
-	size                         = firstHidden + hidden*Facts
+	// The outputs, each a linear function of the inputs and the hidden units.
+	score, width, shift = 0, 1, 2
+	outputs             = 3
+	perOutput           = Inputs + hidden
+	firstHidden         = outputs * perOutput
+	size                = firstHidden + hidden*Inputs
 
 	leastLogWidth, mostLogWidth = -5.5, 1.0
 )
@@ -63,63 +64,71 @@ const (
 	shiftRate = 0.04
 )
 
-// A Guess is one value that the quantity's logarithm may be near.
-type Guess struct {
-	Log   float64
-	Facts [Facts]float64
+// A Component is one value that the quantity's logarithm may be near.
+type Component struct {
+	Log    float64
+	Inputs [Inputs]float64
 
 	units                 [hidden]float64
 	weight, centre, width float64
-	// pinned is the side on which the width met its limit.
+	// pinned is how far the logarithm of the width was clipped, with its sign.
 	pinned float64
 }
 
-// Weight returns the guess's share of the distribution, after [Weigh].
-func (g *Guess) Weight() float64 { return g.weight }
+// Weight returns the component's share of the distribution, after [Weigh].
+func (g *Component) Weight() float64 { return g.weight }
 
 // New returns the weights of a network that has seen nothing.
 func New() *state.SizingWeights {
 	w := make([]float64, size)
 	scores, widths := w[score*perOutput:], w[width*perOutput:]
-	scores[LogWidth], scores[Own], scores[Recency], scores[Rank], scores[Support] = -2, 0.5, -1.5, -0.5, 0.5
-	scores[SameRequest], scores[Likeness] = 0.5, 0.3
+	scores[LogWidth] = -2
+	scores[Own] = 0.5
+	scores[Recency] = -1.5
+	scores[Rank] = -0.5
+	scores[Support] = 0.5
+	scores[SameRequest], scores[Similarity] = 0.5, 0.3
 	widths[LogWidth], widths[Bias] = 1, -0.3
 	for i := firstHidden; i < size; i++ {
-		w[i] = 0.8 * (float64(traits.Join(traits.Join(uint32(i), 1), 2))/math.MaxUint32 - 0.5)
+		w[i] = 0.8 * (float64(features.Join(features.Join(uint32(i), 1), 2))/math.MaxUint32 - 0.5)
 	}
-	return descent.New(w)
+	return adagrad.New(w)
 }
 
-// A Mixture is weighed guesses.
-type Mixture []Guess
+// A Mixture is components with their weights.
+type Mixture []Component
 
-func squash(sum float64) float64 { return sum / (1 + math.Abs(sum)) }
+func softsign(sum float64) float64 { return sum / (1 + math.Abs(sum)) }
 
-// Weigh makes a distribution of at least one guess.
-func Weigh(w *state.SizingWeights, guesses []Guess) Mixture {
+// Weigh makes a distribution of at least one component.
+func Weigh(w *state.SizingWeights, components []Component) Mixture {
 	best := math.Inf(-1)
-	for i := range guesses {
-		g := &guesses[i]
+	for i := range components {
+		g := &components[i]
 		for h := 0; h < hidden; h += 3 {
-			a, b, c := descent.Dot3(w.Values[firstHidden+h*Facts:], Facts, g.Facts[:])
-			g.units[h], g.units[h+1], g.units[h+2] = squash(a), squash(b), squash(c)
+			a, b, c := adagrad.Dot3(w.Values[firstHidden+h*Inputs:], Inputs, g.Inputs[:])
+			g.units[h] = softsign(a)
+			g.units[h+1] = softsign(b)
+			g.units[h+2] = softsign(c)
 		}
-		a, b, c := descent.Dot3(w.Values, perOutput, g.Facts[:])
-		x, y, z := descent.Dot3(w.Values[Facts:], perOutput, g.units[:])
+		a, b, c := adagrad.Dot3(w.Values, perOutput, g.Inputs[:])
+		x, y, z := adagrad.Dot3(w.Values[Inputs:], perOutput, g.units[:])
 		out := [outputs]float64{a + x, b + y, c + z}
 		logWidth := min(mostLogWidth, max(leastLogWidth, out[width]))
-		g.weight, g.width, g.pinned = out[score], math.Exp(logWidth), out[width]-logWidth
-		g.centre, best = g.Log+g.width*descent.Clip(out[shift], 3), max(best, g.weight)
+		g.weight = out[score]
+		g.width = math.Exp(logWidth)
+		g.pinned = out[width] - logWidth
+		g.centre, best = g.Log+g.width*adagrad.Clip(out[shift], 3), max(best, g.weight)
 	}
 	total := 0.0
-	for i := range guesses {
-		guesses[i].weight = math.Exp(guesses[i].weight - best)
-		total += guesses[i].weight
+	for i := range components {
+		components[i].weight = math.Exp(components[i].weight - best)
+		total += components[i].weight
 	}
-	for i := range guesses {
-		guesses[i].weight /= total
+	for i := range components {
+		components[i].weight /= total
 	}
-	return guesses
+	return components
 }
 
 // Quantile returns the value under which the share p of the distribution lies.
@@ -148,7 +157,7 @@ func (m Mixture) Quantile(p float64) float64 {
 
 // Learn fits the weights that made m to the value that came.
 func (m Mixture) Learn(w *state.SizingWeights, value float64) {
-	density := func(g *Guess) (t, d float64) {
+	density := func(g *Component) (t, d float64) {
 		t = (value - g.centre) / g.width
 		return t, g.weight / (g.width * (2 + t*t) * math.Sqrt(2+t*t))
 	}
@@ -171,14 +180,14 @@ func (m Mixture) Learn(w *state.SizingWeights, value float64) {
 		}
 		var back [hidden]float64
 		for o, gradient := range out {
-			descent.AddScaled(direction[o*perOutput:], g.Facts[:], gradient)
-			descent.AddScaled(direction[o*perOutput+Facts:], g.units[:], gradient)
-			descent.AddScaled(back[:], w.Values[o*perOutput+Facts:][:hidden], gradient)
+			adagrad.AddScaled(direction[o*perOutput:], g.Inputs[:], gradient)
+			adagrad.AddScaled(direction[o*perOutput+Inputs:], g.units[:], gradient)
+			adagrad.AddScaled(back[:], w.Values[o*perOutput+Inputs:][:hidden], gradient)
 		}
 		for h, unit := range g.units {
 			slope := 1 - math.Abs(unit)
-			descent.AddScaled(direction[firstHidden+h*Facts:], g.Facts[:], back[h]*slope*slope)
+			adagrad.AddScaled(direction[firstHidden+h*Inputs:], g.Inputs[:], back[h]*slope*slope)
 		}
 	}
-	descent.Step(w, direction[:], rate)
+	adagrad.Step(w, direction[:], rate)
 }

@@ -1,5 +1,5 @@
-// Package traits turns a job's knobs, name and request into hashed features, and lists how two jobs differ.
-package traits
+// Package features turns a job's knobs, name and request into hashed features, and lists how two jobs differ.
+package features
 
 import (
 	"math"
@@ -12,10 +12,10 @@ import (
 	"gpucast/schemas"
 )
 
-// A Kind is where a trait comes from and how it is compared.
+// A Kind is where a feature comes from and how it is compared.
 type Kind uint8
 
-// The kinds of trait.
+// The kinds of feature.
 const (
 	Word     Kind = iota // a bare word of the script
 	Setting              // a knob whose value is no positive number
@@ -25,14 +25,14 @@ const (
 	Kinds
 )
 
-// maxNameWords bounds the traits of a job's name.
+// maxNameWords bounds the features of a job's name.
 const maxNameWords = 8
 
-// usualTraits is how many traits are gathered on the stack.
-const usualTraits = 64
+// usualFeatures is how many features are gathered on the stack.
+const usualFeatures = 64
 
-// A Trait is one fact about a job.
-type Trait struct {
+// A Feature is one fact about a job.
+type Feature struct {
 	// Key hashes the name, Pair the name with the value, and Text the value alone.
 	Key, Pair, Text uint32
 	// Stem hashes a word of the name, so that "batch size" and "micro batch" can share what is learned.
@@ -60,16 +60,18 @@ func Join(a, b uint32) uint32 {
 	return h ^ h>>15
 }
 
-func word(kind Kind, text string, index int) Trait {
+func word(kind Kind, text string, index int) Feature {
 	h := Hash(uint32(kind), text)
-	return Trait{Key: h, Pair: h, Text: h, Kind: kind, Index: uint8(index)}
+	return Feature{Key: h, Pair: h, Text: h, Kind: kind, Index: uint8(index)}
 }
 
-func named(name, value string, index int) Trait {
-	t := Trait{Key: Hash(uint32(Setting), name), Text: Hash(uint32(Word), value), Kind: Setting, Index: uint8(index)}
+func named(name, value string, index int) Feature {
+	t := Feature{Key: Hash(uint32(Setting), name), Text: Hash(uint32(Word), value), Kind: Setting, Index: uint8(index)}
 	t.Pair = Join(t.Key, t.Text)
 	if n, ok := knobs.Number(value); ok && n > 0 {
-		t.Kind, t.Numeric, t.Log = Number, true, float32(math.Log(n))
+		t.Kind = Number
+		t.Numeric = true
+		t.Log = float32(math.Log(n))
 		t.Pair = Join(t.Key, math.Float32bits(t.Log))
 	}
 	first, _, _ := strings.Cut(name, " ")
@@ -77,9 +79,9 @@ func named(name, value string, index int) Trait {
 	return t
 }
 
-// OfWork returns the traits of a script's knobs and of a job's name, in order of key.
-func OfWork(names, values []string, jobName string) []Trait {
-	all := make([]Trait, 0, usualTraits)
+// OfWorkload returns the features of a script's knobs and of a job's name, in order of key.
+func OfWorkload(names, values []string, jobName string) []Feature {
+	all := make([]Feature, 0, usualFeatures)
 	for i, name := range names {
 		if name == "" {
 			all = append(all, word(Word, values[i], i))
@@ -102,14 +104,14 @@ func OfWork(names, values []string, jobName string) []Trait {
 	return firstOfEachKey(all)
 }
 
-// firstOfEachKey returns those traits in order of key. It sorts each key with its position as one number, which is far quicker than moving traits.
-func firstOfEachKey(all []Trait) []Trait {
-	order := make([]uint64, 0, usualTraits)
+// firstOfEachKey returns those features in order of key. It sorts each key with its position as one number, which is far quicker than moving features.
+func firstOfEachKey(all []Feature) []Feature {
+	order := make([]uint64, 0, usualFeatures)
 	for i := range all {
 		order = append(order, uint64(all[i].Key)<<32|uint64(i))
 	}
 	slices.Sort(order)
-	kept := make([]Trait, 0, len(all))
+	kept := make([]Feature, 0, len(all))
 	for _, number := range order {
 		if t := all[uint32(number)]; len(kept) == 0 || kept[len(kept)-1].Key != t.Key {
 			kept = append(kept, t)
@@ -127,37 +129,37 @@ func count(names []string, name string) (n int) {
 	return n
 }
 
-// RequestNames are the names of a request's traits, by index.
+// RequestNames are the names of a request's features, by index.
 func RequestNames() []string {
 	return []string{"RAM request", "number of CPUs", "number of GPUs", "number of nodes", "time limit", "GPU's memory", "partition"}
 }
 
-// OfRequest returns the traits of what a job asks for, in order of key.
-func OfRequest(job *schemas.Job) []Trait {
+// OfRequest returns the features of what a job asks for, in order of key.
+func OfRequest(job *schemas.Job) []Feature {
 	amounts := [...]float64{
 		float64(job.GetMemRequestBytes()), job.GetCpus(), float64(job.GetGpus()), float64(job.GetNodes()),
 		float64(job.GetTimeLimitS()), float64(job.GetGpuCapacityBytes()),
 	}
-	all := make([]Trait, 0, len(amounts)+1)
+	all := make([]Feature, 0, len(amounts)+1)
 	for i, amount := range amounts {
 		if amount > 0 {
 			key, log := uint32(i+1), float32(math.Log(amount))
 			pair := Join(key, math.Float32bits(log))
-			all = append(all, Trait{Key: key, Pair: pair, Text: pair, Log: log, Numeric: true, Kind: Request, Index: uint8(i)})
+			all = append(all, Feature{Key: key, Pair: pair, Text: pair, Log: log, Numeric: true, Kind: Request, Index: uint8(i)})
 		}
 	}
 	if job.Partition == "" {
 		return all
 	}
 	pair := Hash(uint32(Request), job.HomePartition())
-	return append(all, Trait{Key: uint32(len(amounts) + 1), Pair: pair, Text: pair, Kind: Request, Index: uint8(len(amounts))})
+	return append(all, Feature{Key: uint32(len(amounts) + 1), Pair: pair, Text: pair, Kind: Request, Index: uint8(len(amounts))})
 }
 
-// A Change is a trait that differs between two jobs. It is nil in the one that lacks it.
-type Change struct{ From, To *Trait }
+// A Change is a feature that differs between two jobs. It is nil in the one that lacks it.
+type Change struct{ From, To *Feature }
 
-// Either returns the trait from whichever job has it.
-func (c Change) Either() *Trait {
+// Either returns the feature from whichever job has it.
+func (c Change) Either() *Feature {
 	if c.To != nil {
 		return c.To
 	}
@@ -165,12 +167,13 @@ func (c Change) Either() *Trait {
 }
 
 // Diff appends the changes between two lists that are in order of key. A part of the request that is unknown in one is no change.
-func Diff(changes []Change, from, to []Trait) []Change {
+func Diff(changes []Change, from, to []Feature) []Change {
 	i, j := 0, 0
 	for i < len(from) && j < len(to) {
 		switch a, b := &from[i], &to[j]; {
 		case a.Key == b.Key:
-			if i, j = i+1, j+1; a.Pair != b.Pair {
+			i, j = i+1, j+1
+			if a.Pair != b.Pair {
 				changes = append(changes, Change{a, b})
 			}
 		case a.Key < b.Key:

@@ -1,5 +1,5 @@
-// Package descent fits weights one example at a time.
-package descent
+// Package adagrad fits weights one example at a time.
+package adagrad
 
 import (
 	"math"
@@ -36,7 +36,9 @@ func Dot(w, x []float64) (sum float64) {
 // Dot3 returns the dot products of x with three rows of w that start stride apart. Each sum
 // waits for its last addition, so three together take little longer than one.
 func Dot3(w []float64, stride int, x []float64) (a, b, c float64) {
-	first, second, third := w[:len(x)], w[stride:][:len(x)], w[2*stride:][:len(x)]
+	first := w[:len(x)]
+	second := w[stride:][:len(x)]
+	third := w[2*stride:][:len(x)]
 	for i, v := range x {
 		a += first[i] * v
 		b += second[i] * v

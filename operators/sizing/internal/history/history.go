@@ -1,6 +1,6 @@
-// Package recall indexes past runs, and finds those that are like a job among the ones that ended before a given time.
+// Package history indexes past runs, and finds those that are like a job among the ones that ended before a given time.
 // The index depends only on the rows that are in it, not on the order in which they came.
-package recall
+package history
 
 import (
 	"cmp"
@@ -10,47 +10,47 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"gpucast/operators/sizing/internal/effects"
-	"gpucast/operators/sizing/internal/traits"
+	"gpucast/operators/sizing/internal/features"
+	"gpucast/schemas"
 	"gpucast/schemas/state"
 )
 
-// A Work is a stored row with what is derived from it.
-type Work struct {
-	Key    string
-	Row    *state.SizingWork
-	Traits []traits.Trait
-	// NameTraits are those of its name, which are all that it can be compared by where a script is unknown.
-	NameTraits []traits.Trait
-	// User and Name hash the user's name and the job's. With Knobs, the script's number of them, they spare a comparison most looks at the row.
+// A Workload is one user's script or job name: its stored row, and what is derived from that.
+type Workload struct {
+	Key      string
+	Row      *state.SizingWork
+	Features []features.Feature
+	// NameFeatures are those of its name, which are all that it can be compared by where a script is unknown.
+	NameFeatures []features.Feature
+	// User and Name are hashes of the user's name and the job's, and Knobs counts the script's. They let a comparison skip the row.
 	User, Name uint32
 	Knobs      int
 	// Runs are the row's.
 	Runs []*Run
 
-	// tokens are those under which it is listed, if it is, and place is then its entry's.
+	// tokens are the index's keys that list it, and place is its entry there. tokens is nil while it is not indexed.
 	tokens []uint32
 	place  place
 }
 
-// A Run is one of a work's.
+// A Run is one ended attempt of a workload.
 type Run struct {
-	Work *Work
+	Workload *Workload
 	// Row is encoded.
 	Row             []byte
 	JobID           string
 	SubmitMs, EndMs int64
-	// Attempt is the row's, and Class the most telling kind among its labels.
+	// Attempt is a hash of the attempt's id, and Class is the result of [ClassOf].
 	Attempt uint64
 	Class   state.SizingLabel_Kind
 	// Measured is set when it ran its course.
 	Measured bool
 	// Request is shared with the run before, if it is the same.
-	Request []traits.Trait
+	Request []features.Feature
 	// Labels are the row's, by quantity.
-	Labels [effects.Quantities]Label
-	// MemLimit, VRAMLimit and TimeLimit are what it could use, or 0.
-	MemLimit, VRAMLimit, TimeLimit int64
+	Labels [len(schemas.Quantities)]Label
+	// Limits are what it could use of each quantity, or 0.
+	Limits [len(schemas.Quantities)]float64
 }
 
 // A Label is a stored label with its amount's logarithm.
@@ -60,12 +60,13 @@ type Label struct {
 	MayIncludeCache, Preallocated bool
 }
 
-// NewWork derives a work from its row.
-func NewWork(key string, row *state.SizingWork) *Work {
-	w := &Work{Key: key, Row: row, Traits: traits.OfWork(row.KnobNames, row.KnobValues, row.Name), User: traits.Hash(0, row.User)}
-	w.Name, w.Knobs = traits.Hash(0, row.Name), len(row.KnobNames)
-	if w.NameTraits = w.Traits; len(row.KnobNames) > 0 {
-		w.NameTraits = traits.OfWork(nil, nil, row.Name)
+// NewWorkload derives a workload from its row.
+func NewWorkload(key string, row *state.SizingWork) *Workload {
+	w := &Workload{Key: key, Row: row, Features: features.OfWorkload(row.KnobNames, row.KnobValues, row.Name), User: features.Hash(0, row.User)}
+	w.Name, w.Knobs = features.Hash(0, row.Name), len(row.KnobNames)
+	w.NameFeatures = w.Features
+	if len(row.KnobNames) > 0 {
+		w.NameFeatures = features.OfWorkload(nil, nil, row.Name)
 	}
 	for _, data := range row.Runs {
 		run := &state.SizingRun{}
@@ -78,30 +79,34 @@ func NewWork(key string, row *state.SizingWork) *Work {
 }
 
 // NewRun derives a run from its row.
-func NewRun(w *Work, row *state.SizingRun) *Run {
+func NewRun(w *Workload, row *state.SizingRun) *Run {
 	// Marshal fails only on invalid UTF-8, which a decoded record cannot hold.
 	data, _ := proto.MarshalOptions{Deterministic: true}.Marshal(row)
 	return newRun(w, row, data)
 }
 
-func newRun(w *Work, row *state.SizingRun, data []byte) *Run {
+func newRun(w *Workload, row *state.SizingRun, data []byte) *Run {
 	measured := slices.ContainsFunc(row.Labels, func(l *state.SizingLabel) bool { return l.Kind == state.SizingLabel_KIND_MEASURED })
-	var labels [effects.Quantities]Label
+	var labels [len(schemas.Quantities)]Label
 	for i, l := range row.Labels {
 		labels[i] = Label{l.Amount, math.Log(l.Amount), l.Kind, l.MayIncludeCache, l.Preallocated}
 	}
-	request := traits.OfRequest(row.Job)
+	request := features.OfRequest(row.Job)
 	if n := len(w.Runs); n > 0 && slices.Equal(w.Runs[n-1].Request, request) {
 		request = w.Runs[n-1].Request
 	}
 	job := row.Job
+	var limits [len(schemas.Quantities)]float64
+	for i := range limits {
+		limits[i] = schemas.Quantities[i].Limit(job)
+	}
 	return &Run{
-		Work: w, Row: data, JobID: job.JobId, SubmitMs: job.ArrivalMs(), EndMs: job.GetEndMs(), Attempt: row.Attempt, Class: ClassOf(row), Measured: measured,
-		Request: request, Labels: labels, MemLimit: job.GetMemRequestBytes(), VRAMLimit: job.GetGpuCapacityBytes(), TimeLimit: job.GetTimeLimitS(),
+		Workload: w, Row: data, JobID: job.JobId, SubmitMs: job.ArrivalMs(), EndMs: job.GetEndMs(), Attempt: row.Attempt, Class: ClassOf(row), Measured: measured,
+		Request: request, Labels: labels, Limits: limits,
 	}
 }
 
-// ClassOf returns the most telling kind among a run's labels.
+// ClassOf says how a run went: killed if any label says so, else measured if any does, else partial, else unspecified.
 func ClassOf(run *state.SizingRun) (class state.SizingLabel_Kind) {
 	for _, kind := range [...]state.SizingLabel_Kind{state.SizingLabel_KIND_KILLED, state.SizingLabel_KIND_MEASURED, state.SizingLabel_KIND_PARTIAL} {
 		for _, label := range run.Labels {
@@ -113,34 +118,34 @@ func ClassOf(run *state.SizingRun) (class state.SizingLabel_Kind) {
 	return class
 }
 
-// An Index lists works by their traits, and runs by their user. It is not safe for concurrent use, even by readers.
+// An Index is an inverted index of workloads by their features, with each user's runs. It is not safe for concurrent use, even by readers.
 type Index struct {
-	// postings are in order of first end. A search reads thousands, so they point into arrays rather than at the works.
-	postings map[uint32][]place
-	entries  []entry
-	free     []place
-	byUser   map[string][]*Run
-	tally    tally
+	// postings are in order of first end. A search reads thousands, so they point into arrays rather than at the workloads.
+	postings    map[uint32][]place
+	entries     []entry
+	free        []place
+	byUser      map[string][]*Run
+	accumulator accumulator
 }
 
 // A place is an entry's number. It depends on the order of arrival, so no result may depend on it.
 type place int32
 
 type entry struct {
-	work       *Work
+	workload   *Workload
 	firstEndMs int64
 }
 
-// everyToken lists all works.
+// everyToken lists all workloads.
 const everyToken = 0
 
-// NewIndex returns an index of the works.
-func NewIndex(works []*Work) *Index {
+// NewIndex returns an index of the workloads.
+func NewIndex(workloads []*Workload) *Index {
 	x := &Index{postings: map[uint32][]place{}, byUser: map[string][]*Run{}}
-	slices.SortFunc(works, func(a, b *Work) int {
+	slices.SortFunc(workloads, func(a, b *Workload) int {
 		return cmp.Or(cmp.Compare(a.Row.FirstEndMs, b.Row.FirstEndMs), cmp.Compare(a.Key, b.Key))
 	})
-	for _, w := range works {
+	for _, w := range workloads {
 		x.Add(w)
 	}
 	return x
@@ -151,14 +156,14 @@ func (x *Index) comparePlaces(i, j place) int {
 	if a.firstEndMs != b.firstEndMs {
 		return cmp.Compare(a.firstEndMs, b.firstEndMs)
 	}
-	return cmp.Compare(a.work.Key, b.work.Key)
+	return cmp.Compare(a.workload.Key, b.workload.Key)
 }
 
 func compareRuns(a, b *Run) int {
 	if a.EndMs != b.EndMs {
 		return cmp.Compare(a.EndMs, b.EndMs)
 	}
-	return cmp.Or(cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.Work.Key, b.Work.Key))
+	return cmp.Or(cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.Workload.Key, b.Workload.Key))
 }
 
 func insert[K comparable, T any](lists map[K][]T, key K, item T, compare func(a, b T) int) {
@@ -186,32 +191,33 @@ func remove[K comparable, T any](lists map[K][]T, key K, item T, compare func(a,
 	}
 }
 
-// tokens yields what a job is looked up by, each with its trait, if it has one.
-func tokens(w *Work, request []traits.Trait, yield func(token uint32, t *traits.Trait)) {
+// tokens yields what a job is looked up by, each with its feature, if it has one.
+func tokens(w *Workload, request []features.Feature, yield func(token uint32, t *features.Feature)) {
 	yield(w.User, nil)
-	for i := range w.Traits {
-		t := &w.Traits[i]
-		if yield(t.Pair, t); t.Key != t.Pair {
+	for i := range w.Features {
+		t := &w.Features[i]
+		yield(t.Pair, t)
+		if t.Key != t.Pair {
 			yield(t.Key, nil)
 		}
 	}
 	whole := w.User
 	for i := range request {
-		whole = traits.Join(whole, request[i].Pair)
+		whole = features.Join(whole, request[i].Pair)
 	}
 	yield(whole, nil)
 }
 
-// tokensOf returns, in order, the tokens under which a work with that first run is listed.
-func tokensOf(w *Work, first *Run) []uint32 {
-	list := append(make([]uint32, 0, 2*len(w.Traits)+3), everyToken)
-	tokens(w, first.Request, func(token uint32, _ *traits.Trait) { list = append(list, token) })
+// tokensOf returns, in order, the tokens under which a workload with that first run is listed.
+func tokensOf(w *Workload, first *Run) []uint32 {
+	list := append(make([]uint32, 0, 2*len(w.Features)+3), everyToken)
+	tokens(w, first.Request, func(token uint32, _ *features.Feature) { list = append(list, token) })
 	slices.Sort(list)
 	return slices.Compact(list)
 }
 
-// Add lists a work and its runs. One with no runs is left out.
-func (x *Index) Add(w *Work) {
+// Add lists a workload and its runs. One with no runs is left out.
+func (x *Index) Add(w *Workload) {
 	if len(w.Runs) == 0 {
 		return
 	}
@@ -230,7 +236,7 @@ func (x *Index) Add(w *Work) {
 }
 
 // Remove undoes Add.
-func (x *Index) Remove(w *Work) {
+func (x *Index) Remove(w *Workload) {
 	for _, token := range w.tokens {
 		remove(x.postings, token, w.place, x.comparePlaces)
 	}
@@ -238,12 +244,14 @@ func (x *Index) Remove(w *Work) {
 		remove(x.byUser, w.Row.User, run, compareRuns)
 	}
 	if w.tokens != nil {
-		w.tokens, x.entries[w.place], x.free = nil, entry{}, append(x.free, w.place)
+		w.tokens = nil
+		x.entries[w.place] = entry{}
+		x.free = append(x.free, w.place)
 	}
 }
 
-// SetRuns replaces a work's runs, which must be in order of end.
-func (x *Index) SetRuns(w *Work, runs []*Run) {
+// SetRuns replaces a workload's runs, which must be in order of end.
+func (x *Index) SetRuns(w *Workload, runs []*Run) {
 	if len(runs) == 0 || w.tokens == nil || x.entries[w.place].firstEndMs != w.Row.FirstEndMs {
 		x.Remove(w)
 		w.Runs = runs

@@ -1,23 +1,23 @@
-package recall
+package history
 
 import (
 	"math"
 	"slices"
 
-	"gpucast/operators/sizing/internal/traits"
+	"gpucast/operators/sizing/internal/features"
 )
 
-// perToken bounds the works that one token brings in: the newest.
+// perToken bounds the workloads that one token brings in: the newest.
 const perToken = 192
 
-// A tally holds one search's scores, by place. None is negative, so a negative zero marks a place that has none.
-type tally struct {
+// An accumulator holds one search's scores, by place. No score is negative, so negative zero can mark a place that has none yet.
+type accumulator struct {
 	scores []float64
 	// order lists the places as they were first credited.
 	order []place
 }
 
-func (t *tally) reset(places int) {
+func (t *accumulator) reset(places int) {
 	none := math.Copysign(0, -1)
 	for _, p := range t.order {
 		t.scores[p] = none
@@ -29,7 +29,7 @@ func (t *tally) reset(places int) {
 }
 
 // credit adds to the score of each place, the last first.
-func (t *tally) credit(list []place, score float64) {
+func (t *accumulator) credit(list []place, score float64) {
 	scores, n := t.scores, len(t.order)
 	order := slices.Grow(t.order, len(list))[:n+len(list)]
 	for i := len(list) - 1; i >= 0; i-- {
@@ -47,12 +47,12 @@ func (x *Index) listed(token uint32, beforeMs int64) []place {
 	return list[:searchFromEnd(len(list), func(i int) bool { return x.entries[list[i]].firstEndMs >= beforeMs })]
 }
 
-// Search returns up to n works that share the most with a job, the best first. A rare trait counts
-// for more, times its weight, which must be positive. Where too few share anything, the newest make up the number.
-func (x *Index) Search(job *Work, request []traits.Trait, beforeMs int64, n int, weight func(*traits.Trait) float64) []*Work {
-	x.tally.reset(len(x.entries))
+// Search returns the n workloads that share the most features with a job, the best first. A feature counts by its inverse
+// document frequency times its weight, which must be positive. Where too few share any, the newest make up the number.
+func (x *Index) Search(job *Workload, request []features.Feature, beforeMs int64, n int, weight func(*features.Feature) float64) []*Workload {
+	x.accumulator.reset(len(x.entries))
 	all := x.listed(everyToken, beforeMs)
-	tokens(job, request, func(token uint32, t *traits.Trait) {
+	tokens(job, request, func(token uint32, t *features.Feature) {
 		list := x.listed(token, beforeMs)
 		if len(list) == 0 {
 			return
@@ -61,21 +61,21 @@ func (x *Index) Search(job *Work, request []traits.Trait, beforeMs int64, n int,
 		if t != nil {
 			score *= weight(t)
 		}
-		x.tally.credit(list[max(0, len(list)-perToken):], score)
+		x.accumulator.credit(list[max(0, len(list)-perToken):], score)
 	})
-	x.tally.credit(all[max(0, len(all)-n):], 0)
+	x.accumulator.credit(all[max(0, len(all)-n):], 0)
 	return x.best(n)
 }
 
-// best returns the n works with the highest scores. Of two that tie, the newer is better.
-func (x *Index) best(n int) []*Work {
-	scores := x.tally.scores
+// best returns the n workloads with the highest scores. Of two that tie, the newer is better.
+func (x *Index) best(n int) []*Workload {
+	scores := x.accumulator.scores
 	better := func(a, b place) bool {
 		return scores[a] > scores[b] || (scores[a] == scores[b] && x.entries[a].firstEndMs > x.entries[b].firstEndMs)
 	}
 	best := make([]place, 0, n)
 	least := math.Inf(-1)
-	for _, p := range x.tally.order {
+	for _, p := range x.accumulator.order {
 		switch {
 		case scores[p] < least:
 			continue
@@ -88,13 +88,14 @@ func (x *Index) best(n int) []*Work {
 		for ; at > 0 && better(p, best[at-1]); at-- {
 			best[at] = best[at-1]
 		}
-		if best[at] = p; len(best) == n {
+		best[at] = p
+		if len(best) == n {
 			least = scores[best[n-1]]
 		}
 	}
-	works := make([]*Work, len(best))
+	workloads := make([]*Workload, len(best))
 	for i, p := range best {
-		works[i] = x.entries[p].work
+		workloads[i] = x.entries[p].workload
 	}
-	return works
+	return workloads
 }

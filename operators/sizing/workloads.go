@@ -1,0 +1,187 @@
+package sizing
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+
+	"gpucast/operators/sizing/internal/history"
+	"gpucast/operators/sizing/internal/knobs"
+	"gpucast/schemas"
+	"gpucast/schemas/state"
+	"gpucast/streams"
+)
+
+// Past these bounds the longest unused tenth goes. A user is kept only through their workloads.
+const (
+	maxWorkloads        = 100_000
+	maxWorkloadsPerUser = 5_000
+)
+
+// runsKept is how many runs of each class a workload keeps, so that crashes cannot push out what is known.
+func runsKept(class state.SizingLabel_Kind) int {
+	if class == state.SizingLabel_KIND_MEASURED {
+		return 12
+	}
+	return 3
+}
+
+// workloads holds each user's scripts with their runs, and an index of them.
+type workloads struct {
+	*history.Index
+	env     *streams.Env
+	table   *streams.Table[*state.SizingWork]
+	byKey   map[string]*history.Workload
+	perUser map[string]int
+	// byScript lists the workloads of each script hash, in no order that may matter.
+	byScript map[string][]*history.Workload
+}
+
+func openWorkloads(env *streams.Env) *workloads {
+	w := &workloads{
+		env: env, table: streams.OpenTable[*state.SizingWork](env, "works", 1),
+		byKey: map[string]*history.Workload{}, perUser: map[string]int{}, byScript: map[string][]*history.Workload{},
+	}
+	for key, row := range w.table.Scan("") {
+		w.list(history.NewWorkload(key, row))
+	}
+	w.Index = history.NewIndex(slices.Collect(maps.Values(w.byKey)))
+	return w
+}
+
+func userPrefix(user string) string { return strconv.Itoa(len(user)) + ":" + user }
+
+func workloadKey(user, scriptHash, name string) string {
+	if scriptHash != "" {
+		return userPrefix(user) + "s" + scriptHash
+	}
+	return userPrefix(user) + "n" + name
+}
+
+// peek returns the job's workload without storing anything. The script's text may be unknown.
+func (w *workloads) peek(job *schemas.Job, script string) *history.Workload {
+	key := workloadKey(job.User, job.ScriptHash, job.Name)
+	known := w.byKey[key]
+	if known != nil && (script == "" || len(known.Row.KnobNames) > 0) {
+		return known
+	}
+	row := &state.SizingWork{User: job.User, ScriptHash: job.ScriptHash, Name: job.Name}
+	read := knobs.Read(script)
+	row.KnobNames, row.KnobValues = make([]string, len(read)), make([]string, len(read))
+	for i, k := range read {
+		row.KnobNames[i], row.KnobValues[i] = k.Name, k.Value
+	}
+	if known != nil {
+		if len(row.KnobNames) == 0 {
+			return known
+		}
+		row.Runs = known.Row.Runs
+		row.FirstEndMs = known.Row.FirstEndMs
+		row.Reading = known.Row.Reading
+	}
+	return history.NewWorkload(key, row)
+}
+
+// keep returns the job's workload, and stores it.
+func (w *workloads) keep(job *schemas.Job, script string) *history.Workload {
+	workload := w.peek(job, script)
+	known := w.byKey[workload.Key]
+	if workload != known {
+		if known != nil {
+			w.drop(known)
+		}
+		w.makeRoom(job.User)
+		w.list(workload)
+		w.Add(workload)
+	}
+	// An hour is close enough for eviction, and saves writing the row at each submission.
+	if workload != known || job.ArrivalMs() > workload.Row.UsedMs+schemas.HourMs {
+		workload.Row.UsedMs = job.ArrivalMs()
+		w.put(workload)
+	}
+	return workload
+}
+
+func (w *workloads) put(workload *history.Workload) { w.table.Put(workload.Key, workload.Row) }
+
+func (w *workloads) list(workload *history.Workload) {
+	w.byKey[workload.Key] = workload
+	w.perUser[workload.Row.User]++
+	if hash := workload.Row.ScriptHash; hash != "" {
+		w.byScript[hash] = append(w.byScript[hash], workload)
+	}
+}
+
+func (w *workloads) drop(workload *history.Workload) {
+	hash := workload.Row.ScriptHash
+	w.byScript[hash] = slices.DeleteFunc(w.byScript[hash], func(other *history.Workload) bool { return other == workload })
+	if len(w.byScript[hash]) == 0 {
+		delete(w.byScript, hash)
+	}
+	w.Remove(workload)
+	w.table.Delete(workload.Key)
+	delete(w.byKey, workload.Key)
+	w.perUser[workload.Row.User]--
+	if w.perUser[workload.Row.User] == 0 {
+		delete(w.perUser, workload.Row.User)
+	}
+}
+
+func (w *workloads) under(prefix string) (all []*history.Workload) {
+	for key := range w.table.Scan(prefix) {
+		all = append(all, w.byKey[key])
+	}
+	return all
+}
+
+func (w *workloads) makeRoom(user string) {
+	var crowd []*history.Workload
+	switch {
+	case w.perUser[user] >= maxWorkloadsPerUser:
+		crowd = w.under(userPrefix(user))
+	case len(w.byKey) >= maxWorkloads:
+		crowd = w.under("")
+	}
+	slices.SortStableFunc(crowd, func(a, b *history.Workload) int { return cmp.Compare(a.Row.UsedMs, b.Row.UsedMs) })
+	for _, workload := range crowd[:len(crowd)/10] {
+		w.drop(workload)
+	}
+	w.env.Count("evicted_scripts", len(crowd)/10)
+}
+
+func (w *workloads) erase(user string) {
+	for _, workload := range w.under(userPrefix(user)) {
+		w.drop(workload)
+	}
+}
+
+// record sets an attempt's run in its workload's history, and returns the workload's key. It returns false for a run that shows nothing.
+func (w *workloads) record(job *schemas.Job, row *state.SizingRun) (string, bool) {
+	workload, class := w.keep(job, ""), history.ClassOf(row)
+	runs := slices.DeleteFunc(slices.Clone(workload.Runs), func(r *history.Run) bool { return r.Attempt == row.Attempt })
+	if class != state.SizingLabel_KIND_UNSPECIFIED {
+		runs = append(runs, history.NewRun(workload, row))
+		workload.Row.FirstEndMs = min(job.GetEndMs(), cmp.Or(workload.Row.FirstEndMs, job.GetEndMs()))
+	}
+	slices.SortFunc(runs, func(a, b *history.Run) int {
+		return cmp.Or(cmp.Compare(a.EndMs, b.EndMs), cmp.Compare(a.Attempt, b.Attempt))
+	})
+	var seen [state.SizingLabel_KIND_PARTIAL + 1]int
+	for i, r := range slices.Backward(runs) {
+		// A kill or a crash is forgotten once a whole history of good runs has followed it.
+		outlived, c := seen[state.SizingLabel_KIND_MEASURED] >= runsKept(state.SizingLabel_KIND_MEASURED), r.Class
+		seen[c]++
+		if outlived || seen[c] > runsKept(c) {
+			runs = slices.Delete(runs, i, i+1)
+		}
+	}
+	w.SetRuns(workload, runs)
+	workload.Row.Runs = make([][]byte, 0, len(runs))
+	for _, r := range runs {
+		workload.Row.Runs = append(workload.Row.Runs, r.Row)
+	}
+	workload.Row.UsedMs = max(workload.Row.UsedMs, job.GetEndMs())
+	w.put(workload)
+	return workload.Key, class != state.SizingLabel_KIND_UNSPECIFIED
+}
