@@ -205,7 +205,7 @@ func (t *Tracker) revise(c *state.Collected, job *schemas.Job, nowMs int64) {
 	switch {
 	case job.EndMs == nil && (namesHash(job) != c.NamesHash || !sameRequest(job, old)):
 		t.emit(c, atMs, request(job), false)
-	case old.EndMs == nil && job.GetGpus() > old.GetGpus():
+	case job.GetGpus() > old.GetGpus():
 		// It started and ended between two looks, and got more GPUs than its request showed.
 		t.emit(c, atMs, request(job), false)
 	case job.Script != "" && !c.HasScript:

@@ -62,13 +62,12 @@ func TestWithUntrackedGPUsAccountingFillsNoStop(t *testing.T) {
 	l := newLab(t, "AccountingStorageTRES = cpu,mem,gres/gpu:a100")
 	l.expectPoll(1, "unseen until -3599", "n1 has 2 GPUs", "unseen until 1")
 	l.expectTrouble("gres/gpu is not in AccountingStorageTRES")
-	l.queue = []*fakeJob{{id: "7", state: "RUNNING", submit: 5, start: 6}}
-	l.expectPoll(10, "7@5 asks", "7@5 starts 6")
-	for _, known := range l.c.tracker.Attempts() {
-		if known.Job.GetGpus() != 2 {
-			t.Errorf("it has %d GPUs, where the controller gave it 2", known.Job.GetGpus())
-		}
-	}
+	// The job runs between the calls of squeue and sacct, and gets more GPUs than it asked for.
+	l.queue = []*fakeJob{{id: "7", state: "PENDING", submit: 5}}
+	l.accounts = []*fakeJob{{id: "7", state: "COMPLETED", submit: 5, start: 70, end: 70}}
+	l.expectPoll(70, "7@5 asks")
+	l.queue = l.accounts
+	l.expectPoll(80, "7@5 asks", "7@5 starts 70", "7@5 COMPLETED 70", "7@5 COMPLETED 70 300M")
 
 	l = newLab(t, "AccountingStorageTRES = cpu,mem")
 	l.nodes = nil

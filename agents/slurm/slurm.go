@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -165,6 +166,13 @@ func (c *collector) poll(ctx context.Context, nowMs int64) (time.Duration, error
 			return busy, err
 		}
 		c.tracker.Unseen(nowMs)
+	}
+	if c.sight.gpusUntracked {
+		// A job that has ended since squeue ran waits for the next poll, since only the queue leads to its GPUs.
+		ended = slices.DeleteFunc(ended, func(job *schemas.Job) bool {
+			queued := listed[keyOf(job)]
+			return queued != nil && queued.EndMs == nil
+		})
 	}
 	c.addScripts(ctx, queue, ended)
 	for _, job := range queue {

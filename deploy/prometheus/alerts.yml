@@ -84,6 +84,14 @@ groups:
           summary: "{{ $labels.instance }} has {{ $value | humanize1024 }}B that Kafka does not"
           runbook: docs/operations.md#gpucastspoolgrowing
 
+      - alert: GpucastSourceBlind
+        expr: max(gpucast_source_troubles) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "A collector or an agent cannot see all that it should"
+          runbook: docs/operations.md#gpucastsourceblind
+
       - alert: GpucastForecastStale
         expr: time() - max by (cluster) (gpucast_forecast_origin_timestamp_seconds) > 2 * 3600
         for: 10m

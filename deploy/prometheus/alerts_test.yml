@@ -199,3 +199,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, cluster: a}
             exp_annotations: {summary: "Cluster a has a faulty GPU", runbook: "docs/operations.md#gpucastgpufault"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'gpucast_source_troubles{instance="x"}', values: 0x4 2x20}
+    alert_rule_test:
+      - {alertname: GpucastSourceBlind, eval_time: 10m}
+      - alertname: GpucastSourceBlind
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "A collector or an agent cannot see all that it should", runbook: "docs/operations.md#gpucastsourceblind"}
