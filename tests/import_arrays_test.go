@@ -148,7 +148,6 @@ func (s sweep) watch(to site, fromMs, untilMs int64) {
 	}
 	tracker.Unseen(streamtest.T0 + fromMs)
 	for ms := fromMs; ms <= untilMs; ms += hour {
-		check(tracker.Flush(streamtest.T0+ms, send))
 		for _, job := range read(s.export(ms-hour, ms, true)).Jobs {
 			tracker.See(job.SchedulerID(), job, true, streamtest.T0+ms)
 		}

@@ -184,6 +184,11 @@ func (t *Tracker) revise(c *state.Collected, job *schemas.Job, nowMs int64) {
 	if job.EndMs != nil || job.StartMs != nil {
 		atMs = cmp.Or(job.GetStartMs(), job.GetEndMs())
 	}
+	// The tasks that have left a range count from their submission. If the range shrank only now, a step or an hour
+	// that ended since the last look would be closed with them counted twice.
+	if job.ArrayTasks != nil && *job.ArrayTasks < old.GetArrayTasks() && job.EndMs == nil && job.GetHeld() == old.GetHeld() {
+		atMs = c.EventMs
+	}
 	// A limit leaves no trace in the eligible time, so a job counts from when it was first seen free.
 	switch {
 	case old.GetHeld() && !job.GetHeld() && old.StartMs == nil:

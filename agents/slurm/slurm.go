@@ -31,6 +31,8 @@ const (
 	blindMs = 5 * schemas.MinuteMs
 	// MaxCatchUp is the furthest that the collector goes back.
 	MaxCatchUp = 12 * 7 * 24 * time.Hour
+	// strayMs is how far ahead a job's time must be to be left out. Any nearer, it may be this machine's clock that is slow.
+	strayMs = 10 * 365 * schemas.DayMs
 	// restFactor keeps a slow controller from spending over a tenth of its time on us.
 	restFactor = 9
 )
@@ -252,7 +254,9 @@ func (c *collector) readCluster(ctx context.Context, nowMs int64) error {
 
 // parse applies one of the file readers to a command's output, and logs the rows that it skips.
 func parse[T any](c *collector, command, text string, read func(*scan.File) T) (result T) {
-	f, err := scan.Open(strings.NewReader(text), scan.Options{Zone: time.UTC, Problem: func(_ int, problem string, _ bool) { c.complain(command, problem) }})
+	f, err := scan.Open(strings.NewReader(text), scan.Options{
+		Zone: time.UTC, NowMs: c.Clock.NowMs() + strayMs, Problem: func(_ int, problem string, _ bool) { c.complain(command, problem) },
+	})
 	if err == nil {
 		result = read(f)
 		err = cmp.Or(f.Err(), f.Close())

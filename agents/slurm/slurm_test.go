@@ -68,7 +68,7 @@ func TestAnArraysRangeShrinksAsItsTasksStart(t *testing.T) {
 	l.queue = []*fakeJob{{id: "7_[1-3]", raw: "7", state: "PENDING", submit: 5, script: "sweep"}}
 	l.expectPoll(10, "7_[1-3]@5 asks x3 sweep")
 	l.queue = []*fakeJob{{id: "7_[2-3]", raw: "7", state: "PENDING", submit: 5}, {id: "7_1", raw: "8", state: "RUNNING", submit: 5, start: 12, script: "sweep"}}
-	l.expectPoll(20, "7_1@5 asks sweep", "7_1@5 starts 12", "7_[2-3]@5 asks x2")
+	l.expectPoll(20, "7_[2-3]@5 asks x2", "7_1@5 asks sweep", "7_1@5 starts 12")
 }
 
 func TestAccountingFillsALongStop(t *testing.T) {

@@ -6,6 +6,7 @@ func TestARowWithAStrayTimeIsLeftOut(t *testing.T) {
 	const in2106, in2001 = 4_294_967_294 - epochS, 978_307_200 - epochS
 	l := startedLab(t)
 	l.queue = []*fakeJob{
+		{id: "6", state: "PENDING", submit: in2106},
 		{id: "7", state: "COMPLETED", submit: 5, start: 6, end: in2106},
 		{id: "8", state: "RUNNING", submit: in2001, start: 6},
 		{id: "9", state: "PENDING", submit: 5},

@@ -175,7 +175,7 @@ func (d doctor) results(results []stored) {
 				rejection = r
 			}
 		}
-		if p := r.GetPlacement(); p != nil && r.History == nil {
+		if p := r.GetPlacement(); p != nil && r.History == nil && !r.Repeat {
 			verdicts[r.Cluster] = p.Verdict
 		}
 	}
