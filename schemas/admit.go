@@ -63,18 +63,15 @@ func (r *Record) HoldToClock(appendMs int64) error {
 	return nil
 }
 
-// dateBack brings the times of what has happened to a job back to nowMs, or else
-// an ended job would hold its GPUs until then. The time that identifies the attempt stays.
+// dateBack brings a release or an end that a fast source has dated itself back to nowMs, or else the job would count
+// from or until then. Schedulers give whole seconds. Their times stay, since it may be the host's clock that is wrong.
 func (j *Job) dateBack(nowMs int64) {
-	latestMs := max(nowMs, j.ArrivalMs())
-	times := []**int64{&j.StartMs, &j.EndMs}
-	if !j.GetHeld() {
-		times = append(times, &j.EligibleMs)
+	isStampedAhead := func(ms int64) bool { return ms > nowMs && ms%SecondMs != 0 }
+	if isStampedAhead(j.GetEligibleMs()) {
+		j.EligibleMs = new(max(nowMs, j.ArrivalMs()))
 	}
-	for _, ms := range times {
-		if *ms != nil && **ms > latestMs {
-			*ms = new(latestMs)
-		}
+	if isStampedAhead(j.GetEndMs()) {
+		j.EndMs = new(max(nowMs, j.ArrivalMs(), j.GetStartMs()))
 	}
 }
 

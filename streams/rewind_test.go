@@ -53,7 +53,7 @@ func firstOf[T any](records []*schemas.Record, get func(*schemas.Record) *T) *T 
 func clusterTask() *streams.Task { return streams.NewTask(pipeline.Stages(pipeline.Config{})[1]) }
 
 func TestAFastSourcesJobEventIsKeptAndMovesNoClock(t *testing.T) {
-	task, fastMs := clusterTask(), brokerMs+2*schemas.HourMs
+	task, fastMs := clusterTask(), brokerMs+2*schemas.HourMs+123
 	processAt(t, task, brokerMs, beatAt(brokerMs))
 	if got := processAt(t, task, brokerMs, beatAt(fastMs)); firstOf(got, (*schemas.Record).GetRejected) == nil {
 		t.Errorf("a heartbeat from the future gave %v", got)
@@ -61,6 +61,14 @@ func TestAFastSourcesJobEventIsKeptAndMovesNoClock(t *testing.T) {
 	got := processAt(t, task, brokerMs, eventAt(fastMs, &schemas.Job{Gpus: new(int32(1)), StartMs: new(brokerMs - 1000), EndMs: &fastMs}))
 	attempt := firstOf(got, (*schemas.Record).GetAttempt)
 	if attempt.GetJob().GetEndMs() != brokerMs || attempt.Job.GetStartMs() != brokerMs-1000 || firstOf(got, (*schemas.Record).GetDemandWindow) != nil {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestASlowBrokerChangesNoneOfASchedulersTimes(t *testing.T) {
+	endMs := brokerMs + 2*schemas.HourMs
+	got := processAt(t, clusterTask(), brokerMs, eventAt(endMs, &schemas.Job{StartMs: new(endMs - 1000), EndMs: &endMs}))
+	if job := firstOf(got, (*schemas.Record).GetAttempt).GetJob(); job.GetEndMs() != endMs || job.GetStartMs() != endMs-1000 {
 		t.Errorf("got %v", got)
 	}
 }

@@ -1,7 +1,9 @@
 package pilot
 
 import (
+	"cmp"
 	"crypto/sha256"
+	"errors"
 	"slices"
 
 	"go.etcd.io/bbolt"
@@ -45,33 +47,49 @@ func (e erasures) hides(r *schemas.Record) bool {
 // erase deletes a user from both logs, notes the erasure, and leaves the file to be cleaned. The stages have erased their own state.
 func (p *Pilot) erase(tx *bbolt.Tx, erasure *schemas.Record) error {
 	cluster, user := erasure.Cluster, erasure.GetErase().User
-	// Only some of an attempt's records name its user, so the attempts are found first.
-	theirs := map[string]bool{}
-	untilMs := max(erasure.TimeMs, p.erased.untilMs(cluster, user))
-	for _, l := range []log{eventLog, resultLog} {
-		err := l.each(tx, func(r *schemas.Record) error {
-			if id, job := attemptOf(r); r.Cluster == cluster && job.GetUser() == user {
-				theirs[id] = true
-				// The scheduler's clock may be a little ahead.
-				untilMs = max(untilMs, min(job.ArrivalMs(), erasure.TimeMs+schemas.MaxAheadMs))
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
+	key := erasureKey(cluster, user)
+	// In a large file this takes longer than a caller waits. The repeat that they are told to make must be quick.
+	if p.justErased[key] {
+		return nil
+	}
+	theirs, latestMs, err := attemptsOf(tx, cluster, user)
+	if err != nil {
+		return err
 	}
 	for _, l := range []log{eventLog, resultLog} {
 		if err := l.rewrite(tx, func(r *schemas.Record) *schemas.Record { return without(r, theirs, cluster, user) }); err != nil {
 			return err
 		}
 	}
-	key := erasureKey(cluster, user)
+	// The scheduler's clock may be a little ahead.
+	untilMs := max(erasure.TimeMs, min(latestMs, erasure.TimeMs+schemas.MaxAheadMs), p.erased.untilMs(cluster, user))
 	p.erased[key] = boltmap.Number(uint64(untilMs))
+	p.justErased[key] = true
 	if err := boltmap.Change(tx, erasedBucket, erasures{key: p.erased[key]}); err != nil {
 		return err
 	}
 	return tx.Bucket(notesBucket).Delete([]byte(cleanNote))
+}
+
+// noteUser ends a user's time as just erased, if the record names them.
+func (p *Pilot) noteUser(r *schemas.Record) {
+	if job := cmp.Or(r.GetJobEvent().GetJob(), r.GetQuery().GetJob()); job != nil && len(p.justErased) > 0 {
+		delete(p.justErased, erasureKey(r.Cluster, job.User))
+	}
+}
+
+// attemptsOf returns the ids of a user's attempts, and when the latest was submitted. Only some of an attempt's records name its user.
+func attemptsOf(tx *bbolt.Tx, cluster, user string) (ids map[string]bool, latestMs int64, err error) {
+	ids = map[string]bool{}
+	note := func(r *schemas.Record) error {
+		if id, job := attemptOf(r); r.Cluster == cluster && job.GetUser() == user {
+			ids[id] = true
+			latestMs = max(latestMs, job.ArrivalMs())
+		}
+		return nil
+	}
+	err = errors.Join(eventLog.each(tx, note), resultLog.each(tx, note))
+	return ids, latestMs, err
 }
 
 // attemptOf returns the id of the attempt that a record is about, or "", and the job if the record has it.
@@ -84,16 +102,13 @@ func attemptOf(r *schemas.Record) (string, *schemas.Job) {
 
 // without returns what is left of a record without a user's attempts: itself, a changed copy or nil.
 func without(r *schemas.Record, attempts map[string]bool, cluster, user string) *schemas.Record {
-	if id, _ := attemptOf(r); attempts[id] || r.GetErase() != nil {
+	if id, _ := attemptOf(r); attempts[id] {
 		return nil
 	}
 	if rejected := r.GetRejected(); rejected != nil {
 		// One that was cut short cannot be decoded, and may be anyone's.
 		original, err := schemas.Decode(rejected.Payload)
-		job := original.GetJobEvent().GetJob()
-		if original.GetQuery() != nil {
-			job = original.GetQuery().Job
-		}
+		job := cmp.Or(original.GetJobEvent().GetJob(), original.GetQuery().GetJob())
 		if err != nil || (original.Cluster == cluster && job.GetUser() == user) {
 			return nil
 		}

@@ -2,6 +2,7 @@ package pilot
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,7 +41,7 @@ func storePod(t *testing.T, p *Pilot, user, name string) {
 	check(t, err)
 	nowMs := max(startMs, tracker.Time(collect.Through))
 	tracker.SeeNodes([]*schemas.Node{{Name: "n", Gpus: []*schemas.Gpu{{}}}}, nowMs)
-	job := &schemas.Job{JobId: name, RawId: "uid-" + user, User: user, Name: name, SubmitMs: &nowMs, StartMs: &nowMs, NodeList: []string{"n"}, Gpus: new(int32(1))}
+	job := &schemas.Job{JobId: name, RawId: fmt.Sprint("uid-", nowMs), User: user, Name: name, SubmitMs: &nowMs, StartMs: &nowMs, NodeList: []string{"n"}, Gpus: new(int32(1))}
 	tracker.See(job.RawId, job, false, nowMs)
 	check(t, tracker.Flush(nowMs+10*schemas.MinuteMs, p.Store))
 	job = proto.CloneOf(job)
@@ -91,7 +92,9 @@ func TestAStartCleansUpAfterACrashInAnErasureOrAfterRelease01(t *testing.T) {
 	storePod(t, p, "ann", "trial-seven")
 	old, err := proto.Marshal(&state.Collected{Job: &schemas.Job{JobId: "7", User: "ann", Name: "trial-seven"}})
 	check(t, err)
-	check(t, p.db.Update(func(tx *bbolt.Tx) error { return boltmap.Change(tx, memoryBucket, collect.Memory{"renamed\x00a7": old}) }))
+	check(t, p.db.Update(func(tx *bbolt.Tx) error {
+		return boltmap.Change(tx, memoryBucket, collect.Memory{"renamed\x00a7": old})
+	}))
 	check(t, p.store(erasureOf("ann", startMs+schemas.HourMs), nil))
 	check(t, os.WriteFile(filepath.Join(dir, copyName), []byte("half a copy of trial-seven"), 0o600))
 	check(t, p.Close())
@@ -101,5 +104,23 @@ func TestAStartCleansUpAfterACrashInAnErasureOrAfterRelease01(t *testing.T) {
 	check(t, err)
 	if folderHolds(t, dir, "trial-seven") || memory["renamed\x00a7"] == nil {
 		t.Errorf("the name is kept, or the attempt is forgotten: %q", memory)
+	}
+}
+
+func TestARepeatedErasureCopiesTheFileOnlyIfThereIsSomethingNew(t *testing.T) {
+	dir := t.TempDir()
+	p, _ := start(t, dir)
+	storePod(t, p, "ann", "trial-seven")
+	check(t, p.Store(erasureOf("ann", startMs+schemas.MinuteMs), nil))
+	before := p.db
+	check(t, p.Store(erasureOf("ann", startMs+2*schemas.MinuteMs), nil))
+	if p.db != before {
+		t.Error("it was copied again")
+	}
+	storePod(t, p, "ann", "trial-eight")
+	kept := folderHolds(t, dir, "trial-eight")
+	check(t, p.Store(erasureOf("ann", startMs+schemas.HourMs), nil))
+	if !kept || folderHolds(t, dir, "trial-eight") {
+		t.Errorf("the new job was kept: %v; it is left: %v", kept, folderHolds(t, dir, "trial-eight"))
 	}
 }

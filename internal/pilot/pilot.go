@@ -47,7 +47,9 @@ type Pilot struct {
 	mu     sync.Mutex
 	db     *bbolt.DB
 	erased erasures
-	host   *local.Host
+	// justErased has the keys of the users of whom nothing has come since this process erased them.
+	justErased map[string]bool
+	host       *local.Host
 	// err is the failure after which memory is ahead of the store.
 	err error
 	// beatHourMs has, by cluster, the hour of the last heartbeat among the events.
@@ -63,7 +65,7 @@ func Open(c Config) (*Pilot, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pilot{config: c, db: db, beatHourMs: map[string]int64{}, changes: map[string]map[string][]byte{}}
+	p := &Pilot{config: c, db: db, justErased: map[string]bool{}, beatHourMs: map[string]int64{}, changes: map[string]map[string][]byte{}}
 	for _, step := range []func() error{func() error { return makePrivate(c.Dir) }, p.clean, p.restore} {
 		if err := step(); err != nil {
 			return nil, errors.Join(fmt.Errorf("%s: %w", c.Dir, err), p.db.Close())
@@ -130,7 +132,7 @@ func (p *Pilot) Store(records []*schemas.Record, change collect.Memory) error {
 	}
 	// If this fails the erasure stands, and the pilot goes on. The next erasure or start cleans the file.
 	var err error
-	if slices.ContainsFunc(p.results, func(r *schemas.Record) bool { return r.GetErase() != nil }) {
+	if slices.ContainsFunc(p.results, isErasure) {
 		err = p.clean()
 	}
 	for _, r := range p.results {
@@ -152,6 +154,7 @@ func (p *Pilot) store(records []*schemas.Record, change collect.Memory) error {
 			p.host.AppendMs = nowMs
 			r = p.erased.anonymise(publish.Private(r, p.config.Key))
 		}
+		p.noteUser(r)
 		// The events get what the stages will admit, as they will admit it.
 		if r.HoldToClock(p.host.AppendMs) == nil {
 			p.keep(r)
@@ -185,10 +188,13 @@ func (p *Pilot) keep(r *schemas.Record) {
 	p.events = append(p.events, r)
 }
 
-// isPassing reports whether a result is of no use after a restart. Short forecasts and sources' statuses are made anew within minutes.
+func isErasure(r *schemas.Record) bool { return r.GetErase() != nil }
+
+// isPassing reports whether a result is of no use after a restart. Short forecasts and sources' statuses are made anew within
+// minutes, and an erasure has been applied to the log.
 func isPassing(r *schemas.Record) bool {
 	short := r.GetForecast() != nil && r.GetForecast().StepMs < schemas.HourMs
-	return short || r.GetReply() != nil || r.GetEncodeRequest() != nil || r.GetSourceStatus() != nil
+	return short || r.GetReply() != nil || r.GetEncodeRequest() != nil || r.GetSourceStatus() != nil || r.GetErase() != nil
 }
 
 func (p *Pilot) write(memory collect.Memory) error {
@@ -197,7 +203,7 @@ func (p *Pilot) write(memory collect.Memory) error {
 	for _, changes := range p.changes {
 		changed += len(changes)
 	}
-	if changed == 0 {
+	if changed == 0 && !slices.ContainsFunc(p.results, isErasure) {
 		return nil
 	}
 	return p.db.Update(func(tx *bbolt.Tx) error {
@@ -206,7 +212,7 @@ func (p *Pilot) write(memory collect.Memory) error {
 			err = errors.Join(err, boltmap.Change(tx, stateBucket(stage), changes))
 			clear(changes)
 		}
-		for _, r := range results {
+		for _, r := range p.results {
 			switch {
 			case r.GetErase() != nil:
 				err = errors.Join(err, p.erase(tx, r))
