@@ -15,8 +15,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 
 	"gpucast/internal/kafkatest"
+	"gpucast/internal/pods"
 	"gpucast/internal/redact"
 	"gpucast/internal/topics"
 )
@@ -39,6 +41,9 @@ func TestKubernetes(t *testing.T) {
 
 	t.Log("the collector may only list and watch pods and nodes")
 	k.expectLeastPrivilege()
+
+	t.Log("only the control plane may reach the adapter's ports")
+	k.expectNetworkPolicy()
 
 	t.Log("a pod's true peak reaches ClickHouse")
 	first := k.createPod("vision", "first", agentsNode, true)
@@ -79,6 +84,9 @@ func TestKubernetes(t *testing.T) {
 		return nil
 	})
 
+	t.Log("a cut pod that fails is replaced by one with its own request")
+	k.expectPutBack()
+
 	t.Log("a collector that was killed learns what it missed")
 	collector.kill()
 	oom := k.createPod("vision", "oom", otherNode, false)
@@ -109,12 +117,19 @@ status:
   capacity: {cpu: %d, memory: %dGi, pods: 110, nvidia.com/gpu: 4}
   conditions: [{type: Ready, status: "True"}]`, node...))
 	}
+	callAPI[any](k, http.MethodPost, "/api/v1/nodes", `metadata:
+  name: control
+  labels: {node-role.kubernetes.io/control-plane: ""}
+  annotations: {projectcalico.org/IPv4IPIPTunnelAddr: 192.0.2.2}
+spec: {unschedulable: true}
+status: {addresses: [{type: InternalIP, address: 192.0.2.1}, {type: InternalIP, address: "2001:db8::1"}, {type: Hostname, address: control}]}`)
+	callAPI[any](k, http.MethodPost, "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices", "{metadata: {name: kubernetes}, addressType: IPv4, endpoints: [{addresses: [192.0.2.3]}]}")
 	values := k.write("values.yaml", fmt.Sprintf(`image: gpucast
 agentImage: gpucast-agent
 common: {brokers: [%q], topic-prefix: %s, cluster: lab}
 settings: {clickhouse: "%s/%[2]s", partition-label: pool, user-label: owner, poll-every: 500ms, extender-wait: 4s}
 agent: {settings: {poll: 100ms, interval: 1s}}
-adapter: {enabled: true, webhook: true, applyNamespaces: [vision]}`, theStack.kafka, k.name, theStack.clickhouse))
+adapter: {enabled: true, webhook: true, applyNamespaces: [vision, unmade]}`, theStack.kafka, k.name, theStack.clickhouse))
 	k.helm("lint", "--strict", "--values", values)
 	k.helm("install", "gpucast", "--values", values)
 	// There is no kube-proxy. The API server still checks the certificate against the Service's name.
@@ -149,9 +164,66 @@ func (k *kubernetes) expectLeastPrivilege() {
 	}
 }
 
+// expectNetworkPolicy reads the policy. There is no network plugin here to enforce it.
+func (k *kubernetes) expectNetworkPolicy() {
+	policy := callAPI[networkingv1.NetworkPolicy](k, http.MethodGet, "/apis/networking.k8s.io/v1/namespaces/gpucast/networkpolicies/gpucast-adapter", "")
+	got := policy.Spec.PodSelector.MatchLabels["app.kubernetes.io/component"]
+	for _, rule := range policy.Spec.Ingress {
+		got += ";"
+		for _, port := range rule.Ports {
+			got += " " + port.Port.String()
+		}
+		for _, peer := range rule.From {
+			if peer.IPBlock != nil {
+				got += " " + peer.IPBlock.CIDR
+			} else {
+				got += " " + peer.NamespaceSelector.MatchLabels[corev1.LabelMetadataName]
+			}
+		}
+	}
+	if want := "adapter; 8888 8443 kube-system 192.0.2.1/32 192.0.2.2/32 192.0.2.3/32 2001:db8::1/128; 9464"; got != want {
+		k.t.Errorf("the policy is %q, want %q", got, want)
+	}
+}
+
+// expectPutBack plays the controller of a pod that restarts in place.
+func (k *kubernetes) expectPutBack() {
+	create := func(name string) corev1.Pod {
+		manifest := podManifest(name, otherNode, true)
+		manifest = strings.Replace(manifest, "restartPolicy: Never", "restartPolicy: OnFailure", 1)
+		manifest = strings.Replace(manifest, "labels:", "ownerReferences: [{apiVersion: batch/v1, kind: Job, name: train, uid: j, controller: true}], labels:", 1)
+		return callAPI[corev1.Pod](k, http.MethodPost, "/api/v1/namespaces/vision/pods", manifest)
+	}
+	var pod corev1.Pod
+	tries := 0
+	// On a busy machine the webhook may give up waiting for advice.
+	awaitText(k.t, fmt.Sprint(hamiMiB), func() string {
+		tries++
+		pod = create(fmt.Sprint("failing", tries))
+		return pod.Annotations[pods.OriginalMemory]
+	})
+	k.finishPod(pod, "Running", `"exitCode": 1`)
+	awaitText(k.t, "deletionTimestamp", func() string {
+		_, text := k.send(adminToken, http.MethodGet, pathOf(pod), "")
+		return text
+	})
+	if second := create("replacement"); pods.Asked(&second.Spec.Containers[0], pods.HAMiMemory) != hamiMiB {
+		k.t.Errorf("its replacement has %v", second.Spec.Containers[0].Resources)
+	}
+	awaitText(k.t, "gpucast cut its VRAM from 7.8 GiB to 3.9 GiB", func() string {
+		explain := k.start("explain", pod.Name, "--server", "http://"+k.address("server:8080"), "--server-token-file", k.write("admin-token", string(k.keys()["admin-token"])))
+		<-explain.exited
+		return explain.log()
+	})
+}
+
 // createPod makes a run of the same work each time. One for HAMi with no node is gated, since HAMi's scheduler is not here.
 func (k *kubernetes) createPod(namespace, name, node string, forHAMi bool) corev1.Pod {
 	k.t.Helper()
+	return callAPI[corev1.Pod](k, http.MethodPost, "/api/v1/namespaces/"+namespace+"/pods", podManifest(name, node, forHAMi))
+}
+
+func podManifest(name, node string, forHAMi bool) string {
 	memory, gates := "", ""
 	if forHAMi {
 		memory = fmt.Sprint("nvidia.com/gpumem: ", hamiMiB)
@@ -159,7 +231,7 @@ func (k *kubernetes) createPod(namespace, name, node string, forHAMi bool) corev
 	if forHAMi && node == "" {
 		gates = "{name: hami}"
 	}
-	return callAPI[corev1.Pod](k, http.MethodPost, "/api/v1/namespaces/"+namespace+"/pods", fmt.Sprintf(`metadata: {name: %s, labels: {owner: ann, app: train}}
+	return fmt.Sprintf(`metadata: {name: %s, labels: {owner: ann, app: train}}
 spec:
   nodeName: %q
   restartPolicy: Never
@@ -168,7 +240,7 @@ spec:
     - name: main
       image: torch:2
       command: [python, /home/ann/train.py, --batch=64, --api-key, hunter2]
-      resources: {limits: {cpu: 1, memory: 4Gi, nvidia.com/gpu: 1, %s}}`, name, node, gates, memory))
+      resources: {limits: {cpu: 1, memory: 4Gi, nvidia.com/gpu: 1, %s}}`, name, node, gates, memory)
 }
 
 func pathOf(pod corev1.Pod) string {

@@ -67,7 +67,11 @@ func startSlurm(t *testing.T, settings ...string) *slurmCluster {
 		kafkatest.Eventually(t, func() error { return os.RemoveAll(top) })
 	})
 	do("up")
-	check(os.WriteFile(filepath.Join(c.dir, "cli_filter.lua"), must(os.ReadFile("../deploy/slurm/cli_filter.lua")), 0o644))
+	// The filter asks at a socket in a folder that only the pilot's login can write.
+	check(os.Mkdir(c.dir+"/run", 0o755))
+	c.run("chown", string(pilotLogin), c.dir+"/run")
+	filter := strings.ReplaceAll(string(must(os.ReadFile("../deploy/slurm/cli_filter.lua"))), "/run/gpucast/", c.dir+"/run/")
+	check(os.WriteFile(filepath.Join(c.dir, "cli_filter.lua"), []byte(filter), 0o644))
 	return c
 }
 

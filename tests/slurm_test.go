@@ -14,7 +14,9 @@ import (
 	"testing"
 	"time"
 
+	"gpucast/internal/advice"
 	"gpucast/internal/topics"
+	"gpucast/schemas"
 )
 
 // trainScript holds 300 MiB until Slurm has seen it.
@@ -27,6 +29,9 @@ import time
 held = b"x" * (300 << 20)
 time.sleep(4)'
 `
+
+// pilotURL is in the cluster's own network.
+const pilotURL = "http://127.0.0.1:8080"
 
 // A slurmSite has gpucast twice on one cluster: on Kafka, and as a user's pilot, which sbatch's filter asks.
 type slurmSite struct {
@@ -45,7 +50,7 @@ func (s *slurmSite) startPilot() {
 	inside := *s.d
 	inside.binary, inside.env = s.dir+"/bin/inside", nil
 	s.pilot = inside.start(pilotLogin.command("env", "-u", "GPUCAST_BROKERS", s.home+"/gpucast", "serve", "--state", s.home+"/state",
-		"--listen", "127.0.0.1:8080", "--poll-every", "500ms", "--pseudonym-key-file", s.home+"/key")...)
+		"--listen", "127.0.0.1:8080", "--web-socket", s.dir+"/run/api.sock", "--poll-every", "500ms", "--pseudonym-key-file", s.home+"/key")...)
 	s.pilot.await("watching Slurm")
 }
 
@@ -66,7 +71,7 @@ func (s *slurmSite) pilotsJobs() string {
 			State string
 		}
 	}
-	text, _, _ := s.try("curl", "--silent", "--noproxy", "*", "http://127.0.0.1:8080/v1/jobs")
+	text, _, _ := s.try("curl", "--silent", "--noproxy", "*", pilotURL+"/v1/jobs")
 	_ = json.Unmarshal([]byte(text), &page) // No answer is no jobs.
 	var rows []string
 	for _, job := range page.Items {
@@ -180,6 +185,13 @@ func applyAdvice(s *slurmSite) {
 	s.awaitOutput(optedOut, "memory 4096.")
 	s.awaitAgreement(14, storedJobs(s.d), s.pilotsJobs)
 	s.await(repeat, "State", "COMPLETED")
+	// The cut reaches the results on Kafka, and the one that was undone is not told.
+	for id, wasCut := range map[string]bool{repeat: true, undone: false} {
+		story := advice.Stories(slices.DeleteFunc(committedResults(s.d.Broker), func(r *schemas.Record) bool { return r.GetAttempt().GetJob().GetJobId() != id }))[0]
+		if strings.Contains(story.Ending, "gpucast cut its RAM from 4 GiB to ") != wasCut {
+			s.t.Errorf("of job %s it says that %s", id, story.Ending)
+		}
+	}
 }
 
 func runWithoutGpucast(s *slurmSite) {

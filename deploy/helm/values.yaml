@@ -65,6 +65,11 @@ adapter:
   webhook: false
   # A fixed address for its Service, since a control plane seldom has the cluster's DNS.
   clusterIP: ""
+  # Keeps the extender and the webhook to kube-system and the control plane's addresses, as found at each install or upgrade.
+  networkPolicy:
+    enabled: true
+    # Further callers, as a NetworkPolicy spells them, such as {ipBlock: {cidr: 10.0.0.0/28}}.
+    from: []
   resources:
     requests: {cpu: 50m, memory: 128Mi}
   pod: {}

@@ -8,6 +8,8 @@ server:
     metrics-listen: ":9464"
     pseudonym-key-file: /etc/gpucast/keys/pseudonym-key
     web-token-file: /etc/gpucast/keys/admin-token
+    # kubectl port-forward reaches the pod's loopback as root, which would be an admin with no token.
+    web-no-local-logins: true
     web-advice-token-file: /etc/gpucast/keys/advice-token
 
 {{- if .Values.agent.enabled }}

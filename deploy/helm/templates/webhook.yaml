@@ -31,4 +31,28 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 2
     sideEffects: NoneOnDryRun
+{{- $name := printf "%s:%s-evict" .Release.Namespace (include "gpucast.name" (list . "adapter")) }}
+---
+# A cut pod that fails and restarts in place is evicted, so that its controller makes one with its own request.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+rules:
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+{{- $offline := empty (lookup "v1" "Namespace" "" "default") }}
+{{- range .Values.adapter.applyNamespaces }}
+{{- /* A namespace that is yet to be made must not fail the install. */}}
+{{- if or $offline (lookup "v1" "Namespace" "" .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "gpucast.name" (list $ "adapter") }}, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}
+{{- end }}
 {{- end }}
