@@ -147,3 +147,23 @@ func TestOnKafkaOnlyCommittedRequestsAreAnsweredAndARestartLosesNone(t *testing.
 	}
 	expect(t, "answers", lengthsRead(answers), []int{1, 2})
 }
+
+func TestOnKafkaTopicsThatAreMadeAnewAreFollowed(t *testing.T) {
+	t.Parallel()
+	b, _ := kafkatest.Fake(t)
+	b.Ensure(topics.Options{})
+	w := newWorker(t, encodertest.Start(t, encodertest.Behaviour{}).URL, time.Hour)
+	start(t, func(ctx context.Context) error { return w.RunKafka(ctx, b.Conn) })
+	ask := func(script string) {
+		data, err := schemas.Encode(request(script))
+		expect(t, "encoding a request", err, nil)
+		b.Produce(topics.Results, "c", data)
+	}
+	ask("a")
+	awaitCount(t, w, answered, 1)
+	b.Remake(topics.Results, topics.Jobs)
+	ask("bb")
+	awaitCount(t, w, answered, 2)
+	awaitTrouble(t, w, "")
+	expect(t, "answers in the new topic", len(b.Read(topics.Jobs)), 1)
+}
