@@ -105,7 +105,7 @@ func (j *Job) Validate() error {
 	}
 	err := first(
 		checkName("job_id", j.JobId), checkLength("job_id_raw", len(j.RawId), maxNameBytes), checkLength("cluster", len(j.Cluster), maxNameBytes),
-		checkText("user", j.User), checkText("account", j.Account), checkText("qos", j.Qos), checkText("name", j.Name),
+		checkText("user", j.User), checkLength("sealed user", len(j.SealedUser), 2*maxTextBytes), checkText("account", j.Account), checkText("qos", j.Qos), checkText("name", j.Name),
 		checkText("partition", j.Partition), checkText("state", j.State), checkText("pending_reason", j.PendingReason),
 		checkText("gpu_model", j.GpuModel), checkText("array_id", j.ArrayId), checkText("script hash", j.ScriptHash),
 		checkList("state_flags", j.StateFlags, maxListLength, maxTextBytes),

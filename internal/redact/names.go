@@ -16,10 +16,14 @@ import (
 // A Key makes pseudonyms. Without it they cannot be traced to names, even by guessing. With none, names are kept.
 type Key []byte
 
-func (k Key) digest(purpose, text string) string {
+func (k Key) mac(purpose, text string) []byte {
 	mac := hmac.New(sha256.New, k)
 	mac.Write([]byte(purpose + "\x00" + text))
-	return strings.ToLower(base32.StdEncoding.EncodeToString(mac.Sum(nil)))
+	return mac.Sum(nil)
+}
+
+func (k Key) digest(purpose, text string) string {
+	return strings.ToLower(base32.StdEncoding.EncodeToString(k.mac(purpose, text)))
 }
 
 // User returns a name's pseudonym.
@@ -48,7 +52,9 @@ func (k Key) Job(job *schemas.Job) *schemas.Job {
 	job.Name, job.Script = Secrets(job.Name), Secrets(job.Script)
 	job.ScriptHash = cmp.Or(job.ScriptHash, schemas.HashScript(job.Script))
 	name := job.User
-	if job.User = k.User(name); job.User != name {
+	job.User = k.User(name)
+	if job.User != name {
+		job.SealedUser = k.Seal(name)
 		for _, text := range []*string{&job.Script, &job.Name, &job.Account} {
 			*text = replaceWord(*text, name, job.User)
 		}

@@ -60,3 +60,19 @@ func TestAJobLosesItsUsersNameAndKeepsItsScriptsIdentity(t *testing.T) {
 		t.Errorf("with no key: %v", named)
 	}
 }
+
+func TestOnlyTheKeyOpensASealedName(t *testing.T) {
+	key, other := redact.Key("one key"), redact.Key("another key")
+	for _, name := range []string{"al", "sixteen-letters.", "a namespace with a long name, é"} {
+		sealed := key.Job(&schemas.Job{User: name}).SealedUser
+		if got := key.Unseal(key.User(name), sealed); got != name || sealed != key.Seal(name) {
+			t.Errorf("%q comes back as %q", name, got)
+		}
+		if other.Unseal(key.User(name), sealed)+key.Unseal(key.User("bob"), sealed)+key.Unseal(key.User(name), "") != "" {
+			t.Errorf("%q opens with another key or pseudonym", name)
+		}
+	}
+	if len(key.Seal("al")) != len(key.Seal("annabel")) || redact.Key(nil).Seal("al") != "" {
+		t.Error("a sealed name tells its length, or one is made with no key")
+	}
+}

@@ -45,6 +45,7 @@ func withoutScript(payload []byte) []byte {
 	}
 	if job := cmp.Or(r.GetJobEvent().GetJob(), r.GetQuery().GetJob(), r.GetAttempt().GetJob()); job != nil {
 		job.User = ""
+		job.SealedUser = ""
 		job.Name = ""
 		job.Script = ""
 	}

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"gpucast/schemas"
 )
 
 func TestWrongFlagsAreRefused(t *testing.T) {
@@ -61,9 +63,9 @@ func TestOptingOutLetsAnyoneReadButNotErase(t *testing.T) {
 }
 
 func TestResearchersSeeTheirOwnJobsAndAdminsSeeNames(t *testing.T) {
-	s := newSite(t, "--web-proxies=127.0.0.1", "--web-admins=root,@hpc", "--web-groups-header=X-Groups", "--web-users-file=<\ufeffann:x:1000\r\n")
+	s := newSite(t, "--web-proxies=127.0.0.1", "--web-admins=root,@hpc", "--web-groups-header=X-Groups")
 	const ann, bob = "X-Forwarded-User: ann", "X-Forwarded-User: bob"
-	if got := s.column("user", "/v1/jobs?q=1&phase=ended", "X-Forwarded-User: root"); !strings.HasPrefix(got, siteKey.User("bob")+" ") || !strings.Contains(got, "ann") {
+	if got := s.column("user", "/v1/jobs?q=1&phase=ended", "X-Forwarded-User: root"); !strings.HasPrefix(got, "bob ") || !strings.Contains(got, "ann") {
 		t.Errorf("before bob has signed on, an admin sees %s", got)
 	}
 	for _, list := range []string{"jobs", "sizings", "placements"} {
@@ -105,4 +107,15 @@ func TestEachCallerHasARate(t *testing.T) {
 			t.Errorf("%d were allowed at first", first)
 		}
 	})
+}
+
+func TestAFileNamesTheUsersWhoseJobsDoNot(t *testing.T) {
+	s := emptySite(t, "--web-users-file=<\ufeffann:x:1000\r\n")
+	for _, user := range []string{"ann", "bob"} {
+		attempt := &schemas.Attempt{Id: user, Job: &schemas.Job{JobId: "1", User: siteKey.User(user), SubmitMs: new(startMs)}}
+		s.Add(&schemas.Record{Cluster: "lab", Body: &schemas.Record_Attempt{Attempt: attempt}})
+	}
+	if got := s.column("user", "/v1/jobs?q=1"); got != siteKey.User("bob")+" ann" {
+		t.Errorf("an admin sees %s", got)
+	}
 }

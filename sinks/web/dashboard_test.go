@@ -116,7 +116,7 @@ func TestJobsAreFoundAndTheirWasteIsSummed(t *testing.T) {
 	s.shows("/jobs?q=nothing", "No job matches")
 	s.shows("/job?id=58", "Requested 200 GiB", "Used 10 GiB", "Ran 30 min", "history", "#SBATCH --mem=1")
 	// Each ran 30 half hours with 200 GiB. Nothing measured their GPUs.
-	s.shows("/waste", siteKey.User("ann")+" 30 15 – – 2,850 95% – – "+siteKey.User("bob")+" 30 15 – – 1,650 55%", "job 2 is idle")
+	s.shows("/waste", "ann 30 15 – – 2,850 95% – – bob 30 15 – – 1,650 55%", "job 2 is idle")
 	s.shows("/waste", "no job that ended before Mon 2 Mar 00:30")
 	s.shows("/waste?days=1", "!no job that ended before", " 12 6 – – 1,140 95%")
 }

@@ -89,6 +89,7 @@ func New(c Config) (*Server, error) {
 
 // Add takes a result, which must not be changed afterwards. It does not wait for readers.
 func (s *Server) Add(r *schemas.Record) {
+	s.names.LearnFrom(r.GetAttempt().GetJob())
 	if r.GetReply() == nil {
 		s.store.Add(r)
 	}

@@ -30,7 +30,7 @@ func Release(job *schemas.Job) (held bool, atMs int64) {
 func Submitted(job *schemas.Job, held bool) *schemas.Job {
 	known := &schemas.Job{
 		JobId: job.JobId, RawId: job.RawId, Attempt: job.Attempt, SubmitMs: job.SubmitMs,
-		User: job.User, Account: job.Account, Qos: job.Qos, Name: job.Name, Partition: job.Partition,
+		User: job.User, SealedUser: job.SealedUser, Account: job.Account, Qos: job.Qos, Name: job.Name, Partition: job.Partition,
 		Nodes: job.Nodes, Cpus: job.Cpus, Gpus: job.Gpus, GpuShare: job.GpuShare, GpuModelsWanted: job.GpuModelsWanted,
 		TimeLimitS: job.TimeLimitS, MemRequestBytes: job.MemRequestBytes, MemWholeNode: job.MemWholeNode, GpuCapacityBytes: job.GpuCapacityBytes,
 		ArrayId: job.ArrayId, ArrayTasks: job.ArrayTasks, ArrayLimit: job.ArrayLimit,
@@ -110,6 +110,7 @@ func WithScript(job *schemas.Job) *schemas.Job {
 	known := identity(job)
 	// The user's name must be there to be replaced in the text.
 	known.User = job.User
+	known.SealedUser = job.SealedUser
 	known.Script, known.ScriptHash = Script(job.Script)
 	return known
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"gpucast/internal/redact"
+	"gpucast/schemas"
 )
 
 const (
@@ -15,8 +16,8 @@ const (
 	reloadEvery = time.Minute
 )
 
-// Names turns pseudonyms back into login names, which can only be done for names that
-// it has been told: those in a file, and those who have signed on. It is safe for concurrent use.
+// Names turns pseudonyms back into login names. It knows those that jobs carry, those
+// in a file, and those of its callers. It is safe for concurrent use.
 type Names struct {
 	key  redact.Key
 	path string
@@ -60,6 +61,18 @@ func (n *Names) learn(name string) {
 	}
 }
 
+// LearnFrom notes the name that a job carries. job may be nil.
+func (n *Names) LearnFrom(job *schemas.Job) {
+	if job.GetSealedUser() == "" {
+		return
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if _, known := n.byPseudonym[job.User]; !known {
+		n.learn(n.key.Unseal(job.User, job.SealedUser))
+	}
+}
+
 // Forget drops the name behind a pseudonym.
 func (n *Names) Forget(pseudonym string) {
 	n.mu.Lock()
@@ -75,7 +88,7 @@ type View struct {
 	names *Names
 }
 
-// ViewOf returns a caller's view, and notes the name of one who has signed on.
+// ViewOf returns a caller's view, and notes their name.
 func (n *Names) ViewOf(caller Caller) View {
 	n.mu.Lock()
 	defer n.mu.Unlock()
