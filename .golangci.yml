@@ -16,6 +16,10 @@ linters:
     # The import rules of docs/architecture.md. Tests are free of them.
     depguard:
       rules:
+        app:
+          files: ["$all", "!**/{cmd,tests}/**", "!**/internal/app/**", "!$test"]
+          deny:
+            - {pkg: gpucast/internal/app, desc: only cmd and tests import the application layer}
         schemas:
           files: ["**/schemas/*.go", "**/schemas/{public,migrations}/*.go", "!$test"]
           deny:
@@ -23,32 +27,21 @@ linters:
         streams:
           files: ["**/streams/*.go", "**/streams/**/*.go", "!$test"]
           deny:
-            - &no-operators {pkg: gpucast/operators, desc: only internal/pipeline joins operators to the rest}
+            - &no-operators {pkg: gpucast/operators, desc: only internal/app joins operators to the rest}
             - &no-agents {pkg: gpucast/agents, desc: parts meet only through records}
             - &no-sinks {pkg: gpucast/sinks, desc: parts meet only through records}
-            - &no-pipeline {pkg: gpucast/internal/pipeline, desc: it is not a leaf}
-            - &no-backtest {pkg: gpucast/internal/backtest, desc: it is not a leaf}
-            - &no-demo {pkg: gpucast/internal/demo, desc: it is not a leaf}
-            - &no-server {pkg: gpucast/internal/server, desc: it is not a leaf}
         agents:
           files: ["**/agents/**/*.go", "!$test"]
           deny:
             - &no-streams {pkg: gpucast/streams, desc: parts meet only through records}
             - *no-operators
             - *no-sinks
-            - *no-pipeline
-            - *no-backtest
-            - *no-demo
-            - *no-server
         sinks:
           files: ["**/sinks/**/*.go", "!$test"]
-          deny: [*no-streams, *no-operators, *no-agents, *no-pipeline, *no-backtest, *no-demo, *no-server]
+          deny: [*no-streams, *no-operators, *no-agents]
         leaves:
-          files:
-            - "${config-path}/internal/**/*.go"
-            - "!**/internal/{pipeline,backtest,simulate,demo,doctor,pilot,server,streamtest}/*.go"
-            - "!$test"
-          deny: [*no-streams, *no-operators, *no-agents, *no-sinks, *no-pipeline, *no-backtest, *no-demo, *no-server]
+          files: ["${config-path}/internal/**/*.go", "!**/internal/{app,testkit}/**", "!$test"]
+          deny: [*no-streams, *no-operators, *no-agents, *no-sinks]
         # Operators and the leaves that they use are pure: no clock, I/O, goroutines or randomness.
         operators:
           files: ["**/operators/**/*.go", "**/internal/{conformal,fingerprint,units}/*.go", "!$test"]

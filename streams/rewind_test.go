@@ -3,7 +3,7 @@ package streams_test
 import (
 	"testing"
 
-	"gpucast/internal/pipeline"
+	"gpucast/internal/app/pipeline"
 	"gpucast/schemas"
 	"gpucast/streams"
 )

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"gpucast/agents/files"
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/server"
+	"gpucast/internal/app/server"
+	"gpucast/internal/testkit/kafkatest"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/web"

@@ -17,8 +17,8 @@ import (
 	"github.com/prometheus/procfs"
 
 	"gpucast/agents/files"
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/kafkatest"
 	"gpucast/schemas"
 )
 

@@ -12,10 +12,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/pipeline"
-	"gpucast/internal/server"
-	"gpucast/internal/topics"
+	"gpucast/internal/app/pipeline"
+	"gpucast/internal/app/server"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/kafkatest"
 	"gpucast/schemas"
 	"gpucast/streams"
 	"gpucast/streams/kafka"

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"gpucast/internal/pipeline"
-	"gpucast/internal/topics"
+	"gpucast/internal/app/pipeline"
+	"gpucast/internal/kafka/topics"
 	"gpucast/schemas"
 )
 

@@ -3,8 +3,8 @@ package tests
 import (
 	"testing"
 
-	"gpucast/internal/demo"
-	"gpucast/internal/pipeline"
+	"gpucast/internal/app/demo"
+	"gpucast/internal/app/pipeline"
 	"gpucast/internal/results"
 )
 

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpucast/internal/kafkatest"
+	"gpucast/internal/testkit/kafkatest"
 )
 
 // A watchedPilot is a pilot that a login without rights runs inside a cluster's network.

@@ -13,7 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"gpucast/agents/files"
-	"gpucast/internal/demo"
+	"gpucast/internal/app/demo"
 	sink "gpucast/sinks/files"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"gpucast/internal/streamtest"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/schemas"
 	"gpucast/schemas/migrations"
 )

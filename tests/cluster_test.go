@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 
 	"gpucast/agents/files"
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/schemas"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"gpucast/agents/fleet"
-	"gpucast/internal/kafkatest"
+	"gpucast/internal/testkit/kafkatest"
 	"gpucast/schemas"
 )
 

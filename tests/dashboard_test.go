@@ -18,7 +18,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpucast/agents/files"
-	"gpucast/internal/kafkatest"
+	"gpucast/internal/testkit/kafkatest"
 	"gpucast/schemas"
 	"gpucast/sinks/web"
 	"gpucast/sinks/web/client"

@@ -6,10 +6,10 @@ import (
 	"testing"
 
 	"gpucast/agents/publish"
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/pipeline"
-	"gpucast/internal/server"
-	"gpucast/internal/topics"
+	"gpucast/internal/app/pipeline"
+	"gpucast/internal/app/server"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/kafkatest"
 	"gpucast/schemas"
 )
 

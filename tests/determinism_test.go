@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"gpucast/internal/pipeline"
+	"gpucast/internal/app/pipeline"
 	"gpucast/schemas"
 	"gpucast/streams"
 	"gpucast/streams/local"

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
 )
 
 func TestDoctorFollowsADeploymentAsItIsSetUp(t *testing.T) {

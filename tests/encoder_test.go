@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"gpucast/internal/encodertest"
-	"gpucast/internal/kafkatest"
+	"gpucast/internal/testkit/encodertest"
+	"gpucast/internal/testkit/kafkatest"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )

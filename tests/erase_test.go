@@ -13,11 +13,11 @@ import (
 	"testing"
 	"time"
 
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/pilot"
-	"gpucast/internal/pipeline"
+	"gpucast/internal/app/pilot"
+	"gpucast/internal/app/pipeline"
+	"gpucast/internal/kafka/topics"
 	"gpucast/internal/redact"
-	"gpucast/internal/topics"
+	"gpucast/internal/testkit/kafkatest"
 	"gpucast/schemas"
 	"gpucast/sinks/web/client"
 )

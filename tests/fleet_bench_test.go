@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"gpucast/agents/fleet"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
 	"gpucast/schemas"
 )
 

@@ -5,7 +5,7 @@ package tests
 import (
 	"fmt"
 
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )

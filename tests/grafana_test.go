@@ -19,8 +19,8 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"go.yaml.in/yaml/v3"
 
-	"gpucast/internal/streamtest"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/schemas"
 )
 

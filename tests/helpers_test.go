@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"gpucast/agents/files"
-	"gpucast/internal/pipeline"
+	"gpucast/internal/app/pipeline"
 	"gpucast/schemas"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	collector "gpucast/agents/collect"
 	"gpucast/agents/files"
-	"gpucast/internal/pipeline"
-	"gpucast/internal/streamtest"
+	"gpucast/internal/app/pipeline"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/schemas"
 )
 

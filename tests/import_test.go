@@ -11,8 +11,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"gpucast/agents/files"
-	"gpucast/internal/pipeline"
-	"gpucast/internal/streamtest"
+	"gpucast/internal/app/pipeline"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/schemas"
 )
 

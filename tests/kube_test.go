@@ -17,10 +17,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 
-	"gpucast/internal/kafkatest"
+	"gpucast/internal/kafka/topics"
 	"gpucast/internal/pods"
 	"gpucast/internal/redact"
-	"gpucast/internal/topics"
+	"gpucast/internal/testkit/kafkatest"
 )
 
 // The scheduler prefers the other node, which has more CPUs and RAM. It does not know that its cards are too small for the work.

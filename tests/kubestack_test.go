@@ -17,7 +17,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"gpucast/internal/kafkatest"
+	"gpucast/internal/testkit/kafkatest"
 )
 
 // A kubernetes is a real control plane on loopback, which lasts as long as the test. The test plays the kubelet.

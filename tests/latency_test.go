@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/kafkatest"
 	"gpucast/schemas/public"
 	"gpucast/sinks/subscribe"
 )

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"testing"
 
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/kafkatest"
 	"gpucast/schemas"
 	"gpucast/sinks/web/client"
 )

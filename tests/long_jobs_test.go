@@ -9,8 +9,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"gpucast/internal/pilot"
-	"gpucast/internal/pipeline"
+	"gpucast/internal/app/pilot"
+	"gpucast/internal/app/pipeline"
 	"gpucast/schemas"
 	"gpucast/streams"
 	"gpucast/streams/backup"

@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"gpucast/internal/pipeline"
+	"gpucast/internal/app/pipeline"
 	"gpucast/schemas"
 )
 

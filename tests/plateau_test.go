@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"gpucast/agents/fleet"
-	"gpucast/internal/pipeline"
-	"gpucast/internal/streamtest"
+	"gpucast/internal/app/pipeline"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/schemas"
 	"gpucast/streams"
 	"gpucast/streams/local"

@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"time"
 
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/kafkatest"
 )
 
 // A process is a gpucast that a test has started.

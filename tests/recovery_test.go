@@ -14,9 +14,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"gpucast/internal/kafkatest"
+	"gpucast/internal/kafka/topics"
 	"gpucast/internal/redact"
-	"gpucast/internal/topics"
+	"gpucast/internal/testkit/kafkatest"
 	"gpucast/schemas"
 	"gpucast/sinks/web/client"
 )

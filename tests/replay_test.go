@@ -9,9 +9,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"gpucast/agents/files"
-	"gpucast/internal/demo"
+	"gpucast/internal/app/demo"
 	"gpucast/internal/results"
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/schemas"
 )
 
@@ -92,7 +92,7 @@ func TestTimeThatTheInputDoesNotCoverIsUnknown(t *testing.T) {
 }
 
 func TestTheDemosSamplesGiveBackItsMeasuredPeaks(t *testing.T) {
-	measured := must(files.Read([]string{"../internal/demo/h200.jsonl.zst"}, files.Options{})).Jobs
+	measured := must(files.Read([]string{"../internal/app/demo/h200.jsonl.zst"}, files.Options{})).Jobs
 	attempts := collect(t, must(demo.Input())).Attempts()
 	if len(attempts) != len(measured) || len(measured) != 3971 {
 		t.Fatalf("%d attempts of %d jobs", len(attempts), len(measured))

@@ -13,10 +13,10 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/pipeline"
-	"gpucast/internal/streamtest"
-	"gpucast/internal/topics"
+	"gpucast/internal/app/pipeline"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/kafkatest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/schemas"
 	"gpucast/streams/local"
 )

@@ -16,7 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
 )
 
 func secretFile(t *testing.T, secret string) string {

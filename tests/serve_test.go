@@ -19,10 +19,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"gpucast/internal/demo"
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/pipeline"
-	"gpucast/internal/topics"
+	"gpucast/internal/app/demo"
+	"gpucast/internal/app/pipeline"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/kafkatest"
 	"gpucast/schemas"
 )
 
@@ -30,7 +30,7 @@ func TestScenariosOnKafka(t *testing.T) {
 	runScenarios(t, func(t *testing.T) scenarioHost { return newKafkaHost(t, newDeployment(t).Broker) })
 }
 
-const example = "../internal/demo/h200.jsonl.zst"
+const example = "../internal/app/demo/h200.jsonl.zst"
 
 func kcat(t *testing.T, d *deployment, topic string) [][]byte {
 	output, err := exec.CommandContext(t.Context(), "kcat", "-b", theStack.kafka, "-t", d.Conn.Name(topic), "-C", "-e", "-q").Output()

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"gpucast/internal/kafkatest"
+	"gpucast/internal/testkit/kafkatest"
 )
 
 // A slurmCluster is a real one, in a network of its own.

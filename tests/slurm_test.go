@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"gpucast/internal/advice"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
 	"gpucast/schemas"
 )
 

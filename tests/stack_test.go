@@ -23,8 +23,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"gpucast/internal/kafkaconn"
-	"gpucast/internal/kafkatest"
+	"gpucast/internal/kafka/kafkaconn"
+	"gpucast/internal/testkit/kafkatest"
 )
 
 // The tests share one stack of their own, on free ports, since they crash it. It starts on first use.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
 )
 
 // Each release's database is made from its own files, and its backup is restored. This build must go on from both.

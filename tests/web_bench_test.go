@@ -17,8 +17,8 @@ import (
 	"github.com/chromedp/cdproto/performance"
 	"github.com/chromedp/chromedp"
 
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/kafkatest"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/web"

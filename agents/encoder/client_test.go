@@ -20,7 +20,7 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/proto"
 
-	"gpucast/internal/encodertest"
+	"gpucast/internal/testkit/encodertest"
 	"gpucast/schemas"
 )
 

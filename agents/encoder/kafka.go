@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"gpucast/internal/health"
-	"gpucast/internal/kafkaconn"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/kafkaconn"
+	"gpucast/internal/kafka/topics"
 	"gpucast/schemas"
 )
 

@@ -16,9 +16,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"gpucast/internal/encodertest"
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/encodertest"
+	"gpucast/internal/testkit/kafkatest"
 	"gpucast/schemas"
 )
 

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"gpucast/agents/fleet"
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/schemas"
 )
 

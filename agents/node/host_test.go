@@ -16,7 +16,7 @@ import (
 	"gpucast/agents/gpu"
 	"gpucast/agents/node"
 	"gpucast/internal/health"
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )

@@ -12,7 +12,7 @@ import (
 	"gpucast/agents/files"
 	"gpucast/agents/gpu"
 	"gpucast/agents/node"
-	"gpucast/internal/pipeline"
+	"gpucast/internal/app/pipeline"
 	"gpucast/schemas"
 )
 

@@ -13,9 +13,9 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"gpucast/internal/health"
-	"gpucast/internal/kafkaconn"
+	"gpucast/internal/kafka/kafkaconn"
+	"gpucast/internal/kafka/topics"
 	"gpucast/internal/redact"
-	"gpucast/internal/topics"
 	"gpucast/schemas"
 )
 

@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"gpucast/agents/publish"
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/streamtest"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/kafkatest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/schemas"
 )
 

@@ -11,7 +11,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"gpucast/internal/boltmap"
-	"gpucast/internal/kafkaconn"
+	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/schemas"
 )
 

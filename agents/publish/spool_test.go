@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"gpucast/agents/publish"
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/streamtest"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/kafkatest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/schemas"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"gpucast/agents/internal/slurm"
 	"gpucast/internal/health"
-	"gpucast/internal/kafkaconn"
+	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/internal/slurmcli"
 	"gpucast/schemas"
 )

@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"gpucast/agents/collect"
+	"gpucast/internal/app/pilot"
+	"gpucast/internal/app/pipeline"
 	"gpucast/internal/clock"
 	"gpucast/internal/health"
-	"gpucast/internal/pilot"
-	"gpucast/internal/pipeline"
 	"gpucast/internal/roster"
 	"gpucast/schemas"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"gpucast/internal/kafkatest"
+	"gpucast/internal/testkit/kafkatest"
 )
 
 // startedLab has had its first poll, at second 1.

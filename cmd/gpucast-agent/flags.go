@@ -18,7 +18,7 @@ import (
 	"gpucast/internal/clock"
 	"gpucast/internal/config"
 	"gpucast/internal/health"
-	"gpucast/internal/kafkaconn"
+	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/internal/redact"
 	"gpucast/schemas"
 )

@@ -18,7 +18,7 @@ import (
 	"gpucast/agents/files"
 	"gpucast/agents/kube"
 	"gpucast/internal/advice"
-	"gpucast/internal/pipeline"
+	"gpucast/internal/app/pipeline"
 	"gpucast/internal/redact"
 	"gpucast/schemas"
 	"gpucast/sinks/web/client"

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpucast/agents/files"
+	"gpucast/internal/app/backtest"
 	"gpucast/internal/atomicfile"
-	"gpucast/internal/backtest"
 )
 
 func newBacktest() *cobra.Command {

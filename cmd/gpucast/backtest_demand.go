@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpucast/agents/files"
-	"gpucast/internal/backtest"
+	"gpucast/internal/app/backtest"
 	"gpucast/operators/demand"
 	"gpucast/schemas"
 )

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpucast/agents/files"
-	"gpucast/internal/backtest"
+	"gpucast/internal/app/backtest"
 	"gpucast/operators/placement"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"gpucast/agents/encoder"
 	"gpucast/agents/files"
-	"gpucast/internal/backtest"
-	"gpucast/internal/pipeline"
+	"gpucast/internal/app/backtest"
+	"gpucast/internal/app/pipeline"
 	"gpucast/operators/sizing"
 )
 

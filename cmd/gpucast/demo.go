@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"gpucast/internal/demo"
+	"gpucast/internal/app/demo"
 )
 
 func newDemo() *cobra.Command {

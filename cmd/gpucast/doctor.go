@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpucast/internal/app/doctor"
 	"gpucast/internal/config"
-	"gpucast/internal/doctor"
 	"gpucast/internal/plain"
 	"gpucast/internal/units"
 	"gpucast/sinks/clickhouse"

@@ -11,7 +11,7 @@ import (
 	"gpucast/agents/fleet"
 	"gpucast/agents/publish"
 	"gpucast/internal/config"
-	"gpucast/internal/kafkaconn"
+	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )

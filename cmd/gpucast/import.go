@@ -10,10 +10,10 @@ import (
 
 	"gpucast/agents/files"
 	"gpucast/agents/publish"
+	"gpucast/internal/app/pilot"
+	"gpucast/internal/app/pipeline"
 	"gpucast/internal/config"
-	"gpucast/internal/kafkaconn"
-	"gpucast/internal/pilot"
-	"gpucast/internal/pipeline"
+	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/internal/redact"
 	"gpucast/internal/units"
 	"gpucast/schemas"

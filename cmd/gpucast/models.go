@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpucast/internal/app/pipeline"
 	"gpucast/internal/config"
-	"gpucast/internal/pipeline"
 	"gpucast/operators/demand"
 	"gpucast/operators/placement"
 	"gpucast/operators/sizing"

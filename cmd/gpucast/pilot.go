@@ -11,9 +11,9 @@ import (
 
 	"gpucast/agents/collect"
 	"gpucast/agents/encoder"
+	"gpucast/internal/app/pilot"
+	"gpucast/internal/app/pipeline"
 	"gpucast/internal/health"
-	"gpucast/internal/pilot"
-	"gpucast/internal/pipeline"
 	"gpucast/schemas"
 	"gpucast/sinks/web"
 )

@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpucast/internal/app/pipeline"
+	"gpucast/internal/app/server"
 	"gpucast/internal/config"
 	"gpucast/internal/health"
-	"gpucast/internal/kafkaconn"
-	"gpucast/internal/pipeline"
+	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/internal/redact"
-	"gpucast/internal/server"
 	"gpucast/sinks/clickhouse"
 )
 

@@ -9,8 +9,8 @@ import (
 	"gpucast/agents/publish"
 	"gpucast/internal/config"
 	"gpucast/internal/health"
-	"gpucast/internal/kafkaconn"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/kafkaconn"
+	"gpucast/internal/kafka/topics"
 	"gpucast/schemas"
 	"gpucast/sinks/subscribe"
 )

@@ -15,8 +15,8 @@ import (
 
 	"gpucast/agents/encoder"
 	"gpucast/agents/files"
+	"gpucast/internal/app/pipeline"
 	"gpucast/internal/health"
-	"gpucast/internal/pipeline"
 	"gpucast/internal/plain"
 	"gpucast/internal/units"
 	"gpucast/schemas"

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpucast/internal/app/simulate"
 	"gpucast/internal/config"
-	"gpucast/internal/simulate"
 	"gpucast/operators/placement"
 	sink "gpucast/sinks/files"
 )

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"gpucast/internal/kafka/topics"
 	"gpucast/internal/plain"
 	"gpucast/internal/results"
-	"gpucast/internal/topics"
 	"gpucast/internal/units"
 	"gpucast/schemas/public"
 	"gpucast/sinks/subscribe"

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/operators/demand"
 	"gpucast/operators/jobs"
 	"gpucast/schemas"

@@ -3,7 +3,7 @@ package demand_test
 import (
 	"testing"
 
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/schemas"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/operators/jobs"
 	"gpucast/schemas"
 	"gpucast/streams"

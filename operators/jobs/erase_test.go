@@ -3,7 +3,7 @@ package jobs_test
 import (
 	"testing"
 
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/operators/jobs"
 	"gpucast/schemas"
 )

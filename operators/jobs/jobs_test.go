@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/operators/jobs"
 	"gpucast/schemas"
 )

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/operators/jobs"
 	"gpucast/operators/placement"
 	"gpucast/schemas"

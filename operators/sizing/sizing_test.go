@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/internal/units"
 	"gpucast/operators/jobs"
 	"gpucast/operators/sizing"

@@ -3,7 +3,7 @@ package sizing
 import (
 	"testing"
 
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/operators/jobs"
 	"gpucast/schemas"
 	"gpucast/streams"

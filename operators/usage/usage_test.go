@@ -3,7 +3,7 @@ package usage_test
 import (
 	"testing"
 
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/operators/usage"
 	"gpucast/schemas"
 )

@@ -9,8 +9,8 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"gpucast/internal/kafkaconn"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/kafkaconn"
+	"gpucast/internal/kafka/topics"
 	"gpucast/sinks/internal/feed"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"gpucast/internal/health"
-	"gpucast/internal/kafkaconn"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/kafkaconn"
+	"gpucast/internal/kafka/topics"
 	"gpucast/schemas"
 	"gpucast/sinks/internal/feed"
 )

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"gpucast/agents/files"
-	"gpucast/internal/lag"
+	"gpucast/internal/kafka/lag"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )

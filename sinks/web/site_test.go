@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpucast/agents/files"
-	"gpucast/internal/pipeline"
+	"gpucast/internal/app/pipeline"
 	"gpucast/internal/redact"
 	"gpucast/internal/units"
 	"gpucast/schemas"

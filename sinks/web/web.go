@@ -19,7 +19,7 @@ import (
 	"github.com/klauspost/compress/gzhttp"
 	"golang.org/x/sync/errgroup"
 
-	"gpucast/internal/lag"
+	"gpucast/internal/kafka/lag"
 	"gpucast/internal/redact"
 	"gpucast/schemas"
 	"gpucast/sinks/web/internal/access"

@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/proto"
 
-	"gpucast/internal/kafkaconn"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/kafkaconn"
+	"gpucast/internal/kafka/topics"
 	"gpucast/schemas/state"
 	"gpucast/streams"
 	"gpucast/streams/backup"

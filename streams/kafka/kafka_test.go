@@ -20,9 +20,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"google.golang.org/protobuf/proto"
 
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/streamtest"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/kafkatest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
 	"gpucast/streams"

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"gpucast/internal/health"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
 	"gpucast/schemas/state"
 	"gpucast/streams"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"gpucast/internal/kafkaconn"
+	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/schemas"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/proto"
 
-	"gpucast/internal/kafkaconn"
-	"gpucast/internal/lag"
+	"gpucast/internal/kafka/kafkaconn"
+	"gpucast/internal/kafka/lag"
 	"gpucast/schemas"
 )
 

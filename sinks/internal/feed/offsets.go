@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"gpucast/internal/lag"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/lag"
+	"gpucast/internal/kafka/topics"
 )
 
 const (

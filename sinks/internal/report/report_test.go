@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"gpucast/internal/results"
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/internal/report"

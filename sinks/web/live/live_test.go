@@ -8,9 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/streamtest"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/kafkatest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/schemas"
 	"gpucast/sinks/internal/feed"
 )

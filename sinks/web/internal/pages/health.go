@@ -3,7 +3,7 @@ package pages
 import (
 	"slices"
 
-	"gpucast/internal/lag"
+	"gpucast/internal/kafka/lag"
 	"gpucast/internal/roster"
 	"gpucast/sinks/web/internal/store"
 )
@@ -17,7 +17,7 @@ func Health(r *Request, lags func() ([]lag.Reader, error)) Page {
 		Silent             Part[store.Node]
 		Rejected           Part[store.Rejection]
 		Counts             store.Counts
-		Sources []roster.Source
+		Sources            []roster.Source
 	}
 	if lags != nil {
 		v.Lags, v.LagError = lags()

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"gpucast/internal/health"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
 )
 
 // changelogs has each stage's changelog, by role.

@@ -6,8 +6,8 @@ import (
 	"io"
 
 	"gpucast/agents/files"
+	"gpucast/internal/app/pipeline"
 	"gpucast/internal/csvout"
-	"gpucast/internal/pipeline"
 	"gpucast/internal/results"
 	"gpucast/internal/units"
 	"gpucast/operators/placement"

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"gpucast/internal/health"
-	"gpucast/internal/kafkaconn"
+	"gpucast/internal/kafka/kafkaconn"
 )
 
 const (

@@ -19,8 +19,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"gpucast/internal/health"
-	"gpucast/internal/kafkaconn"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/kafkaconn"
+	"gpucast/internal/kafka/topics"
 	"gpucast/sinks/clickhouse"
 	topicsink "gpucast/sinks/topics"
 	"gpucast/sinks/web"

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"gpucast/internal/app/simulate"
 	"gpucast/internal/results"
-	"gpucast/internal/simulate"
-	"gpucast/internal/streamtest"
+	"gpucast/internal/testkit/streamtest"
 	"gpucast/internal/units"
 	"gpucast/operators/placement"
 	"gpucast/schemas"

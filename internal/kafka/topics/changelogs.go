@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"gpucast/internal/health"
-	"gpucast/internal/kafkaconn"
+	"gpucast/internal/kafka/kafkaconn"
 )
 
 // RevisionStep is more revisions than one result gets. Revisions that start again are raised by it, to pass all the earlier ones.

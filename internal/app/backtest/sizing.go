@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"gpucast/agents/files"
-	"gpucast/internal/pipeline"
+	"gpucast/internal/app/pipeline"
 	"gpucast/internal/results"
 	"gpucast/internal/score"
 	"gpucast/internal/units"

@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"gpucast/internal/kafkaconn"
+	"gpucast/internal/kafka/kafkaconn"
 )
 
 // Find returns the topic with a short name, and fails if there is none.

@@ -16,8 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"gpucast/internal/health"
-	"gpucast/internal/kafkaconn"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/kafkaconn"
+	"gpucast/internal/kafka/topics"
 )
 
 // patience only keeps a broken test from hanging. No test is about speed.

@@ -13,9 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"gpucast/agents/encoder"
-	"gpucast/internal/lag"
-	"gpucast/internal/server"
-	"gpucast/internal/topics"
+	"gpucast/internal/app/server"
+	"gpucast/internal/kafka/lag"
+	"gpucast/internal/kafka/topics"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"gpucast/agents/collect"
+	"gpucast/internal/app/pipeline"
 	"gpucast/internal/boltmap"
-	"gpucast/internal/pipeline"
 	"gpucast/internal/redact"
 	"gpucast/schemas"
 )

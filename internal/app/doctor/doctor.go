@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"gpucast/internal/health"
-	"gpucast/internal/kafkaconn"
+	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/internal/units"
 	"gpucast/sinks/clickhouse"
 	"gpucast/sinks/web/client"

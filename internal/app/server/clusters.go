@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 
 	"gpucast/internal/health"
-	"gpucast/internal/kafkaconn"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/kafkaconn"
+	"gpucast/internal/kafka/topics"
 	"gpucast/streams/kafka"
 )
 

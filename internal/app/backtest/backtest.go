@@ -8,7 +8,7 @@ import (
 	"text/tabwriter"
 
 	"gpucast/agents/files"
-	"gpucast/internal/pipeline"
+	"gpucast/internal/app/pipeline"
 	"gpucast/internal/plain"
 	"gpucast/schemas"
 )

@@ -9,8 +9,8 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/kafkatest"
 )
 
 func TestBothClientsPutAKeyInTheSamePartition(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"gpucast/internal/pipeline"
+	"gpucast/internal/app/pipeline"
 	"gpucast/internal/results"
 	"gpucast/operators/placement"
 	"gpucast/schemas"

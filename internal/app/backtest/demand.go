@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"gpucast/agents/files"
+	"gpucast/internal/app/pipeline"
 	"gpucast/internal/csvout"
-	"gpucast/internal/pipeline"
 	"gpucast/internal/score"
 	"gpucast/internal/units"
 	"gpucast/operators/demand"

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"gpucast/internal/kafkatest"
-	"gpucast/internal/lag"
-	"gpucast/internal/topics"
+	"gpucast/internal/kafka/lag"
+	"gpucast/internal/kafka/topics"
+	"gpucast/internal/testkit/kafkatest"
 	"gpucast/schemas"
 	"gpucast/sinks/web/client"
 )
