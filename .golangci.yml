@@ -7,6 +7,10 @@ linters:
   settings:
     exhaustive:
       default-signifies-exhaustive: true
+    gocritic:
+      enabled-checks: [initClause, ruleguard]
+      settings:
+        ruleguard: {rules: "${config-path}/tests/lint/rules.go", failOn: all}
     nolintlint:
       require-explanation: true
     forbidigo:

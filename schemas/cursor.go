@@ -40,7 +40,8 @@ func (c *cursor) fail() { c.at, c.unusual = c.end, true }
 
 func (c *cursor) varint() uint64 {
 	value, n := protowire.ConsumeVarint(c.data[c.at:c.end])
-	if c.at += n; n < 0 {
+	c.at += n
+	if n < 0 {
 		c.fail()
 	}
 	return value
@@ -107,7 +108,8 @@ func (c *cursor) text(field byte) string {
 	}
 	n := c.length()
 	text := c.data[c.at : c.at+n]
-	if c.at += n; !ascii(text) && !utf8.Valid(text) {
+	c.at += n
+	if !ascii(text) && !utf8.Valid(text) {
 		c.fail()
 	}
 	return unsafe.String(unsafe.SliceData(text), n)

@@ -50,9 +50,14 @@ func (r *rooms[T]) next() *T {
 // Decode returns what the function of that name does. But a sample must not be changed, and lasts only
 // until the next call. Its text is part of data, so it lasts only while that is unchanged.
 func (d *Decoder) Decode(data []byte) (*Record, error) {
-	d.in, d.gpus.used, d.jobs.used, d.jobGPUs.used = cursor{data: data, end: len(data)}, 0, 0, 0
+	d.in = cursor{data: data, end: len(data)}
+	d.gpus.used = 0
+	d.jobs.used = 0
+	d.jobGPUs.used = 0
 	in, r := &d.in, &d.record
-	r.Version, r.Cluster, r.TimeMs = uint32(in.number(1)), in.text(2), int64(in.number(3))
+	r.Version = uint32(in.number(1))
+	r.Cluster = in.text(2)
+	r.TimeMs = int64(in.number(3))
 	r.CompleteThroughMs, r.Sender = in.integer(4, &d.completeThrough), d.readSender()
 	// The sample is field 20, whose tag takes two bytes.
 	if r.Version < 1 || r.Version > Version || !in.takes(20<<3|delimited) || !in.takes(1) {
@@ -71,7 +76,9 @@ func (d *Decoder) readSender() *Sender {
 		return nil
 	}
 	outer := in.enter()
-	s.Source, s.BootId, s.Sequence = in.text(1), in.text(2), in.number(3)
+	s.Source = in.text(1)
+	s.BootId = in.text(2)
+	s.Sequence = in.number(3)
 	in.leave(outer)
 	return s
 }
@@ -91,8 +98,11 @@ func (d *Decoder) readSample() *Sample {
 }
 
 func (room *gpuRoom) read(in *cursor) *GpuSample {
-	outer, s, g := in.enter(), &room.sample, &room.gpu
-	if s.Gpu = g; !in.takes(1<<3 | delimited) {
+	outer := in.enter()
+	s := &room.sample
+	g := &room.gpu
+	s.Gpu = g
+	if !in.takes(1<<3 | delimited) {
 		in.fail()
 	}
 	inner := in.enter()
@@ -108,7 +118,8 @@ func (room *gpuRoom) read(in *cursor) *GpuSample {
 	s.Status = in.text(5)
 	s.PowerWatts = in.float(7, &room.power)
 	s.TemperatureCelsius = in.float(8, &room.temperature)
-	if s.ClockReasons = nil; in.takes(9<<3 | varint) {
+	s.ClockReasons = nil
+	if in.takes(9<<3 | varint) {
 		room.clockReasons, s.ClockReasons = in.varint(), &room.clockReasons
 	}
 	s.EccCorrected = in.integer(10, &room.eccCorrected)
@@ -120,7 +131,9 @@ func (room *gpuRoom) read(in *cursor) *GpuSample {
 func (d *Decoder) readJob() *JobSample {
 	in, room := &d.in, d.jobs.next()
 	outer, job := in.enter(), &room.job
-	job.JobId, job.StartMs, job.MemBytes = in.text(1), in.integer(2, &room.start), in.integer(3, &room.mem)
+	job.JobId = in.text(1)
+	job.StartMs = in.integer(2, &room.start)
+	job.MemBytes = in.integer(3, &room.mem)
 	for job.Gpus = job.Gpus[:0]; in.takes(4<<3 | delimited); {
 		job.Gpus = append(job.Gpus, d.jobGPUs.next().read(in))
 	}
@@ -131,7 +144,9 @@ func (d *Decoder) readJob() *JobSample {
 
 func (room *jobGPURoom) read(in *cursor) *JobGpu {
 	outer, g := in.enter(), &room.gpu
-	g.Uuid, g.VramBytes, g.Preallocated = in.text(1), in.integer(2, &room.vram), in.number(3) != 0
+	g.Uuid = in.text(1)
+	g.VramBytes = in.integer(2, &room.vram)
+	g.Preallocated = in.number(3) != 0
 	in.leave(outer)
 	return g
 }

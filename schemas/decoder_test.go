@@ -101,7 +101,8 @@ func expectOutline(t *testing.T, data []byte) {
 	if err != nil || got.Key() != want.Key() || reflect.TypeOf(got.Body) != reflect.TypeOf(want.Body) {
 		t.Fatalf("%x is outlined as %v (%v), and is %v", data, got, err, want)
 	}
-	if got.Body, want.Body = nil, nil; got.Cluster != want.Cluster || got.TimeMs != want.TimeMs || !proto.Equal(got.History, want.History) {
+	got.Body, want.Body = nil, nil
+	if got.Cluster != want.Cluster || got.TimeMs != want.TimeMs || !proto.Equal(got.History, want.History) {
 		t.Fatalf("%x has the envelope %v, and not %v", data, got, want)
 	}
 }

@@ -39,7 +39,8 @@ func RestoreTask(stage Stage, changes []Change) (restored *Task, err error) {
 		t.scope(scopeKey).table(name).load(strings.Clone(key), change.Value)
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.scopes)) {
-		if t.scopes[key].open(); t.err != nil {
+		t.scopes[key].open()
+		if t.err != nil {
 			return nil, t.err
 		}
 	}
@@ -121,7 +122,8 @@ func (t *Task) CommitOutputs() {
 // Rollback undoes everything since the last commit, clocks and timers included.
 func (t *Task) Rollback() {
 	for _, s := range t.touched {
-		if s.rollback(); !s.holdsState() {
+		s.rollback()
+		if !s.holdsState() {
 			delete(t.scopes, s.key)
 		}
 	}

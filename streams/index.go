@@ -72,7 +72,8 @@ func (x *index) set(key string, c cell) {
 		x.few = nil
 	}
 	before := len(x.many)
-	if x.many[key] = c; x.order != nil && len(x.many) > before {
+	x.many[key] = c
+	if x.order != nil && len(x.many) > before {
 		x.order.ReplaceOrInsert(key)
 	}
 }
@@ -81,7 +82,8 @@ func (x *index) delete(key string) {
 	if i, found := x.find(key); found {
 		x.few = slices.Delete(x.few, i, i+1)
 	}
-	if delete(x.many, key); x.order != nil {
+	delete(x.many, key)
+	if x.order != nil {
 		x.order.Delete(key)
 	}
 }
@@ -118,7 +120,8 @@ func (x *index) ascend(from string, yield func(string) bool) {
 // list returns the rows whose keys start with prefix, in order.
 func (x *index) list(prefix string) (list []row) {
 	if prefix == "" {
-		if list = make([]row, 0, x.len()); x.order == nil {
+		list = make([]row, 0, x.len())
+		if x.order == nil {
 			for key, c := range x.each {
 				list = append(list, row{key, c})
 			}

@@ -107,7 +107,8 @@ func (e *Env) Emit(r *schemas.Record) {
 // Give is [Env.Emit] for a record of which no part will ever be changed. That saves some hosts a copy.
 func (e *Env) Give(r *schemas.Record) {
 	task := e.scope.task
-	if r.Version, r.History = schemas.Version, task.input.History; task.trail == nil || proto.Size(r) > MaxRecordBytes {
+	r.Version, r.History = schemas.Version, task.input.History
+	if task.trail == nil || proto.Size(r) > MaxRecordBytes {
 		e.Emit(r)
 		return
 	}

@@ -52,7 +52,8 @@ func (r *rows) remove(key string) {
 	if !found {
 		return
 	}
-	if r.delete(key); old.epoch != r.epoch {
+	r.delete(key)
+	if old.epoch != r.epoch {
 		r.undo = append(r.undo, Change{key, old.data})
 	}
 }
@@ -120,7 +121,8 @@ func (r *rows) rollback() {
 
 func (r *rows) encode(t *Task, key string, value proto.Message) []byte {
 	var err error
-	if t.scratch, err = (proto.MarshalOptions{Deterministic: true}).MarshalAppend(t.scratch[:0], value); len(t.scratch) > MaxValueBytes {
+	t.scratch, err = (proto.MarshalOptions{Deterministic: true}).MarshalAppend(t.scratch[:0], value)
+	if len(t.scratch) > MaxValueBytes {
 		err = fmt.Errorf("the value has %d bytes, where the limit is %d", len(t.scratch), MaxValueBytes)
 	}
 	if err != nil {

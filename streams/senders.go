@@ -41,7 +41,10 @@ func (s *senders) repeats(r *schemas.Record) bool {
 			s.table.Trim(maxSenders, (*state.SenderMark).GetSeenMs)
 			return false
 		}
-		s.key, s.sourceLength, s.sequence, s.seenMs = key, len(sender.Source), mark.Sequence, mark.SeenMs
+		s.key = key
+		s.sourceLength = len(sender.Source)
+		s.sequence = mark.Sequence
+		s.seenMs = mark.SeenMs
 	}
 	if sender.Sequence <= s.sequence {
 		return true

@@ -193,7 +193,8 @@ func (t *Task) reject(cause error) {
 
 // emit returns r as it was encoded, if it was.
 func (t *Task) emit(r *schemas.Record) []byte {
-	if r.History = t.input.History; t.encoded.Again {
+	r.History = t.input.History
+	if t.encoded.Again {
 		return nil
 	}
 	data, err := schemas.Encode(r)

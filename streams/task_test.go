@@ -122,7 +122,8 @@ func TestRepeatsAreDroppedBySourceBootAndSequence(t *testing.T) {
 	task := streams.NewTask(stage(1))
 	expect(t, feed(task, from("s", "1", 0), from("s", "1", 1), from("s", "1", 0), from("s", "1", 1)), "a=1", "a=2")
 	expect(t, feed(task, from("s", "2", 0), from("t", "1", 0), from("s", "1", 1)), "a=3", "a=4")
-	if commit(task); task.Counts()["task.repeats"] != 3 {
+	commit(task)
+	if task.Counts()["task.repeats"] != 3 {
 		t.Errorf("counts: %v", task.Counts())
 	}
 }
@@ -267,7 +268,8 @@ func TestARecordThatComesAgainChangesOnlyState(t *testing.T) {
 	expect(t, feedBytes(task, streams.Input{Value: must(schemas.Encode(query("a", 0))), Again: true}))
 	expect(t, feedBytes(task, streams.Input{Value: []byte("bad"), Again: true}))
 	expect(t, feed(task, query("a", 0)), "a=2")
-	if commit(task); len(task.Counts()) != 0 {
+	commit(task)
+	if len(task.Counts()) != 0 {
 		t.Errorf("counts: %v", task.Counts())
 	}
 }
@@ -308,7 +310,8 @@ func TestBothKindsOfTableActLikeAMap(t *testing.T) {
 		task := streams.NewTask(s)
 		var changelog []streams.Change
 		for range 2000 {
-			switch feed(task, query("a", 0)); random.IntN(10) {
+			feed(task, query("a", 0))
+			switch random.IntN(10) {
 			case 0, 1:
 				changelog, committed = append(changelog, commit(task)...), maps.Clone(model)
 			case 2:

@@ -50,7 +50,8 @@ func (t *timers) requeue() {
 func (t *timers) set(operator, name string, atMs int64) {
 	key := operator + separator + name
 	t.table.Put(key, &state.Instant{Ms: atMs})
-	if heap.Push(&t.queue, timer{atMs, key}); len(t.queue) > 3*t.table.Len()+fewRows {
+	heap.Push(&t.queue, timer{atMs, key})
+	if len(t.queue) > 3*t.table.Len()+fewRows {
 		t.requeue()
 	}
 }

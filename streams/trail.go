@@ -98,7 +98,9 @@ func (t *Task) Lead(in Input) (*Trail, error) {
 // Follow takes a trail through the stage's next operators, and returns the trail of all so far.
 func (t *Task) Follow(earlier *Trail) (*Trail, error) {
 	t.trail = &Trail{earlier.encoded, earlier.key, earlier.input, make([]step, 0, len(earlier.steps)+4)}
-	t.outputs, t.encoded, t.input = t.outputs[:0], earlier.encoded, earlier.input
+	t.outputs = t.outputs[:0]
+	t.encoded = earlier.encoded
+	t.input = earlier.input
 	var s *scope
 	if earlier.input != nil {
 		s = t.scope(earlier.key)
@@ -118,7 +120,8 @@ func (t *Task) Follow(earlier *Trail) (*Trail, error) {
 			s.deliver(0, earlier.input)
 		case step.kind == delivered:
 			r, err := step.message.decoded()
-			if t.fail(err); err == nil {
+			t.fail(err)
+			if err == nil {
 				s.deliver(0, r)
 			}
 		}

@@ -99,12 +99,14 @@ GPU-2 0 false 0 0 0.5 125.602 false
 		samples, got, xids := awaitRecording(t, p, path, 3).Samples, "", 0
 		for i, r := range samples {
 			for _, g := range r.GetSample().Gpus {
-				if xids += len(g.Xids); i == 2 {
+				xids += len(g.Xids)
+				if i == 2 {
 					got += describe(g)
 				}
 			}
 		}
-		if p.await(c.says); got != c.want || xids != c.xids {
+		p.await(c.says)
+		if got != c.want || xids != c.xids {
 			t.Errorf("%s: %d Xids, and\n%s", name, xids, got)
 		}
 	}
@@ -123,7 +125,8 @@ func TestRunReadsARealProcessesPeakFromARecording(t *testing.T) {
 	if mib := job.PeakMem.GetBytes() >> 20; mib < 200 || mib > 230 || job.PeakVram.GetBytes() != 1<<30 || job.GetGpuBusy() != 0.5 || job.JobId != "lab."+pid {
 		t.Errorf("got %v", job)
 	}
-	if d.run("run", path, "--out", t.TempDir()); bytes.Contains(must(os.ReadFile(path)), []byte("hunter2")) {
+	d.run("run", path, "--out", t.TempDir())
+	if bytes.Contains(must(os.ReadFile(path)), []byte("hunter2")) {
 		t.Error("the recording has the secret")
 	}
 }
@@ -163,7 +166,8 @@ func TestTheAgentLosesNothingOverAnOutageAndACrash(t *testing.T) {
 	sequences, samples, inOutage := map[uint64]bool{}, 0, 0
 	for _, record := range slices.Concat(d.Read(topics.Samples), d.Read(topics.Jobs)) {
 		if r := must(schemas.Decode(record.Value)); r.Sender != nil && !sequences[r.Sender.Sequence] {
-			if sequences[r.Sender.Sequence] = true; r.GetSample() != nil {
+			sequences[r.Sender.Sequence] = true
+			if r.GetSample() != nil {
 				samples++
 			}
 			if r.TimeMs > down.UnixMilli() && r.TimeMs < killed.UnixMilli() {

@@ -47,7 +47,8 @@ func TestEveryAlertHasARunbookATestAndRealMetrics(t *testing.T) {
 			if rule.Alert == "" {
 				continue
 			}
-			if alerts++; rule.Annotations.Runbook != "docs/operations.md#"+strings.ToLower(rule.Alert) || !strings.Contains(manual, "### "+rule.Alert+"\n") {
+			alerts++
+			if rule.Annotations.Runbook != "docs/operations.md#"+strings.ToLower(rule.Alert) || !strings.Contains(manual, "### "+rule.Alert+"\n") {
 				t.Errorf("%s has no runbook entry", rule.Alert)
 			}
 			if !strings.Contains(cases, "- alertname: "+rule.Alert+"\n") {

@@ -132,7 +132,8 @@ func (l ledger) auditState(task, changelog string, partition int32, want []strea
 	got := map[string][]byte{}
 	for _, r := range l.records[changelog] {
 		if r.Partition == partition && kafka.IsState(r) {
-			if got[string(r.Key)] = r.Value; r.Value == nil {
+			got[string(r.Key)] = r.Value
+			if r.Value == nil {
 				delete(got, string(r.Key))
 			}
 		}

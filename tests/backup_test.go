@@ -38,7 +38,8 @@ func TestARestoredBackupGoesOnAsIfNothingHadHappened(t *testing.T) {
 	rest := play(old, records[len(records)/2:])[len(first):]
 	awaitClusterState(t, old.Broker)
 	refused := old.start("restore", file)
-	if refused.expectExit(1); !strings.Contains(refused.log(), "never overwritten") {
+	refused.expectExit(1)
+	if !strings.Contains(refused.log(), "never overwritten") {
 		t.Errorf("a restore over newer state said: %s", refused.log())
 	}
 	if len(only(rest, (*schemas.Record).GetSizing)) == 0 {
@@ -63,7 +64,8 @@ func TestARestoredBackupGoesOnAsIfNothingHadHappened(t *testing.T) {
 
 	check(os.Truncate(file, 100))
 	damaged := newDeployment(t).start("restore", file)
-	if damaged.expectExit(1); !strings.Contains(damaged.log(), "damaged") {
+	damaged.expectExit(1)
+	if !strings.Contains(damaged.log(), "damaged") {
 		t.Errorf("a restore of half a file said: %s", damaged.log())
 	}
 }

@@ -115,7 +115,8 @@ func TestExpirySparesImportedHistory(t *testing.T) {
 		// Time passes.
 		d.sql(fmt.Sprintf("ALTER TABLE %s UPDATE received = received - INTERVAL 4 YEAR WHERE 1 SETTINGS mutations_sync = 1", table))
 		d.sql("OPTIMIZE TABLE " + table + " FINAL")
-		if d.expectSQL(counts, before[0], 0); before[0] == "0" || before[1] == "0" {
+		d.expectSQL(counts, before[0], 0)
+		if before[0] == "0" || before[1] == "0" {
 			t.Errorf("%s had %v rows", table, before)
 		}
 	}

@@ -30,7 +30,8 @@ func randomCluster(seed uint64, jobs int) *files.Input {
 			State:         pick("COMPLETED", "COMPLETED", "COMPLETED", "COMPLETED", "FAILED", "OUT_OF_MEMORY", "CANCELLED"),
 			PendingReason: pick("", "", "", "", "Dependency", "QOSMaxJobsPerUserLimit"), ArrayId: pick("", "", "9"),
 		}
-		if job.EligibleMs = job.SubmitMs; job.PendingReason == "Dependency" {
+		job.EligibleMs = job.SubmitMs
+		if job.PendingReason == "Dependency" {
 			job.EligibleMs = new(*later(submitMs, 3) + 10*minute)
 		}
 		in.Jobs = append(in.Jobs, job)

@@ -60,7 +60,8 @@ func startCompose(d *deployment) (fleet *process) {
 		for variable, value := range service.Environment {
 			d.env = append(d.env, variable+"="+addresses.Replace(value))
 		}
-		if fleet = d.start(service.Command...); name == "gpucast" {
+		fleet = d.start(service.Command...)
+		if name == "gpucast" {
 			fleet.awaitReady()
 		}
 	}

@@ -49,13 +49,15 @@ func (d *deployment) topicBytes(name string) (total float64) {
 
 // atLeast reports a figure, and says if it misses its target. To fail would hide the other figures.
 func atLeast(b *testing.B, unit string, value, least float64) {
-	if b.ReportMetric(value, unit); value < least {
+	b.ReportMetric(value, unit)
+	if value < least {
 		b.Logf("MISSED: %.4g %s, where the target is at least %g", value, unit, least)
 	}
 }
 
 func atMost(b *testing.B, unit string, value, most float64) {
-	if b.ReportMetric(value, unit); value > most {
+	b.ReportMetric(value, unit)
+	if value > most {
 		b.Logf("MISSED: %.4g %s, where the target is at most %g", value, unit, most)
 	}
 }
@@ -68,7 +70,8 @@ func (d *deployment) awaitCaughtUp(groups ...string) {
 		for partition, end := range must(d.Admin.ListEndOffsets(d.t.Context(), topic))[topic] {
 			// The group may not exist yet.
 			for offsets, _ := d.Offsets(group); max(0, offsets[partition]) < end.Offset; offsets, _ = d.Offsets(group) {
-				if time.Sleep(50 * time.Millisecond); time.Since(began) > 10*time.Minute {
+				time.Sleep(50 * time.Millisecond)
+				if time.Since(began) > 10*time.Minute {
 					d.t.Fatalf("group %s is at %v", group, offsets)
 				}
 			}

@@ -110,7 +110,8 @@ func TestAbortedBatchesLeaveNoTrace(t *testing.T) {
 				outputs = append(outputs, must(schemas.Decode(output)))
 			}
 		}
-		if must(task.Prepare()); random.IntN(2) == 0 {
+		must(task.Prepare())
+		if random.IntN(2) == 0 {
 			task.Rollback()
 			continue
 		}

@@ -54,7 +54,8 @@ func TestAFullDiskLosesAndRepeatsNothingOfAPilots(t *testing.T) {
 	check(cramped.Store(batches[0], nil))
 	free := fillDisk(t, uint64(must(os.Stat(filepath.Join(dir, "gpucast.db"))).Size()))
 	failed := 1 + slices.IndexFunc(batches[1:], func(batch []*schemas.Record) bool { return cramped.Store(batch, nil) != nil })
-	if free(); failed == 0 || cramped.Store(batches[failed], nil) == nil {
+	free()
+	if failed == 0 || cramped.Store(batches[failed], nil) == nil {
 		t.Fatal("it went on although its memory was ahead of its store")
 	}
 	check(cramped.Close())

@@ -42,7 +42,8 @@ func TestARevisionFollowsTheBuiltInAnswer(t *testing.T) {
 	var last *schemas.Sizing
 	kafkatest.Eventually(t, func() error {
 		all := answers()
-		if last = all[len(all)-1]; last.Mem.Route != schemas.RouteLanguageModel {
+		last = all[len(all)-1]
+		if last.Mem.Route != schemas.RouteLanguageModel {
 			return fmt.Errorf("the job has %v", all)
 		}
 		return nil

@@ -34,7 +34,8 @@ func twoUsers(key redact.Key, users ...string) []*schemas.Record {
 			event := r.GetJobEvent()
 			event.Unsampled, event.KeyFingerprint = true, key.Fingerprint()
 			job := event.Job
-			if job.User, job.Script = key.User(user), fmt.Sprint("python secret_project_", who, ".py"); i == 0 {
+			job.User, job.Script = key.User(user), fmt.Sprint("python secret_project_", who, ".py")
+			if i == 0 {
 				job.SubmitMs, job.StartMs, job.EndMs, job.State, job.PeakMem = &fromMs, &fromMs, &atMs, schemas.StateCompleted, &schemas.Peak{Bytes: 100}
 			}
 			records = append(records, r)

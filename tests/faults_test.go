@@ -102,7 +102,8 @@ func (tr *trial) add() {
 func (tr *trial) take() *process {
 	i := tr.random.IntN(len(tr.workers))
 	p := tr.workers[i]
-	if tr.workers = slices.Delete(tr.workers, i, i+1); !p.alive() {
+	tr.workers = slices.Delete(tr.workers, i, i+1)
+	if !p.alive() {
 		tr.t.Fatalf("a worker exited by itself:\n%s", p.log())
 	}
 	return p
@@ -115,7 +116,8 @@ func (tr *trial) pause(least, most time.Duration) {
 // halt stops a worker. Transactions are short, so two times in three it tries for a while to catch one that is open.
 func (tr *trial) halt(p *process) *process {
 	for tries := min(1, tr.random.IntN(3)) * 25; ; tries-- {
-		if p.signal(syscall.SIGSTOP); tries == 0 || tr.stuck() {
+		p.signal(syscall.SIGSTOP)
+		if tries == 0 || tr.stuck() {
 			return p
 		}
 		p.signal(syscall.SIGCONT)
@@ -138,17 +140,20 @@ func (tr *trial) stuck() bool {
 
 var faults = map[string]func(*trial){
 	"kill -9 a worker": func(tr *trial) {
-		if tr.halt(tr.take()).kill(); len(tr.workers) < 2 {
+		tr.halt(tr.take()).kill()
+		if len(tr.workers) < 2 {
 			tr.add()
 		}
 	},
 	"add a worker": func(tr *trial) {
-		if tr.add(); len(tr.workers) > maxWorkers {
+		tr.add()
+		if len(tr.workers) > maxWorkers {
 			tr.take().stop()
 		}
 	},
 	"remove a worker": func(tr *trial) {
-		if tr.take().stop(); len(tr.workers) == 0 {
+		tr.take().stop()
+		if len(tr.workers) == 0 {
 			tr.add()
 		}
 	},
@@ -187,7 +192,8 @@ func (tr *trial) inject(name string) {
 	faults[name](tr)
 	<-sent
 	// Mostly the next fault should meet tasks at work, but sometimes tasks that are still recovering.
-	if tr.next++; tr.random.IntN(4) > 0 {
+	tr.next++
+	if tr.random.IntN(4) > 0 {
 		tr.Settle("usage", "cluster")
 	}
 }
@@ -209,7 +215,8 @@ func outcome(results []*schemas.Record) map[string]string {
 		facts["jobs "+id] = fmt.Sprint(a.Phase, a.Job.PeakMem.GetBytes(), a.Job.PeakVram.GetBytes())
 	}
 	for id, w := range latest(only(results, (*schemas.Record).GetDemandWindow)) {
-		if facts["demand "+id] = "busy"; w.Series.Metric == requested {
+		facts["demand "+id] = "busy"
+		if w.Series.Metric == requested {
 			facts["demand "+id] = fmt.Sprintf("%t %.6f", w.Value != nil, w.GetValue())
 		}
 	}

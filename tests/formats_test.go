@@ -127,7 +127,8 @@ func (r release) testPilot(t *testing.T) {
 	kept := len(results)
 	check(p.Store(r.events("after"), nil))
 	check(p.Close())
-	if expectEveryKind(t, results[kept:]); kept == 0 {
+	expectEveryKind(t, results[kept:])
+	if kept == 0 {
 		t.Error("it kept no results")
 	}
 }
@@ -138,7 +139,8 @@ func (r release) testMessages(t *testing.T) {
 		expectSchema(t, topic, messages)
 		for _, data := range messages {
 			decoder := json.NewDecoder(bytes.NewReader(data))
-			if decoder.DisallowUnknownFields(); decoder.Decode(message()) != nil {
+			decoder.DisallowUnknownFields()
+			if decoder.Decode(message()) != nil {
 				t.Fatalf("%.300s is no longer read whole", data)
 			}
 		}

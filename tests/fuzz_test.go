@@ -68,7 +68,8 @@ func expectHarmless(t *testing.T, data []byte, appendMs int64) (rejected bool) {
 	}
 	changes := must(task.Prepare())
 	task.Commit()
-	if rejected = len(outputs) == 1 && must(schemas.Decode(outputs[0])).GetRejected() != nil; rejected && len(changes) > 0 {
+	rejected = len(outputs) == 1 && must(schemas.Decode(outputs[0])).GetRejected() != nil
+	if rejected && len(changes) > 0 {
 		t.Fatalf("a rejected record changed %q", changes[0].Key)
 	}
 	if restored := must(streams.RestoreTask(stage, task.Snapshot())); !reflect.DeepEqual(restored.Snapshot(), task.Snapshot()) {
@@ -139,7 +140,8 @@ func TestImpossibleNumbersAndFarFutureClocksAreRejected(t *testing.T) {
 			}
 			good := m.Get(field)
 			for _, value := range bad {
-				if m.Set(field, protoreflect.ValueOf(value)); !expectHarmless(t, must(schemas.Encode(r)), original.TimeMs) {
+				m.Set(field, protoreflect.ValueOf(value))
+				if !expectHarmless(t, must(schemas.Encode(r)), original.TimeMs) {
 					t.Errorf("%s was taken with the value %v", field.FullName(), value)
 				}
 				tried++

@@ -123,7 +123,8 @@ func TestEveryGrafanaPanelGivesTheRightAnswer(t *testing.T) {
 		check(json.Unmarshal(must(os.ReadFile(path)), &dashboard))
 		variables := map[string]string{}
 		for _, v := range dashboard.Templating.List {
-			if variables[v.Name], _, _ = strings.Cut(v.Query, ","); v.Type == "query" {
+			variables[v.Name], _, _ = strings.Cut(v.Query, ",")
+			if v.Type == "query" {
 				variables[v.Name], _ = expect("$"+v.Name, variables, v.Query)
 			}
 		}

@@ -130,7 +130,8 @@ func export(in *files.Input, fromMs, untilMs int64) *files.Input {
 		if *job.SubmitMs >= untilMs || *job.EndMs < fromMs {
 			continue
 		}
-		if job = proto.CloneOf(job); *job.EndMs >= untilMs {
+		job = proto.CloneOf(job)
+		if *job.EndMs >= untilMs {
 			job.EndMs, job.State, job.PeakMem, job.PeakVram = nil, schemas.StateRunning, nil, nil
 			if job.GetStartMs() >= untilMs || job.StartMs == nil {
 				job.StartMs, job.NodeList, job.State = nil, nil, schemas.StatePending

@@ -286,7 +286,8 @@ func (k *kubernetes) awaitSQL(query string, want ...any) {
 func (k *kubernetes) expectBound(pod corev1.Pod, node string) {
 	k.t.Helper()
 	kafkatest.Eventually(k.t, func() error {
-		if pod = callAPI[corev1.Pod](k, http.MethodGet, pathOf(pod), ""); pod.Spec.NodeName == "" {
+		pod = callAPI[corev1.Pod](k, http.MethodGet, pathOf(pod), "")
+		if pod.Spec.NodeName == "" {
 			return fmt.Errorf("%s is not bound: %v", pod.Name, pod.Status.Conditions)
 		}
 		return nil

@@ -49,7 +49,8 @@ func watchPlacements(d *deployment) func() []arrival {
 		})
 	}()
 	d.t.Cleanup(func() {
-		if cancel(); !errors.Is(<-done, context.Canceled) {
+		cancel()
+		if !errors.Is(<-done, context.Canceled) {
 			d.t.Error("the subscriber failed")
 		}
 	})
@@ -141,7 +142,8 @@ func BenchmarkComposesFirstForecast(b *testing.B) {
 	began := time.Now()
 	startCompose(d)
 	b.ReportMetric(0, "ns/op")
-	if b.ReportMetric(time.Since(began).Seconds(), "s"); time.Since(began) > time.Minute {
+	b.ReportMetric(time.Since(began).Seconds(), "s")
+	if time.Since(began) > time.Minute {
 		b.Error("it should take under a minute")
 	}
 }

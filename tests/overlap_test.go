@@ -36,7 +36,8 @@ func TestOverlapEndsAtTheSinksFirstError(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	full, calls := errors.New("the disk is full"), 0
 	_, err := pipeline.Run(t.Context(), pipeline.Config{Overlap: true}, randomCluster(1, 400).Replay(0).Records(), func(*schemas.Record) error {
-		if calls++; calls == 500 {
+		calls++
+		if calls == 500 {
 			return full
 		}
 		return nil

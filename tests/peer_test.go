@@ -64,7 +64,8 @@ func BenchmarkUsage(b *testing.B) {
 		p.signal(syscall.SIGTERM)
 		<-p.exited
 		cpuSeconds := (p.command.ProcessState.UserTime() + p.command.ProcessState.SystemTime()).Seconds()
-		if rates[c.group], peaks[c.group] = 8*float64(all-from)/(cpuSeconds-fromCPU), peakMB; from > (warm+3*all)/4 {
+		rates[c.group], peaks[c.group] = 8*float64(all-from)/(cpuSeconds-fromCPU), peakMB
+		if from > (warm+3*all)/4 {
 			b.Logf("%s was too quick to be measured well; raise -minutes", c.group)
 		}
 		b.ReportMetric(rates[c.group], c.group+"-samples/cpu-s")
@@ -93,7 +94,8 @@ func (d *deployment) produceSamples(f fleet.Config, fromMs, midMs, untilMs int64
 		if !r.ForNode() {
 			continue
 		}
-		if all++; r.TimeMs < midMs {
+		all++
+		if r.TimeMs < midMs {
 			before = all
 		}
 		client.Produce(d.t.Context(), d.agentRecord(r, fromMs), func(_ *kgo.Record, err error) { check(err) })

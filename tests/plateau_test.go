@@ -34,11 +34,13 @@ func BenchmarkPlateau(b *testing.B) {
 	var before map[string]int
 	nextMs := streamtest.T0 + schemas.DayMs
 	for r := range f.Live(streamtest.T0, streamtest.T0+*plateauQuarters*quarterMs) {
-		if check(host.Publish(r)); r.TimeMs < nextMs {
+		check(host.Publish(r))
+		if r.TimeMs < nextMs {
 			continue
 		}
 		check(host.Commit())
-		if nextMs += schemas.DayMs; (nextMs-schemas.DayMs-streamtest.T0)%quarterMs != 0 {
+		nextMs += schemas.DayMs
+		if (nextMs-schemas.DayMs-streamtest.T0)%quarterMs != 0 {
 			continue
 		}
 		sizes, total := map[string]int{}, 0

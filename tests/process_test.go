@@ -115,7 +115,8 @@ func (p *process) await(pattern string) (match string) {
 	p.d.t.Helper()
 	kafkatest.Eventually(p.d.t, func() error {
 		alive := p.alive()
-		if match = regexp.MustCompile(pattern).FindString(p.log()); match != "" {
+		match = regexp.MustCompile(pattern).FindString(p.log())
+		if match != "" {
 			return nil
 		}
 		if !alive {
@@ -161,11 +162,13 @@ func (d *deployment) awaitShares(processes ...*process) {
 		var all []string
 		for _, p := range processes {
 			own := p.tasks()
-			if all = append(all, own...); len(own) != tasks/len(processes) {
+			all = append(all, own...)
+			if len(own) != tasks/len(processes) {
 				return fmt.Errorf("a process runs %v", own)
 			}
 		}
-		if slices.Sort(all); len(slices.Compact(all)) != tasks {
+		slices.Sort(all)
+		if len(slices.Compact(all)) != tasks {
 			return fmt.Errorf("the tasks are %v", all)
 		}
 		return nil

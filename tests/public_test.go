@@ -128,7 +128,8 @@ func TestPublicMessagesMatchTheirSchemasAndTheResults(t *testing.T) {
 		if p.Revision < want.GetRevision() {
 			return nil
 		}
-		if delete(placements, p.ID); p.JobID != want.JobId || !p.Imported || p.Submit.UnixMilli() != want.SubmitMs || len(p.Slots) != len(want.Slots) ||
+		delete(placements, p.ID)
+		if p.JobID != want.JobId || !p.Imported || p.Submit.UnixMilli() != want.SubmitMs || len(p.Slots) != len(want.Slots) ||
 			(p.Need.GPUs == nil) != (want.Need.Gpus == nil) || p.Expires == nil {
 			t.Errorf("got %+v, want %v", p, want)
 		}

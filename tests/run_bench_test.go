@@ -60,7 +60,8 @@ func writeExport(w, nodes io.Writer, jobs int) error {
 		if j.GetEndMs() == 0 {
 			continue
 		}
-		if id++; id > jobs || err != nil {
+		id++
+		if id > jobs || err != nil {
 			break
 		}
 		tres := fmt.Sprintf("cpu=%g,gres/gpu=%d,mem=%dM,node=1", *j.Cpus, *j.Gpus, *j.MemRequestBytes/units.MiB)

@@ -145,7 +145,8 @@ func playScenario(host scenarioHost, text string) error {
 					ofKind = append(ofKind, fmt.Sprintf("%.400v", result))
 				}
 			}
-			if expected = true; found != number {
+			expected = true
+			if found != number {
 				return fmt.Errorf("%s\nmatches %d of\n%s", step[0], found, strings.Join(ofKind, "\n"))
 			}
 		default:
@@ -168,7 +169,8 @@ func matches(got, pattern protoreflect.Message) bool {
 			}
 			return a.Equal(b)
 		}
-		if same = got.Has(field); same && field.IsList() {
+		same = got.Has(field)
+		if same && field.IsList() {
 			list := got.Get(field).List()
 			for i := range want.List().Len() {
 				same = same && i < list.Len() && equal(list.Get(i), want.List().Get(i))

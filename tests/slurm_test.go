@@ -202,7 +202,8 @@ func runWithoutGpucast(s *slurmSite) {
 	s.pilot.signal(syscall.SIGSTOP)
 	id, said := s.submit("train.sh")
 	s.pilot.signal(syscall.SIGCONT)
-	if s.awaitOutput(id, "memory 4096."); said != "" {
+	s.awaitOutput(id, "memory 4096.")
+	if said != "" {
 		s.t.Errorf("sbatch said %q", said)
 	}
 	s.awaitAgreement(15, s.pilotsJobs)

@@ -196,7 +196,8 @@ func (d *deployment) sql(query string) string {
 	var answer string
 	// The stack's engine may be starting again.
 	kafkatest.Eventually(d.t, func() error {
-		if status, answer = get(d.t, "http://"+theStack.http+"/?database="+d.name, query); status == 0 {
+		status, answer = get(d.t, "http://"+theStack.http+"/?database="+d.name, query)
+		if status == 0 {
 			return errors.New(answer)
 		}
 		return nil

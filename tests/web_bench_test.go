@@ -68,14 +68,16 @@ func BenchmarkAdvice(b *testing.B) {
 		}
 		time.Sleep(every - time.Since(began))
 	}
-	if b.ReportMetric(0, "ns/op"); fromHistory < questions {
+	b.ReportMetric(0, "ns/op")
+	if fromHistory < questions {
 		b.Errorf("only %d answers were from a script's history", fromHistory)
 	}
 	for i, who := range []string{"owner", "other"} {
 		slices.Sort(ms[i])
 		p99 := ms[i][questions*99/100]
 		b.ReportMetric(ms[i][questions/2], who+"-p50-ms")
-		if b.ReportMetric(p99, who+"-p99-ms"); p99 >= 150 {
+		b.ReportMetric(p99, who+"-p99-ms")
+		if p99 >= 150 {
 			b.Errorf("p99 at the %s is %.0f ms (p50 %.0f), and should be under 150", who, p99, ms[i][questions/2])
 		}
 	}

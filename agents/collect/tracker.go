@@ -171,7 +171,8 @@ func (t *Tracker) submit(c *state.Collected, job *schemas.Job) {
 func request(job *schemas.Job) *schemas.Job {
 	known := lifecycle.Submitted(job, job.GetHeld())
 	if job.StartMs == nil && job.EndMs == nil {
-		if known.Held = new(job.GetHeld()); !job.GetHeld() {
+		known.Held = new(job.GetHeld())
+		if !job.GetHeld() {
 			known.EligibleMs = job.EligibleMs
 		}
 	}
@@ -260,7 +261,8 @@ func (t *Tracker) emit(c *state.Collected, atMs int64, job *schemas.Job, unsampl
 func (t *Tracker) SeeNodes(nodes []*schemas.Node, nowMs int64) {
 	gone := maps.Clone(t.nodes)
 	for _, node := range nodes {
-		if delete(gone, node.Name); !proto.Equal(node, t.nodes[node.Name]) {
+		delete(gone, node.Name)
+		if !proto.Equal(node, t.nodes[node.Name]) {
 			t.nodes[node.Name], t.changed[t.key(nodeKind, node.Name)] = node, node
 			t.publishNode(node, nowMs)
 		}
@@ -293,7 +295,8 @@ func (t *Tracker) Flush(throughMs int64, store Store) error {
 		r.Cluster = t.cluster
 	}
 	for key, value := range t.changed {
-		if change[key] = nil; value != nil {
+		change[key] = nil
+		if value != nil {
 			data, err := proto.Marshal(value)
 			if err != nil {
 				return err
@@ -302,7 +305,8 @@ func (t *Tracker) Flush(throughMs int64, store Store) error {
 		}
 	}
 	t.first, t.events = nil, nil
-	if clear(t.changed); len(records)+len(change) == 0 {
+	clear(t.changed)
+	if len(records)+len(change) == 0 {
 		return nil
 	}
 	return store(records, change)

@@ -54,7 +54,8 @@ func Source(c Config) collect.Source {
 			if ctx.Err() != nil {
 				return nil //nolint:nilerr // Scrapes that were cut short are no trouble.
 			}
-			if check.Set(cmp.Or(err, scrapeErr)); len(records) > 0 {
+			check.Set(cmp.Or(err, scrapeErr))
+			if len(records) > 0 {
 				if err := store(records, nil); err != nil {
 					return err
 				}
@@ -77,14 +78,16 @@ func (c Config) scrapeAll(ctx context.Context, client *http.Client, targets map[
 		n := cmp.Or(nodes[name], &node{Config: c, host: targets[name].Hostname()})
 		nodes[name] = n
 		group.Go(func() (err error) {
-			if records[i], err = n.scrape(ctx, client, name); err != nil {
+			records[i], err = n.scrape(ctx, client, name)
+			if err != nil {
 				failures[i] = fmt.Errorf("%s: %w", targets[name].Redacted(), err)
 			}
 			return nil
 		})
 	}
 	_ = group.Wait() // The failures are kept apart.
-	if failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil }); len(failures) > 0 {
+	failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil })
+	if len(failures) > 0 {
 		return slices.Concat(records...), fmt.Errorf("%d of %d exporters gave nothing, such as %w", len(failures), len(names), failures[0])
 	}
 	return slices.Concat(records...), nil

@@ -78,12 +78,15 @@ func (n *node) records(p page, nowMs int64) ([]*schemas.Record, error) {
 		n.holds = nil
 	}
 	sample := &schemas.Sample{Node: name, IntervalMs: max(1, min(nowMs-n.lastMs, n.Interval.Milliseconds()*11/10))}
-	jobs, xids, holds := map[string]*schemas.JobSample{}, map[string]int64{}, map[string]hold{}
+	jobs := map[string]*schemas.JobSample{}
+	xids := map[string]int64{}
+	holds := map[string]hold{}
 	for _, d := range p.devices {
 		g := gpuOf(d)
 		if xid := read[int64](d, 1, "DEV_XID_ERRORS"); xid != nil {
 			// One that is there at the first look may be weeks old.
-			if xids[d.uuid] = *xid; *xid != 0 && n.lastMs != 0 && *xid != n.xids[d.uuid] {
+			xids[d.uuid] = *xid
+			if *xid != 0 && n.lastMs != 0 && *xid != n.xids[d.uuid] {
 				g.Xids = []*schemas.Xid{{TimeMs: nowMs, Code: int32(*xid)}}
 			}
 		}
@@ -112,7 +115,10 @@ func (n *node) records(p page, nowMs int64) ([]*schemas.Record, error) {
 	if err := sample.Validate(); err != nil {
 		return nil, err
 	}
-	n.lastMs, n.starts, n.xids, n.holds = nowMs, starts, xids, holds
+	n.lastMs = nowMs
+	n.starts = starts
+	n.xids = xids
+	n.holds = holds
 	return []*schemas.Record{{Cluster: n.Cluster, TimeMs: nowMs, CompleteThroughMs: &nowMs, Body: &schemas.Record_Sample{Sample: sample}}}, nil
 }
 

@@ -76,7 +76,9 @@ func readPage(r io.Reader) (page, error) {
 func deviceOf(labels map[string]string) *device {
 	d := &device{uuid: labels["uuid"], model: labels["modelname"], readings: map[string]float64{}}
 	if instance := labels["gpu_i_id"]; instance != "" {
-		d.parent, d.uuid, d.model = d.uuid, d.uuid+"/"+instance, labels["gpu_i_profile"]
+		d.parent = d.uuid
+		d.uuid = d.uuid + "/" + instance
+		d.model = labels["gpu_i_profile"]
 	}
 	return d
 }

@@ -34,7 +34,9 @@ func (c *cache) get(hash string) (reading, bool) {
 
 func (c *cache) put(hash string, r reading) {
 	if c.recent == nil || c.recentBytes >= generationBytes {
-		c.older, c.recent, c.recentBytes = c.recent, map[string]reading{}, 0
+		c.older = c.recent
+		c.recent = map[string]reading{}
+		c.recentBytes = 0
 	}
 	c.recent[hash] = r
 	c.recentBytes += entryBytes + 4*len(r.encoding.GetVector())

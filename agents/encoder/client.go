@@ -56,7 +56,8 @@ func (c *Client) missing(requests []*schemas.Record) []*schemas.EncodeRequest {
 		asked := r.GetEncodeRequest()
 		same := func(other *schemas.EncodeRequest) bool { return other.ScriptHash == asked.ScriptHash }
 		if _, ok := c.lookUp(r); !ok && !slices.ContainsFunc(scripts, same) {
-			if scripts = append(scripts, asked); len(scripts) == c.perCall {
+			scripts = append(scripts, asked)
+			if len(scripts) == c.perCall {
 				break
 			}
 		}
@@ -103,7 +104,8 @@ func (c *Client) fetch(ctx context.Context, scripts []*schemas.EncodeRequest) er
 	err := c.fetchWhole(ctx, scripts)
 	if isRefusal(err) {
 		// Some endpoints refuse everything in the same way, as when the model's name is wrong.
-		if c.lastRefusal, err = err, c.probe(ctx); err == nil {
+		c.lastRefusal, err = err, c.probe(ctx)
+		if err == nil {
 			err = c.fetchEach(ctx, scripts)
 		}
 	}
@@ -139,7 +141,8 @@ func (c *Client) fetchEach(ctx context.Context, scripts []*schemas.EncodeRequest
 			if !isRefusal(err) {
 				return err
 			}
-			if c.lastRefusal = err; len(text) <= shortestBytes {
+			c.lastRefusal = err
+			if len(text) <= shortestBytes {
 				c.cache.put(script.ScriptHash, reading{outcome: refused})
 				break
 			}

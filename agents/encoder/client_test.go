@@ -184,7 +184,8 @@ func TestFaultsOfTheEndpointAreNamedAndNotCached(t *testing.T) {
 	} {
 		e.Set(encodertest.Failing(fault.status, fault.body))
 		err := c.fetch(t.Context(), c.missing(requests("a")))
-		if expectText(t, err, "encoder at "+e.URL+"/v1/embeddings: ", fault.want); strings.Contains(fmt.Sprint(err), "hunter2") || len(fmt.Sprint(err)) > 600 {
+		expectText(t, err, "encoder at "+e.URL+"/v1/embeddings: ", fault.want)
+		if strings.Contains(fmt.Sprint(err), "hunter2") || len(fmt.Sprint(err)) > 600 {
 			t.Errorf("it says too much: %v", err)
 		}
 	}

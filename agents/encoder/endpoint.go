@@ -72,7 +72,8 @@ func (e endpoint) call(ctx context.Context, texts []string) (answer, error) {
 	var a answer
 	body, err := e.post(ctx, texts)
 	if err == nil {
-		if a, err = e.parse(body, len(texts)); err != nil {
+		a, err = e.parse(body, len(texts))
+		if err != nil {
 			err = refusal{err}
 		}
 	}
@@ -106,7 +107,8 @@ func (e endpoint) post(ctx context.Context, texts []string) ([]byte, error) {
 		return nil, e.explain(errors.Unwrap(err))
 	}
 	defer reply.Body.Close() //nolint:errcheck // It was only read.
-	if body, err = io.ReadAll(io.LimitReader(reply.Body, int64(len(texts))*answerBytesPerText)); err != nil {
+	body, err = io.ReadAll(io.LimitReader(reply.Body, int64(len(texts))*answerBytesPerText))
+	if err != nil {
 		return nil, e.explain(err)
 	}
 	return body, e.checkStatus(reply.StatusCode, body)
@@ -184,7 +186,8 @@ func (e endpoint) parse(body []byte, texts int) (answer, error) {
 		}
 		vector, err := unit(item.Embedding)
 		encoding := &schemas.Encoding{ScriptHash: "unknown", Model: name, Vector: vector, MemBytes: item.MemBytes, VramBytes: item.VramBytes}
-		if err = cmp.Or(err, encoding.Validate()); err != nil {
+		err = cmp.Or(err, encoding.Validate())
+		if err != nil {
 			return a, fmt.Errorf("its answer cannot be used: %w", err)
 		}
 		a.items[item.Index] = encoding

@@ -56,17 +56,20 @@ func (f *Flags) Load() (*Client, error) {
 		// Scripts go only where the site has said.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
-	if e.url, err = embeddingsURL(f.url); err != nil {
+	e.url, err = embeddingsURL(f.url)
+	if err != nil {
 		return nil, err
 	}
 	if secure != nil && e.url.Scheme != "https" {
 		return nil, errors.New("the --encoder-tls flags need an --encoder-url that starts with https://")
 	}
 	if f.keyFile != "" {
-		if e.key, err = config.ReadSecret("encoder-key-file", f.keyFile); err != nil {
+		e.key, err = config.ReadSecret("encoder-key-file", f.keyFile)
+		if err != nil {
 			return nil, err
 		}
-		if e.key = strings.TrimSpace(e.key); strings.ContainsFunc(e.key, unicode.IsControl) {
+		e.key = strings.TrimSpace(e.key)
+		if strings.ContainsFunc(e.key, unicode.IsControl) {
 			return nil, errors.New("--encoder-key-file: the key holds a control character")
 		}
 	}

@@ -51,7 +51,8 @@ func (w *Worker) follow(ctx context.Context, conn kafkaconn.Config, reading *hea
 	for {
 		var results, jobs topics.Topic
 		err := reading.Retry(ctx, func() (err error) {
-			if results, err = topics.Find(ctx, conn, topics.Results); err == nil {
+			results, err = topics.Find(ctx, conn, topics.Results)
+			if err == nil {
 				jobs, err = topics.Find(ctx, conn, topics.Jobs)
 			}
 			return conn.Explain(err)

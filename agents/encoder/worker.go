@@ -122,7 +122,8 @@ func (w *Worker) work(ctx context.Context, batch []waiting, publish Publish) err
 		for _, o := range outcomes {
 			w.count(o, 1)
 		}
-		if batch = batch[len(outcomes):]; !working {
+		batch = batch[len(outcomes):]
+		if !working {
 			health.Sleep(ctx, retryWait)
 		}
 	}
@@ -136,7 +137,8 @@ func (w *Worker) fetch(ctx context.Context, scripts []*schemas.EncodeRequest) bo
 	}
 	began := time.Now()
 	err := w.client.fetch(ctx, scripts)
-	if w.called(ctx, err); err != nil {
+	w.called(ctx, err)
+	if err != nil {
 		return false
 	}
 	w.seconds.Observe(time.Since(began).Seconds())
@@ -153,7 +155,8 @@ func (w *Worker) called(ctx context.Context, err error) {
 	if ctx.Err() != nil {
 		return
 	}
-	if w.check.Set(err); err != nil {
+	w.check.Set(err)
+	if err != nil {
 		w.failures.Inc()
 		w.up.Set(0)
 		w.probeAt = time.Now().Add(2 * retryWait)

@@ -112,8 +112,9 @@ func TestOnKafkaOnlyCommittedRequestsAreAnsweredAndARestartLosesNone(t *testing.
 	defer stage.Close()
 	ask := func(script string, end kgo.TransactionEndTry) {
 		data, err := schemas.Encode(request(script))
-		if err = errors.Join(err, stage.BeginTransaction(), stage.ProduceSync(t.Context(), kgo.KeySliceRecord([]byte("c"), data)).FirstErr(),
-			stage.EndTransaction(t.Context(), end)); err != nil {
+		err = errors.Join(err, stage.BeginTransaction(), stage.ProduceSync(t.Context(), kgo.KeySliceRecord([]byte("c"), data)).FirstErr(),
+			stage.EndTransaction(t.Context(), end))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -131,7 +131,8 @@ func Read(paths []string, options Options) (*Input, error) {
 func ReadScript(path string, options Options) (*schemas.Job, error) {
 	var job *schemas.Job
 	err := withFile(path, options, func(f *scan.File) (err error) {
-		if job, err = slurm.ReadScript(f); err != nil {
+		job, err = slurm.ReadScript(f)
+		if err != nil {
 			return err
 		}
 		if job.Name == "" {

@@ -123,7 +123,9 @@ func mergeAttempts(rows []*schemas.Job) []*schemas.Job {
 func fillFrom(newer, older *schemas.Job) *schemas.Job {
 	older.Held, older.StateFlags = nil, nil
 	if slurm.Active(older.State) && newer.EndMs != nil {
-		older.State, older.PeakMem, older.PeakVram = "", nil, nil
+		older.State = ""
+		older.PeakMem = nil
+		older.PeakVram = nil
 	}
 	target := newer.ProtoReflect()
 	older.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {

@@ -70,7 +70,8 @@ func (c *collection) readByKind(f *scan.File, path string) (kind string, err err
 	}
 	if table := smi.FindTable(f); table != nil {
 		log := smi.Read(f, table, path)
-		if c.logs = append(c.logs, log); log.OfProcesses {
+		c.logs = append(c.logs, log)
+		if log.OfProcesses {
 			return "an nvidia-smi log of processes", nil
 		}
 		return "an nvidia-smi log of GPUs", nil

@@ -178,7 +178,9 @@ func (p *player) heartbeat(timeMs int64, node string) {
 
 func (p *player) send(timeMs int64, r *schemas.Record) {
 	timeMs = min(timeMs, schemas.MaxTimeMs)
-	r.Cluster, r.TimeMs, r.CompleteThroughMs = p.cluster, timeMs, &timeMs
+	r.Cluster = p.cluster
+	r.TimeMs = timeMs
+	r.CompleteThroughMs = &timeMs
 	p.stopped = p.stopped || !p.yield(r)
 }
 
@@ -199,7 +201,8 @@ func (t *timeline) record(m moment, sampled map[string]bool) *schemas.Record {
 	switch m.kind {
 	case atSubmit:
 		held, _ := lifecycle.Release(job)
-		if event.Job = lifecycle.Submitted(job, held); t.untimed[m.index] {
+		event.Job = lifecycle.Submitted(job, held)
+		if t.untimed[m.index] {
 			event.Job = untimed(event.Job, job)
 		}
 	case atRelease:
@@ -217,6 +220,9 @@ func (t *timeline) record(m moment, sampled map[string]bool) *schemas.Record {
 // untimed changes the submission of an attempt whose end is unknown, so that it
 // is sized but never becomes demand: there is no saying when that would stop.
 func untimed(known, job *schemas.Job) *schemas.Job {
-	known.SubmitMs, known.StartMs, known.Held, known.State = new(job.ArrivalMs()), nil, new(true), job.State
+	known.SubmitMs = new(job.ArrivalMs())
+	known.StartMs = nil
+	known.Held = new(true)
+	known.State = job.State
 	return known
 }

@@ -23,7 +23,8 @@ func ParseScript(text string, options []string) (*schemas.Job, error) {
 	// Text that is valid UTF-8 is never taken for a packed file.
 	if !utf8.ValidString(text) {
 		var err error
-		if text, err = charmap.Windows1252.NewDecoder().String(text); err != nil {
+		text, err = charmap.Windows1252.NewDecoder().String(text)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -33,7 +34,8 @@ func ParseScript(text string, options []string) (*schemas.Job, error) {
 	}
 	script := job.Script
 	if len(options) > 0 {
-		if job, err = scriptJob(headerOf(script) + directivesOf(options)); err != nil {
+		job, err = scriptJob(headerOf(script) + directivesOf(options))
+		if err != nil {
 			return nil, err
 		}
 	}

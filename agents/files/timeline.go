@@ -181,7 +181,8 @@ func (t *timeline) addGaps(gaps []span) {
 		}
 	}
 	for _, gap := range union(append(gaps, span{t.untilMs, schemas.MaxTimeMs}), schemas.HourMs) {
-		if gap = (span{schemas.Ceil(gap.fromMs, schemas.HourMs), schemas.Floor(gap.untilMs, schemas.HourMs)}); gap.fromMs < gap.untilMs {
+		gap = (span{schemas.Ceil(gap.fromMs, schemas.HourMs), schemas.Floor(gap.untilMs, schemas.HourMs)})
+		if gap.fromMs < gap.untilMs {
 			t.add(gap.fromMs, atGap, int32(len(t.gaps)))
 			t.gaps = append(t.gaps, gap)
 		}

@@ -48,7 +48,8 @@ func newNode(c *Config, index int, live bool, fromMs int64) *node {
 	for g := range c.GPUsPerNode {
 		n.inventory.Gpus = append(n.inventory.Gpus, &schemas.Gpu{Uuid: fmt.Sprintf("GPU-%08x-%04x", index+1, g), Model: model, CapacityBytes: &capacityBytes})
 	}
-	if n.shift = (fromMs-n.offsetMs)/shiftMs - 1; live {
+	n.shift = (fromMs-n.offsetMs)/shiftMs - 1
+	if live {
 		phaseMs := n.offsetMs % c.IntervalMs
 		n.sampleMs = schemas.Ceil(fromMs+1-phaseMs, c.IntervalMs) + phaseMs
 	}
@@ -69,7 +70,8 @@ func (n *node) refill() {
 
 func (n *node) pop() event {
 	e := n.events[0]
-	if n.events = n.events[1:]; n.live && e.timeMs == e.job.startMs {
+	n.events = n.events[1:]
+	if n.live && e.timeMs == e.job.startMs {
 		n.running = append(n.running, e.job)
 	}
 	n.refill()
@@ -111,11 +113,15 @@ func (n *node) jobEvent(j *job, nowMs int64) *schemas.Record {
 		Script: fmt.Sprintf("#!/bin/bash\npython %s.py --config run%d.yaml\n", name, j.script),
 	}
 	if nowMs >= j.startMs {
-		known.StartMs, known.State, known.NodeList, known.GpuModel = &j.startMs, schemas.StateRunning, []string{n.inventory.Name}, n.inventory.Gpus[0].Model
+		known.StartMs = &j.startMs
+		known.State = schemas.StateRunning
+		known.NodeList = []string{n.inventory.Name}
+		known.GpuModel = n.inventory.Gpus[0].Model
 	}
 	accounted := nowMs >= j.endMs && !n.live
 	if nowMs >= j.endMs {
-		if known.EndMs, known.State = &j.endMs, schemas.StateCompleted; j.failed {
+		known.EndMs, known.State = &j.endMs, schemas.StateCompleted
+		if j.failed {
 			known.State = schemas.StateFailed
 		}
 	}

@@ -64,7 +64,8 @@ func (n *node) plan(shift int64) []*job {
 		for ms := fromMs + schemas.SecondMs; ms < fromMs+shiftMs-schemas.SecondMs; {
 			lengthMs := max(schemas.SecondMs, int64(float64(c.JobMs)*math.Exp(0.8*random.NormFloat64())))
 			j := &job{startMs: ms, endMs: min(ms+lengthMs, fromMs+shiftMs-1), firstGPU: first, gpus: gpus}
-			if ms = j.endMs + 1; random.Float64() >= load(j.startMs) {
+			ms = j.endMs + 1
+			if random.Float64() >= load(j.startMs) {
 				continue
 			}
 			j.id = fmt.Sprintf("%d-%d-%d", shift%1000, n.index+1, len(jobs)+1)

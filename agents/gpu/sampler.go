@@ -57,7 +57,8 @@ func NewSampler(driver Driver, patience time.Duration, check *health.Check) *Sam
 // Poll returns a reading of every device that has ever answered. One that does not now has only its status.
 func (s *Sampler) Poll(thorough bool) []Reading {
 	reopen := s.polls%reopenEvery == 0
-	if s.polls++; reopen || s.counting.done != nil {
+	s.polls++
+	if reopen || s.counting.done != nil {
 		s.count()
 	}
 	for index, slot := range s.slots {

@@ -26,7 +26,9 @@ func ms(t metav1.Time) int64 {
 
 // see tells the tracker of a pod's current run, and of the one before if that has just ended.
 func (c *collector) see(pod *corev1.Pod, deleted bool, lastSeenMs, nowMs int64) {
-	request, uid, status := c.request(pod), string(pod.UID), pods.Status(pod)
+	request := c.request(pod)
+	uid := string(pod.UID)
+	status := pods.Status(pod)
 	current, before := status.RestartCount, status.LastTerminationState.Terminated
 	over := deleted || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	last := status.State.Terminated
@@ -43,7 +45,9 @@ func (c *collector) see(pod *corev1.Pod, deleted bool, lastSeenMs, nowMs int64) 
 		}
 		if attempt > 0 {
 			startMs = cmp.Or(known.GetSubmitMs(), startMs, nowMs)
-			job.Attempt, job.SubmitMs, job.StartMs = attempt, &startMs, &startMs
+			job.Attempt = attempt
+			job.SubmitMs = &startMs
+			job.StartMs = &startMs
 		}
 		// Its node may have gone since, or lost its GPUs.
 		if known.GetStartMs() != 0 {
@@ -69,7 +73,8 @@ func (c *collector) see(pod *corev1.Pod, deleted bool, lastSeenMs, nowMs int64) 
 	}
 	// Runs that ended unseen. Only the latest of them can be shown again.
 	for attempt := current - 1; attempt >= 0 && attempt > current-maxUnseenRuns; attempt-- {
-		if c.tracker.Miss(keyOf(uid, attempt), lastSeenMs, nowMs, 0); attempt < current-1 {
+		c.tracker.Miss(keyOf(uid, attempt), lastSeenMs, nowMs, 0)
+		if attempt < current-1 {
 			c.tracker.Forget(keyOf(uid, attempt))
 		}
 	}

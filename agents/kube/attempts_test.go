@@ -18,11 +18,13 @@ const oneGPU = "nvidia.com/gpu: 1"
 func TestAPodsLife(t *testing.T) {
 	r, pod := newRig(t), newPod("a", oneGPU)
 	pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "queue"}}
-	if r.show(1, pod, newPod("web", "cpu: 1")); !attempts(r.records)[0].GetHeld() {
+	r.show(1, pod, newPod("web", "cpu: 1"))
+	if !attempts(r.records)[0].GetHeld() {
 		t.Error("a gated pod is demand")
 	}
 	pod.Spec.SchedulingGates = nil
-	if r.show(3, pod); attempts(r.records)[0].GetHeld() {
+	r.show(3, pod)
+	if attempts(r.records)[0].GetHeld() {
 		t.Error("it is still held")
 	}
 	r.expect("a/0 0 - -")
@@ -63,7 +65,8 @@ func TestHowPodsEnd(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, pod := newRig(t), bind(newPod("a", oneGPU), "n1")
-			if r.show(6, pod); c.change != nil {
+			r.show(6, pod)
+			if c.change != nil {
 				c.change(pod)
 			}
 			r.show(70, report(pod, corev1.PodFailed, 0, noRun, c.run))
@@ -95,7 +98,8 @@ func TestEachRestartIsAnAttempt(t *testing.T) {
 				pod.Spec.RestartPolicy = corev1.RestartPolicyOnFailure
 				for i, v := range views {
 					if shown&(1<<i) != 0 {
-						if r.show(v.second, report(pod, corev1.PodRunning, v.restarts, v.last, v.now)); restarting {
+						r.show(v.second, report(pod, corev1.PodRunning, v.restarts, v.last, v.now))
+						if restarting {
 							r.restart()
 						}
 					}
@@ -155,7 +159,8 @@ func TestPartitionsAndShares(t *testing.T) {
 	} {
 		r, pod := newRig(t, nodes...), newPod("a", c.limits)
 		pod.Spec.NodeSelector = map[string]string{"pool": c.pool}
-		if r.show(1, pod); c.node != "" {
+		r.show(1, pod)
+		if c.node != "" {
 			r.show(6, bind(pod, c.node))
 			// It keeps what it had when its node goes.
 			r.check(r.nodes.Replace(nil, ""))

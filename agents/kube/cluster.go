@@ -39,7 +39,9 @@ func Connect(kubeconfig string) (*Cluster, error) {
 	if err := errors.Join(err, corev1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	config.APIPath, config.GroupVersion, config.UserAgent = "/api", &corev1.SchemeGroupVersion, "gpucast"
+	config.APIPath = "/api"
+	config.GroupVersion = &corev1.SchemeGroupVersion
+	config.UserAgent = "gpucast"
 	config.NegotiatedSerializer, config.ContentType = serializer.NewCodecFactory(scheme).WithoutConversion(), runtime.ContentTypeProtobuf
 	// The informers' troubles are reported through the health checks.
 	klog.SetLogger(logr.Discard())

@@ -72,7 +72,8 @@ func TestAPodThatIsReplacedWhileTheWatchIsBroken(t *testing.T) {
 	var records []*schemas.Record
 	errEnough := errors.New("enough")
 	err := Source(Config{API: api, Cluster: "lab", Interval: time.Minute, Board: board})(ctx, nil, func(more []*schemas.Record, _ collect.Memory) error {
-		if records = append(records, more...); len(attempts(records)) == 2 {
+		records = append(records, more...)
+		if len(attempts(records)) == 2 {
 			return errEnough
 		}
 		return nil

@@ -85,7 +85,8 @@ func newRig(t *testing.T, nodes ...*corev1.Node) *rig {
 }
 
 func (r *rig) check(err error) {
-	if r.t.Helper(); err != nil {
+	r.t.Helper()
+	if err != nil {
 		r.t.Fatal(err)
 	}
 }

@@ -63,7 +63,8 @@ type collector struct {
 func Source(config Config) collect.Source {
 	return func(ctx context.Context, memory collect.Memory, store collect.Store) (err error) {
 		c := &collector{Config: config, wake: make(chan struct{}, 1), nodesChanged: true}
-		if c.tracker, err = collect.NewTracker(c.Cluster, c.Unsampled, memory); err != nil {
+		c.tracker, err = collect.NewTracker(c.Cluster, c.Unsampled, memory)
+		if err != nil {
 			return err
 		}
 		var running sync.WaitGroup
@@ -119,7 +120,8 @@ func (c *collector) run(ctx context.Context, check *health.Check, store collect.
 			seen = true
 		case <-ticker.C:
 			err := c.API.ping(ctx, "nodes")
-			if seen = err == nil; ctx.Err() == nil {
+			seen = err == nil
+			if ctx.Err() == nil {
 				check.Set(err)
 			}
 		}

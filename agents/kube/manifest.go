@@ -37,7 +37,8 @@ func JobOfManifest(data []byte) (first *schemas.Job, err error) {
 				return nil, fmt.Errorf("the manifest's pod cannot be read: %w", err)
 			}
 			job := pods.Job(pod, "")
-			if first = cmp.Or(first, job); job.GetGpus() > 0 {
+			first = cmp.Or(first, job)
+			if job.GetGpus() > 0 {
 				return job, nil
 			}
 		}

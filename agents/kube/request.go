@@ -15,7 +15,9 @@ import (
 // request returns a pod's first attempt, less its end.
 func (c *collector) request(pod *corev1.Pod) *schemas.Job {
 	job := pods.Job(pod, c.UserLabel)
-	job.JobId, job.RawId, job.SubmitMs = pod.Name, string(pod.UID), new(ms(pod.CreationTimestamp))
+	job.JobId = pod.Name
+	job.RawId = string(pod.UID)
+	job.SubmitMs = new(ms(pod.CreationTimestamp))
 	partitions := pods.Allowed(pod, c.PartitionLabel)
 	if partitions == nil {
 		partitions = slices.Sorted(maps.Keys(c.partitions))
@@ -31,7 +33,8 @@ func (c *collector) request(pod *corev1.Pod) *schemas.Job {
 	job.GpuShare = cmp.Or(job.GpuShare, cards.shareOf(pod, job))
 
 	if pod.Spec.NodeName == "" {
-		if job.Held = new(len(pod.Spec.SchedulingGates) > 0); *job.Held {
+		job.Held = new(len(pod.Spec.SchedulingGates) > 0)
+		if *job.Held {
 			job.PendingReason = corev1.PodReasonSchedulingGated
 		}
 		return job

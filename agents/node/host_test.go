@@ -39,7 +39,8 @@ func (c *card) Read(bool) ([]gpu.Reading, error) {
 	c.mu.Lock()
 	hang, r, err := c.hang, gpu.Reading{GpuSample: proto.CloneOf(c.reading.GpuSample), Processes: c.reading.Processes}, c.err
 	c.reads, c.reading.Xids = c.reads+1, nil
-	if c.mu.Unlock(); hang != nil {
+	c.mu.Unlock()
+	if hang != nil {
 		<-hang
 	}
 	return []gpu.Reading{r}, err
@@ -156,7 +157,8 @@ func (h *host) expect(want string) *schemas.Sample {
 	for _, j := range s.Jobs {
 		words = append(words, "|", j.JobId, inGiB(j.MemBytes))
 		for _, g := range j.Gpus {
-			if words = append(words, g.Uuid+"="+inGiB(g.VramBytes)); g.Preallocated {
+			words = append(words, g.Uuid+"="+inGiB(g.VramBytes))
+			if g.Preallocated {
 				words = append(words, "preallocated")
 			}
 		}

@@ -36,7 +36,8 @@ func (inv *inventory) changed(c Config, devices []*deviceUse, nowMs int64) *sche
 	inv.gpus, inv.sentMs = gpus, nowMs
 	node := &schemas.Node{Name: c.Node, FromNode: true}
 	for _, g := range gpus {
-		if g = proto.CloneOf(g); g.Wiring.GetPciAddress() != "" {
+		g = proto.CloneOf(g)
+		if g.Wiring.GetPciAddress() != "" {
 			locate(g.Wiring, c.Sys)
 		}
 		node.Gpus = append(node.Gpus, g)

@@ -71,7 +71,8 @@ type tracked interface {
 // New returns an agent that has read nothing yet.
 func New(c Config) *Agent {
 	a := &Agent{config: c, sampler: gpu.NewSampler(c.Driver, c.Poll/2, c.Board.Add("GPUs")), blind: c.Board.Add("attribution")}
-	if a.proc = (&procReader{root: c.Proc}); c.Standalone {
+	a.proc = (&procReader{root: c.Proc})
+	if c.Standalone {
 		a.source = &processSource{proc: a.proc, node: c.Node}
 	} else {
 		a.source = &cgroupSource{tree: cgroup.Open(c.Proc, c.Sys), proc: a.proc, found: map[string]cgroup.Job{}}
@@ -125,7 +126,8 @@ func (a *Agent) Poll(nowMs int64, last bool) []*schemas.Record {
 	}
 	records := a.closeInterval(nowMs)
 	for _, r := range records {
-		if r.Cluster = a.config.Cluster; r.TimeMs == 0 {
+		r.Cluster = a.config.Cluster
+		if r.TimeMs == 0 {
 			r.TimeMs = nowMs
 		}
 	}

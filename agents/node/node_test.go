@@ -95,7 +95,8 @@ func TestAHungOrLostGPULeavesTheRestGoing(t *testing.T) {
 	xids := 0
 	for healthy := 0; healthy < 2; {
 		g := h.sample().Gpus[0]
-		if xids += len(g.Xids); g.Status == "" {
+		xids += len(g.Xids)
+		if g.Status == "" {
 			healthy++
 		}
 		if g.GetUsedBytes() != 0 {
@@ -110,13 +111,15 @@ func TestAHungOrLostGPULeavesTheRestGoing(t *testing.T) {
 func TestWhatCannotBeSeenIsSaid(t *testing.T) {
 	h := newHost(t, 0)
 	h.start(false)
-	if h.expect(""); !strings.Contains(h.board.Troubles()[0], "there is no driver") {
+	h.expect("")
+	if !strings.Contains(h.board.Troubles()[0], "there is no driver") {
 		t.Errorf("got %v", h.board.Troubles())
 	}
 	h = newHost(t, 1)
 	h.start(false)
 	h.cards[0].hold(9, 12345, 9)
-	if h.expect("g0=9(9)"); !strings.Contains(h.board.Troubles()[0], "PID and cgroup namespaces") {
+	h.expect("g0=9(9)")
+	if !strings.Contains(h.board.Troubles()[0], "PID and cgroup namespaces") {
 		t.Errorf("got %v", h.board.Troubles())
 	}
 }
@@ -180,7 +183,8 @@ func TestALoneServerSizesACommandFromItsFirstRun(t *testing.T) {
 		}
 	}
 	in, err := files.Read([]string{path}, files.Options{})
-	if h.must(err); in.Sources[0].Skipped != 1 || len(in.Jobs) != 2 || in.Jobs[0].Script != "/usr/bin/python3 -u train.py --password 'REDACTED' --note 'a b'" {
+	h.must(err)
+	if in.Sources[0].Skipped != 1 || len(in.Jobs) != 2 || in.Jobs[0].Script != "/usr/bin/python3 -u train.py --password 'REDACTED' --note 'a b'" {
 		t.Fatalf("got %v and %v", in.Sources, in.Jobs)
 	}
 	for name, records := range map[string]iter.Seq[*schemas.Record]{"recorded": in.Replay(0).Records(), "live": slices.Values(h.all)} {

@@ -44,7 +44,8 @@ func prepare(file *os.File) error {
 		return errors.New(file.Name() + " exists and is not a recording")
 	}
 	// A crash may have cut the last line short.
-	if _, err = file.ReadAt(last, info.Size()-1); err == nil && last[0] != '\n' {
+	_, err = file.ReadAt(last, info.Size()-1)
+	if err == nil && last[0] != '\n' {
 		_, err = file.WriteString("\n")
 	}
 	return err

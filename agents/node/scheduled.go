@@ -32,7 +32,8 @@ func (s *cgroupSource) owner(pid int) string {
 }
 
 func (s *cgroupSource) discover() []string {
-	if s.polls++; s.polls%discoverEvery != 1 {
+	s.polls++
+	if s.polls%discoverEvery != 1 {
 		return nil
 	}
 	clear(s.found)

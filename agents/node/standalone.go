@@ -57,7 +57,8 @@ func (s *processSource) owner(pid int) string {
 }
 
 func (s *processSource) discover() []string {
-	if s.polls++; s.polls%relistEvery == 0 {
+	s.polls++
+	if s.polls%relistEvery == 0 {
 		s.children = nil
 	}
 	return nil
@@ -136,7 +137,8 @@ type processJob struct {
 func (j *processJob) read() (memBytes *int64, alive bool) {
 	proc := j.source.proc
 	// An id is hardly reused between two polls, so that is only checked now and then.
-	if memBytes = proc.memBytes(j.pid); memBytes == nil || j.source.polls%relistEvery == 0 {
+	memBytes = proc.memBytes(j.pid)
+	if memBytes == nil || j.source.polls%relistEvery == 0 {
 		if root, ok := proc.process(j.pid); !ok || root.startTicks != j.startTicks {
 			return nil, false
 		}

@@ -30,7 +30,9 @@ func (d *deviceUse) add(r gpu.Reading) {
 	d.Gpu, d.Status = r.Gpu, r.Status
 	d.UsedBytes, d.Xids = schemas.Higher(d.UsedBytes, r.UsedBytes), append(d.Xids, r.Xids...)
 	d.Xids = d.Xids[:min(len(d.Xids), schemas.MaxXids)]
-	d.PowerWatts, d.TemperatureCelsius, d.ClockReasons = r.PowerWatts, r.TemperatureCelsius, r.ClockReasons
+	d.PowerWatts = r.PowerWatts
+	d.TemperatureCelsius = r.TemperatureCelsius
+	d.ClockReasons = r.ClockReasons
 	d.EccCorrected, d.EccUncorrected = r.EccCorrected, r.EccUncorrected
 	if r.Busy != nil {
 		d.busySum, d.busyRead = d.busySum+*r.Busy, d.busyRead+1
@@ -82,7 +84,8 @@ func (j *job) use(g *schemas.Gpu, vramBytes *int64) {
 		i, j.gpus = len(j.gpus), append(j.gpus, &jobDevice{gpu: g})
 	}
 	d := j.gpus[i]
-	if d.used, d.peakBytes = true, schemas.Higher(d.peakBytes, vramBytes); vramBytes != nil {
+	d.used, d.peakBytes = true, schemas.Higher(d.peakBytes, vramBytes)
+	if vramBytes != nil {
 		d.preallocated = d.preallocated || preallocates(d.lastBytes, *vramBytes, g.GetCapacityBytes())
 		d.lastBytes = *vramBytes
 	}
@@ -103,7 +106,8 @@ func (j *job) close(nowMs int64) (*schemas.JobSample, []*schemas.Record) {
 	sample := &schemas.JobSample{MemBytes: j.memBytes, Ended: j.ended}
 	var gpus []*schemas.Gpu
 	for _, d := range j.gpus {
-		if gpus = append(gpus, d.gpu); d.used {
+		gpus = append(gpus, d.gpu)
+		if d.used {
 			sample.Gpus = append(sample.Gpus, &schemas.JobGpu{Uuid: d.gpu.Uuid, VramBytes: d.peakBytes, Preallocated: d.preallocated})
 		}
 		d.used, d.peakBytes = false, nil
@@ -139,7 +143,8 @@ func (a *Agent) addReadings(readings []gpu.Reading, nowMs int64) {
 			if owner == nil {
 				continue
 			}
-			if owners[p.PID], held[owner] = owner, sum(held[owner], p.VRAMBytes); p.VRAMBytes != nil {
+			owners[p.PID], held[owner] = owner, sum(held[owner], p.VRAMBytes)
+			if p.VRAMBytes != nil {
 				attributedBytes += *p.VRAMBytes
 			}
 		}
@@ -147,7 +152,8 @@ func (a *Agent) addReadings(readings []gpu.Reading, nowMs int64) {
 			owner.use(r.Gpu, vramBytes)
 		}
 		d := a.device(r.Gpu.Uuid)
-		if d.add(r); r.UsedBytes != nil {
+		d.add(r)
+		if r.UsedBytes != nil {
 			d.UnattributedBytes = schemas.Higher(d.UnattributedBytes, new(max(0, *r.UsedBytes-attributedBytes)))
 		}
 		if r.GetUsedBytes() > blindBytes && !slices.ContainsFunc(r.Processes, a.visible) {

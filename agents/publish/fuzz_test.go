@@ -40,13 +40,15 @@ func FuzzSpool(f *testing.F) {
 		}))
 		for last := uint64(0); last != 3; {
 			publisher.waiting, publisher.size = nil, 0
-			if last, err = spool.queue(true); err != nil || last == 0 {
+			last, err = spool.queue(true)
+			if err != nil || last == 0 {
 				t.Fatalf("it stopped at %d: %v", last, err)
 			}
 			must(spool.forget(last))
 		}
 		want, err := publisher.encode(event, 3)
-		if must(err); !bytes.Equal(publisher.waiting[len(publisher.waiting)-1].Value, want) {
+		must(err)
+		if !bytes.Equal(publisher.waiting[len(publisher.waiting)-1].Value, want) {
 			t.Fatal("the sound record was changed")
 		}
 	})

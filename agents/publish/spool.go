@@ -96,13 +96,15 @@ func (s *Spool) AddRemembering(events []*schemas.Record, memory map[string][]byt
 			if err == nil {
 				err = records.Put(boltmap.Number(sequence), data)
 			}
-			if size += uint64(len(data)); err != nil {
+			size += uint64(len(data))
+			if err != nil {
 				return err
 			}
 		}
 		for cursor := records.Cursor(); size > s.maxBytes; dropped++ {
 			_, data := cursor.First()
-			if size -= uint64(len(data)); data == nil {
+			size -= uint64(len(data))
+			if data == nil {
 				break
 			}
 			if err := cursor.Delete(); err != nil {
@@ -130,7 +132,8 @@ func (s *Spool) Drain(ctx context.Context, finish <-chan struct{}, ownsClock boo
 	for finishing := false; ; {
 		last, err := s.queue(ownsClock)
 		if err == nil && last > 0 {
-			if err = s.publisher.Flush(ctx); err == nil {
+			err = s.publisher.Flush(ctx)
+			if err == nil {
 				err = s.forget(last)
 			}
 		}
@@ -194,7 +197,8 @@ func (s *Spool) forget(last uint64) error {
 		notes, cursor := tx.Bucket(notesBucket), tx.Bucket(recordsBucket).Cursor()
 		size := boltmap.NumberOf(notes.Get(sizeNote))
 		for key, data := cursor.First(); key != nil && boltmap.NumberOf(key) <= last; key, data = cursor.First() {
-			if size -= uint64(len(data)); cursor.Delete() != nil {
+			size -= uint64(len(data))
+			if cursor.Delete() != nil {
 				return errors.New("the spool is damaged")
 			}
 		}

@@ -57,7 +57,8 @@ func TestASpoolKeepsItsNumbersAndDropsOnlyTheOldest(t *testing.T) {
 	boots := map[string]bool{}
 	for _, record := range b.Read(topics.Jobs) {
 		r, err := schemas.Decode(record.Value)
-		if must(err); r.GetGap() != nil {
+		must(err)
+		if r.GetGap() != nil {
 			got = append(got, fmt.Sprint("gap until ", r.GetGap().UntilMs-streamtest.T0))
 		} else {
 			got, boots[r.Sender.BootId] = append(got, fmt.Sprint(r.Sender.Sequence)), true

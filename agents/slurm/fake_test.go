@@ -103,7 +103,8 @@ func (l *lab) run(_ context.Context, command string, args ...string) (string, er
 		return strings.TrimPrefix(args[slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, name) })], name)
 	}
 	var out strings.Builder
-	switch l.calls[command]++; {
+	l.calls[command]++
+	switch {
 	case command == "squeue":
 		for _, j := range l.queue {
 			for field := range strings.SplitSeq(option("--Format="), ",") {

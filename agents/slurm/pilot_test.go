@@ -235,7 +235,8 @@ func TestAHungSqueueIsLoudAndItsLastGoodPollIsKnown(t *testing.T) {
 		}
 		p.change(func() { p.hung = false })
 		p.pass(5 * time.Second)
-		if source = p.source(); len(source.Troubles) > 0 || source.PolledMs == epochS*1000 {
+		source = p.source()
+		if len(source.Troubles) > 0 || source.PolledMs == epochS*1000 {
 			t.Errorf("afterwards it is %+v", source)
 		}
 	})

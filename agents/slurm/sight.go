@@ -54,7 +54,8 @@ func (c *collector) checkSight(ctx context.Context, hasGPUs bool) error {
 	operator := true
 	if c.site.jobsPrivate || accountsPrivate {
 		var err error
-		if operator, err = c.isOperator(ctx); err != nil {
+		operator, err = c.isOperator(ctx)
+		if err != nil {
 			return err
 		}
 	}

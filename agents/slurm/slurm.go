@@ -118,11 +118,13 @@ func (c *collector) run(ctx context.Context, memory collect.Memory, store collec
 }
 
 func (c *collector) open(ctx context.Context, memory collect.Memory) (err error) {
-	if c.site, err = readSite(ctx, c.Run); err != nil {
+	c.site, err = readSite(ctx, c.Run)
+	if err != nil {
 		return err
 	}
 	c.Cluster = cmp.Or(c.Cluster, c.site.cluster)
-	if c.tracker, err = collect.NewTracker(c.Cluster, c.Unsampled, memory); err != nil {
+	c.tracker, err = collect.NewTracker(c.Cluster, c.Unsampled, memory)
+	if err != nil {
 		return health.Permanent(err)
 	}
 	c.Board.Log.Info("watching Slurm", "cluster", c.Cluster, "version", c.site.version)

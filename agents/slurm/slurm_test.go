@@ -25,7 +25,8 @@ func TestEachChangeIsPublishedOnceWhetherOrNotItRestarts(t *testing.T) {
 		l := startedLab(t)
 		poll := func(second int64, want ...string) {
 			t.Helper()
-			if l.expectPoll(second, want...); restarts {
+			l.expectPoll(second, want...)
+			if restarts {
 				l.restart()
 			}
 			l.expectPoll(second + 1)
@@ -45,7 +46,8 @@ func TestEachChangeIsPublishedOnceWhetherOrNotItRestarts(t *testing.T) {
 		poll(60, "7@5 COMPLETED 45 300M")
 		l.queue = nil
 		poll(200)
-		if poll(9000); len(l.memory) != 3 {
+		poll(9000)
+		if len(l.memory) != 3 {
 			t.Errorf("it remembers %d things, and should only its two times and the node", len(l.memory))
 		}
 	}

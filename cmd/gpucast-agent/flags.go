@@ -46,7 +46,9 @@ type flags struct {
 }
 
 func (f *flags) register(set *pflag.FlagSet) {
-	f.set, f.poll, f.interval = set, config.Duration(time.Second), config.Duration(10*time.Second)
+	f.set = set
+	f.poll = config.Duration(time.Second)
+	f.interval = config.Duration(10 * time.Second)
 	config.Register(set)
 	f.kafka.Register(set)
 	f.privacy.Register(set)
@@ -67,7 +69,8 @@ func (f *flags) load(board *health.Board) (settings, error) {
 	if err := config.Apply(f.set, config.Names(f.set), os.Environ()); err != nil {
 		return f.settings, err
 	}
-	if f.agent.Board = board; (f.out == "") == !f.set.Changed("brokers") {
+	f.agent.Board = board
+	if (f.out == "") == !f.set.Changed("brokers") {
 		return f.settings, errors.New("give either --brokers or --out")
 	}
 	err := f.loadAgent()
@@ -79,7 +82,8 @@ func (f *flags) load(board *health.Board) (settings, error) {
 
 func (f *flags) loadAgent() error {
 	a := &f.agent
-	if a.Poll = time.Duration(f.poll); a.Poll < 10*time.Millisecond || f.interval < f.poll || time.Duration(f.interval) > 5*time.Minute {
+	a.Poll = time.Duration(f.poll)
+	if a.Poll < 10*time.Millisecond || f.interval < f.poll || time.Duration(f.interval) > 5*time.Minute {
 		return errors.New("--poll must be at least 10ms, and --interval from that to 5m")
 	}
 	a.PollsPerSample = int(f.interval / f.poll)
@@ -97,7 +101,8 @@ func (f *flags) loadAgent() error {
 	}
 	host, _ := os.Hostname() // Without one, --node is asked for.
 	host, _, _ = strings.Cut(host, ".")
-	if a.Node = cmp.Or(a.Node, host); a.Standalone {
+	a.Node = cmp.Or(a.Node, host)
+	if a.Standalone {
 		a.Cluster = cmp.Or(a.Cluster, a.Node)
 	}
 	a.Cluster = cmp.Or(a.Cluster, slurmCluster)
@@ -123,19 +128,23 @@ func (f *flags) loadAgent() error {
 }
 
 func (f *flags) loadKafka() (err error) {
-	if f.publisher.Conn, err = f.kafka.Load(); err != nil {
+	f.publisher.Conn, err = f.kafka.Load()
+	if err != nil {
 		return err
 	}
-	if f.spoolBytes, err = humanize.ParseBytes(f.spoolSize); err != nil || f.spoolBytes < 1<<20 {
+	f.spoolBytes, err = humanize.ParseBytes(f.spoolSize)
+	if err != nil || f.spoolBytes < 1<<20 {
 		return errors.New("--spool-size must be a size of at least 1MiB")
 	}
 	if f.spoolDir == "" {
-		if f.spoolDir, err = publish.DefaultSpoolDir(); err != nil {
+		f.spoolDir, err = publish.DefaultSpoolDir()
+		if err != nil {
 			return fmt.Errorf("give --spool, since %w", err)
 		}
 	}
 	// Only a machine with no scheduler names users.
-	if f.publisher.Source = f.agent.Node; f.agent.Standalone {
+	f.publisher.Source = f.agent.Node
+	if f.agent.Standalone {
 		f.publisher.Key, err = f.privacy.Load(func(path string) { f.agent.Board.Log.Info("made a key for users' pseudonyms", "path", path) })
 	}
 	return err

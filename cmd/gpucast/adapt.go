@@ -78,12 +78,14 @@ func (s *session) openAdapter(f *adaptFlags) (a adapter, err error) {
 		return a, err
 	}
 	a.board, f.policy.MaxCut = s.board(), f.maxCutPercent/100
-	if a.server, err = f.server.Load(); err != nil {
+	a.server, err = f.server.Load()
+	if err != nil {
 		return a, usageError{err}
 	}
 	switch {
 	case f.command.Flags().Changed("brokers"):
-		if a.follow, err = f.subscription(a.board); err != nil {
+		a.follow, err = f.subscription(a.board)
+		if err != nil {
 			return a, err
 		}
 	case a.server == nil:

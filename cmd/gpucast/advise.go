@@ -58,13 +58,15 @@ type evidence struct {
 }
 
 func (f *evidenceFlags) load() (e evidence, err error) {
-	if e.server, err = f.server.Load(); err != nil {
+	e.server, err = f.server.Load()
+	if err != nil {
 		return e, usageError{err}
 	}
 	if e.server == nil && len(f.history) == 0 {
 		return e, usagef("give --history or --server")
 	}
-	if e.options, err = f.input.options(); err != nil {
+	e.options, err = f.input.options()
+	if err != nil {
 		return e, err
 	}
 	e.config.Sizing, err = f.settings.load()
@@ -103,7 +105,8 @@ func (s *session) advise(f *evidenceFlags, path, owner string) error {
 	if err != nil {
 		return err
 	}
-	if job.User, job.Cluster = cmp.Or(owner, job.User), f.cluster; job.User == "" {
+	job.User, job.Cluster = cmp.Or(owner, job.User), f.cluster
+	if job.User == "" {
 		if current, err := user.Current(); err == nil {
 			job.User = current.Username
 		}
@@ -135,7 +138,8 @@ func readRequest(path string, options files.Options) (*schemas.Job, advice.Synta
 	source, err := files.Open(path)
 	if err == nil {
 		defer source.Close() //nolint:errcheck // It was only read.
-		if data, err = io.ReadAll(io.LimitReader(source, maxRequestBytes+1)); len(data) > maxRequestBytes {
+		data, err = io.ReadAll(io.LimitReader(source, maxRequestBytes+1))
+		if len(data) > maxRequestBytes {
 			err = errors.New("it is too long for a script or a manifest")
 		}
 	}
@@ -174,13 +178,16 @@ func (s *session) ask(history []string, e evidence, job *schemas.Job) (*schemas.
 		return nil, err
 	}
 	// The user's latest job says which cluster is meant.
-	cluster, known, named := "", false, false
+	cluster := ""
+	known := false
+	named := false
 	for _, past := range in.Jobs {
 		at := cmp.Or(past.Cluster, schemas.DefaultName)
 		if job.Cluster != "" && job.Cluster != at {
 			continue
 		}
-		if named = named || past.User != ""; past.User == job.User || !known {
+		named = named || past.User != ""
+		if past.User == job.User || !known {
 			cluster, known = at, past.User == job.User
 		}
 	}

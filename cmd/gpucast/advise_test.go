@@ -40,7 +40,8 @@ func TestAServerGivesTheAdviceAndTheStoryThatItsHistoryDoes(t *testing.T) {
 	}
 	server := gpucast("run jobs.jsonl --serve --listen 127.0.0.1:0")
 	stdout, err := server.StdoutPipe()
-	if err = errors.Join(err, server.Start()); err != nil {
+	err = errors.Join(err, server.Start())
+	if err != nil {
 		t.Fatal(err)
 	}
 	url := ""

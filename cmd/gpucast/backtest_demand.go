@@ -31,7 +31,8 @@ An origin is the number of hourly rows seen, and step 1 is the next row.`,
 	flags.StringSliceVar(&without, "without", nil, "`PARTS` of the model to leave out, to see what they add: dictionary, spectrum or jobs")
 	complete(command, "without", "dictionary", "spectrum", "jobs")
 	return asBacktest(command, arguments, func(s *session, paths []string, options files.Options) (_ *backtest.Result, err error) {
-		if settings.StartMs, err = timeFlag("start", start, options); err != nil {
+		settings.StartMs, err = timeFlag("start", start, options)
+		if err != nil {
 			return nil, err
 		}
 		switch {
@@ -42,7 +43,8 @@ An origin is the number of hourly rows seen, and step 1 is the next row.`,
 		case settings.StartMs%schemas.HourMs != 0:
 			return nil, usagef("--start must be on the hour in UTC")
 		}
-		if settings.Without, err = modelParts(without); err != nil {
+		settings.Without, err = modelParts(without)
+		if err != nil {
 			return nil, err
 		}
 		settings.Zone = options.Zone

@@ -89,9 +89,10 @@ func (s *session) collect(f *collectFlags, kind string) error {
 	}
 	config := publish.Config{Conn: conn, Source: "collect " + kind, Check: board.Add("kafka")}
 	if kind != fromDCGM {
-		if config.Key, err = f.privacy.Load(func(path string) {
+		config.Key, err = f.privacy.Load(func(path string) {
 			board.Log.Info("made a new key for users' pseudonyms; keep it, and give it to every source of this site", "path", path)
-		}); err != nil {
+		})
+		if err != nil {
 			return usageError{err}
 		}
 	}
@@ -130,7 +131,8 @@ func (s *session) collect(f *collectFlags, kind string) error {
 func (f *collectFlags) openSpool(kind string, publisher *publish.Publisher) (_ *publish.Spool, err error) {
 	dir := f.spool
 	if dir == "" {
-		if dir, err = publish.DefaultSpoolDir(); err != nil {
+		dir, err = publish.DefaultSpoolDir()
+		if err != nil {
 			return nil, fmt.Errorf("give one, since %w", err)
 		}
 	}

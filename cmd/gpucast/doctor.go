@@ -56,10 +56,12 @@ func (f *doctorFlags) config() (c doctor.Config, err error) {
 		}
 		c.Kafka = &conn
 	}
-	if c.ClickHouse, err = f.clickhouse.Load(); err != nil {
+	c.ClickHouse, err = f.clickhouse.Load()
+	if err != nil {
 		return c, usageError{err}
 	}
-	if c.Server, err = f.server.Load(); err != nil {
+	c.Server, err = f.server.Load()
+	if err != nil {
 		return c, usageError{err}
 	}
 	if c.Kafka == nil && c.ClickHouse == nil && c.Server == nil {

@@ -78,7 +78,8 @@ func (s *session) encode(f *encoderFlags) error {
 
 // useEncoder has the session's replays ask the endpoint that the flags name, if they name one.
 func (s *session) useEncoder(flags *encoder.Flags) (err error) {
-	if s.encoder, err = flags.Load(); err != nil {
+	s.encoder, err = flags.Load()
+	if err != nil {
 		return usageError{err}
 	}
 	return nil

@@ -120,7 +120,8 @@ func (s *session) importPilot(f *importFlags, conn kafkaconn.Config, dir string)
 	defer publisher.Close()
 	events, began := 0, time.Now()
 	err = pilot.History(dir, func(r *schemas.Record) error {
-		if events++; f.cluster != "" {
+		events++
+		if f.cluster != "" {
 			r.Cluster = f.cluster
 		}
 		return addPaced(ctx, publisher, r, began, events, f.rate)
@@ -139,7 +140,8 @@ func (s *session) publishHistory(ctx context.Context, publisher *publish.Publish
 	defer s.progress.finish()
 	began := time.Now()
 	err = pipeline.Import(records, func(r *schemas.Record) error {
-		if events++; r.GetHeartbeat() == nil {
+		events++
+		if r.GetHeartbeat() == nil {
 			s.progress.add(1)
 		}
 		return addPaced(ctx, publisher, r, began, events, rate)

@@ -46,7 +46,8 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 	root := newRoot()
 	commands := root.Commands()
 	for i := 0; i < len(commands); i++ {
-		if commands = append(commands, commands[i].Commands()...); !strings.Contains(commands[i].Example, commands[i].CommandPath()) {
+		commands = append(commands, commands[i].Commands()...)
+		if !strings.Contains(commands[i].Example, commands[i].CommandPath()) {
 			t.Errorf("%s has no example", commands[i].CommandPath())
 		}
 	}
@@ -66,7 +67,8 @@ func TestServeGivesOnlyTheResultsAndStopsCleanly(t *testing.T) {
 	}
 	command := exec.CommandContext(t.Context(), "gpucast", "run", "../../agents/files/testdata/sacct.txt", "--out", dir, "--serve", "--listen", "127.0.0.1:0")
 	stdout, err := command.StdoutPipe()
-	if err = errors.Join(err, command.Start()); err != nil {
+	err = errors.Join(err, command.Start())
+	if err != nil {
 		t.Fatal(err)
 	}
 	url := ""
@@ -90,7 +92,8 @@ func TestServeGivesOnlyTheResultsAndStopsCleanly(t *testing.T) {
 			t.Fatal(err)
 		}
 		body, err := io.ReadAll(response.Body)
-		if err = errors.Join(err, response.Body.Close()); err != nil || !strings.Contains(string(body), c.want) {
+		err = errors.Join(err, response.Body.Close())
+		if err != nil || !strings.Contains(string(body), c.want) {
 			t.Errorf("%+v: got %.80q, %v", c, body, err)
 		}
 	}

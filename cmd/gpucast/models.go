@@ -33,10 +33,12 @@ func (f *modelFlags) register(command *cobra.Command) {
 }
 
 func (f *modelFlags) load() (c pipeline.Config, err error) {
-	if c.Demand, err = f.demand.load(); err != nil {
+	c.Demand, err = f.demand.load()
+	if err != nil {
 		return c, err
 	}
-	if c.Sizing, err = f.sizing.load(); err != nil {
+	c.Sizing, err = f.sizing.load()
+	if err != nil {
 		return c, err
 	}
 	c.Sizing.Encoder = f.encodeRequests

@@ -47,7 +47,8 @@ func (f *pilotFlags) load(board *health.Board, now sourceClock) ([]collect.Sourc
 	default:
 		return nil, usagef("--scheduler must be slurm, kube or auto")
 	}
-	if f.sources.onKube, f.sources.unsampled = kinds[0] == fromKube, len(f.sources.exporters) == 0; !f.sources.unsampled {
+	f.sources.onKube, f.sources.unsampled = kinds[0] == fromKube, len(f.sources.exporters) == 0
+	if !f.sources.unsampled {
 		kinds = append(kinds, fromDCGM)
 	}
 	var sources []collect.Source
@@ -88,9 +89,10 @@ func (s *session) servePilot(f *serveFlags) error {
 	if err != nil {
 		return err
 	}
-	if c.Key, err = f.privacy.Load(func(path string) {
+	c.Key, err = f.privacy.Load(func(path string) {
 		board.Log.Info("made a key for users' pseudonyms; keep it with the state", "path", path)
-	}); err != nil {
+	})
+	if err != nil {
 		return usageError{err}
 	}
 	var p *pilot.Pilot
@@ -106,7 +108,8 @@ func (s *session) servePilot(f *serveFlags) error {
 		worker = encoder.NewWorker(endpoint, encoder.DefaultMaxWait, health.NewBoard(board.Log), registry)
 		result = func(r *schemas.Record) { site.Add(r); worker.Offer(r) }
 	}
-	if p, err = pilot.Open(pilot.Config{Dir: f.pilot.state, Stages: pipeline.Stages(models), Key: c.Key, NowMs: now.NowMs, Result: result}); err != nil {
+	p, err = pilot.Open(pilot.Config{Dir: f.pilot.state, Stages: pipeline.Stages(models), Key: c.Key, NowMs: now.NowMs, Result: result})
+	if err != nil {
 		return err
 	}
 	defer p.Close() //nolint:errcheck // Every write has been synced.

@@ -44,7 +44,8 @@ func startProgress(out io.Writer, label string, total int64) *progress {
 func (p *progress) add(n int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.done += int64(n); p.total >= 0 {
+	p.done += int64(n)
+	if p.total >= 0 {
 		p.done = min(p.done, p.total)
 	}
 	now := time.Now()

@@ -80,7 +80,8 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 	models.Placement.Brief, models.Overlap = !flags.serve, true
 	var site *replaySite
 	if flags.serve {
-		if site, err = flags.web.openReplay(s.ctx, flags.out, job); err != nil {
+		site, err = flags.web.openReplay(s.ctx, flags.out, job)
+		if err != nil {
 			return err
 		}
 		defer site.listener.Close() //nolint:errcheck // Serving closes it too.
@@ -92,7 +93,8 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 	}
 	replay := in.Replay(job.untilMs)
 	options := reportOptions(in, replay, job)
-	if options.SinceMs, err = flags.sinceMs(replay.UntilMs(), job.options); err != nil {
+	options.SinceMs, err = flags.sinceMs(replay.UntilMs(), job.options)
+	if err != nil {
 		return err
 	}
 	if options.SinceMs >= max(replay.UntilMs(), in.LastMs()) {

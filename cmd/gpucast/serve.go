@@ -68,22 +68,27 @@ the stages, serves the dashboard and keeps everything in that folder.`,
 }
 
 func (f *serveFlags) config() (c server.Config, err error) {
-	if c.Conn, err = f.load(); err != nil {
+	c.Conn, err = f.load()
+	if err != nil {
 		return c, err
 	}
 	models, err := f.models.load()
 	if err != nil {
 		return c, err
 	}
-	c.Conn.SessionTimeout, c.Topics, c.Stages = time.Duration(f.sessionTimeout), f.topics, pipeline.Stages(models)
+	c.Conn.SessionTimeout = time.Duration(f.sessionTimeout)
+	c.Topics = f.topics
+	c.Stages = pipeline.Stages(models)
 	c.StartAfresh = f.startAfresh
 	if c.Conn.SessionTimeout < time.Second || c.Conn.SessionTimeout > 5*time.Minute {
 		return c, usagef("--session-timeout must be from 1s to 5m")
 	}
-	if c.ClickHouse, err = f.clickhouse.Load(); err != nil {
+	c.ClickHouse, err = f.clickhouse.Load()
+	if err != nil {
 		return c, usageError{err}
 	}
-	if c.Roles, err = server.Roles(f.roles); err != nil {
+	c.Roles, err = server.Roles(f.roles)
+	if err != nil {
 		return c, usagef("--roles: %w", err)
 	}
 	if c.ClickHouse == nil {
@@ -111,20 +116,24 @@ func (s *session) serve(f *serveFlags) error {
 	}
 	ctx, stop := s.untilStopped()
 	defer stop()
-	if c.Board = s.board(); slices.Equal(c.Roles, []string{server.RoleUsage}) {
+	c.Board = s.board()
+	if slices.Equal(c.Roles, []string{server.RoleUsage}) {
 		usagePace.keep()
 	} else {
 		servicePace.keep()
 	}
-	if c.Probes, err = f.probes.Listen(ctx, c.Board); err != nil {
+	c.Probes, err = f.probes.Listen(ctx, c.Board)
+	if err != nil {
 		return err
 	}
 	attributes := []any{"version", version(), "brokers", strings.Join(c.Conn.Brokers, ","), "roles", strings.Join(c.Roles, ",")}
 	if slices.Contains(c.Roles, server.RoleWeb) {
-		if c.Web, c.Listener, err = f.web.open(ctx); err != nil {
+		c.Web, c.Listener, err = f.web.open(ctx)
+		if err != nil {
 			return err
 		}
-		if c.Web.Key, err = f.key(c.Board.Log); err != nil {
+		c.Web.Key, err = f.key(c.Board.Log)
+		if err != nil {
 			return err
 		}
 		attributes = append(attributes, "dashboard", c.Web.URL(c.Listener))

@@ -64,7 +64,8 @@ func registerProbes(command *cobra.Command, probes *health.Flag) {
 
 // publisher makes sure of the topics, and returns a publisher for them. With no patience it waits for Kafka for ever.
 func (s *session) publisher(ctx context.Context, options topics.Options, c publish.Config) (*publish.Publisher, error) {
-	if c.Check = s.board().Add("kafka"); c.Patience > 0 {
+	c.Check = s.board().Add("kafka")
+	if c.Patience > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, c.Patience)
 		defer cancel()

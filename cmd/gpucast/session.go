@@ -111,7 +111,8 @@ func (s *session) replayThen(config pipeline.Config, replay *files.Replay, last 
 	rejected := 0
 	counts, err := pipeline.Run(s.ctx, config, records, func(r *schemas.Record) error {
 		if cause := r.GetRejected(); cause != nil {
-			if rejected++; rejected <= problemsShown {
+			rejected++
+			if rejected <= problemsShown {
 				s.warn("an event was rejected: %s", cause.Reason)
 			}
 		}

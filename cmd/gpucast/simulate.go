@@ -100,19 +100,23 @@ func (f *simulateFlags) options() (o simulate.Options, err error) {
 			o.Busy = append(o.Busy, float64(percent)/100)
 		}
 	}
-	if o.Policies, err = chosen("policies", f.policies, simulate.Policies()); err != nil {
+	o.Policies, err = chosen("policies", f.policies, simulate.Policies())
+	if err != nil {
 		return o, err
 	}
-	if o.Without, err = chosen("without", f.without, placement.Parts()); err != nil {
+	o.Without, err = chosen("without", f.without, placement.Parts())
+	if err != nil {
 		return o, err
 	}
 	if len(o.Policies) == 0 || (len(o.Without) > 0 && !slices.Contains(o.Policies, simulate.Gpucast)) {
 		return o, usagef("--policies must name at least one, and gpucast for --without")
 	}
-	if o.Nodes, err = nodeSpecs("nodes", f.nodes); err != nil {
+	o.Nodes, err = nodeSpecs("nodes", f.nodes)
+	if err != nil {
 		return o, err
 	}
-	if o.AddNodes, err = nodeSpecs("add-nodes", f.addNodes); err != nil {
+	o.AddNodes, err = nodeSpecs("add-nodes", f.addNodes)
+	if err != nil {
 		return o, err
 	}
 	o.Models, err = f.models.load()
@@ -156,7 +160,8 @@ func (f *simulateFlags) run(s *session, paths []string) error {
 		defer mu.Unlock()
 		s.progress.add(1)
 	})
-	if s.progress.finish(); err != nil {
+	s.progress.finish()
+	if err != nil {
 		return err
 	}
 	about := sink.Options{Notes: in.Notes, Version: version()}

@@ -133,7 +133,8 @@ func (f *sourceFlags) collector(kind string, board *health.Board, now *clock.Clo
 }
 
 func (f *sourceFlags) exporterSource(c dcgm.Config) (_ collect.Source, err error) {
-	switch c.Targets, err = dcgm.ParseTargets(f.exporters); {
+	c.Targets, err = dcgm.ParseTargets(f.exporters)
+	switch {
 	case err != nil:
 		return nil, usagef("--dcgm-exporters: %w", err)
 	case len(c.Targets) == 0:

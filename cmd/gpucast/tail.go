@@ -57,7 +57,8 @@ func (s *session) tail(f *tailFlags, names []string) error {
 	if err != nil {
 		return err
 	}
-	if names, err = f.topicNames(names, conn.Name("")); err != nil {
+	names, err = f.topicNames(names, conn.Name(""))
+	if err != nil {
 		return err
 	}
 	stopped, stop := s.untilStopped()
@@ -69,7 +70,9 @@ func (s *session) tail(f *tailFlags, names []string) error {
 		if err != nil {
 			return err
 		}
-		options.Group, options.FromStart, options.ToEnd = f.group, f.fromStart || f.toEnd, f.toEnd
+		options.Group = f.group
+		options.FromStart = f.fromStart || f.toEnd
+		options.ToEnd = f.toEnd
 		group.Go(func() error {
 			switch {
 			case f.json:
@@ -125,7 +128,8 @@ func (p *linePrinter) line(text string) error {
 		return errEnough
 	}
 	_, err := fmt.Fprintln(p.out, plain.Text(text))
-	if p.printed++; err == nil && p.printed == p.limit {
+	p.printed++
+	if err == nil && p.printed == p.limit {
 		return errEnough
 	}
 	return err

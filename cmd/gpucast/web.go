@@ -52,7 +52,9 @@ func (f *webFlags) openReplay(ctx context.Context, dir string, job reportJob) (*
 		return nil, err
 	}
 	site := &replaySite{listener: listener, url: c.URL(listener)}
-	c.Replay, c.About, c.Example = true, job.about, job.example
+	c.Replay = true
+	c.About = job.about
+	c.Example = job.example
 	for _, name := range sink.Names() {
 		c.Files = append(c.Files, filepath.Join(dir, name))
 	}
@@ -62,7 +64,8 @@ func (f *webFlags) openReplay(ctx context.Context, dir string, job reportJob) (*
 		defer site.mu.Unlock()
 		return site.publish(r)
 	}
-	if site.Server, err = web.New(c); err != nil {
+	site.Server, err = web.New(c)
+	if err != nil {
 		return nil, usageError{errors.Join(err, listener.Close())}
 	}
 	return site, nil

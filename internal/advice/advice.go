@@ -115,7 +115,9 @@ func warnings(job *schemas.Job, sizing *schemas.Sizing) []string {
 			all = append(all, fmt.Sprintf("it may not fit %s of %s: it could need %s", what, spell(limit), spell(bound)))
 		}
 	}
-	mem, vram, t := sizing.GetMem(), sizing.GetVram(), sizing.GetRunTime()
+	mem := sizing.GetMem()
+	vram := sizing.GetVram()
+	t := sizing.GetRunTime()
 	warn("its RAM request", mem.GetEstimateBytes(), mem.GetBoundBytes(), mem.GetLimitBytes(), units.Bytes)
 	if !vram.GetPreallocated() {
 		warn("its GPU's memory", vram.GetEstimateBytes(), vram.GetBoundBytes(), cmp.Or(vram.GetLimitBytes(), wantedCapacity(job)), units.Bytes)

@@ -58,13 +58,17 @@ func Stories(records []*schemas.Record) []Story {
 			if AttemptOf(r) != id {
 				continue
 			}
-			attempt, sizing, placement = cmp.Or(r.GetAttempt(), attempt), cmp.Or(r.GetSizing(), sizing), cmp.Or(r.GetPlacement(), placement)
+			attempt = cmp.Or(r.GetAttempt(), attempt)
+			sizing = cmp.Or(r.GetSizing(), sizing)
+			placement = cmp.Or(r.GetPlacement(), placement)
 			if w := r.GetWarning(); w != nil && !slices.Contains(warnings, w.Text) {
 				warnings = append(warnings, w.Text)
 			}
 		}
 		s := storyOf(attempt, sizing)
-		s.Cluster, s.Placement, s.Warnings = first.Cluster, placed(placement), warnings
+		s.Cluster = first.Cluster
+		s.Placement = placed(placement)
+		s.Warnings = warnings
 		stories = append(stories, s)
 	}
 	return stories
@@ -112,14 +116,17 @@ func storyOf(attempt *schemas.Attempt, sizing *schemas.Sizing) Story {
 func hindsight(job *schemas.Job, advised *schemas.Sizing) *schemas.Sizing {
 	const step = 64 * units.MiB
 	raise := func(amount int64) int64 { return int64(schemas.AfterKill * float64(amount)) }
-	bytes, asked, peak := advised.GetMem().GetRecommendedBytes(), job.GetMemRequestBytes(), job.PeakMem.GetBytes()
+	bytes := advised.GetMem().GetRecommendedBytes()
+	asked := job.GetMemRequestBytes()
+	peak := job.PeakMem.GetBytes()
 	switch {
 	case job.RanOutOfMemory():
 		bytes = max(bytes, raise(max(asked, peak)))
 	case bytes > 0 && float64(bytes) >= slack*float64(peak):
 	case job.Succeeded() && job.PeakMem.Trusted():
 		// One run says little of the next, so it gets the margin that a kill would.
-		if bytes = raise(peak); peak <= asked && bytes >= asked {
+		bytes = raise(peak)
+		if peak <= asked && bytes >= asked {
 			bytes = 0
 		}
 	default:

@@ -68,7 +68,8 @@ func Apply(flags *pflag.FlagSet, known, environ []string) error {
 	if path == "" {
 		return nil
 	}
-	if settings, err = fromFile(known, path); err != nil {
+	settings, err = fromFile(known, path)
+	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return set(flags, settings)

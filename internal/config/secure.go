@@ -33,7 +33,8 @@ func ReadSecret(flag, path string) (string, error) {
 		return "", err
 	}
 	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\r' || r == '\n' })
-	if lines = slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" }); len(lines) != 1 {
+	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" })
+	if len(lines) != 1 {
 		return "", fmt.Errorf("--%s: the file must hold the secret on one line", flag)
 	}
 	return lines[0], nil
@@ -66,7 +67,8 @@ func (t *TLS) Load() (*tls.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(text)) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM([]byte(text)) {
 			return nil, fmt.Errorf("--%s-ca: the file holds no PEM certificate", t.prefix)
 		}
 	}

@@ -122,7 +122,8 @@ func (c *Check) Remove() {
 func (c *Check) Set(err error) {
 	c.board.mu.Lock()
 	defer c.board.mu.Unlock()
-	switch c.err = err; {
+	c.err = err
+	switch {
 	case err != nil && time.Since(c.loggedAt) >= reminderEvery:
 		c.board.Log.Warn("retrying", "part", c.name, "error", err)
 		c.loggedAt = time.Now()
@@ -158,11 +159,13 @@ func (c *Check) Retry(ctx context.Context, try func() error) error {
 			}
 			return last
 		}
-		if c.Set(err); err == nil {
+		c.Set(err)
+		if err == nil {
 			return nil
 		}
 		// What worked for a while has a new trouble, not the old one.
-		if last = err; time.Since(began) > longestWait {
+		last = err
+		if time.Since(began) > longestWait {
 			wait = firstWait
 		}
 		if !Sleep(ctx, wait) {

@@ -73,7 +73,9 @@ func gpusOf(c corev1.Container) gpus {
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		if profile, capacityBytes := MIG(name); profile != "" && Asked(&c, name) > 0 {
-			g.count, g.profile, g.memBytes = g.count+Asked(&c, name), profile, capacityBytes
+			g.count = g.count + Asked(&c, name)
+			g.profile = profile
+			g.memBytes = capacityBytes
 		}
 	}
 	// HAMi takes a request for memory alone to be for one GPU.
@@ -160,7 +162,8 @@ func Allowed(pod *corev1.Pod, label string) []string {
 		values = append(values, term.MatchExpressions[i].Values...)
 	}
 	slices.Sort(values)
-	if values = slices.Compact(values); len(values) > MaxValues {
+	values = slices.Compact(values)
+	if len(values) > MaxValues {
 		return nil
 	}
 	return values

@@ -41,13 +41,15 @@ func (f *Flags) Load(created func(path string)) (Key, error) {
 		return nil, nil
 	case path == "":
 		var err error
-		if path, err = defaultKeyFile(created); err != nil {
+		path, err = defaultKeyFile(created)
+		if err != nil {
 			return nil, fmt.Errorf("there is no key for pseudonyms (%w); give --%s, or --real-names", err, keyFlag)
 		}
 	}
 	text, err := config.ReadSecret(keyFlag, path)
 	// A stray space would give every user another pseudonym.
-	if text = strings.TrimSpace(text); err == nil && len(text) < minKeyBytes {
+	text = strings.TrimSpace(text)
+	if err == nil && len(text) < minKeyBytes {
 		err = fmt.Errorf("--%s: the key must have at least %d characters; 'openssl rand -hex 32' makes one", keyFlag, minKeyBytes)
 	}
 	return Key(text), err

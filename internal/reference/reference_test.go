@@ -45,7 +45,8 @@ func TestSettingsAreTheFlagsOfCommandsThatTakeAFile(t *testing.T) {
 	var commands []command
 	for _, name := range []string{"run", "serve", "tail"} {
 		c := &cobra.Command{Use: name, Short: "Does " + name, Run: func(*cobra.Command, []string) {}}
-		if root.AddCommand(c); name != "run" {
+		root.AddCommand(c)
+		if name != "run" {
 			config.Register(c.Flags())
 		}
 		c.InitDefaultHelpFlag()

@@ -42,13 +42,15 @@ type entries struct {
 
 func (s *Set) entry(cluster, id string) *entry {
 	all := &s.entries
-	if s.attempts = nil; all.byID == nil {
+	s.attempts = nil
+	if all.byID == nil {
 		*all = entries{byID: map[[2]uint64]int{}, seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, open: map[*entry]*schemas.Job{}}
 	}
 	hash := [2]uint64{maphash.String(all.seeds[0], id), maphash.String(all.seeds[1], id)}
 	n, known := all.byID[hash]
 	if !known {
-		if n = len(all.byID); n%blockEntries == 0 {
+		n = len(all.byID)
+		if n%blockEntries == 0 {
 			all.blocks = append(all.blocks, make([]entry, 0, blockEntries))
 		}
 		all.byID[hash], all.blocks[n/blockEntries] = n, append(all.blocks[n/blockEntries], entry{cluster: s.texts.number(cluster)})

@@ -41,10 +41,14 @@ func (s *Set) adviceOf(p *placed) Advice {
 func (s *Set) addPlacement(a *entry, timeMs int64, p *schemas.Placement) {
 	if a.placedMs == 0 {
 		a.firstVerdict, a.firstStartMs = p.Verdict, p.GetExpectedStartMs()
-	} else if a.outcome = p.Outcome; p.Outcome != schemas.Outcome_OUTCOME_UNSPECIFIED {
-		return
+	} else {
+		a.outcome = p.Outcome
+		if p.Outcome != schemas.Outcome_OUTCOME_UNSPECIFIED {
+			return
+		}
 	}
-	if a.obstacle, a.shared = 0, p.Need.GetShared(); p.Verdict == schemas.Verdict_VERDICT_NEVER_FITS {
+	a.obstacle, a.shared = 0, p.Need.GetShared()
+	if p.Verdict == schemas.Verdict_VERDICT_NEVER_FITS {
 		a.obstacle = s.texts.number(p.Reasons[0])
 	}
 	a.placedMs, a.placement = timeMs, s.shelf.put(&schemas.Placement{

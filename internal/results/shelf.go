@@ -39,7 +39,8 @@ func (s *shelf) put(m proto.Message) spot {
 
 func (s *shelf) spill() (err error) {
 	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "gpucast-results-"); err != nil {
+		s.file, err = os.CreateTemp("", "gpucast-results-")
+		if err != nil {
 			return err
 		}
 		if err := os.Remove(s.file.Name()); err != nil {

@@ -35,7 +35,8 @@ func TestAShelfGivesBackWhatWentToItsFileAndLeavesNoFile(t *testing.T) {
 func TestAShelfWithNoRoomSaysSo(t *testing.T) {
 	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
 	var s shelf
-	if fill(&s); s.failure() == nil || !strings.Contains(s.failure().Error(), "TMPDIR") {
+	fill(&s)
+	if s.failure() == nil || !strings.Contains(s.failure().Error(), "TMPDIR") {
 		t.Errorf("got %v", s.failure())
 	}
 }

@@ -36,7 +36,9 @@ func Run(ctx context.Context, command string, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
 	c := exec.CommandContext(ctx, command, args...)
 	c.Env = append(slices.DeleteFunc(os.Environ(), personal.MatchString), "TZ=UTC", "SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0")
-	c.Stdout, c.Stderr, c.WaitDelay = &stdout, &stderr, time.Second
+	c.Stdout = &stdout
+	c.Stderr = &stderr
+	c.WaitDelay = time.Second
 	err := c.Run()
 	switch message := strings.Join(strings.Fields(stderr.String()), " "); {
 	case errors.Is(err, exec.ErrNotFound):

@@ -204,7 +204,9 @@ func isUse(metric schemas.Metric) bool {
 // adopt stores a series' model and emits its forecast, which follows the window that ended at originMs.
 func (o *operator) adopt(key string, model *state.PrismModel, forecast *schemas.Forecast, window *schemas.DemandWindow, originMs int64) {
 	o.models.Put(key, model)
-	forecast.Id, forecast.Revision, forecast.Series = window.Id, window.Revision, window.Series
+	forecast.Id = window.Id
+	forecast.Revision = window.Revision
+	forecast.Series = window.Series
 	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: originMs, Body: &schemas.Record_Forecast{Forecast: forecast}})
 }
 

@@ -30,7 +30,8 @@ func TestKnownJobsForeseeAFallAtTheirTimeLimits(t *testing.T) {
 		for n := range int64(24) {
 			j, runMs := job(fmt.Sprint(n), 8, nowMs), (5+n*7%11)*hour
 			j.StartMs, j.TimeLimitS = at(nowMs), new(runMs/schemas.SecondMs)
-			if rig.Job(nowMs, j); n == 23 {
+			rig.Job(nowMs, j)
+			if n == 23 {
 				rig.Advance(nowMs + runMs - 3*hour)
 				break
 			}
@@ -74,7 +75,8 @@ func TestALiveClusterIsForecastEveryFiveMinutes(t *testing.T) {
 	for metric, want := range map[schemas.Metric]string{gpus: "0/2 8/2 10/2 4/2 0/2", schemas.Metric_METRIC_VRAM_BYTES: "46/160 51/160 56/160 61/160 66/160 71/160"} {
 		var got []string
 		for _, f := range forecasts(rig, metric, 5*minute) {
-			if got = append(got, fmt.Sprint(f.GetLastValue(), "/", f.GetCapacity())); len(f.P50) != 36 {
+			got = append(got, fmt.Sprint(f.GetLastValue(), "/", f.GetCapacity()))
+			if len(f.P50) != 36 {
 				t.Errorf("%d steps", len(f.P50))
 			}
 		}

@@ -61,7 +61,8 @@ func lengthClass(job *schemas.Job, predicted *schemas.RunTime) int32 {
 // editHazards returns the records of a kind and of its whole partition, which the caller may change.
 func (o *operator) editHazards(k kind) (records [2]*state.DemandHazard) {
 	for i, key := range [2]string{k.key(), kind{partition: k.partition}.key()} {
-		if records[i] = o.hazards.Get(key); records[i] == nil {
+		records[i] = o.hazards.Get(key)
+		if records[i] == nil {
 			records[i] = survival.New()
 		}
 		survival.Fade(records[i], o.env.ClockMs())
@@ -119,7 +120,8 @@ func (o *operator) census(nowMs, stepMs int64, steps int, learn bool) []*cohort 
 		}
 		c := byKey[key]
 		if c == nil {
-			if c = (&cohort{cohortKey: key, stopped: make([]float64, steps+1)}); learn && key.age >= 0 {
+			c = (&cohort{cohortKey: key, stopped: make([]float64, steps+1)})
+			if learn && key.age >= 0 {
 				c.hazards = o.editHazards(key.kind)
 			}
 			byKey[key], cohorts = c, append(cohorts, c)
@@ -166,7 +168,8 @@ func (o *operator) outlooks(nowMs, stepMs int64, steps int, learn bool) outlooks
 			jobs, allowed := all.of(seriesKey(partition, metric)), c.amount
 			for step, chance := range chances {
 				allowed = max(0, allowed-c.stopped[step])
-				if jobs.Left[step] += allowed * chance; c.age < 0 {
+				jobs.Left[step] += allowed * chance
+				if c.age < 0 {
 					jobs.Queued[step] += allowed * chance
 				}
 			}

@@ -94,7 +94,8 @@ func (o *operator) read(partition string, metric schemas.Metric, timeMs int64, c
 	o.edit(partition, metric, func(key string, s *state.DemandSeries) {
 		list := &s.Readings
 		if late {
-			if list = &s.Late; len(s.Late) > 0 && schemas.Floor(s.Late[0].TimeMs, schemas.HourMs) != schemas.Floor(timeMs, schemas.HourMs) {
+			list = &s.Late
+			if len(s.Late) > 0 && schemas.Floor(s.Late[0].TimeMs, schemas.HourMs) != schemas.Floor(timeMs, schemas.HourMs) {
 				o.keepLate(key, s)
 			}
 		}

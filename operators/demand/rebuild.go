@@ -46,7 +46,8 @@ func (o *operator) resume() {
 	for work := (&slice{hoursLeft: sliceHours}); work.hoursLeft > 0; work.hoursLeft-- {
 		b := o.rebuild.Get("")
 		if b == nil {
-			if b = o.nextRebuild(); b == nil {
+			b = o.nextRebuild()
+			if b == nil {
 				return
 			}
 		}
@@ -95,14 +96,16 @@ func (o *operator) play(work *slice, b *state.DemandRebuild, s *state.DemandSeri
 			o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: b.NextMs, Body: &schemas.Record_DemandWindow{DemandWindow: window}})
 		}
 		in := inputOf(window, b.NextMs)
-		if in.Brief = b.NextMs < openMs; !in.Brief {
+		in.Brief = b.NextMs < openMs
+		if !in.Brief {
 			if work.capacities == nil {
 				work.capacities, work.outlooks = o.capacities(), o.outlooks(openMs, schemas.HourMs, o.hourly.Horizon, false)
 			}
 			in.Capacity, in.Jobs = work.capacities[key], work.outlooks.forSeries(key, s, openingLevel(s))
 		}
 		model, forecast := o.hourly.Step(b.Model, in)
-		if b.Model = model; model != nil && !in.Brief {
+		b.Model = model
+		if model != nil && !in.Brief {
 			o.adopt(key, model, forecast, window, openMs)
 		}
 	}

@@ -67,7 +67,8 @@ func (o *operator) closeStep() {
 		steps.Changes = slices.DeleteFunc(steps.Changes, func(c *state.DemandChange) bool { return c.StartMs < endMs })
 		// An hour of readings shows how many nodes should report.
 		steps.Readings = slices.DeleteFunc(steps.Readings, func(r *state.DemandReading) bool { return r.TimeMs < endMs-schemas.HourMs })
-		if o.steps.Put(key, steps); len(steps.Changes)+len(steps.Readings) == 0 {
+		o.steps.Put(key, steps)
+		if len(steps.Changes)+len(steps.Readings) == 0 {
 			o.steps.Delete(key)
 		}
 	}
@@ -88,7 +89,9 @@ func (o *operator) forecastStep(startMs int64) {
 		in := prism.Input{EndMs: endMs, Value: value, Jobs: outlooks.forSeries(key, s, levelMilli), Capacity: capacities[key], Bounded: isUse(s.Series.Metric)}
 		model, forecast := prism.ShortStep(o.shortModels.Get(key), o.models.Get(key), in)
 		o.shortModels.Put(key, model)
-		forecast.Id, forecast.Revision, forecast.Series = o.windowID(key, endMs)+"/5m", 1, s.Series
+		forecast.Id = o.windowID(key, endMs) + "/5m"
+		forecast.Revision = 1
+		forecast.Series = s.Series
 		o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: endMs, Body: &schemas.Record_Forecast{Forecast: forecast}})
 	}
 }
@@ -113,7 +116,8 @@ func stepReading(readings []*state.DemandReading, startMs int64) *float64 {
 	var found *state.DemandReading
 	var mostReports int32
 	for _, r := range readings {
-		if mostReports = max(mostReports, r.Reports); r.TimeMs == startMs {
+		mostReports = max(mostReports, r.Reports)
+		if r.TimeMs == startMs {
 			found = r
 		}
 	}

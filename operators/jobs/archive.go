@@ -54,7 +54,8 @@ func (a archive) add(attempt string) {
 		key, page = fmt.Sprintf("%s%016x", prefix, hash), &state.JobsArchive{HourStartMs: startMs}
 	}
 	page.Attempts, page.WrittenMs = append(page.Attempts, hash), a.env.ClockMs()
-	if a.pages.Put(key, page); len(a.filling) >= mostFilling {
+	a.pages.Put(key, page)
+	if len(a.filling) >= mostFilling {
 		clear(a.filling)
 	}
 	a.filling[startMs] = key

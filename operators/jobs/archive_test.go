@@ -54,7 +54,8 @@ func TestTheArchiveDropsRepeatsAndRefusesWhatItCanNoLongerTell(t *testing.T) {
 		t.Error("a job from before anything that was forgotten was refused")
 	}
 	counts(1, 400+hours, false)
-	if counts(1, 600+hours, false); counts(1, -9000, true) || !counts(2, -9000, true) {
+	counts(1, 600+hours, false)
+	if counts(1, -9000, true) || !counts(2, -9000, true) {
 		t.Error("an old job that was imported two weeks ago was forgotten")
 	}
 }

@@ -116,7 +116,8 @@ func (o *operator) watchKey(event *schemas.JobEvent) {
 	if event.Job.User == "" || (known != nil && known.Fingerprint == event.KeyFingerprint) {
 		return
 	}
-	if o.key.Put("", &state.JobsKey{Fingerprint: event.KeyFingerprint}); known != nil {
+	o.key.Put("", &state.JobsKey{Fingerprint: event.KeyFingerprint})
+	if known != nil {
 		o.env.Count("pseudonym_key_changes", 1)
 	}
 }
@@ -207,7 +208,9 @@ func (o *operator) publish(timeMs int64, key string, a *state.JobsAttempt) {
 	default:
 	}
 	out.Revision, out.PreviousPhase = a.Revision+1, a.Phase
-	a.Revision, a.Phase, a.Fingerprint = out.Revision, out.Phase, sum
+	a.Revision = out.Revision
+	a.Phase = out.Phase
+	a.Fingerprint = sum
 	o.env.Give(&schemas.Record{Cluster: o.env.Key(), TimeMs: timeMs, Body: &schemas.Record_Attempt{Attempt: out}})
 }
 

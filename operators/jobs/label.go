@@ -34,7 +34,8 @@ func label(job *schemas.Job, runs []*schemas.JobUsage) {
 		coverage = min(1, float64(coveredMs)/float64(lengthMs)/float64(max(len(nodes), nodeCount(job))))
 	}
 	job.PeakMem = better(job.PeakMem, memBytes, coverage)
-	if job.PeakVram = better(job.PeakVram, vramBytes, coverage); job.PeakVram != nil {
+	job.PeakVram = better(job.PeakVram, vramBytes, coverage)
+	if job.PeakVram != nil {
 		job.PeakVram.Preallocated = preallocated
 	}
 	if measuredMs > 0 && (job.GpuBusy == nil || coverage >= fullCoverage) {

@@ -104,7 +104,8 @@ func BenchmarkDecision(b *testing.B) {
 				for asked := 0.0; asked < 0.95*c.gpus; decisions++ {
 					c.ns = 0
 					j := c.submit()
-					if ns, asked = ns+c.ns, asked+j.GPUAmount(); len(c.advice[j.JobId].Slots) > 0 {
+					ns, asked = ns+c.ns, asked+j.GPUAmount()
+					if len(c.advice[j.JobId].Slots) > 0 {
 						c.start(j)
 					} else {
 						j.EndMs = j.SubmitMs

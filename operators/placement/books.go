@@ -51,7 +51,8 @@ func insert[T any](sorted []T, item T, order func(a, b T) int) []T {
 
 func removeUnder[T any](lists map[string][]T, key string, item T, order func(a, b T) int) {
 	i, _ := slices.BinarySearchFunc(lists[key], item, order)
-	if lists[key] = slices.Delete(lists[key], i, i+1); len(lists[key]) == 0 {
+	lists[key] = slices.Delete(lists[key], i, i+1)
+	if len(lists[key]) == 0 {
 		delete(lists, key)
 	}
 }
@@ -124,7 +125,13 @@ func (o *operator) setAside(j *job) {
 	slots := j.Slots
 	o.freed = o.freed || len(slots) > 0 || j.Stage == waiting
 	o.env.CancelTimer(jobTimer + j.Id)
-	o.change(j, func() { j.Stage, j.Slots, j.Advice, j.QueuedMs, j.NotBeforeMs = aside, nil, nil, 0, 0 })
+	o.change(j, func() {
+		j.Stage = aside
+		j.Slots = nil
+		j.Advice = nil
+		j.QueuedMs = 0
+		j.NotBeforeMs = 0
+	})
 	for _, slot := range slots {
 		o.clearWarnings(slot.Node, func(w *schemas.Warning) bool {
 			return w.AttemptId == j.Id || slices.Contains(w.OtherJobIds, j.Job.JobId)
@@ -179,7 +186,8 @@ func (o *operator) settle(name string, edit func()) {
 			o.stored.Put(h.Id, h.PlacementJob)
 			o.touchNode(name)
 		}
-		if o.ledger.Take(&h.need, h.slot); lost {
+		o.ledger.Take(&h.need, h.slot)
+		if lost {
 			o.revoke(h.job)
 		}
 	}

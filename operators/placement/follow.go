@@ -72,14 +72,19 @@ func (o *operator) enqueue(j *job, facts *schemas.Job) {
 	if j.pending() && fits == (j.Stage != unfit) && lack == j.Lack && facts.Partition == j.Job.Partition && facts.GetMemRequestBytes() == j.Job.GetMemRequestBytes() &&
 		proto.Equal(need, j.Need) && proto.Equal(o.config.memRequest(j), j.Advice.GetMem()) && proto.Equal(o.config.vramRequest(j), j.Advice.GetVram()) {
 		turnMs, priority := j.turnMs, j.Job.GetPriority()
-		if o.change(j, func() { j.Job = facts }); j.Stage == waiting && (j.turnMs != turnMs || facts.GetPriority() != priority) {
+		o.change(j, func() { j.Job = facts })
+		if j.Stage == waiting && (j.turnMs != turnMs || facts.GetPriority() != priority) {
 			o.soon(planTimer)
 		}
 		return
 	}
 	o.freed = o.freed || len(j.Slots) > 0
 	o.change(j, func() {
-		j.Stage, j.Job, j.Need, j.Lack, j.Slots = unfit, facts, need, lack, nil
+		j.Stage = unfit
+		j.Job = facts
+		j.Need = need
+		j.Lack = lack
+		j.Slots = nil
 		if fits {
 			j.Stage = waiting
 		}
@@ -136,7 +141,8 @@ func (o *operator) recheckUnfit() {
 
 // start books a job where it runs.
 func (o *operator) start(j *job, facts, full *schemas.Job) {
-	if o.env.CancelTimer(jobTimer + j.Id); j.KnownUntilMs != nil {
+	o.env.CancelTimer(jobTimer + j.Id)
+	if j.KnownUntilMs != nil {
 		o.env.SetTimer(jobTimer+j.Id, *j.KnownUntilMs)
 	}
 	names := slices.Compact(slices.Sorted(slices.Values(full.NodeList)))
@@ -146,14 +152,18 @@ func (o *operator) start(j *job, facts, full *schemas.Job) {
 	if stays && len(names) == 0 {
 		need = j.Need // The scheduler does not say where, so the advice stands.
 	} else if stays && need.GetGpus() == j.Need.GetGpus() {
-		if need.VramBytes = j.Need.VramBytes; facts.GpuShare == nil {
+		need.VramBytes = j.Need.VramBytes
+		if facts.GpuShare == nil {
 			need.GpuMilli, need.Shared = j.Need.GpuMilli, j.Need.Shared
 		}
 	}
 	// What was kept for it, by a reservation or by a fence, may now go to others.
 	o.freed = o.freed || (!stays && (len(j.Slots) > 0 || j.Stage == waiting))
 	o.change(j, func() {
-		if j.Job, j.Need, j.Advice = facts, need, nil; j.Stage != running {
+		j.Job = facts
+		j.Need = need
+		j.Advice = nil
+		if j.Stage != running {
 			j.Stage, j.StartMs = running, full.GetStartMs()
 			j.EndMs = o.config.expectedEndMs(j, j.StartMs)
 		}
@@ -195,7 +205,8 @@ func (o *operator) wakeJob(j *job) {
 	case j.pending():
 		// The inventory may have changed since it was last held against it.
 		revision := j.Revision
-		if o.enqueue(j, j.Job); j.Stage == waiting {
+		o.enqueue(j, j.Job)
+		if j.Stage == waiting {
 			o.subjects = append(o.subjects, j)
 		} else if j.Revision == revision {
 			o.adviseUnfit(j)

@@ -37,7 +37,10 @@ func (o *operator) addWindow(toMs int64, window *schemas.NodeWindow) {
 	gpus, healthChanged, useChanged := measureGPUs(node, watch, window, index)
 	healthChanged = healthChanged || watch.Silent
 	runs, moved := o.measureRuns(watch, window, index)
-	watch.MeasuredMs, watch.Silent, watch.Gpus, watch.Runs = toMs, false, gpus, runs
+	watch.MeasuredMs = toMs
+	watch.Silent = false
+	watch.Gpus = gpus
+	watch.Runs = runs
 	o.watches.Put(name, watch)
 	if healthChanged || moved {
 		o.settle(name, func() { o.setHealth(name) })
@@ -72,7 +75,8 @@ func measureGPUs(node *schemas.Node, watch *state.PlacementWatch, window *schema
 			continue
 		}
 		old, g := gpuOf(watch, i), gpus[i]
-		if g.Fault, g.UsedBytes = clip(used.Fault), used.PeakBytes; used.MeasuredMs > 0 {
+		g.Fault, g.UsedBytes = clip(used.Fault), used.PeakBytes
+		if used.MeasuredMs > 0 {
 			g.Busy = new(min(1, used.BusyMs/float64(used.MeasuredMs)))
 		}
 		if g.Busy != nil && *g.Busy < idleBusy {

@@ -63,7 +63,8 @@ func (m *mix) add(need *ledger.Need) bool {
 	rounded := &schemas.Need{
 		Gpus: new(need.GPUs), GpuMilli: need.GPUMilli, CpuMilli: leading(need.CPUMilli, 6), MemBytes: leading(need.MemBytes, 2), VramBytes: leading(need.VRAMBytes, 2),
 	}
-	if rounded.GpuModels = need.Models; len(strings.Join(need.Models, ",")) > maxModelsText {
+	rounded.GpuModels = need.Models
+	if len(strings.Join(need.Models, ",")) > maxModelsText {
 		rounded.GpuModels = nil
 	}
 	key := fmt.Sprintf("%d %d %d %d %d %q %t", need.GPUs, need.GPUMilli, *rounded.CpuMilli, *rounded.MemBytes, *rounded.VramBytes, rounded.GpuModels, need.Urgent)
@@ -87,7 +88,8 @@ func (m *mix) refresh(fading bool) {
 		if !fading {
 			continue
 		}
-		if shape.Weight *= fade; shape.Weight < minWeight {
+		shape.Weight *= fade
+		if shape.Weight < minWeight {
 			m.shapes.Delete(key)
 		} else {
 			m.shapes.Put(key, shape)
@@ -106,7 +108,8 @@ func (m *mix) apply(l *ledger.Ledger) {
 			GPUs: *need.Gpus, GPUMilli: need.GpuMilli, CPUMilli: *need.CpuMilli, MemBytes: *need.MemBytes, VRAMBytes: *need.VramBytes, Models: need.GpuModels,
 		}})
 		amount := s.Weight * float64(*need.Gpus) * float64(need.GpuMilli)
-		if all += amount; s.LatencySensitive {
+		all += amount
+		if s.LatencySensitive {
 			urgent += amount
 		}
 	}

@@ -110,7 +110,9 @@ func (o *operator) describe(name string) {
 	for i, gpu := range node.Gpus {
 		g := &schemas.GpuState{Uuid: gpu.Uuid, Model: gpu.Model, CapacityBytes: gpu.CapacityBytes}
 		if measured := gpuOf(watch, i); measured != nil {
-			g.Fault, g.UsedBytes, g.Busy = measured.Fault, measured.UsedBytes, measured.Busy
+			g.Fault = measured.Fault
+			g.UsedBytes = measured.UsedBytes
+			g.Busy = measured.Busy
 		}
 		g.Idle = slices.ContainsFunc(watch.Warnings, func(w *schemas.Warning) bool {
 			return w.Trouble == schemas.Trouble_TROUBLE_IDLE_GPU && slices.Contains(w.Gpus, int32(i))

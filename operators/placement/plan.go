@@ -89,10 +89,12 @@ func (o *operator) planGroup(g group, subjects []*job) {
 	left, unadvised := lineup[:0], 0
 	for i, w := range lineup {
 		var placed bool
-		if w.why, placed = p.try(w.job); placed {
+		w.why, placed = p.try(w.job)
+		if placed {
 			continue
 		}
-		if left = append(left, w); i < front && (o.review || (w.subject && !o.waitStands(w.job) && len(left) <= reach(w.job))) {
+		left = append(left, w)
+		if i < front && (o.review || (w.subject && !o.waitStands(w.job) && len(left) <= reach(w.job))) {
 			unadvised = len(left)
 		}
 	}

@@ -67,7 +67,8 @@ func (o *operator) project(waiters []waiter, pools ledger.Pools, fence bool) {
 		if w.why > behind || len(p.queue) == projectedJobs {
 			continue
 		}
-		if p.queue = append(p.queue, w); w.need.Nodes > 1 || w.why == behind || fence {
+		p.queue = append(p.queue, w)
+		if w.need.Nodes > 1 || w.why == behind || fence {
 			p.stalled = append(p.stalled, o.ledger.Fitting(&w.need, int(w.need.Nodes))...)
 		}
 	}
@@ -100,7 +101,9 @@ func (p *projection) end(j *job, slots []*schemas.Slot, endMs int64) {
 		return
 	}
 	_, known := p.config.runMs(j)
-	p.atMs, p.sure, p.steps = endMs, p.sure && known, p.steps+1
+	p.atMs = endMs
+	p.sure = p.sure && known
+	p.steps = p.steps + 1
 	p.trial.Release(&j.need, slots)
 	p.offer(slots)
 }
@@ -139,7 +142,8 @@ func (p *projection) offerNode(name string) bool {
 		w.slots = append(w.slots, p.ledger.Guess(&w.need, name))
 	}
 	w.startMs, w.endMs, w.sure = p.atMs, p.config.expectedEndMs(w.job, p.atMs), p.sure
-	if p.trial.Take(&w.need, w.slots); p.fence {
+	p.trial.Take(&w.need, w.slots)
+	if p.fence {
 		p.trial.Fence(w.slots, p.atMs)
 	}
 	p.queue = slices.Delete(p.queue, i, i+1)

@@ -41,7 +41,8 @@ func (s *stream) take(r *schemas.Record) error {
 	if r.GetRejected() != nil {
 		return fmt.Errorf("rejected: %s", r.GetRejected().Reason)
 	}
-	if s.out = append(s.out, r); r.GetPlacement() != nil {
+	s.out = append(s.out, r)
+	if r.GetPlacement() != nil {
 		s.advice[r.GetPlacement().JobId] = r.GetPlacement()
 	}
 	return nil
@@ -179,7 +180,8 @@ func (s *site) check(advice map[string]*schemas.Placement) error {
 		for _, slot := range p.Slots {
 			n, l := s.nodes[slot.Node], loads[slot.Node]
 			loads[slot.Node] = load{cpuMilli: l.cpuMilli + p.Need.GetCpuMilli(), memBytes: l.memBytes + p.Need.GetMemBytes()}
-			if reservedOn[slot.Node] = reservedOn[slot.Node] || waits; !waits && s.unruly {
+			reservedOn[slot.Node] = reservedOn[slot.Node] || waits
+			if !waits && s.unruly {
 				continue
 			}
 			if n.Unavailable || len(slot.Gpus) != int(p.Need.GetGpus()) || (j.Partition != "p,q" && !slices.Contains(n.Partitions, j.Partition)) {
@@ -187,12 +189,14 @@ func (s *site) check(advice map[string]*schemas.Placement) error {
 			}
 			for _, i := range slot.Gpus {
 				g := loads[n.Gpus[i].Uuid]
-				if g.milli, g.vramBytes = g.milli+int64(p.Need.GpuMilli), g.vramBytes+p.Need.GetVramBytes(); p.Need.Shared {
+				g.milli, g.vramBytes = g.milli+int64(p.Need.GpuMilli), g.vramBytes+p.Need.GetVramBytes()
+				if p.Need.Shared {
 					g.shared++
 				} else if j.LatencySensitive {
 					g.urgent++
 				}
-				if loads[n.Gpus[i].Uuid] = g; g.milli > 1000 || g.vramBytes > *n.Gpus[i].CapacityBytes || g.shared*g.urgent > 0 ||
+				loads[n.Gpus[i].Uuid] = g
+				if g.milli > 1000 || g.vramBytes > *n.Gpus[i].CapacityBytes || g.shared*g.urgent > 0 ||
 					(j.GpuModelsWanted != nil && n.Gpus[i].Model != "a") {
 					return fmt.Errorf("GPU %s has %+v with job %s", n.Gpus[i].Uuid, g, j.JobId)
 				}
@@ -227,7 +231,8 @@ func TestTheCheckCatchesAGPUThatIsGivenTwice(t *testing.T) {
 		s.job(j)
 	}
 	forged := maps.Clone(s.advice)
-	if forged["b"] = forged["a"]; s.check(s.advice) != nil || s.check(forged) == nil {
+	forged["b"] = forged["a"]
+	if s.check(s.advice) != nil || s.check(forged) == nil {
 		t.Errorf("got %v, and forged %v", s.check(s.advice), s.check(forged))
 	}
 }
@@ -237,7 +242,8 @@ func TestARestoreChangesNoResult(t *testing.T) {
 		steady, restored := newSite(t, seed, true), newSite(t, seed, true)
 		for step := range 400 {
 			steady.step()
-			if restored.step(); step%7 == 0 {
+			restored.step()
+			if step%7 == 0 {
 				restored.restore()
 			}
 		}

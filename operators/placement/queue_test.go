@@ -35,7 +35,8 @@ func TestNoJobIsOvertakenForEver(t *testing.T) {
 	for h := int64(1); h <= 5; h++ {
 		next := r.submit(job(fmt.Sprint(h), 1, 1), fmt.Sprintf("wait %dh", h+100*(h/5)))
 		r.at(h * hour)
-		if r.end(running); h < 5 {
+		r.end(running)
+		if h < 5 {
 			running = r.run(next, "n[0]")
 		}
 	}
@@ -135,7 +136,8 @@ func TestJobsFarDownALongQueueAreReachedAsItDrains(t *testing.T) {
 	queue[0].StartMs = new(s.nowMs)
 	s.job(queue[0])
 	s.nowMs += 10 * minute
-	if s.send(&schemas.Record{Body: &schemas.Record_Heartbeat{Heartbeat: &schemas.Heartbeat{}}}); atOnce != 32 || starts() != 128 {
+	s.send(&schemas.Record{Body: &schemas.Record_Heartbeat{Heartbeat: &schemas.Heartbeat{}}})
+	if atOnce != 32 || starts() != 128 {
 		t.Errorf("%d jobs had an expected start at once, and %d after a review", atOnce, starts())
 	}
 	queue[0].EndMs = new(s.nowMs)

@@ -77,7 +77,8 @@ func lackOf(job *schemas.Job, need *schemas.Need, obstacle ledger.Obstacle) stri
 	case ledger.Memory:
 		lack = units.Bytes(need.GetMemBytes()) + " of RAM"
 	case ledger.GPUModel:
-		if lack = "enough GPUs of model " + strings.Join(need.GpuModels, " or "); len(lack) > maxModelsText {
+		lack = "enough GPUs of model " + strings.Join(need.GpuModels, " or ")
+		if len(lack) > maxModelsText {
 			lack = "enough GPUs of a model that it accepts"
 		}
 	case ledger.VRAM:

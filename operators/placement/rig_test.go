@@ -104,7 +104,8 @@ func (r *rig) expect(id, want string) {
 	r.t.Helper()
 	got, reasons := "no advice", ""
 	if p := r.last(id); p != nil {
-		if got, reasons = p.Verdict.Word(), strings.Join(p.Reasons, "; "); len(p.Slots) > 0 {
+		got, reasons = p.Verdict.Word(), strings.Join(p.Reasons, "; ")
+		if len(p.Slots) > 0 {
 			got = ""
 		} else if p.ExpectedStartMs != nil {
 			got += fmt.Sprintf(" %gh", float64(*p.ExpectedStartMs-streamtest.T0)/float64(hour))

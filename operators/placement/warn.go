@@ -55,7 +55,8 @@ func (o *operator) troubles(node *schemas.Node, watch *state.PlacementWatch) (al
 		if w == nil {
 			return
 		}
-		if w.Trouble, w.Node, all = trouble, node.Name, append(all, w); j != nil {
+		w.Trouble, w.Node, all = trouble, node.Name, append(all, w)
+		if j != nil {
 			w.AttemptId, w.JobId = j.Id, j.Job.JobId
 		}
 	}
@@ -149,7 +150,9 @@ func (o *operator) collision(node *schemas.Node, gpu int32, runs []tenant) (*sch
 	for _, t := range tenants[1:min(len(tenants), 1+maxOthers)] {
 		w.OtherJobIds = append(w.OtherJobIds, t.Job.JobId)
 	}
-	w.Gpus, w.LimitBytes, w.MoveTo = []int32{gpu}, &capacity, o.refuge(mover)
+	w.Gpus = []int32{gpu}
+	w.LimitBytes = &capacity
+	w.MoveTo = o.refuge(mover)
 	// The job's owner reads the text, so it names no other job.
 	w.Text = fmt.Sprintf("the jobs on GPU %d of %s have used %s of its %s and are about to fill it; move job %s",
 		gpu, node.Name, units.Bytes(sum.bytes), units.Bytes(capacity), mover.Job.JobId)
@@ -162,7 +165,9 @@ func (o *operator) collision(node *schemas.Node, gpu int32, runs []tenant) (*sch
 // refuge returns where a job would have whole GPUs to grow in, or nil.
 func (o *operator) refuge(t tenant) *schemas.Slot {
 	need := t.need
-	need.GPUMilli, need.VRAMBytes, need.Shared = ledger.WholeGPU, growthOf(t.run.Vram).ahead(), false
+	need.GPUMilli = ledger.WholeGPU
+	need.VRAMBytes = growthOf(t.run.Vram).ahead()
+	need.Shared = false
 	if slots := o.ledger.Search(ledger.Query{Need: &need}).Slots; len(slots) == 1 {
 		return slots[0]
 	}
@@ -209,10 +214,15 @@ func (o *operator) warn(name string, watch *state.PlacementWatch, deserved []*sc
 	for _, w := range deserved {
 		i := slices.IndexFunc(watch.Warnings, func(open *schemas.Warning) bool { return subject(w) == subject(open) })
 		if i < 0 {
-			w.Id, w.SinceMs, w.Revision = fmt.Sprintf("%s/%s/%d/%s", o.env.Key(), name, o.nowMs, subject(w)), o.nowMs, 1
+			w.Id = fmt.Sprintf("%s/%s/%d/%s", o.env.Key(), name, o.nowMs, subject(w))
+			w.SinceMs = o.nowMs
+			w.Revision = 1
 			watch.Warnings = append(watch.Warnings, w)
 		} else if open := watch.Warnings[i]; open.AttemptId != w.AttemptId || !slices.Equal(open.Gpus, w.Gpus) || (open.ExpectedMs != nil && w.ExpectedMs == nil) {
-			w.Id, w.SinceMs, w.Revision, watch.Warnings[i] = open.Id, open.SinceMs, open.Revision+1, w
+			w.Id = open.Id
+			w.SinceMs = open.SinceMs
+			w.Revision = open.Revision + 1
+			watch.Warnings[i] = w
 		} else {
 			continue
 		}
@@ -237,7 +247,8 @@ func (o *operator) clearWarnings(name string, over func(*schemas.Warning) bool) 
 
 func (o *operator) emitWarning(watch *state.PlacementWatch, w *schemas.Warning) {
 	o.watches.Put(w.Node, watch)
-	if o.emit(&schemas.Record{Body: &schemas.Record_Warning{Warning: w}}); w.Trouble == schemas.Trouble_TROUBLE_IDLE_GPU {
+	o.emit(&schemas.Record{Body: &schemas.Record_Warning{Warning: w}})
+	if w.Trouble == schemas.Trouble_TROUBLE_IDLE_GPU {
 		o.touchNode(w.Node)
 	}
 }

@@ -31,7 +31,8 @@ func (r *rig) window(busy float64, fault string, runs ...*schemas.JobUsage) {
 func (r *rig) expectOpen(want ...string) (open []*schemas.Warning) {
 	r.t.Helper()
 	for _, w := range streamtest.All(r.Rig, (*schemas.Record).GetWarning) {
-		if open = slices.DeleteFunc(open, func(old *schemas.Warning) bool { return old.Id == w.Id }); w.ClearedMs == nil {
+		open = slices.DeleteFunc(open, func(old *schemas.Warning) bool { return old.Id == w.Id })
+		if w.ClearedMs == nil {
 			open = append(open, w)
 		}
 	}

@@ -32,8 +32,12 @@ func (d *drafts) gpu(of *device) *gpuDraft {
 	d.gpus = append(d.gpus, gpuDraft{})
 	draft, k := &d.gpus[len(d.gpus)-1], of.kind.Value()
 	g := &draft.gpu
-	g.Uuid, g.Model, g.ParentUuid, g.Sliced = of.uuid, k.model, k.parent, k.sliced
-	if draft.capacityBytes = k.capacityBytes; k.capacityBytes != 0 {
+	g.Uuid = of.uuid
+	g.Model = k.model
+	g.ParentUuid = k.parent
+	g.Sliced = k.sliced
+	draft.capacityBytes = k.capacityBytes
+	if k.capacityBytes != 0 {
 		g.CapacityBytes = &draft.capacityBytes
 	}
 	return draft
@@ -44,8 +48,11 @@ func (d *drafts) tallies(list tallies) []*schemas.GpuUsage {
 	for _, t := range list {
 		draft := d.gpu(t.device)
 		u := &draft.usage
-		u.Gpu, u.BusyMs, u.MeasuredMs = &draft.gpu, t.busyMs, t.measuredMs
-		if draft.peakBytes = t.peakBytes; t.peakBytes != missing {
+		u.Gpu = &draft.gpu
+		u.BusyMs = t.busyMs
+		u.MeasuredMs = t.measuredMs
+		draft.peakBytes = t.peakBytes
+		if t.peakBytes != missing {
 			u.PeakBytes = &draft.peakBytes
 		}
 		if t.marks != nil {

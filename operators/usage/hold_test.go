@@ -45,7 +45,8 @@ func TestAHeartbeatReleasesAWindow(t *testing.T) {
 	send(rig, 300, gpuA(0.5))
 	send(rig, 301, gpuA(0.5))
 	held := len(streamtest.All(rig, (*schemas.Record).GetNodeWindow))
-	if rig.Advance(302 * second); held != 0 || len(streamtest.All(rig, (*schemas.Record).GetNodeWindow)) != 1 {
+	rig.Advance(302 * second)
+	if held != 0 || len(streamtest.All(rig, (*schemas.Record).GetNodeWindow)) != 1 {
 		t.Errorf("%d windows came before the heartbeat, and then %v", held, streamtest.All(rig, (*schemas.Record).GetNodeWindow))
 	}
 }

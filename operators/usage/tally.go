@@ -47,7 +47,8 @@ type tallies []tally
 func (list *tallies) add(d *device, usedBytes int64, busy float64, lengthMs int64) *tally {
 	i := slices.IndexFunc(*list, func(t tally) bool { return t.device == d })
 	if i < 0 {
-		switch i = slices.IndexFunc(*list, func(t tally) bool { return t.device.uuid == d.uuid }); {
+		i = slices.IndexFunc(*list, func(t tally) bool { return t.device.uuid == d.uuid })
+		switch {
 		case i >= 0:
 			(*list)[i].device = (*list)[i].device.updated(d)
 		case len(*list) >= schemas.MaxNodeGPUs:

@@ -88,7 +88,9 @@ func (o *operator) addGPUs(timeMs int64, sample *schemas.Sample) {
 		if last.device.kind.Value() != kindOf(g.Gpu) {
 			last.device = deviceOf(g.Gpu)
 		}
-		last.timeMs, last.intervalMs, last.busy = timeMs, sample.IntervalMs, orMissing(g.Busy)
+		last.timeMs = timeMs
+		last.intervalMs = sample.IntervalMs
+		last.busy = orMissing(g.Busy)
 		// A fault's mark lasts for the window.
 		if t, fault := o.open.gpus.add(last.device, orMissing(g.UsedBytes), last.busy, freshMs), faultOf(g); t != nil && fault != "" {
 			t.marks = &marks{fault: fault}
@@ -109,7 +111,8 @@ func (o *operator) addJobs(timeMs int64, sample *schemas.Sample) {
 	for _, job := range sample.Jobs {
 		for _, g := range job.Gpus {
 			last := o.reading(g.Uuid, len(used))
-			if used = append(used, last); last != nil {
+			used = append(used, last)
+			if last != nil {
 				last.tenants++
 			}
 		}
@@ -128,7 +131,8 @@ func (o *operator) addJobs(timeMs int64, sample *schemas.Sample) {
 			})
 		}
 		o.runs[i].add(job, used, timeMs, sample.IntervalMs)
-		if used = used[len(job.Gpus):]; job.Ended {
+		used = used[len(job.Gpus):]
+		if job.Ended {
 			o.endRun(timeMs, i)
 		}
 	}
@@ -157,9 +161,12 @@ func (r *run) add(job *schemas.JobSample, readings []*reading, timeMs, intervalM
 		busy := float64(missing)
 		if last := readings[i]; last == nil {
 			d = newDevice(g.Uuid, kind{})
-		} else if d = last.device; last.tenants == 1 && timeMs-last.timeMs <= 2*last.intervalMs {
+		} else {
+			d = last.device
 			// A device's utilisation is a job's only while the job has it alone.
-			busy = last.busy
+			if last.tenants == 1 && timeMs-last.timeMs <= 2*last.intervalMs {
+				busy = last.busy
+			}
 		}
 		if t := r.gpus.add(d, orMissing(g.VramBytes), busy, freshMs); t != nil && g.Preallocated {
 			t.marks = preallocated

@@ -111,7 +111,8 @@ func migrate(ctx context.Context, conn clickhouse.Conn) error {
 func (t *Target) explain(err error) error {
 	cause, text := netcause.Of(err, "clickhouse"), err.Error()
 	var exception *clickhouse.Exception
-	switch errors.As(err, &exception); {
+	errors.As(err, &exception)
+	switch {
 	case exception != nil && exception.Code == codeSignInFailed:
 		cause = "it refused the user or password"
 	case exception != nil && exception.Code == codeAccessDenied:

@@ -70,11 +70,14 @@ func (f *Flags) Load() (*Target, error) {
 		}
 	}
 	auth := &options.Auth
-	if auth.Database = cmp.Or(auth.Database, defaultDatabase); !databasePattern.MatchString(auth.Database) {
+	auth.Database = cmp.Or(auth.Database, defaultDatabase)
+	if !databasePattern.MatchString(auth.Database) {
 		return nil, errors.New("--clickhouse: the database's name may hold only letters, digits and underscores")
 	}
-	if auth.Username = cmp.Or(f.user, auth.Username); f.passwordFile != "" {
-		if auth.Password, err = config.ReadSecret("clickhouse-password-file", f.passwordFile); err != nil {
+	auth.Username = cmp.Or(f.user, auth.Username)
+	if f.passwordFile != "" {
+		auth.Password, err = config.ReadSecret("clickhouse-password-file", f.passwordFile)
+		if err != nil {
 			return nil, err
 		}
 	}

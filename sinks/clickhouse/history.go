@@ -18,7 +18,8 @@ func History(ctx context.Context, target *Target) (jobs []*schemas.Job, knownHou
 		return nil, nil, target.explain(err)
 	}
 	defer conn.Close() //nolint:errcheck // It was only read.
-	if jobs, err = readJobs(ctx, conn); err == nil {
+	jobs, err = readJobs(ctx, conn)
+	if err == nil {
 		knownHoursMs, err = readKnownHours(ctx, conn)
 	}
 	if err != nil {
@@ -54,7 +55,10 @@ func readJobs(ctx context.Context, conn clickhouse.Conn) ([]*schemas.Job, error)
 	}
 	var jobs []*schemas.Job
 	for rows.Next() {
-		j, mem, vram, held := &schemas.Job{}, &schemas.Peak{}, &schemas.Peak{}, false
+		j := &schemas.Job{}
+		mem := &schemas.Peak{}
+		vram := &schemas.Peak{}
+		held := false
 		err := rows.Scan(&j.Cluster, &j.JobId, &j.RawId, &j.Attempt, &j.ArrayId, &j.ArrayTasks, &j.State, &j.PendingReason,
 			&j.User, &j.Account, &j.Qos, &j.Name, &j.Partition, &j.Priority, &j.SubmitMs, &j.EligibleMs,
 			&j.StartMs, &j.EndMs, &j.Nodes, &j.NodeList, &j.Cpus, &j.Gpus, &j.GpuShare, &j.GpuModel, &j.TimeLimitS,

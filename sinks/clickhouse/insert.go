@@ -50,7 +50,8 @@ func (t table) insert(ctx context.Context, conn clickhouse.Conn, blocks iter.Seq
 			continue
 		}
 		if batch == nil {
-			if batch, err = conn.PrepareBatch(ctx, insertStatement(t.name, columns)); err != nil {
+			batch, err = conn.PrepareBatch(ctx, insertStatement(t.name, columns))
+			if err != nil {
 				return err
 			}
 		}

@@ -109,7 +109,10 @@ func (e *Extender) advice(ctx context.Context, pod *corev1.Pod) public.Placement
 		// The scheduler takes one pod at a time, so every wait holds up the rest.
 		resting := time.Since(pod.CreationTimestamp.Time) > newFor || pod.UID == e.unadvised || (news == e.silence && time.Since(e.gaveUp) < restFor)
 		if ctx.Err() != nil {
-			e.unadvised, e.gaveUp, e.silence, resting = pod.UID, time.Now(), news, true
+			e.unadvised = pod.UID
+			e.gaveUp = time.Now()
+			e.silence = news
+			resting = true
 		}
 		e.mu.Unlock()
 		if resting {

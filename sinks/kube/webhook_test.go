@@ -41,7 +41,8 @@ func admit(t *testing.T, h *Webhook, pod *corev1.Pod, request ...any) (changes, 
 	}
 	_, answer := post(t, h.Route, "/mutate", map[string]any{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": fields})
 	var out review
-	if check(t, json.Unmarshal([]byte(answer), &out)); !out.Response.Allowed || out.Response.UID != pod.Name || out.Kind != "AdmissionReview" {
+	check(t, json.Unmarshal([]byte(answer), &out))
+	if !out.Response.Allowed || out.Response.UID != pod.Name || out.Kind != "AdmissionReview" {
 		t.Fatalf("got %s", answer)
 	}
 	var patch []struct {
@@ -203,10 +204,12 @@ func TestTheEntryOfAPodThatWasNeverMadeIsClosed(t *testing.T) {
 	admit(t, h, made)
 	admit(t, h, newPod(t, "refused", hami))
 	outcomes.See(made, false)
-	if outcomes.Sweep(time.Now()); len(audit.Open()) != 2 {
+	outcomes.Sweep(time.Now())
+	if len(audit.Open()) != 2 {
 		t.Errorf("a pod was given no time to show up: %s", audit)
 	}
-	if outcomes.Sweep(time.Now().Add(time.Hour)); audit.String() != "applied made 8000 5000; applied refused 8000 5000; ended refused there is no such pod" {
+	outcomes.Sweep(time.Now().Add(time.Hour))
+	if audit.String() != "applied made 8000 5000; applied refused 8000 5000; ended refused there is no such pod" {
 		t.Errorf("got %s", audit)
 	}
 }

@@ -55,7 +55,9 @@ func (a *Adapter) requeue(ctx context.Context, edit *editor, j job, entry adapt.
 		return err
 	}
 	if entry.Action != adapt.PutBack {
-		entry.Action, entry.Job, entry.Reason = adapt.PutBack, j.name, ""
+		entry.Action = adapt.PutBack
+		entry.Job = j.name
+		entry.Reason = ""
 		if strings.Contains(j.name, "_") {
 			entry.Key = keyOf(j.name, j.submitS)
 		}

@@ -30,7 +30,8 @@ type subscription struct {
 }
 
 func (s *subscription) run(ctx context.Context) (err error) {
-	if s.identity, err = s.newIdentity(); err != nil {
+	s.identity, err = s.newIdentity()
+	if err != nil {
 		return err
 	}
 	defer s.identity.client.Close()
@@ -99,7 +100,8 @@ func sleep(ctx context.Context, length time.Duration) bool {
 func (s *subscription) readPartitions(ctx context.Context, id [16]byte, bounds []kafka.PartitionOffsets) error {
 	config := kafka.ReaderConfig{Brokers: s.Brokers, Topic: s.topic, Dialer: s.dialer, MaxBytes: 4 << 20, MaxWait: time.Second, ReadLagInterval: -1, StartOffset: kafka.LastOffset}
 	if s.Group != "" {
-		if config.GroupID = s.Group; s.FromStart {
+		config.GroupID = s.Group
+		if s.FromStart {
 			config.StartOffset = kafka.FirstOffset
 		}
 		return s.read(ctx, kafka.NewReader(config), id, -1)
@@ -113,7 +115,8 @@ func (s *subscription) readPartitions(ctx context.Context, id [16]byte, bounds [
 		if s.ToEnd {
 			end = b.LastOffset
 		}
-		if config.Partition = b.Partition; from != end {
+		config.Partition = b.Partition
+		if from != end {
 			reader := kafka.NewReader(config)
 			group.Go(func() error {
 				if err := reader.SetOffset(from); err != nil {

@@ -26,7 +26,8 @@ func Run(ctx context.Context, conn kafkaconn.Config, board *health.Board, regist
 		for _, record := range batch {
 			message, err := messageOf(feed.Lasting(record))
 			if err != nil {
-				if message, err = messageOf(feed.Reject(record, err)); err != nil {
+				message, err = messageOf(feed.Reject(record, err))
+				if err != nil {
 					return err
 				}
 			}
@@ -46,13 +47,21 @@ func messageOf(r *schemas.Record) (*kgo.Record, error) {
 	switch body := r.GetBody().(type) {
 	case *schemas.Record_Forecast:
 		series := body.Forecast.Series
-		topic, key, value = topics.Forecasts, r.Cluster+"/"+series.GetMetric().Word()+"/"+series.GetPartition(), forecastOf(r, body.Forecast)
+		topic = topics.Forecasts
+		key = r.Cluster + "/" + series.GetMetric().Word() + "/" + series.GetPartition()
+		value = forecastOf(r, body.Forecast)
 	case *schemas.Record_Placement:
-		topic, key, value = topics.Placements, body.Placement.Id, placementOf(r, body.Placement)
+		topic = topics.Placements
+		key = body.Placement.Id
+		value = placementOf(r, body.Placement)
 	case *schemas.Record_Warning:
-		topic, key, value = topics.Warnings, body.Warning.Id, warningOf(r, body.Warning)
+		topic = topics.Warnings
+		key = body.Warning.Id
+		value = warningOf(r, body.Warning)
 	case *schemas.Record_Rejected:
-		topic, key, value = topics.Rejected, feed.RejectedID(r), rejectedOf(r, body.Rejected)
+		topic = topics.Rejected
+		key = feed.RejectedID(r)
+		value = rejectedOf(r, body.Rejected)
 	default:
 		return nil, nil
 	}

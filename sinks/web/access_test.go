@@ -103,7 +103,8 @@ func TestEachCallerHasARate(t *testing.T) {
 		first := allowed()
 		s.expect(http.StatusTooManyRequests, "the limit is 2 requests a second", "GET /v1/status", "")
 		s.expect(http.StatusOK, "", "GET /v1/status", "", "Login: bob")
-		if time.Sleep(3 * time.Second); first != 10 || allowed() != 6 {
+		time.Sleep(3 * time.Second)
+		if first != 10 || allowed() != 6 {
 			t.Errorf("%d were allowed at first", first)
 		}
 	})

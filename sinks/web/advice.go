@@ -117,7 +117,8 @@ func (s *Server) advise(c call, clusterName string, job *schemas.Job) (*schemas.
 // jobOf reads the script or manifest, and lays the other fields over it. It also returns how to spell the answer's lines.
 func (s *Server) jobOf(q client.Question) (job *schemas.Job, syntax advice.Syntax, err error) {
 	if s.config.ReadManifest != nil {
-		if job, err = s.config.ReadManifest([]byte(q.Script)); err != nil {
+		job, err = s.config.ReadManifest([]byte(q.Script))
+		if err != nil {
 			return nil, 0, err
 		}
 	}
@@ -127,7 +128,8 @@ func (s *Server) jobOf(q client.Question) (job *schemas.Job, syntax advice.Synta
 	case job != nil:
 		q.Syntax, q.User = cmp.Or(q.Syntax, "pod"), cmp.Or(q.User, job.User)
 	case strings.TrimSpace(q.Script) != "" || len(q.Options) > 0:
-		if job, err = s.config.ReadScript(q.Script, q.Options); err != nil {
+		job, err = s.config.ReadScript(q.Script, q.Options)
+		if err != nil {
 			return nil, 0, fmt.Errorf("the script or its options: %w", err)
 		}
 	case q.Name == "" && q.ScriptHash == "":

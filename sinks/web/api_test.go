@@ -146,11 +146,13 @@ func TestAnUnansweredQuestionFailsInTime(t *testing.T) {
 		var failure error
 		s := &site{t: t, Server: must(New(Config{ReadScript: files.ParseScript, Publish: func(context.Context, *schemas.Record) error { return failure }}))}
 		began := time.Now()
-		if s.expect(http.StatusGatewayTimeout, "gpucast doctor", "POST /v1/advice", `{"name":"a"}`); time.Since(began) != askTimeout {
+		s.expect(http.StatusGatewayTimeout, "gpucast doctor", "POST /v1/advice", `{"name":"a"}`)
+		if time.Since(began) != askTimeout {
 			t.Errorf("it took %s", time.Since(began))
 		}
 		failure = errors.New("no broker")
-		if s.expect(http.StatusServiceUnavailable, "no broker", "POST /v1/advice", `{"name":"a"}`); len(s.answers.waiting) > 0 {
+		s.expect(http.StatusServiceUnavailable, "no broker", "POST /v1/advice", `{"name":"a"}`)
+		if len(s.answers.waiting) > 0 {
 			t.Errorf("%v still wait", s.answers.waiting)
 		}
 	})
@@ -187,7 +189,8 @@ func TestForecastsAreGaugesUntilTheyAreOld(t *testing.T) {
 	if err := testutil.CollectAndCompare(s, strings.NewReader(want), name); err != nil || testutil.CollectAndCount(s, "gpucast_forecast_peak") != 18 {
 		t.Error(err)
 	}
-	if moveTo(startMs + staleAfterMs + 1); testutil.CollectAndCount(s, "gpucast_forecast_peak", name) != 0 {
+	moveTo(startMs + staleAfterMs + 1)
+	if testutil.CollectAndCount(s, "gpucast_forecast_peak", name) != 0 {
 		t.Error("an old forecast is still given")
 	}
 	registry := prometheus.NewPedanticRegistry()

@@ -48,7 +48,8 @@ func (s *Server) leastRoleFor(path string) access.Role {
 // sendPageOf builds and sends a page, unless the browser has it as it would be.
 func (s *Server) sendPageOf(c call, build func(*pages.Request) (pages.Page, error)) error {
 	tag := fmt.Sprintf(`W/"%d-%d"`, s.store.Version(), time.Now().Truncate(redrawEvery).Unix())
-	if c.w.Header().Set("ETag", tag); c.Header.Get("If-None-Match") == tag {
+	c.w.Header().Set("ETag", tag)
+	if c.Header.Get("If-None-Match") == tag {
 		c.w.WriteHeader(http.StatusNotModified)
 		return nil
 	}
@@ -63,7 +64,9 @@ func (s *Server) sendPageOf(c call, build func(*pages.Request) (pages.Page, erro
 	}
 	r.Cluster, r.NowMs = cluster, s.nowMs(cluster)
 	r.Troubles, _ = s.condition(c.View) // Health lists the warnings with their sources.
-	r.About, r.Version, r.Replay = s.config.About, s.config.Version, s.config.Replay
+	r.About = s.config.About
+	r.Version = s.config.Version
+	r.Replay = s.config.Replay
 	for _, path := range s.config.Files {
 		if c.Role >= s.leastRoleFor(path) {
 			r.Files = append(r.Files, filepath.Base(path))

@@ -131,7 +131,8 @@ func readToken(flag, path string) (string, error) {
 		return "", nil
 	}
 	token, err := config.ReadSecret(flag, path)
-	if token = strings.TrimSpace(token); err == nil && len(token) < minTokenBytes {
+	token = strings.TrimSpace(token)
+	if err == nil && len(token) < minTokenBytes {
 		err = fmt.Errorf("--%s: the token must have at least %d characters; 'openssl rand -hex 32' makes one", flag, minTokenBytes)
 	}
 	return token, err

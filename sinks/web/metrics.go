@@ -100,7 +100,8 @@ func (m *metrics) collectSeries(out gauges, series store.Series, nowMs int64) {
 	if series.Hourly == nil {
 		return
 	}
-	if set(m.origin, float64(series.Hourly.TimeMs)/1000); nowMs-series.Hourly.TimeMs > staleAfterMs {
+	set(m.origin, float64(series.Hourly.TimeMs)/1000)
+	if nowMs-series.Hourly.TimeMs > staleAfterMs {
 		return
 	}
 	if demand := series.Demand(); demand != nil {

@@ -43,7 +43,8 @@ var words = map[string][]string{
 
 // paramsOf refuses a parameter that is not allowed, since a misspelt filter would otherwise select everything.
 func (s *Server) paramsOf(c call, allowed ...string) (p params, err error) {
-	if p.Values, err = url.ParseQuery(c.URL.RawQuery); err != nil {
+	p.Values, err = url.ParseQuery(c.URL.RawQuery)
+	if err != nil {
 		return p, errorf(http.StatusBadRequest, "the URL's query: %w", err)
 	}
 	for name, values := range p.Values {
@@ -56,13 +57,16 @@ func (s *Server) paramsOf(c call, allowed ...string) (p params, err error) {
 			return p, errorf(http.StatusBadRequest, "%s must be one of %s", name, strings.Join(words[name], ", "))
 		}
 	}
-	if p.limit = defaultPageSize; p.Get("limit") != "" {
-		if p.limit, err = strconv.Atoi(p.Get("limit")); err != nil || p.limit < 1 || p.limit > maxPageSize {
+	p.limit = defaultPageSize
+	if p.Get("limit") != "" {
+		p.limit, err = strconv.Atoi(p.Get("limit"))
+		if err != nil || p.limit < 1 || p.limit > maxPageSize {
 			return p, errorf(http.StatusBadRequest, "limit must be from 1 to %d; next_cursor leads to the rest", maxPageSize)
 		}
 	}
 	after, err := base64.RawURLEncoding.DecodeString(p.Get("cursor"))
-	if p.after = string(after); err != nil {
+	p.after = string(after)
+	if err != nil {
 		return p, errBadCursor
 	}
 	if name := p.Get("cluster"); name != "" {
@@ -92,7 +96,8 @@ func (s *Server) filterOf(c call, p params) (store.Filter, error) {
 	}
 	f := store.Filter{Cluster: p.Get("cluster"), Partition: p.Get("partition"), User: c.Published(user, s.hasJobs), Phase: p.Get("phase"), Text: p.Get("q")}
 	if p.after != "" {
-		if f.After = store.ParseCursor(p.after); f.After == nil {
+		f.After = store.ParseCursor(p.after)
+		if f.After == nil {
 			return f, errBadCursor
 		}
 	}

@@ -58,7 +58,8 @@ func settingsOf(t *testing.T, args ...string) (Settings, error) {
 	for i, arg := range args {
 		if flag, text, found := strings.Cut(arg, "<"); found {
 			path := filepath.Join(t.TempDir(), "file")
-			if args[i] = flag + path; os.WriteFile(path, []byte(text), 0o600) != nil {
+			args[i] = flag + path
+			if os.WriteFile(path, []byte(text), 0o600) != nil {
 				t.Fatal("cannot write", path)
 			}
 		}
@@ -190,7 +191,8 @@ func (s *site) column(field, target string, headers ...string) string {
 		for _, item := range page.Items {
 			values = append(values, fmt.Sprint(item[field]))
 		}
-		if cursor = page.NextCursor; cursor == "" {
+		cursor = page.NextCursor
+		if cursor == "" {
 			return strings.Join(values, " ")
 		}
 	}

@@ -112,7 +112,8 @@ func Restore(ctx context.Context, conn kafkaconn.Config, stage streams.Stage, wi
 			return err
 		}
 		found, err := readCommitted(ctx, client, wiring, partition)
-		switch delete(found, positionKey); {
+		delete(found, positionKey)
+		switch {
 		case err != nil:
 			return err
 		case len(found) == 0:

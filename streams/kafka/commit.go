@@ -88,7 +88,9 @@ func (s *session) flush(withState bool) error {
 
 // commit makes the waiting work final. With nothing to store, it needs no transaction.
 func (s *session) commit() error {
-	m, stage, done := s.host.metrics, s.stageName(), s.waiting
+	m := s.host.metrics
+	stage := s.stageName()
+	done := s.waiting
 	position := &state.Position{TopicId: s.wiring.Input.ID[:], Offset: max(s.next, s.position.Load()), StateOffset: s.stateOffset}
 	if done.withState {
 		position.StateOffset = s.next
@@ -110,7 +112,8 @@ func (s *session) commit() error {
 		m.transactions.WithLabelValues(stage, "committed").Inc()
 		m.outputs.WithLabelValues(stage).Add(float64(len(done.outputs)))
 	}
-	if s.task.CommitOutputs(); done.withState {
+	s.task.CommitOutputs()
+	if done.withState {
 		s.shed = (s.next >= s.carefulUntil && s.task.Shed()) || s.shed
 		s.task.Commit()
 		s.stateOffset = s.next
@@ -136,10 +139,12 @@ func (s *session) processSafely(batch []*kgo.Record) (work, error) {
 			return done, nil
 		}
 		// The search needs a stored state to return to after each try.
-		if s.carefulUntil = max(s.carefulUntil, batch[done.taken-1].Offset+1); s.stateOffset < s.next || s.shed {
+		s.carefulUntil = max(s.carefulUntil, batch[done.taken-1].Offset+1)
+		if s.stateOffset < s.next || s.shed {
 			return done, fault
 		}
-		if s.task.Rollback(); done.taken > 1 {
+		s.task.Rollback()
+		if done.taken > 1 {
 			batch = batch[:done.taken/2]
 			continue
 		}
@@ -157,11 +162,13 @@ func (s *session) process(batch []*kgo.Record, withState bool) (done work, err e
 	}()
 	began, position := time.Now(), s.position.Load()
 	for _, r := range batch {
-		if done.taken++; r.Attrs.IsControl() {
+		done.taken++
+		if r.Attrs.IsControl() {
 			continue
 		}
 		in := InputOf(r)
-		if in.Again = r.Offset < position; !in.Again {
+		in.Again = r.Offset < position
+		if !in.Again {
 			done.inputs++
 		}
 		outputs, err := s.task.Process(in)
@@ -176,7 +183,8 @@ func (s *session) process(batch []*kgo.Record, withState bool) (done work, err e
 			break
 		}
 	}
-	if done.withState = withState; withState {
+	done.withState = withState
+	if withState {
 		done.changes, err = s.task.Prepare()
 	}
 	return done, err
@@ -200,7 +208,8 @@ func (s *session) recordsOf(done work, position *state.Position) ([]*kgo.Record,
 		if stage := streams.Route(s.host.Stages, s.stage, r); stage < len(s.host.Stages) {
 			topic = s.host.Wirings[stage].Input
 		}
-		if output, err = raiseRevision(output, s.wiring.Changelog.RevisionBase); err != nil {
+		output, err = raiseRevision(output, s.wiring.Changelog.RevisionBase)
+		if err != nil {
 			return nil, err
 		}
 		records = append(records, &kgo.Record{Topic: topic.Name, Partition: topic.Partition(key), Key: key, Value: output, Headers: headers})
@@ -240,7 +249,8 @@ func (s *session) transact(records []*kgo.Record) error {
 func (s *session) produce(ctx context.Context, records []*kgo.Record) error {
 	first, size := 0, 0
 	for i, r := range records {
-		if size += len(r.Key) + len(r.Value); i == len(records)-1 || (s.wiring.Linger > 0 && size >= partBytes) {
+		size += len(r.Key) + len(r.Value)
+		if i == len(records)-1 || (s.wiring.Linger > 0 && size >= partBytes) {
 			if err := s.client.ProduceSync(ctx, records[first:i+1]...).FirstErr(); err != nil {
 				return err
 			}

@@ -132,7 +132,8 @@ func (r rig) expect(want string) {
 		got = nil
 		for _, record := range r.Read(topics.Results) {
 			output, err := schemas.Decode(record.Value)
-			if r.must(err); output.GetRejected() != nil {
+			r.must(err)
+			if output.GetRejected() != nil {
 				got = append(got, fmt.Sprint("!", output.GetRejected().GetOffset()))
 			} else {
 				got = append(got, output.GetReply().QueryId)
@@ -155,7 +156,8 @@ func TestAHostIsStartingUntilItsTasksHaveCaughtUp(t *testing.T) {
 	r.made = func(h *kafka.Host) { host = h }
 	var startingAtCommit atomic.Int32
 	r.fake.ControlKey(kmsg.EndTxn.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
-		if r.fake.KeepControl(); host.Starting() {
+		r.fake.KeepControl()
+		if host.Starting() {
 			startingAtCommit.Add(1)
 		}
 		return nil, nil, false
@@ -191,7 +193,8 @@ func TestAFailedCommitIsRolledBackAndDoneAgain(t *testing.T) {
 				return response, nil, true
 			})
 			r.send("b", "c")
-			if r.expect("a1 b2 c3"); !failed.Load() {
+			r.expect("a1 b2 c3")
+			if !failed.Load() {
 				t.Error("no commit failed")
 			}
 		})
@@ -258,7 +261,8 @@ func TestStateThatWasNotStoredIsMadeUpFromTheInput(t *testing.T) {
 		return nil, io.ErrClosedPipe, cut.Load()
 	})
 	r.must(stop())
-	if cut.Store(false); r.stateWrites() != 0 {
+	cut.Store(false)
+	if r.stateWrites() != 0 {
 		t.Fatal("the state was stored before it was due")
 	}
 	r.send("c")
@@ -272,7 +276,8 @@ func TestStateIsStoredAtAStopAndWhenItIsDue(t *testing.T) {
 	stop, _ := r.start()
 	r.send("a")
 	r.expect("a1")
-	if r.must(stop()); r.stateWrites() != 1 {
+	r.must(stop())
+	if r.stateWrites() != 1 {
 		t.Errorf("%d writes after a stop", r.stateWrites())
 	}
 	r.stateEvery = time.Second
@@ -302,7 +307,8 @@ func TestStateFromANewerBuildIsRefusedAndLeftAsItWas(t *testing.T) {
 	r.Produce(topics.ClusterChangelog, "c\x00tally.counts\x00", entry(2, 1))
 	r.send("a")
 	stop, ended := r.start()
-	if <-ended; stop() == nil || !strings.Contains(stop().Error(), "written by a newer gpucast") || len(r.Read(topics.Results)) > 0 || r.stateWrites() != 1 {
+	<-ended
+	if stop() == nil || !strings.Contains(stop().Error(), "written by a newer gpucast") || len(r.Read(topics.Results)) > 0 || r.stateWrites() != 1 {
 		t.Errorf("got %v", stop())
 	}
 }

@@ -127,7 +127,9 @@ func (s *session) load(rows map[string][]byte) error {
 		changes = append(changes, streams.Change{Key: key, Value: value})
 	}
 	task, err := streams.RestoreTask(TaskStage(s.host.Stages[s.stage], s.wiring.Input, s.partition), changes)
-	s.task, s.counted, s.stateOffset = task, nil, position.StateOffset
+	s.task = task
+	s.counted = nil
+	s.stateOffset = position.StateOffset
 	s.position.Store(position.Offset)
 	return err
 }

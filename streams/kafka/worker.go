@@ -111,7 +111,8 @@ func (w *worker) session(ctx context.Context, check *health.Check) error {
 	}
 	s.planState()
 	check.Set(nil)
-	switch err = s.work(ctx); {
+	err = s.work(ctx)
+	switch {
 	case err != nil && s.shed:
 		s.task = nil
 	case err != nil:

@@ -61,7 +61,8 @@ func (h *Host) Publish(r *schemas.Record) error {
 	if err := h.process(min(streams.Route(h.stages, -1, r), len(h.stages)-1), data); err != nil {
 		return err
 	}
-	if h.uncommitted++; h.uncommitted >= recordsPerCommit {
+	h.uncommitted++
+	if h.uncommitted >= recordsPerCommit {
 		return h.Commit()
 	}
 	return nil

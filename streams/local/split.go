@@ -83,7 +83,8 @@ func (h *Split) enter(r *schemas.Record) error {
 }
 
 func (h *Split) add(next item) error {
-	if h.waiting = append(h.waiting, next); len(h.waiting) < batchRecords {
+	h.waiting = append(h.waiting, next)
+	if len(h.waiting) < batchRecords {
 		return nil
 	}
 	h.start()
@@ -146,7 +147,8 @@ func (h *Split) deliver(r *schemas.Record) error {
 func (h *Split) await(most int) error {
 	end := len(h.parts)
 	for ; len(h.started) > most; h.started = h.started[1:] {
-		if <-h.started[0].passed[end]; h.started[0].errs[end] != nil {
+		<-h.started[0].passed[end]
+		if h.started[0].errs[end] != nil {
 			<-h.started[len(h.started)-1].passed[end]
 			return h.started[0].errs[end]
 		}

@@ -46,7 +46,8 @@ func (c *card) Read(thorough bool) ([]gpu.Reading, error) {
 		if c.sliced && i == 0 {
 			continue
 		}
-		if readings[i].Processes = c.processes(d.handle); r == nvml.SUCCESS {
+		readings[i].Processes = c.processes(d.handle)
+		if r == nvml.SUCCESS {
 			readings[i].UsedBytes = &usedBytes
 		}
 	}

@@ -74,7 +74,8 @@ func (d *driver) Open(index int) (gpu.Card, error) {
 	}
 	whole.gpu.Wiring = d.wiring(handle)
 	c := &card{driver: d, devices: []device{whole}, events: d.eventsOf(index, handle)}
-	if c.sliced = d.inMIGMode(handle); !c.sliced {
+	c.sliced = d.inMIGMode(handle)
+	if !c.sliced {
 		return c, nil
 	}
 	whole.gpu.CapacityBytes, whole.gpu.Sliced = nil, true

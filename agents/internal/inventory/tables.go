@@ -75,7 +75,8 @@ func name(row scan.Row, column string, fields *scan.Fields) string {
 
 func readSize(f *scan.File, row scan.Row, fields *scan.Fields) (cpus *float64, memBytes *int64) {
 	cpus = new(float64(required(f, row, "cpu_milli", fields)) / 1000)
-	if memBytes = scan.Take[*int64](fields, "memory_mib")(f.Bytes(row.Get("memory_mib"), units.MiB)); memBytes == nil {
+	memBytes = scan.Take[*int64](fields, "memory_mib")(f.Bytes(row.Get("memory_mib"), units.MiB))
+	if memBytes == nil {
 		fields.Check("memory_mib", errMissing)
 	}
 	return cpus, memBytes

@@ -67,7 +67,8 @@ func ReadJSON(f *scan.File) []*schemas.Job {
 	default:
 		for stream := f.JSON(); stream.More() && f.Err() == nil; {
 			raw, line, err := stream.Raw()
-			if f.Fail(err); err == nil {
+			f.Fail(err)
+			if err == nil {
 				r.addJSON(raw, line)
 			}
 		}
@@ -117,7 +118,8 @@ func (r *reader) addJSON(raw json.RawMessage, line int) {
 			return
 		}
 		text, isPlain := plainText(value)
-		if values[column] = text; !isPlain {
+		values[column] = text
+		if !isPlain {
 			nested[column] = true
 		}
 	}
@@ -135,7 +137,8 @@ func plainText(value any) (string, bool) {
 		items := make([]string, len(v))
 		for i, item := range v {
 			var isPlain bool
-			if items[i], isPlain = plainText(item); !isPlain {
+			items[i], isPlain = plainText(item)
+			if !isPlain {
 				return "", false
 			}
 		}
@@ -172,7 +175,8 @@ func (r *reader) add(line int, values map[string]string, nested map[string]bool)
 		}
 	}
 	_, err := slurm.SetArray(p.job)
-	if errs.Check("job_id", err); errs.Err == nil {
+	errs.Check("job_id", err)
+	if errs.Err == nil {
 		r.file.SetTimes(p.job, line, p.times)
 		errs.Err = p.job.Validate()
 	}

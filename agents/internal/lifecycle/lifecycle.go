@@ -36,7 +36,8 @@ func Submitted(job *schemas.Job, held bool) *schemas.Job {
 		ArrayId: job.ArrayId, ArrayTasks: job.ArrayTasks, ArrayLimit: job.ArrayLimit,
 		LatencySensitive: job.LatencySensitive, Deferrable: job.Deferrable, Cut: job.Cut,
 	}
-	if known.ScriptHash = job.ScriptHash; job.Script != "" {
+	known.ScriptHash = job.ScriptHash
+	if job.Script != "" {
 		known.Script, known.ScriptHash = Script(job.Script)
 	}
 	if held {
@@ -70,7 +71,9 @@ func Released(job *schemas.Job) *schemas.Job {
 // Started returns when and where the attempt started.
 func Started(job *schemas.Job) *schemas.Job {
 	known := identity(job)
-	known.StartMs, known.NodeList, known.GpuModel = job.StartMs, job.NodeList, job.GpuModel
+	known.StartMs = job.StartMs
+	known.NodeList = job.NodeList
+	known.GpuModel = job.GpuModel
 	known.Priority, known.PendingReason = job.Priority, job.PendingReason
 	if job.GetEligibleMs() <= *job.StartMs {
 		known.EligibleMs = job.EligibleMs
@@ -81,9 +84,14 @@ func Started(job *schemas.Job) *schemas.Job {
 // Ended returns how the attempt ended, and its peaks.
 func Ended(job *schemas.Job) *schemas.Job {
 	known := identity(job)
-	known.EndMs, known.State, known.StateFlags = job.EndMs, job.State, job.StateFlags
+	known.EndMs = job.EndMs
+	known.State = job.State
+	known.StateFlags = job.StateFlags
 	known.Priority, known.PendingReason = job.Priority, job.PendingReason
-	known.PeakMem, known.PeakVram, known.GpuBusy, known.StepOutOfMemory = job.PeakMem, job.PeakVram, job.GpuBusy, job.StepOutOfMemory
+	known.PeakMem = job.PeakMem
+	known.PeakVram = job.PeakVram
+	known.GpuBusy = job.GpuBusy
+	known.StepOutOfMemory = job.StepOutOfMemory
 	if job.Cut != nil {
 		// A short job may be cut, run and end between two polls, so that only its end can tell of the cut.
 		known.Cut, known.MemRequestBytes = job.Cut, job.MemRequestBytes

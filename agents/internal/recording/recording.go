@@ -44,7 +44,9 @@ func Read(f *scan.File) Content {
 			if _, known := position[id]; !known {
 				position[id], c.Jobs = len(c.Jobs), append(c.Jobs, nil)
 			}
-			job.Cluster, c.Jobs[position[id]], knownMs[job] = r.Cluster, job, body.JobEvent.GetKnownUntilMs()
+			job.Cluster = r.Cluster
+			c.Jobs[position[id]] = job
+			knownMs[job] = body.JobEvent.GetKnownUntilMs()
 		}
 	}
 	for _, job := range c.Jobs {

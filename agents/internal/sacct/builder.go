@@ -76,7 +76,8 @@ func (b *builder) addRow(line int, r row) *schemas.Job {
 	case isStep && !strings.Contains(id, "["):
 		err = b.addStep(line, id, stepName, r)
 	default:
-		if job, err = readJob(b.file, line, fullID, r); err == nil {
+		job, err = readJob(b.file, line, fullID, r)
+		if err == nil {
 			b.add(&attempt{job: job, line: line})
 		}
 	}
@@ -160,7 +161,9 @@ func (b *builder) addStep(line int, id, name string, r row) error {
 // widen stretches a job that is known only from its steps over one more of them.
 func widen(job, step *schemas.Job) {
 	if step.ArrivalMs() < job.ArrivalMs() {
-		job.SubmitMs, job.EligibleMs, job.StartMs = step.SubmitMs, step.EligibleMs, step.StartMs
+		job.SubmitMs = step.SubmitMs
+		job.EligibleMs = step.EligibleMs
+		job.StartMs = step.StartMs
 	}
 	if job.EndMs != nil && (step.EndMs == nil || *step.EndMs > *job.EndMs) {
 		job.EndMs, job.State = step.EndMs, step.State

@@ -100,7 +100,8 @@ func (l *layout) assemble(f *scan.File, first scan.Line) ([]string, error) {
 		}
 		last.WriteString("\n" + rest[0])
 		parts[len(parts)-1] = last.String()
-		if parts = append(parts, rest[1:]...); len(rest) > 1 {
+		parts = append(parts, rest[1:]...)
+		if len(rest) > 1 {
 			last.Reset()
 		}
 	}

@@ -140,7 +140,8 @@ func readMemory(f *scan.File, job *schemas.Job, figures ...string) error {
 			}
 			continue
 		}
-		if job.MemWholeNode = *bytes == 0; job.MemWholeNode {
+		job.MemWholeNode = *bytes == 0
+		if job.MemWholeNode {
 			continue
 		}
 		nodes := float64(job.GetNodes())

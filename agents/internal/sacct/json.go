@@ -108,7 +108,8 @@ func (r *JSONReader) Add(raw json.RawMessage, line int) {
 	if job == nil {
 		return
 	}
-	if job.Script = j.Script; j.Hold && job.StartMs == nil {
+	job.Script = j.Script
+	if j.Hold && job.StartMs == nil {
 		job.Held = new(true)
 	}
 	if tasks := taskBits(j.Array.Task); tasks != nil && job.ArrayTasks != nil {
@@ -214,7 +215,8 @@ func formatBits(bits *big.Int) string {
 		if len(ranges) == maxRanges {
 			i = bits.BitLen() - 1
 		}
-		if ranges = append(ranges, strconv.Itoa(first)); i > first {
+		ranges = append(ranges, strconv.Itoa(first))
+		if i > first {
 			ranges[len(ranges)-1] += "-" + strconv.Itoa(i)
 		}
 	}

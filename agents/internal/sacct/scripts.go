@@ -29,7 +29,10 @@ func ReadScripts(f *scan.File) map[string]string {
 			flush()
 			id = strings.TrimSpace(next)
 			f.Next()
-		} else if text.WriteString(line.Text + "\n"); text.Len() > scan.MaxRowBytes {
+			continue
+		}
+		text.WriteString(line.Text + "\n")
+		if text.Len() > scan.MaxRowBytes {
 			f.Fail(fmt.Errorf("line %d: the script is longer than %d MiB", line.Number, scan.MaxRowBytes>>20))
 		}
 	}

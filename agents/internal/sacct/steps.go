@@ -36,7 +36,9 @@ func readStep(f *scan.File, name string, r row) (step, error) {
 		}
 		return 0
 	}
-	allocated, largest, total := tres("AllocTRES", "alloctres"), tres("TRESUsageInMax", "tresusageinmax"), tres("TRESUsageInTot", "tresusageintot")
+	allocated := tres("AllocTRES", "alloctres")
+	largest := tres("TRESUsageInMax", "tresusageinmax")
+	total := tres("TRESUsageInTot", "tresusageintot")
 	state, _ := slurm.State(r.get("state"))
 	s := step{
 		name:        f.Keep(name),

@@ -53,7 +53,8 @@ func parseHeader(line, next string) *layout {
 		}
 		names, _ = l.cut(line)
 	} else if m := firstDelimiter.FindStringSubmatch(indexColumn.ReplaceAllString(line, "")); m != nil {
-		if l.delimiter = strings.Trim(m[1], " "); l.delimiter == "" {
+		l.delimiter = strings.Trim(m[1], " ")
+		if l.delimiter == "" {
 			return nil
 		}
 		// An empty column after the first makes the delimiter look double.
@@ -113,7 +114,8 @@ func ReadText(f *scan.File) []*schemas.Job {
 		// Below the first header, a line with no time column is a row that merely holds the word JobID.
 		if header := parseHeader(strings.TrimPrefix(line.Text, "\ufeff"), peek(f)); header != nil && (l == nil || header.hasTimes()) {
 			f.LimitColumns(line.Number, len(header.columns))
-			if l = header; !l.hasTimes() {
+			l = header
+			if !l.hasTimes() {
 				f.Fail(fmt.Errorf("this sacct output has neither a Submit nor a Start column, so its jobs have no times; export with:\n  %s", Command))
 			}
 			continue
@@ -173,7 +175,8 @@ func survivesCutting(column string) bool {
 
 // cut slices a fixed-width line. sacct pads by bytes, but an editor may have padded by characters.
 func (l *layout) cut(line string) (cells []string, aligned bool) {
-	if cells, aligned = cutAt(l.spans, []byte(line), func(b []byte) string { return strings.ToValidUTF8(string(b), "") }); aligned {
+	cells, aligned = cutAt(l.spans, []byte(line), func(b []byte) string { return strings.ToValidUTF8(string(b), "") })
+	if aligned {
 		return cells, true
 	}
 	return cutAt(l.spans, []rune(line), func(r []rune) string { return string(r) })

@@ -31,7 +31,8 @@ func (b *budget) Read(p []byte) (int, error) {
 }
 
 func (b *budget) spend(bytes int, cause string) error {
-	if b.spent += int64(bytes); b.err == nil && b.spent > freeBytes+maxGrowth*b.read {
+	b.spent += int64(bytes)
+	if b.err == nil && b.spent > freeBytes+maxGrowth*b.read {
 		b.err = fmt.Errorf("it grows to over %d times its size as it is read: %s", maxGrowth, cause)
 	}
 	return b.err

@@ -183,7 +183,8 @@ func (f *File) readLine() (text string, length int, err error) {
 	var line strings.Builder
 	for {
 		part, err := f.text.ReadSlice('\n')
-		if length += len(part); length <= MaxRowBytes {
+		length += len(part)
+		if length <= MaxRowBytes {
 			line.Write(part)
 		}
 		if !errors.Is(err, bufio.ErrBufferFull) {

@@ -90,7 +90,8 @@ type lineCounter struct {
 
 func (c *lineCounter) Read(p []byte) (int, error) {
 	from := c.decoded()
-	if c.at(from); c.offset-from > MaxRowBytes {
+	c.at(from)
+	if c.offset-from > MaxRowBytes {
 		return 0, fmt.Errorf("one value is longer than %d MiB", MaxRowBytes>>20)
 	}
 	n, err := c.source.Read(p)

@@ -72,7 +72,8 @@ func (f *File) FindTable(accept func(columns, firstRow []string) bool) *Table {
 			}
 			var firstRow []string
 			for _, next := range lines[i+1:] {
-				if firstRow, _ = SplitQuoted(next, delimiter, nil); !blank(firstRow) {
+				firstRow, _ = SplitQuoted(next, delimiter, nil)
+				if !blank(firstRow) {
 					break
 				}
 			}
@@ -96,7 +97,8 @@ func Having(wanted ...string) func(columns, firstRow []string) bool {
 func (t *Table) Rows() iter.Seq[Row] {
 	return func(yield func(Row) bool) {
 		f := t.file
-		if f.LimitColumns(t.header.Number, len(t.Columns)); f.err != nil {
+		f.LimitColumns(t.header.Number, len(t.Columns))
+		if f.err != nil {
 			return
 		}
 		for i, name := range t.Columns {
@@ -174,7 +176,8 @@ func (t *Table) usesDecimalComma() bool {
 		line, _, _ = strings.Cut(line, "\n")
 		cells, _ := SplitQuoted(line, t.delimiter, nil)
 		for _, cell := range cells {
-			if cell = strings.TrimSpace(cell); commaDecimal.MatchString(cell) {
+			cell = strings.TrimSpace(cell)
+			if commaDecimal.MatchString(cell) {
 				votes++
 			} else if pointDecimal.MatchString(cell) {
 				votes--
@@ -202,7 +205,8 @@ func SplitQuoted(text, delimiter string, more func() (string, bool)) ([]string, 
 		rest, quoted := strings.CutPrefix(strings.TrimLeft(text, " "), `"`)
 		if !quoted {
 			cell, after, found := strings.Cut(text, delimiter)
-			if cells, text = append(cells, cell), after; !found {
+			cells, text = append(cells, cell), after
+			if !found {
 				return cells, nil
 			}
 			continue
@@ -211,11 +215,13 @@ func SplitQuoted(text, delimiter string, more func() (string, bool)) ([]string, 
 		if !closed {
 			return nil, errors.New("a quote is never closed")
 		}
-		if cells, rest = append(cells, cell), strings.TrimLeft(rest, " "); rest == "" {
+		cells, rest = append(cells, cell), strings.TrimLeft(rest, " ")
+		if rest == "" {
 			return cells, nil
 		}
 		var found bool
-		if text, found = strings.CutPrefix(rest, delimiter); !found {
+		text, found = strings.CutPrefix(rest, delimiter)
+		if !found {
 			return nil, errors.New("a quote is not closed at the end of its field")
 		}
 	}
@@ -237,7 +243,8 @@ func unquote(text string, more func() (string, bool)) (cell, rest string, closed
 		case more == nil:
 			return "", "", false
 		default:
-			if text, found = more(); !found {
+			text, found = more()
+			if !found {
 				return "", "", false
 			}
 			b.WriteByte('\n')

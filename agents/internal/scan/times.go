@@ -86,7 +86,10 @@ func (f *File) parseTime(text string) (Stamp, error) {
 	if err != nil {
 		return Stamp{}, err
 	}
-	hour, minute, second, nanos := atoi(m[5]), atoi(m[6]), atoi(m[7]), atoi((m[8] + "000000000")[:9])
+	hour := atoi(m[5])
+	minute := atoi(m[6])
+	second := atoi(m[7])
+	nanos := atoi((m[8] + "000000000")[:9])
 	if m[9] != "" && hour <= 12 {
 		hour = hour%12 + 12*strings.Count(m[9], "P")
 	}
@@ -101,7 +104,9 @@ func (f *File) parseTime(text string) (Stamp, error) {
 }
 
 func (f *File) date(text, first, separator, second, third string) (year, month, day int, err error) {
-	a, b, c := atoi(first), cmp.Or(atoi(second), monthNumber(second)), atoi(third)
+	a := atoi(first)
+	b := cmp.Or(atoi(second), monthNumber(second))
+	c := atoi(third)
 	switch {
 	case len(first) == 4 && a > 0:
 		return a, b, c, nil
@@ -182,7 +187,9 @@ func (f *File) SetTimes(job *schemas.Job, line int, l Lifecycle) {
 			f.Doubt(line, fmt.Errorf("a time is ambiguous: it lies in the hour that repeats when daylight saving ends in %s; the first such hour was taken", f.options.Zone))
 		}
 	}
-	job.SubmitMs, job.StartMs, job.EndMs = Positive(new(times[0])), Positive(new(times[1])), Positive(new(times[2]))
+	job.SubmitMs = Positive(new(times[0]))
+	job.StartMs = Positive(new(times[1]))
+	job.EndMs = Positive(new(times[2]))
 	job.EligibleMs = Positive(new(l.Eligible.After(times[0])))
 }
 

@@ -86,7 +86,8 @@ func Read(f *scan.File, table *scan.Table) *Set {
 		previousMs = timeMs
 		values := make([]*float64, len(columns))
 		for i, column := range columns {
-			if values[i], err = readValue(f, set.Names[i], strings.TrimSpace(r.Cells[column])); err != nil {
+			values[i], err = readValue(f, set.Names[i], strings.TrimSpace(r.Cells[column]))
+			if err != nil {
 				f.Doubt(r.Line, fmt.Errorf("%s: %w, so this hour of it is missing", scan.Quote(set.Names[i]), err))
 			}
 		}
@@ -166,7 +167,8 @@ func (s *Set) setHours(f *scan.File, rows []row) {
 			if value == nil {
 				continue
 			}
-			if counts[j]++; means[j] == nil {
+			counts[j]++
+			if means[j] == nil {
 				means[j] = value
 			} else {
 				*means[j] += (*value - *means[j]) / counts[j]

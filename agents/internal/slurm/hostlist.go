@@ -59,13 +59,15 @@ func expand(pattern string, limit int) ([]string, error) {
 	for pattern != "" {
 		prefix, rest, bracketed := strings.Cut(pattern, "[")
 		numbers := []string{""}
-		if pattern = rest; bracketed {
+		pattern = rest
+		if bracketed {
 			ranges, after, closed := strings.Cut(rest, "]")
 			if !closed {
 				return nil, fmt.Errorf("%s is not closed", scan.Quote("["+rest))
 			}
 			var err error
-			if numbers, err = expandRanges(ranges, limit); err != nil {
+			numbers, err = expandRanges(ranges, limit)
+			if err != nil {
 				return nil, err
 			}
 			pattern = after

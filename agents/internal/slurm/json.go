@@ -25,7 +25,8 @@ func ReadJSON(f *scan.File, job, node func(raw json.RawMessage, line int)) (rele
 		_, err := stream.Token()
 		for err == nil && stream.More() && f.Err() == nil {
 			var key json.Token
-			if key, err = stream.Token(); err != nil {
+			key, err = stream.Token()
+			if err != nil {
 				break
 			}
 			switch key {

@@ -127,7 +127,8 @@ func ParseGRES(text string) ([]GPUGroup, error) {
 // SumGPUs returns the groups' total and their named models.
 func SumGPUs(groups []GPUGroup) (total int32, models []string) {
 	for _, g := range groups {
-		if total = min(total+g.Count, 1<<30); g.Model != "" {
+		total = min(total+g.Count, 1<<30)
+		if g.Model != "" {
 			models = append(models, g.Model)
 		}
 	}

@@ -20,7 +20,8 @@ func ReadScript(f *scan.File) (*schemas.Job, error) {
 	options := map[string]string{}
 	inHeader := true
 	for line, ok := f.Next(); ok; line, ok = f.Next() {
-		if text.WriteString(line.Text + "\n"); text.Len() > scan.MaxRowBytes {
+		text.WriteString(line.Text + "\n")
+		if text.Len() > scan.MaxRowBytes {
 			return nil, fmt.Errorf("the script is longer than %d MiB", scan.MaxRowBytes>>20)
 		}
 		// sbatch reads directives only down to the first command.
@@ -128,7 +129,9 @@ func setRequest(f *scan.File, job *schemas.Job, options map[string]string) error
 		}
 	}
 	cpus := cmp.Or(count("cpus-per-gpu")*gpus, tasks*cmp.Or(count("cpus-per-task"), 1))
-	job.Nodes, job.Cpus, job.Gpus = new(int32(nodes)), new(float64(cpus)), new(int32(min(gpus, 1<<30)))
+	job.Nodes = new(int32(nodes))
+	job.Cpus = new(float64(cpus))
+	job.Gpus = new(int32(min(gpus, 1<<30)))
 	job.TimeLimitS = scan.Take[*int64](&fields, "--time")(Seconds(options["time"]))
 
 	if perNode := size("mem"); perNode != nil {

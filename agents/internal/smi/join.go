@@ -98,7 +98,8 @@ func (j *Joined) addProcesses(h host, node *schemas.Node, jobs *roster, processe
 			if id == "" && processesAreJobs {
 				id = h.name + ":" + r.pid
 			} else if id == "" {
-				if id = jobs.only(p.timeMs); id == "" {
+				id = jobs.only(p.timeMs)
+				if id == "" {
 					j.Unattributed++
 					continue
 				}
@@ -147,7 +148,8 @@ func endRuns(runs map[string]*run, beforeMs int64) {
 		if u.lastMs >= beforeMs {
 			return false
 		}
-		if u.last.Ended = true; u.job != nil {
+		u.last.Ended = true
+		if u.job != nil {
 			// How it ended is not in the log.
 			u.job.EndMs, u.job.State = new(u.lastMs), ""
 		}

@@ -108,17 +108,22 @@ func readRow(f *scan.File, row scan.Row, ofProcess bool, previousMs int64) (read
 	}
 	if ofProcess {
 		r.gpu.Model, r.usedBytes = get("gpu_name"), size("used_gpu_memory", "used_memory")
-		r.pid, r.program, r.jobID, r.user = get("pid"), get("process_name", "name"), get("job_id"), get("user")
+		r.pid = get("pid")
+		r.program = get("process_name", "name")
+		r.jobID = get("job_id")
+		r.user = get("user")
 		if pid, err := scan.Whole[int64](f, r.pid); pid == nil {
 			fields.Check("pid", cmp.Or(err, errors.New("it is missing")))
 		}
 	} else {
 		r.gpu.Model, r.usedBytes = get("name", "gpu_name"), size("memory.used")
-		if r.gpu.CapacityBytes = scan.Positive(size("memory.total")); r.gpu.CapacityBytes != nil {
+		r.gpu.CapacityBytes = scan.Positive(size("memory.total"))
+		if r.gpu.CapacityBytes != nil {
 			*r.gpu.CapacityBytes -= *cmp.Or(size("memory.reserved"), new(int64))
 		}
 		percent := strings.TrimSpace(strings.TrimSuffix(get("utilization.gpu"), "%"))
-		if r.busy = scan.Take[*float64](&fields, "utilization.gpu")(f.Number(percent)); r.busy != nil {
+		r.busy = scan.Take[*float64](&fields, "utilization.gpu")(f.Number(percent))
+		if r.busy != nil {
 			*r.busy /= 100
 		}
 	}

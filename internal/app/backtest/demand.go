@@ -132,7 +132,9 @@ func (t *track) byOrigin(rowsMs []int64, options DemandOptions) []*schemas.Forec
 			if beyond := ahead - len(latest.P50); beyond >= 0 {
 				ahead -= (beyond/24 + 1) * 24 // The forecast's last day stands for later ones.
 			}
-			out.P10[step], out.P50[step], out.P90[step] = latest.P10[ahead], latest.P50[ahead], latest.P90[ahead]
+			out.P10[step] = latest.P10[ahead]
+			out.P50[step] = latest.P50[ahead]
+			out.P90[step] = latest.P90[ahead]
 		}
 		all = append(all, out)
 	}
@@ -147,7 +149,9 @@ func demandResult(tracks map[string]*track, rowsMs []int64, options DemandOption
 		t := tracks[name]
 		forecasts[name] = t.byOrigin(rowsMs, options)
 		firstMs := slices.Min(slices.Collect(maps.Keys(t.values)))
-		scorer, ridgeScorer, ridge := score.NewDemand(options.Horizon), score.NewDemand(options.Horizon), score.NewRidge(options.Horizon)
+		scorer := score.NewDemand(options.Horizon)
+		ridgeScorer := score.NewDemand(options.Horizon)
+		ridge := score.NewRidge(options.Horizon)
 		for row, ms := range rowsMs {
 			if row >= options.From {
 				scorer.Forecast(forecasts[name][row-options.From])

@@ -32,7 +32,8 @@ func Placement(nodes []*schemas.Node, pods []*schemas.Job, without []placement.P
 	}
 	placed := 0
 	for _, a := range set.Attempts() {
-		if asked += a.Job.GPUAmount(); len(set.Placement(a).GetSlots()) > 0 {
+		asked += a.Job.GPUAmount()
+		if len(set.Placement(a).GetSlots()) > 0 {
 			placed, allocated = placed+1, allocated+a.Job.GPUAmount()
 		}
 	}

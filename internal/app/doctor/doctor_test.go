@@ -23,7 +23,8 @@ func expect(t *testing.T, c Config, examine func(doctor), want ...string) {
 	var got []string
 	c.Now = now
 	examine(doctor{Config: c, waited: map[string]int64{}, report: func(f Finding) {
-		if got = append(got, []string{"ok ", "warn ", "stop "}[f.Level]+f.Text); (f.Remedy == "") != (f.Level == OK) {
+		got = append(got, []string{"ok ", "warn ", "stop "}[f.Level]+f.Text)
+		if (f.Remedy == "") != (f.Level == OK) {
 			t.Errorf("%+v: only trouble has a remedy, and all of it", f)
 		}
 	}})

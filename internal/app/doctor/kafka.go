@@ -44,14 +44,16 @@ func (d doctor) kafka(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	readers, err := lag.Measure(ctx, *d.Kafka, client)
-	if err = cmp.Or(eventsErr, samplesErr, resultsErr, err); err != nil {
+	err = cmp.Or(eventsErr, samplesErr, resultsErr, err)
+	if err != nil {
 		// A new broker has no coordinator of groups at first.
 		d.notYet(stepKafka, checkKafka, "%v", err)
 		return
 	}
 	d.sources(events, samples)
 	for _, r := range readers {
-		if d.reader(r); r.Topic == topics.Jobs {
+		d.reader(r)
+		if r.Topic == topics.Jobs {
 			d.results(results)
 		}
 	}
@@ -122,11 +124,15 @@ func (d doctor) topics(ctx context.Context, admin *kadm.Client) bool {
 }
 
 func (d doctor) reader(r lag.Reader) {
-	step, start, fail := "role "+r.Role, "Start it: gpucast serve --roles "+r.Role, d.notYet
+	step := "role " + r.Role
+	start := "Start it: gpucast serve --roles " + r.Role
+	fail := d.notYet
 	if r.Role == server.RoleClickHouse {
-		if start += " --clickhouse DSN"; d.ClickHouse == nil {
+		start += " --clickhouse DSN"
+		if d.ClickHouse == nil {
 			// The site may have none, or may have given it up.
-			if fail = d.warn; !r.Ran {
+			fail = d.warn
+			if !r.Ran {
 				return
 			}
 		}
@@ -171,7 +177,8 @@ func (d doctor) results(results []stored) {
 		case r.GetRejected() == nil && r.at.After(latest.at):
 			latest = r
 		case r.GetRejected() != nil && d.Now.Sub(r.at) < recent:
-			if rejections++; !r.at.Before(rejection.at) {
+			rejections++
+			if !r.at.Before(rejection.at) {
 				rejection = r
 			}
 		}

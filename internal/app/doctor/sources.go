@@ -40,7 +40,8 @@ func (d doctor) sourcesOf(events []stored) map[string]*source {
 			sources[r.Cluster] = &source{keys: map[string]bool{}}
 		}
 		s := sources[r.Cluster]
-		if s.imported = s.imported || r.History != nil; r.History == nil && r.CompleteThroughMs != nil {
+		s.imported = s.imported || r.History != nil
+		if r.History == nil && r.CompleteThroughMs != nil {
 			s.heard, s.clock = r.at, time.UnixMilli(*r.CompleteThroughMs)
 		}
 		if event := r.GetJobEvent(); event.GetJob().GetUser() != "" && d.Now.Sub(r.at) < recent {

@@ -53,7 +53,8 @@ func timelines(tx *bbolt.Tx) (map[string]*timeline, error) {
 			fromMs := max(r.TimeMs, gap.GetUntilMs())
 			if t == nil {
 				t = &timeline{current: -1}
-				if all[r.Cluster] = t; gap == nil {
+				all[r.Cluster] = t
+				if gap == nil {
 					t.current = 0
 				}
 			}
@@ -79,7 +80,8 @@ func playHistory(tx *bbolt.Tx, publish func(*schemas.Record) error) error {
 		r.History = t.periods[t.current]
 		t.clockMs = max(t.clockMs, r.History.FromMs, r.GetCompleteThroughMs())
 		// An import's times say how far it has come, so none may be out of order.
-		if r.TimeMs = max(r.TimeMs, r.History.FromMs); r.GetNode() != nil {
+		r.TimeMs = max(r.TimeMs, r.History.FromMs)
+		if r.GetNode() != nil {
 			r.TimeMs = t.clockMs
 		}
 		r.CompleteThroughMs = new(t.clockMs)

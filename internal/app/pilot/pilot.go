@@ -75,7 +75,8 @@ func Open(c Config) (*Pilot, error) {
 }
 
 func (p *Pilot) restore() (err error) {
-	if p.erased, err = boltmap.Load(p.db, erasedBucket); err != nil {
+	p.erased, err = boltmap.Load(p.db, erasedBucket)
+	if err != nil {
 		return err
 	}
 	snapshot := map[string][]streams.Change{}

@@ -20,13 +20,15 @@ func Import(records iter.Seq[*schemas.Record], publish func(*schemas.Record) err
 	})
 	for r := range records {
 		if r.ForNode() {
-			if history = r.History; r.GetSample() != nil {
+			history = r.History
+			if r.GetSample() != nil {
 				timeMs = r.TimeMs
 			}
 			if err := usage.Publish(&schemas.Record{Cluster: r.Cluster, TimeMs: r.TimeMs, CompleteThroughMs: r.CompleteThroughMs, Body: r.Body}); err != nil {
 				return err
 			}
-			if r.CompleteThroughMs = nil; r.GetSample() == nil {
+			r.CompleteThroughMs = nil
+			if r.GetSample() == nil {
 				continue
 			}
 		}

@@ -56,7 +56,8 @@ func Roles(words []string) ([]string, error) {
 	groups := map[string][]string{"all": all, "stages": all[:2], "sinks": all[2:]}
 	var roles []string
 	for _, word := range words {
-		switch word = strings.TrimSpace(word); {
+		word = strings.TrimSpace(word)
+		switch {
 		case groups[word] != nil:
 			roles = append(roles, groups[word]...)
 		case slices.Contains(all, word):

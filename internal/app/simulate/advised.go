@@ -73,7 +73,10 @@ func (s *advised) take(r *schemas.Record) error {
 }
 
 func (s *advised) send(r *schemas.Record) error {
-	r.Cluster, r.TimeMs, r.CompleteThroughMs, s.sentMs = schemas.DefaultName, s.nowMs, new(s.nowMs), s.nowMs
+	r.Cluster = schemas.DefaultName
+	r.TimeMs = s.nowMs
+	r.CompleteThroughMs = new(s.nowMs)
+	s.sentMs = s.nowMs
 	return s.host.Publish(r)
 }
 
@@ -103,12 +106,17 @@ func (s *advised) ended(a *attempt) error {
 	job.EndMs = new(s.nowMs)
 	switch a.death {
 	case survives:
-		job.State, job.StepOutOfMemory, job.PeakMem, job.PeakVram = a.ended.State, a.ended.StepOutOfMemory, a.ended.PeakMem, a.ended.PeakVram
+		job.State = a.ended.State
+		job.StepOutOfMemory = a.ended.StepOutOfMemory
+		job.PeakMem = a.ended.PeakMem
+		job.PeakVram = a.ended.PeakVram
 		if a.gpus > 0 {
 			job.GpuBusy = new(s.busyShare(a.task))
 		}
 	case ofRAM:
-		job.State, job.MemRequestBytes, job.PeakMem = schemas.StateOutOfMemory, &a.roomBytes, &schemas.Peak{Bytes: a.roomBytes}
+		job.State = schemas.StateOutOfMemory
+		job.MemRequestBytes = &a.roomBytes
+		job.PeakMem = &schemas.Peak{Bytes: a.roomBytes}
 	default:
 		job.State, job.PeakVram = schemas.StateFailed, &schemas.Peak{Bytes: a.roomBytes}
 	}

@@ -54,7 +54,8 @@ func (b *baseline) schedule() (int64, error) {
 			slots = b.backfill(a, g, reservations)
 		}
 		if slots == nil {
-			if left = append(left, a); !behind {
+			left = append(left, a)
+			if !behind {
 				reservations = append(reservations, &reservation{head: a})
 			}
 		} else if err := b.start(a, g, slots); err != nil {
@@ -62,7 +63,8 @@ func (b *baseline) schedule() (int64, error) {
 		}
 	}
 	b.queue = b.queue[depth-len(left):]
-	if copy(b.queue, left); len(left) < depth && len(left) < len(b.queue) {
+	copy(b.queue, left)
+	if len(left) < depth && len(left) < len(b.queue) {
 		return b.nowMs, nil // More of the queue has come into view.
 	}
 	return never, nil

@@ -132,7 +132,8 @@ func (c *cluster) findIn(views []view, a *attempt, g grant, tightest bool) (slot
 	var gpus []int32
 	for node := 0; node < len(c.nodes) && (tightest || len(slots) < a.nodes); node++ {
 		var fits bool
-		if gpus, fits = c.suiting(gpus[:0], a, g, node, views...); fits {
+		gpus, fits = c.suiting(gpus[:0], a, g, node, views...)
+		if fits {
 			milli := views[0][node].milli
 			slices.SortStableFunc(gpus, func(i, j int32) int { return cmp.Compare(milli[i], milli[j]) })
 			slots = append(slots, slot{node, slices.Clone(gpus[:a.gpus])})

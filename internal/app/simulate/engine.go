@@ -126,7 +126,8 @@ func (e *engine) start(a *attempt, g grant, slots []slot) error {
 			return fmt.Errorf("job %s was sent to node %s, which has no room for it", a.asked.JobId, e.nodes[s.node].Name)
 		}
 	}
-	if a.death, a.roomBytes = e.fate(a); a.death != survives {
+	a.death, a.roomBytes = e.fate(a)
+	if a.death != survives {
 		a.leftMs *= deathShare
 	}
 	e.outcomes[a.index].waitMs += e.nowMs - a.queuedMs
@@ -140,7 +141,8 @@ func (e *engine) start(a *attempt, g grant, slots []slot) error {
 func (e *engine) admits(a *attempt, s slot) bool {
 	suiting, fits := e.suiting(nil, a, a.grant, s.node, e.free)
 	for _, i := range s.gpus {
-		if fits = fits && slices.Contains(suiting, i); !fits {
+		fits = fits && slices.Contains(suiting, i)
+		if !fits {
 			break
 		}
 		vramBytes := a.grant.vramBytes
@@ -154,7 +156,9 @@ func (e *engine) admits(a *attempt, s slot) bool {
 
 // fate says whether an attempt outgrows its room. It is known to have run with the RAM that it asked for.
 func (e *engine) fate(a *attempt) (death, int64) {
-	g, peakMem, peakVram := a.grant, a.ended.PeakMem.GetBytes(), a.ended.PeakVram.GetBytes()
+	g := a.grant
+	peakMem := a.ended.PeakMem.GetBytes()
+	peakVram := a.ended.PeakVram.GetBytes()
 	switch {
 	case a.rerun:
 		return survives, 0
@@ -181,7 +185,8 @@ func (e *engine) end(a *attempt, s scheduler) error {
 	if err := s.ended(a); err != nil {
 		return err
 	}
-	if e.outcomes[a.index].endMs = e.nowMs; a.death == survives {
+	e.outcomes[a.index].endMs = e.nowMs
+	if a.death == survives {
 		e.completed++
 		e.step()
 		return nil
@@ -220,7 +225,9 @@ func (e *engine) busyShare(t *task) float64 {
 
 // pace works out when an attempt ends, at the speed of its slowest GPU.
 func (e *engine) pace(a *attempt) {
-	a.leftMs, a.sinceMs, a.slowdown = max(0, a.leftMs-float64(e.nowMs-a.sinceMs)/a.slowdown), e.nowMs, 1
+	a.leftMs = max(0, a.leftMs-float64(e.nowMs-a.sinceMs)/a.slowdown)
+	a.sinceMs = e.nowMs
+	a.slowdown = 1
 	for _, s := range a.slots {
 		for _, i := range s.gpus {
 			tenants, load := e.tenants[s.node][i], 0.0

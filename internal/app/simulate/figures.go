@@ -46,7 +46,8 @@ func (e *engine) figures(row results.SimulatedPolicy) results.SimulatedPolicy {
 	row.UrgentCompletion, row.UrgentWait = timesOf(urgentCompletions), timesOf(urgentWaits)
 	row.GPUHours = e.gpuMs / float64(schemas.HourMs)
 	if hours := float64(e.nowMs-e.tasks[0].arrivalMs) / float64(schemas.HourMs); hours > 0 {
-		if row.JobsPerHour = new(float64(len(e.tasks)) / hours); e.gpus > 0 {
+		row.JobsPerHour = new(float64(len(e.tasks)) / hours)
+		if e.gpus > 0 {
 			row.Utilisation = new(row.GPUHours / hours / float64(e.gpus))
 		}
 	}

@@ -66,7 +66,8 @@ func (s *NodeSpec) set(key, value string) (err error) {
 	switch key {
 	case "cpus":
 		cpus, err := strconv.ParseFloat(value, 64)
-		if s.cpus = &cpus; err != nil || cpus <= 0 {
+		s.cpus = &cpus
+		if err != nil || cpus <= 0 {
 			return errors.New("give a number above 0")
 		}
 	case "mem":
@@ -141,7 +142,9 @@ func (p *Plan) clusterOf(tasks []*task, inventory []*schemas.Node) (nodes []*sch
 	for _, n := range inventory {
 		i, known := at[n.Name]
 		if !known {
-			i, at[n.Name], nodes = len(nodes), len(nodes), append(nodes, nil)
+			i = len(nodes)
+			at[n.Name] = len(nodes)
+			nodes = append(nodes, nil)
 		}
 		nodes[i] = proto.CloneOf(schemas.MergeNode(nodes[i], n))
 	}
@@ -178,11 +181,15 @@ func usualCard(tasks []*task) *int64 {
 // madeUp returns a node that any of the tasks fits, and how many they need. Only its GPUs are limited, or its CPUs if no task has a GPU.
 func madeUp(tasks []*task) (node *schemas.Node, count int) {
 	var gpuMs, cpuMs float64
-	gpus, cpus, lastMs := madeUpGPUs, float64(madeUpCPUs), int64(0)
+	gpus := madeUpGPUs
+	cpus := float64(madeUpCPUs)
+	lastMs := int64(0)
 	for _, t := range tasks {
 		gpuMs += float64(t.workMs) * float64(t.nodes*t.gpus) * float64(t.milli) / wholeGPU
 		cpuMs += float64(t.workMs) * t.asked.GetCpus()
-		gpus, cpus, count = max(gpus, t.gpus), max(cpus, float64(t.cpuMilli)/1000), max(count, t.nodes)
+		gpus = max(gpus, t.gpus)
+		cpus = max(cpus, float64(t.cpuMilli)/1000)
+		count = max(count, t.nodes)
 		lastMs = max(lastMs, t.arrivalMs+t.workMs)
 	}
 	node = &schemas.Node{Cpus: &cpus}

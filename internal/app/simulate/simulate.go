@@ -72,7 +72,8 @@ func NewPlan(jobs []*schemas.Job, inventory []*schemas.Node, options Options) (*
 		return nil, err
 	}
 	nodes := p.clusterOf(tasks, inventory)
-	if p.tasks = p.fitting(tasks, nodes); len(p.tasks) == 0 {
+	p.tasks = p.fitting(tasks, nodes)
+	if len(p.tasks) == 0 {
 		return nil, fmt.Errorf("none of the jobs fits the cluster, which has %s", describe(nodes))
 	}
 	p.about.Jobs = len(p.tasks)
@@ -88,7 +89,8 @@ func (p *Plan) addTrials(nodes []*schemas.Node, added bool) {
 	switch {
 	case len(shares) == 0:
 	case !slices.ContainsFunc(p.tasks, func(t *task) bool { return t.gpus > 0 && t.ended.PeakVram != nil }):
-		if shares = nil; !added {
+		shares = nil
+		if !added {
 			p.note("no job has a VRAM peak, so sharing GPUs is not tried")
 		}
 	case !slices.ContainsFunc(p.tasks, func(t *task) bool { return t.gpus > 0 && t.ended.GpuBusy == nil }):
@@ -113,7 +115,8 @@ func (p *Plan) addTrials(nodes []*schemas.Node, added bool) {
 			}
 		}
 		for _, row := range rows {
-			if add(row); policy != Gpucast {
+			add(row)
+			if policy != Gpucast {
 				continue
 			}
 			for _, part := range p.options.Without {

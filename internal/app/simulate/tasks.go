@@ -69,11 +69,15 @@ func (p *Plan) taskOf(job *schemas.Job) *task {
 
 // fitting suits the tasks to a cluster, and returns those that it could run when empty.
 func (p *Plan) fitting(tasks []*task, nodes []*schemas.Node) (kept []*task) {
-	empty, named, capacities := newCluster(nodes), false, map[int64]bool{}
+	empty := newCluster(nodes)
+	named := false
+	capacities := map[int64]bool{}
 	var largestBytes *int64
 	for _, n := range nodes {
 		for _, g := range n.Gpus {
-			named, capacities[g.GetCapacityBytes()], largestBytes = named || g.Model != "", true, schemas.Higher(largestBytes, g.CapacityBytes)
+			named = named || g.Model != ""
+			capacities[g.GetCapacityBytes()] = true
+			largestBytes = schemas.Higher(largestBytes, g.CapacityBytes)
 		}
 	}
 	for _, t := range tasks {

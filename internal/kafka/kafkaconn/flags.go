@@ -58,7 +58,8 @@ func (f *Flags) Load() (Config, error) {
 	case f.user == "" || f.passwordFile == "":
 		return c, errors.New("--kafka-sasl needs --kafka-user and --kafka-password-file")
 	default:
-		if c.Password, err = config.ReadSecret("kafka-password-file", f.passwordFile); err != nil {
+		c.Password, err = config.ReadSecret("kafka-password-file", f.passwordFile)
+		if err != nil {
 			return c, err
 		}
 	}

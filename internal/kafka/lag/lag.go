@@ -51,7 +51,8 @@ func Measure(ctx context.Context, conn kafkaconn.Config, client *kgo.Client) ([]
 func (r *Reader) measure(ctx context.Context, conn kafkaconn.Config, admin *kadm.Client) error {
 	group, topic := conn.Name(r.Group), conn.Name(r.Topic)
 	described, err := admin.DescribeGroups(ctx, group)
-	if err = cmp.Or(err, described.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+	err = cmp.Or(err, described.Error())
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return err
 	}
 	// The ends are read first, so that what arrives meanwhile is not counted.
@@ -64,7 +65,8 @@ func (r *Reader) measure(ctx context.Context, conn kafkaconn.Config, admin *kadm
 		return err
 	}
 	r.Processes = len(described[group].Members)
-	if r.Ran = r.Processes > 0 || len(committed[topic]) > 0; !r.Ran {
+	r.Ran = r.Processes > 0 || len(committed[topic]) > 0
+	if !r.Ran {
 		return nil
 	}
 	for partition, span := range spans {

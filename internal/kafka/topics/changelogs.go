@@ -48,7 +48,8 @@ func checkChangelogs(ctx context.Context, client *kgo.Client, layout Layout) err
 		count, known := noted[noteKey(changelog)]
 		if !known {
 			count = changelog.Partitions
-			if changelog.Lost, err = replacesAnother(ctx, client, layout, noted, changelog); err != nil {
+			changelog.Lost, err = replacesAnother(ctx, client, layout, noted, changelog)
+			if err != nil {
 				return err
 			}
 		}

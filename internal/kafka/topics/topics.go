@@ -137,7 +137,8 @@ func Ensure(ctx context.Context, conn kafkaconn.Config, options Options, check *
 			return health.Permanent(err)
 		}
 		defer client.Close()
-		if layout, err = ensure(ctx, conn, client, options); health.IsPermanent(err) {
+		layout, err = ensure(ctx, conn, client, options)
+		if health.IsPermanent(err) {
 			return err
 		}
 		return conn.Explain(err)

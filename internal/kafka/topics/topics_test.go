@@ -19,7 +19,8 @@ func TestBothClientsPutAKeyInTheSamePartition(t *testing.T) {
 	for i := range 10_000 {
 		key := fmt.Appendf(nil, "%q%d", "é", i)
 		got, want := topic.Partition(key), kafka.Murmur2Balancer{}.Balance(kafka.Message{Key: key}, partitions...)
-		if used[got] = true; int(got) != want {
+		used[got] = true
+		if int(got) != want {
 			t.Fatalf("%s goes to %d and to %d", key, got, want)
 		}
 	}

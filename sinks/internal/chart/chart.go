@@ -76,7 +76,9 @@ func NewForecast(s Series) Forecast {
 	for i, low := range slices.Backward(s.P10) {
 		flat(&band, false, 0, x(len(s.Past)+i), y(low))
 	}
-	c.Past, c.Median, c.Band = past.String(), median.String(), band.String()+"Z"
+	c.Past = past.String()
+	c.Median = median.String()
+	c.Band = band.String() + "Z"
 	if showCapacity {
 		c.Capacity = &Mark{y(*s.Capacity), "capacity " + units.Number(*s.Capacity)}
 	}
@@ -101,7 +103,10 @@ func NewBars(values []float64) Bars {
 	pitch := min(10, 100/float64(len(values)))
 	for i, value := range values {
 		height := 18 * value / max(slices.Max(values), math.SmallestNonzeroFloat64)
-		bars[i].X, bars[i].Y, bars[i].Width, bars[i].Height = round(float64(i)*pitch), round(18-height), round(0.8*pitch), round(height)
+		bars[i].X = round(float64(i) * pitch)
+		bars[i].Y = round(18 - height)
+		bars[i].Width = round(0.8 * pitch)
+		bars[i].Height = round(height)
 	}
 	return bars
 }

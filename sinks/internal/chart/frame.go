@@ -46,7 +46,8 @@ type Frame struct {
 // newFrame fits steps whose values lie from lowest, which is not above 0, to highest.
 func newFrame(a Axes, steps int, lowest, highest float64) Frame {
 	f := Frame{Unit: a.Unit, Axis: a.Axis, Width: cmp.Or(a.Width, defaultWidth), Height: 230, steps: steps}
-	if f.Right = f.Width - rightMargin; a.Axis != "" {
+	f.Right = f.Width - rightMargin
+	if a.Axis != "" {
 		f.Height += 14
 	}
 	f.StepWidth = round((f.Right - left) / float64(steps))

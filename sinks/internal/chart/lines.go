@@ -28,7 +28,9 @@ type Path struct {
 
 // NewLines lays out lines, which have at least one step. The scale always takes in zero.
 func NewLines(axes Axes, lines ...Line) Lines {
-	steps, lowest, highest := 1, 0.0, 0.0
+	steps := 1
+	lowest := 0.0
+	highest := 0.0
 	for _, line := range lines {
 		steps = max(steps, len(line.Values))
 		for _, value := range line.Values {

@@ -107,11 +107,13 @@ func (f Feed) findStart(ctx context.Context, destination string) (Start, error) 
 	}
 	defer client.Close()
 	var start Start
-	if start.Topic, err = topics.Describe(ctx, client, f.Topic); err != nil {
+	start.Topic, err = topics.Describe(ctx, client, f.Topic)
+	if err != nil {
 		return start, err
 	}
 	admin := kadm.NewClient(client)
-	if start.Spans, err = lag.SpansOf(ctx, admin, f.Topic); err != nil {
+	start.Spans, err = lag.SpansOf(ctx, admin, f.Topic)
+	if err != nil {
 		return start, err
 	}
 	committed, err := admin.FetchOffsets(ctx, f.Conn.Name(f.Name))

@@ -33,7 +33,8 @@ func (in reader) gather(ctx context.Context, client *kgo.Client) (batch, data []
 		}
 		fetches.EachPartition(func(p kgo.FetchTopicPartition) { in.noteExpired(client, p) })
 		for r := range fetches.RecordsAll() {
-			if batch = append(batch, r); !r.Attrs.IsControl() {
+			batch = append(batch, r)
+			if !r.Attrs.IsControl() {
 				data, size = append(data, r), size+len(r.Value)
 			}
 		}

@@ -26,7 +26,8 @@ func (r *Report) newCalendar(fromMs, toMs int64, covers func(fromMs, toMs int64)
 	year, month, day := first.AddDate(0, 0, -(int(first.Weekday())+6)%7).Date()
 	for ; ; day += 7 {
 		startMs := time.Date(year, month, day, 0, 0, 0, 0, r.Zone).UnixMilli()
-		if c.edges = append(c.edges, startMs); startMs > toMs {
+		c.edges = append(c.edges, startMs)
+		if startMs > toMs {
 			return c
 		}
 		whole := startMs >= fromMs && covers(startMs, time.Date(year, month, day+7, 0, 0, 0, 0, r.Zone).UnixMilli())

@@ -61,7 +61,9 @@ func (r *Report) newDemand(s *results.Series, nameCluster bool) Demand {
 	case schemas.Metric_METRIC_BUSY_GPUS:
 		d.What = "busy GPUs"
 	case schemas.Metric_METRIC_VRAM_BYTES:
-		d.What, d.Unit, v.perUnit = "GiB of VRAM in use", "GiB", 1<<30
+		d.What = "GiB of VRAM in use"
+		d.Unit = "GiB"
+		v.perUnit = 1 << 30
 	default:
 	}
 	if nameCluster {
@@ -69,7 +71,10 @@ func (r *Report) newDemand(s *results.Series, nameCluster bool) Demand {
 	}
 	peak := slices.Index(f.P50, slices.Max(f.P50))
 	d.PeakAt, d.Reasons = v.hour(peak), v.reasons(peak)
-	d.Chart, d.Risks, d.Cycles, d.Score = v.chart(d.Unit), v.risks(), v.cycles(), v.score()
+	d.Chart = v.chart(d.Unit)
+	d.Risks = v.risks()
+	d.Cycles = v.cycles()
+	d.Score = v.score()
 	d.Outlook = fmt.Sprintf("%s in the last hour; the next %d h peak at %s (band %s to %s), %s",
 		v.number(f.GetLastValue()), len(f.P50), v.number(f.P50[peak]), v.number(f.P10[peak]), v.number(f.P90[peak]), d.PeakAt)
 	if s.Capacity != nil {

@@ -93,7 +93,9 @@ func (r *Report) newMemory(set *results.Set, attempts []*results.Attempt, resour
 				reserved += c.Limit
 			}
 		}
-		m.Limit, m.Used, m.Sized = m.Limit+c.Limit*weight, m.Used+c.Peak*weight, m.Sized+reserved*weight
+		m.Limit = m.Limit + c.Limit*weight
+		m.Used = m.Used + c.Peak*weight
+		m.Sized = m.Sized + reserved*weight
 		if c.Peak > c.Limit {
 			m.Spread[10].Jobs++
 		} else {

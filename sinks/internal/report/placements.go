@@ -40,7 +40,8 @@ func (r *Report) newPlacements(attempts []*results.Attempt, warnings []*schemas.
 		case schemas.Verdict_VERDICT_PLACED:
 			p.Placed++
 		case schemas.Verdict_VERDICT_WAIT:
-			if p.Wait++; a.FirstStartMs != nil && a.Job.StartMs != nil {
+			p.Wait++
+			if a.FirstStartMs != nil && a.Job.StartMs != nil {
 				errorsMs = append(errorsMs, max(*a.FirstStartMs-*a.Job.StartMs, *a.Job.StartMs-*a.FirstStartMs))
 			}
 		case schemas.Verdict_VERDICT_NEVER_FITS:
@@ -56,7 +57,8 @@ func (r *Report) newPlacements(attempts []*results.Attempt, warnings []*schemas.
 			p.Shared++
 		}
 	}
-	if p.Timed = len(errorsMs); p.Timed > 0 {
+	p.Timed = len(errorsMs)
+	if p.Timed > 0 {
 		slices.Sort(errorsMs)
 		p.StartError = units.Duration(errorsMs[p.Timed/2])
 	}

@@ -73,7 +73,8 @@ func New(set *results.Set, options Options) *Report {
 			fromMs, toMs = min(fromMs, s.FirstMs), max(toMs, s.OriginMs-1)
 		}
 	}
-	if fromMs = max(fromMs, r.SinceMs); fromMs <= toMs {
+	fromMs = max(fromMs, r.SinceMs)
+	if fromMs <= toMs {
 		r.Period = r.day(fromMs)
 		if r.day(toMs) != r.Period {
 			r.Period = fmt.Sprintf("%s to %s", r.Period, r.day(toMs))

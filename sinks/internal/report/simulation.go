@@ -51,7 +51,8 @@ func NewSimulation(s *results.Simulation, options Options) *Simulation {
 	out.Notes = slices.Concat(options.Notes, s.Notes)
 	var present, added []results.SimulatedPolicy
 	for _, p := range s.Rows {
-		if longestMs = max(longestMs, p.Completion.MeanMs); p.Added {
+		longestMs = max(longestMs, p.Completion.MeanMs)
+		if p.Added {
 			added = append(added, p)
 		} else {
 			present = append(present, p)

@@ -111,7 +111,8 @@ func TestAPrimitiveLearnsWhatFollowsIt(t *testing.T) {
 		for _, p := range []patch{spike, ramp} {
 			Expect(d.PrismDictionary, d.show(p), []float32{100, 100}, swing)
 			Follow(d.PrismDictionary, 100)
-			if Expect(d.PrismDictionary, nil, nil, swing); p == spike {
+			Expect(d.PrismDictionary, nil, nil, swing)
+			if p == spike {
 				Follow(d.PrismDictionary, 120)
 			} else {
 				Follow(d.PrismDictionary, 100)

@@ -59,7 +59,9 @@ func track(head *state.PrismHead, miss, spread float64) {
 
 // spreadsOf returns each head's spread. A young head leans on the one before, and the first on half of the level.
 func spreadsOf(h *state.PrismHeads, last float64) []float64 {
-	spreads, usual, unrest := make([]float64, len(h.Heads)), last/2, 1.0
+	spreads := make([]float64, len(h.Heads))
+	usual := last / 2
+	unrest := 1.0
 	if h.SlowMotion > 0 {
 		unrest = math.Pow(0.1+0.9*h.QuickMotion/h.SlowMotion, unrestPower)
 	}

@@ -136,7 +136,9 @@ func (d *Design) Forecast(h *state.PrismHeads, from Origin, features [][]float64
 	}
 	steps, terms := make([]Step, len(features)), make([]float64, len(features)*n)
 	for at, x := range features {
-		place, step, middle := Place(leads, at+1), &steps[at], from.Last
+		place := Place(leads, at+1)
+		step := &steps[at]
+		middle := from.Last
 		step.Terms = terms[at*n:][:n]
 		before, after := weights[place.before], weights[place.after]
 		for k, v := range x {
@@ -148,7 +150,9 @@ func (d *Design) Forecast(h *state.PrismHeads, from Origin, features [][]float64
 		step.Band = newBand(middle, wide.Of(spreads), h.Heads[wide.before].Edges, h.Heads[wide.after].Edges, wide.share)
 		if from.Stale == 0 && leads[place.after] == at+1 {
 			made := d.slot(h, place.after)
-			made[madeAt], made[lastAt], made[mixedAt] = 1, float32(from.Last), float32(middle-from.Last)
+			made[madeAt] = 1
+			made[lastAt] = float32(from.Last)
+			made[mixedAt] = float32(middle - from.Last)
 			made[fittedAt] = float32(max(-from.Last, dot(h.Heads[place.after].Weights, x)))
 			made[nimbleAt] = float32(max(-from.Last, dot(h.Heads[place.after].NimbleWeights, x)))
 			made[spreadAt], made[scaleAt] = float32(spreads[place.after]), float32(h.QuickMotion+h.SlowMotion)

@@ -89,7 +89,9 @@ func (d *Design) fit(h *state.PrismHeads, i int) {
 
 // solveFor sets the weights of the features that are used, unless they have no solution.
 func (d *Design) solveFor(weights []float32, gram, moment []float64, used func(Prior) bool) {
-	a, b, features := make([]float64, 0, triangle), make([]float64, 0, mostFeatures), make([]int, 0, mostFeatures)
+	a := make([]float64, 0, triangle)
+	b := make([]float64, 0, mostFeatures)
+	features := make([]int, 0, mostFeatures)
 	for i, prior := range d.Priors {
 		if used(prior) {
 			b, features = append(b, moment[i]), append(features, i)

@@ -86,7 +86,9 @@ var hourlyParts = []part{
 
 // features returns a row for each hour of the forecast, with the jobs' features at zero.
 func (c Hourly) features(m *state.PrismModel, view *spectrum.View, code []dictionary.Activation) [][]float64 {
-	level, bandsNow, excess := levelFeatures(m, view), view.At(0), strength(m, view)-1
+	level := levelFeatures(m, view)
+	bandsNow := view.At(0)
+	excess := strength(m, view) - 1
 	rows, busyness := newRows(len(m.Plan), featureCount), 0.0
 	for i, x := range rows {
 		copy(x, level[:])
@@ -121,7 +123,9 @@ func levelFeatures(m *state.PrismModel, view *spectrum.View) (x [hourOfDay]float
 	last := past[len(past)-1]
 	x[previousHour] = float64(tail(past, 2)[0] - last)
 	lowOf := func(hours int) float64 { return float64(slices.Min(tail(past, hours)) - last) }
-	x[lowOf3Hours], x[lowOf8Hours], x[lowOfDay] = lowOf(3), lowOf(8), lowOf(day)
+	x[lowOf3Hours] = lowOf(3)
+	x[lowOf8Hours] = lowOf(8)
+	x[lowOfDay] = lowOf(day)
 	x[highOfDay] = float64(slices.Max(tail(past, day)) - last)
 	x[middleOf3Weeks] = float64(median(slices.Clone(tail(past, 3*week))) - last)
 
@@ -147,7 +151,9 @@ func strength(m *state.PrismModel, view *spectrum.View) float64 {
 	var products, squares, sum float64
 	for i, v := range past {
 		bands := view.Sum(i + 1 - len(past))
-		products, squares, sum = products+bands*(float64(v)-level), squares+bands*bands, sum+bands
+		products = products + bands*(float64(v)-level)
+		squares = squares + bands*bands
+		sum = sum + bands
 	}
 	doubt := 0.3 * n * m.Swing * m.Swing
 	if doubt == 0 {

@@ -60,7 +60,9 @@ func addJobs(rows [][]float64, first int, a *state.PrismArrivals, leads []int, v
 		return
 	}
 	if a.Usual == nil {
-		a.Usual, a.Spread, a.Count = make([]float64, len(leads)), make([]float64, len(leads)), make([]float64, len(leads))
+		a.Usual = make([]float64, len(leads))
+		a.Spread = make([]float64, len(leads))
+		a.Count = make([]float64, len(leads))
 	}
 	// A model keeps its horizon when the setting changes, so the lists may be short.
 	at := func(list []float64, step int) float64 { return list[min(step, len(list)-1)] }
@@ -71,7 +73,8 @@ func addJobs(rows [][]float64, first int, a *state.PrismArrivals, leads []int, v
 			a.Pending = append(a.Pending, slices.Repeat([]float32{unknown}, lead)...)
 		}
 		slot := &a.Pending[ring+int(a.Steps%int64(lead))]
-		if ring += lead; *slot != unknown {
+		ring += lead
+		if *slot != unknown {
 			followArrivals(a, i, float64(float32(value)-*slot))
 		}
 		*slot = float32(at(jobs.Left, lead-1))

@@ -23,7 +23,9 @@ func median(values []float32) float32 {
 // nth returns the value that sorting would put at place n, and moves the lower ones before it (Hoare's selection).
 func nth(values []float32, n int) float32 {
 	for low, high := 0, len(values)-1; low < high; {
-		pivot, i, j := values[n], low, high
+		pivot := values[n]
+		i := low
+		j := high
 		for i <= j {
 			for values[i] < pivot {
 				i++

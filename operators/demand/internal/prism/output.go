@@ -40,16 +40,21 @@ func newForecast(in Input, stepMs int64, steps []heads.Step, burstThreshold floa
 			}
 			return band.ChanceAbove(value * (1 + margin))
 		}
-		if f.BurstChance[i] = chanceAbove(burstThreshold); in.Capacity != nil {
+		f.BurstChance[i] = chanceAbove(burstThreshold)
+		if in.Capacity != nil {
 			f.OverCapacityChance = lists[5]
-			if f.OverCapacityChance[i] = chanceAbove(*in.Capacity); f.OverCapacityChance[i] > likely && f.FirstOverCapacityMs == nil {
+			f.OverCapacityChance[i] = chanceAbove(*in.Capacity)
+			if f.OverCapacityChance[i] > likely && f.FirstOverCapacityMs == nil {
 				f.FirstOverCapacityMs = new(in.EndMs + int64(i)*stepMs)
 			}
 		}
 		for k := 0; limited && k < len(band); k++ {
 			band[k] = min(band[k], limit)
 		}
-		f.P10[i], f.P50[i], f.P90[i], f.P99[i] = band[heads.P10], band[heads.P50], band[heads.P90], band[heads.P99]
+		f.P10[i] = band[heads.P10]
+		f.P50[i] = band[heads.P50]
+		f.P90[i] = band[heads.P90]
+		f.P99[i] = band[heads.P99]
 	}
 	return f
 }

@@ -84,7 +84,8 @@ func (c Hourly) Step(m *state.PrismModel, in Input) (*state.PrismModel, *schemas
 	} else {
 		c.skip(m, in.EndMs-schemas.HourMs)
 		c.observe(m, in.EndMs, float32(*in.Value))
-		if from.Last = *in.Value; !c.NoDictionary {
+		from.Last = *in.Value
+		if !c.NoDictionary {
 			code = dictionary.Learn(m.Dictionary, m.History, m.Observed)
 		}
 	}
@@ -112,7 +113,9 @@ func (c Hourly) skip(m *state.PrismModel, endMs int64) {
 	if hours <= 0 {
 		return
 	}
-	m.Streak, m.Score.Issues, m.Arrivals.Pending = 0, nil, nil
+	m.Streak = 0
+	m.Score.Issues = nil
+	m.Arrivals.Pending = nil
 	dictionary.Interrupt(m.Dictionary)
 	for range min(hours, MaxHorizon) {
 		hourly.Skip(m.Heads)
@@ -146,7 +149,9 @@ func (c Hourly) observe(m *state.PrismModel, endMs int64, value float32) {
 	scoreStep(m.Score, value, yesterday)
 	hourly.Observe(m.Heads, previous, value)
 	dictionary.Follow(m.Dictionary, value)
-	m.EndMs, m.Observed, m.Streak = endMs, m.Observed+1, m.Streak+1
+	m.EndMs = endMs
+	m.Observed = m.Observed + 1
+	m.Streak = m.Streak + 1
 
 	hour, seen := c.clockHour(endMs-schemas.HourMs), float64(m.Observed)
 	distance := push(m, hour, value)
@@ -166,7 +171,8 @@ func (c Hourly) observe(m *state.PrismModel, endMs int64, value float32) {
 // week's mean. An hour that the clock leaves out gets the same value, and one that it repeats is replaced.
 func push(m *state.PrismModel, hour int64, value float32) (distance float64) {
 	hours := ((hour-m.Hour)%week + week) % week
-	if m.Hour = hour; hours == 0 && len(m.History) > 0 {
+	m.Hour = hour
+	if hours == 0 && len(m.History) > 0 {
 		m.History[len(m.History)-1] = value
 		return float64(value) - mean(tail(m.History, week))
 	}

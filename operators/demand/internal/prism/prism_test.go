@@ -40,7 +40,8 @@ func newSeries(t testing.TB) *series {
 func (s *series) step(value *float64, hours int64) {
 	s.t.Helper()
 	s.in.EndMs, s.in.Value = s.in.EndMs+hours*hourMs, value
-	if s.model, s.f = s.Step(s.model, s.in); s.f != nil {
+	s.model, s.f = s.Step(s.model, s.in)
+	if s.f != nil {
 		if err := check(s.f); err != nil {
 			s.t.Fatalf("hour %d: %v", s.hour(), err)
 		}
@@ -119,10 +120,12 @@ func (s *series) reason(prefix string, step int) (sum float64) {
 
 func TestTheFirstHourGivesItsValueWithAWideBand(t *testing.T) {
 	s := newSeries(t)
-	if s.step(nil, 1); s.f != nil {
+	s.step(nil, 1)
+	if s.f != nil {
 		t.Errorf("a forecast from nothing: %v", s.f)
 	}
-	if s.step(new(8.0), 1); s.miss(constant(8)) != 0 || s.f.P90[0] < 12 || s.f.Accuracy != nil {
+	s.step(new(8.0), 1)
+	if s.miss(constant(8)) != 0 || s.f.P90[0] < 12 || s.f.Accuracy != nil {
 		t.Errorf("got %v", s.f)
 	}
 }
@@ -175,10 +178,12 @@ func TestAGapKeepsThePhaseAndIsNotLearnedFrom(t *testing.T) {
 		s := newSeries(t)
 		s.play(4*week, noisy(office, 5))
 		width := s.f.P90[0] - s.f.P10[0]
-		if s.step(nil, hours); s.f.ObservedSteps != 4*week || s.f.LastValue != nil || s.f.P90[0]-s.f.P10[0] < 0.8*width {
+		s.step(nil, hours)
+		if s.f.ObservedSteps != 4*week || s.f.LastValue != nil || s.f.P90[0]-s.f.P10[0] < 0.8*width {
 			t.Errorf("after %d hours: %v", hours, s.f)
 		}
-		if s.play(3, office); s.miss(office) > 10 {
+		s.play(3, office)
+		if s.miss(office) > 10 {
 			t.Errorf("after %d hours the mean miss is %.1f", hours, s.miss(office))
 		}
 	}
@@ -217,11 +222,13 @@ func TestRisksFollowTheCapacity(t *testing.T) {
 		t.Errorf("with room: over capacity %.2f, bursts %.2f", f.OverCapacityChance, f.BurstChance)
 	}
 	s.in.Capacity = new(130.0)
-	if s.play(1, office); s.f.GetFirstOverCapacityMs() != s.in.EndMs+9*hourMs || s.f.OverCapacityChance[3] > 0.05 || s.f.OverCapacityChance[12] < 0.9 {
+	s.play(1, office)
+	if s.f.GetFirstOverCapacityMs() != s.in.EndMs+9*hourMs || s.f.OverCapacityChance[3] > 0.05 || s.f.OverCapacityChance[12] < 0.9 {
 		t.Errorf("with nodes down: %v", s.f)
 	}
 	s.in.Bounded = true
-	if s.play(1, office); s.f.FirstOverCapacityMs != nil || slices.Max(s.f.P99) != 130 {
+	s.play(1, office)
+	if s.f.FirstOverCapacityMs != nil || slices.Max(s.f.P99) != 130 {
 		t.Errorf("use can exceed capacity: %v", s.f)
 	}
 }
@@ -301,7 +308,8 @@ func TestWildSeriesStaySaneAndSmall(t *testing.T) {
 				in := s.in
 				in.EndMs = short.GetEndMs() + prism.ShortStepMs*int64(1+random.IntN(20)/19)
 				var f *schemas.Forecast
-				if short, f = prism.ShortStep(short, s.model, in); check(f) != nil {
+				short, f = prism.ShortStep(short, s.model, in)
+				if check(f) != nil {
 					t.Fatalf("seed %d, in short steps: %v", seed, check(f))
 				}
 			}

@@ -27,7 +27,9 @@ func scoreStep(s *state.PrismScore, value float32, yesterday *float32) {
 	}
 	miss := func(forecast float32) float64 { return math.Abs(float64(forecast - value)) }
 	for _, kept := range s.Issues {
-		p10, p50, p90 := kept.Steps[0], kept.Steps[1], kept.Steps[2]
+		p10 := kept.Steps[0]
+		p50 := kept.Steps[1]
+		p90 := kept.Steps[2]
 		kept.Steps = kept.Steps[3:]
 		s.Count, s.Steps, s.Error, s.LastValueError = s.Count+1, s.Steps+1, s.Error+miss(p50), s.LastValueError+miss(kept.Last)
 		if p10 <= value && value <= p90 {

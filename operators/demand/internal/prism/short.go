@@ -47,7 +47,9 @@ func ShortStep(m *state.PrismShortModel, long *state.PrismModel, in Input) (*sta
 		m = &state.PrismShortModel{Heads: short.New(ShortSteps), Score: &state.PrismScore{}, Arrivals: &state.PrismArrivals{}}
 	}
 	if missed := (in.EndMs-m.EndMs)/ShortStepMs - 1; missed > 0 {
-		m.History, m.Score.Issues, m.Arrivals.Pending = nil, nil, nil
+		m.History = nil
+		m.Score.Issues = nil
+		m.Arrivals.Pending = nil
 		for range min(missed, ShortSteps) {
 			short.Skip(m.Heads)
 		}
@@ -67,7 +69,9 @@ func ShortStep(m *state.PrismShortModel, long *state.PrismModel, in Input) (*sta
 	}
 	steps := short.Forecast(m.Heads, heads.Origin{Last: *in.Value, Ceiling: 2 * highest}, x)
 	f := newForecast(in, ShortStepMs, steps, threshold)
-	f.ObservedSteps, f.Accuracy, f.Components = m.Observed, accuracy(m.Score), reasons(steps, shortParts, nil)
+	f.ObservedSteps = m.Observed
+	f.Accuracy = accuracy(m.Score)
+	f.Components = reasons(steps, shortParts, nil)
 	issue(m.Score, f, stepsPerHour)
 	return m, f
 }
@@ -83,7 +87,8 @@ func shortFeatures(m *state.PrismShortModel, long *state.PrismModel) [][]float64
 	// A forecast from before a gap says little about the next minutes.
 	fresh := long != nil && m.EndMs-long.PlannedMs <= schemas.HourMs
 	for i, x := range rows {
-		if copy(x, level); fresh {
+		copy(x, level)
+		if fresh {
 			then := plannedAt(long, m.EndMs+int64(i)*ShortStepMs+ShortStepMs/2)
 			x[toHourly], x[hourlyRise] = then-last, then-plannedAt(long, m.EndMs-ShortStepMs/2)
 		}

@@ -132,7 +132,9 @@ func (v *View) findOther() {
 	}
 	const apart = 1.0 / 3
 	v.otherBin = float64(best)
-	below, at, beyond := cmplx.Abs(transformAt(v.s, v.otherBin-apart)), math.Sqrt(v.power[best]), cmplx.Abs(transformAt(v.s, v.otherBin+apart))
+	below := cmplx.Abs(transformAt(v.s, v.otherBin-apart))
+	at := math.Sqrt(v.power[best])
+	beyond := cmplx.Abs(transformAt(v.s, v.otherBin+apart))
 	if bend := below - 2*at + beyond; bend < 0 {
 		v.otherBin += min(max(-0.5, apart*(below-beyond)/(2*bend)), 0.5)
 	}

@@ -30,7 +30,9 @@ func (v *View) Periods() (all, dominant []*schemas.Period) {
 		until := min(max(from+1, int(float64(from)*cellRatio)), bins)
 		k := from + slices.Index(v.power[from:until], slices.Max(v.power[from:until]))
 		from = until
-		bin, amplitude, contrast := float64(k), math.Sqrt(v.power[k])*v.toAmplitude(k), float64(otherDoubt)
+		bin := float64(k)
+		amplitude := math.Sqrt(v.power[k]) * v.toAmplitude(k)
+		contrast := float64(otherDoubt)
 		if harmonic := v.harmonicNear(k); harmonic != 0 && v.isPeak(k) {
 			bin, contrast = float64(harmonic), harmonicContrast
 		} else if math.Abs(bin-v.otherBin) <= 0.5 {
@@ -38,7 +40,8 @@ func (v *View) Periods() (all, dominant []*schemas.Period) {
 		}
 		share := min(1, amplitude*amplitude/(v.toAmplitude(k)*float64(len(v.s.Window)))/variance)
 		period := &schemas.Period{Hours: float32(Window / bin), Amplitude: float32(amplitude), Share: float32(share)}
-		if all = append(all, period); share >= leastShare && v.isPeak(k) && v.gain(k, contrast) > 0 {
+		all = append(all, period)
+		if share >= leastShare && v.isPeak(k) && v.gain(k, contrast) > 0 {
 			dominant = append(dominant, period)
 		}
 	}

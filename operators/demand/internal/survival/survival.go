@@ -44,7 +44,8 @@ func New() *state.DemandHazard {
 
 // Fade ages a record to nowMs, by whole hours.
 func Fade(h *state.DemandHazard, nowMs int64) {
-	if nowMs = schemas.Floor(nowMs, schemas.HourMs); nowMs <= h.FadedMs {
+	nowMs = schemas.Floor(nowMs, schemas.HourMs)
+	if nowMs <= h.FadedMs {
 		return
 	}
 	keep := math.Exp(-float64(nowMs-h.FadedMs) / hourMs / memoryHours)
@@ -87,7 +88,9 @@ func (r Rates) Given(h *state.DemandHazard) Rates {
 
 // Curve sets each entry of chances to the chance that a job of this age is still running in the middle of that step.
 func (r *Rates) Curve(ageMs, stepMs int64, chances []float64) {
-	chance, i, nextMs := 1.0, AgeRange(ageMs), ageMs+stepMs/2
+	chance := 1.0
+	i := AgeRange(ageMs)
+	nextMs := ageMs + stepMs/2
 	// whole is the chance of lasting a whole step within range i, or 0 until that is needed.
 	whole := 0.0
 	for step := range chances {
@@ -103,6 +106,8 @@ func (r *Rates) Curve(ageMs, stepMs int64, chances []float64) {
 			}
 			chance *= whole
 		}
-		chances[step], ageMs, nextMs = chance, nextMs, nextMs+stepMs
+		chances[step] = chance
+		ageMs = nextMs
+		nextMs = nextMs + stepMs
 	}
 }

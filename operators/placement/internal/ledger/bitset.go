@@ -12,7 +12,8 @@ func (b *bitset) set(i int, in bool) {
 	for len(*b) <= i/64 {
 		*b = append(*b, 0)
 	}
-	if (*b)[i/64] &^= 1 << (i % 64); in {
+	(*b)[i/64] &^= 1 << (i % 64)
+	if in {
 		(*b)[i/64] |= 1 << (i % 64)
 	}
 }

@@ -29,7 +29,8 @@ func (l *Ledger) EverFits(need *Need) Obstacle {
 	for _, k := range l.partition(need.Partitions).kinds {
 		obstacle := k.empty.obstacle(need, k)
 		if obstacle == None {
-			if fitting += k.members; fitting >= int(need.Nodes) {
+			fitting += k.members
+			if fitting >= int(need.Nodes) {
 				return None
 			}
 			obstacle = NodeCount
@@ -66,7 +67,10 @@ func (r *room) obstacle(need *Need, k *kind) Obstacle {
 	for i := range r.gpus {
 		if obstacle := r.gpus[i].obstacle(need); obstacle != None {
 			nearest = max(nearest, obstacle)
-		} else if fitting++; fitting == need.GPUs {
+			continue
+		}
+		fitting++
+		if fitting == need.GPUs {
 			return None
 		}
 	}

@@ -82,11 +82,13 @@ func (v *inventory) joinKind(n *node) {
 	for _, g := range spec.Gpus {
 		c := v.card(g)
 		k.empty.gpus = append(k.empty.gpus, gpu{card: c, milli: WholeGPU, vramBytes: c.vramBytes, out: g.Sliced})
-		if key = fmt.Appendf(key, " %q %d %t", c.model, c.vramBytes, g.Sliced); !g.Sliced {
+		key = fmt.Appendf(key, " %q %d %t", c.model, c.vramBytes, g.Sliced)
+		if !g.Sliced {
 			k.gpus++
 		}
 	}
-	if n.kind = v.kindByKey[string(key)]; n.kind == nil {
+	n.kind = v.kindByKey[string(key)]
+	if n.kind == nil {
 		k.key, n.kind = string(key), k
 		v.kinds, v.kindByKey[k.key] = append(v.kinds, k), k
 	}
@@ -96,7 +98,8 @@ func (v *inventory) joinKind(n *node) {
 func (v *inventory) leaveKind(n *node) {
 	k := n.kind
 	k.setSpare(n, false)
-	if v.count(k, -1); k.members == 0 {
+	v.count(k, -1)
+	if k.members == 0 {
 		v.kinds = slices.DeleteFunc(v.kinds, func(other *kind) bool { return other == k })
 		delete(v.kindByKey, k.key)
 	}
@@ -128,7 +131,8 @@ func (k *kind) setSpare(n *node, spare bool) {
 		return
 	}
 	i, _ := slices.BinarySearch(k.spares, n.index)
-	if n.spare = spare; spare {
+	n.spare = spare
+	if spare {
 		k.spares = slices.Insert(k.spares, i, n.index)
 	} else {
 		k.spares = slices.Delete(k.spares, i, i+1)
@@ -159,13 +163,15 @@ func (l *Ledger) partition(names string) *partition {
 	l.findPools()
 	p, serving := &partition{}, map[*kind]bool{}
 	for _, k := range l.kinds {
-		if serving[k] = k.serves(names); serving[k] {
+		serving[k] = k.serves(names)
+		if serving[k] {
 			p.kinds = append(p.kinds, k)
 			p.pools.Add(k.pool)
 		}
 	}
 	for _, n := range l.nodes {
-		if p.nodes.set(n.index, serving[n.kind]); serving[n.kind] && !n.spec.Unavailable {
+		p.nodes.set(n.index, serving[n.kind])
+		if serving[n.kind] && !n.spec.Unavailable {
 			p.gpus += int(n.kind.gpus)
 		}
 	}
@@ -177,7 +183,11 @@ func (l *Ledger) partition(names string) *partition {
 }
 
 // SetMix says which jobs to expect.
-func (l *Ledger) SetMix(mix []Shape) { l.mix, l.stale, l.modelSize = mix, true, waste.Size{GPUs: -1} }
+func (l *Ledger) SetMix(mix []Shape) {
+	l.mix = mix
+	l.stale = true
+	l.modelSize = waste.Size{GPUs: -1}
+}
 
 // LargestCard returns the most VRAM of any GPU that suits need's models.
 func (l *Ledger) LargestCard(need *Need) (bytes int64) {

@@ -105,7 +105,9 @@ func (l *Ledger) SetNode(spec *schemas.Node) {
 	n := l.byName[spec.Name]
 	if n == nil {
 		n = &node{index: len(l.nodes)}
-		l.nodes, l.byName[spec.Name], l.byPlace = append(l.nodes, n), n, nil
+		l.nodes = append(l.nodes, n)
+		l.byName[spec.Name] = n
+		l.byPlace = nil
 	} else {
 		l.leaveKind(n)
 	}
@@ -138,7 +140,8 @@ func (l *Ledger) book(need *Need, slots []*schemas.Slot, sign int32) {
 			continue
 		}
 		n.bookings += int(sign)
-		if n.book(need, n.kind, slot.Gpus, sign); n.fence != nil {
+		n.book(need, n.kind, slot.Gpus, sign)
+		if n.fence != nil {
 			n.fence.book(need, n.kind, slot.Gpus, sign)
 		}
 		l.refresh(n)
@@ -171,7 +174,10 @@ func (r *room) clone() room {
 }
 
 func (r *room) sum(model *waste.Model) {
-	r.freeGPUs, r.mostMilli, r.sumMilli, r.usable = 0, 0, 0, 0
+	r.freeGPUs = 0
+	r.mostMilli = 0
+	r.sumMilli = 0
+	r.usable = 0
 	for i := range r.gpus {
 		free := r.gpus[i].free()
 		if free == WholeGPU {
@@ -185,7 +191,8 @@ func (r *room) sum(model *waste.Model) {
 
 // refresh brings all that is derived from a node's room up to date.
 func (l *Ledger) refresh(n *node) {
-	if n.sum(l.model); n.fence != nil {
+	n.sum(l.model)
+	if n.fence != nil {
 		n.fence.sum(l.model)
 	}
 	up := !n.spec.Unavailable

@@ -44,7 +44,8 @@ func TestSearchAgreesWithTryingEveryNode(t *testing.T) {
 			for _, n := range l.nodes {
 				if l.Suits(q.Need, n.spec.Name) && l.Fits(q.Need, n.spec.Name) {
 					cost, ok := l.cost(n, &q, math.Inf(1))
-					if all = append(all, option{n, cost}); !ok {
+					all = append(all, option{n, cost})
+					if !ok {
 						t.Fatalf("seed %d, step %d: %s fits, but has no cost", seed, step, n.spec.Name)
 					}
 				}
@@ -54,7 +55,8 @@ func TestSearchAgreesWithTryingEveryNode(t *testing.T) {
 				t.Fatalf("seed %d, step %d: %+v got %v", seed, step, q.Need, choice.Candidates)
 			}
 			l.Take(q.Need, choice.Slots...)
-			if undo = append(undo, func() { l.Release(q.Need, choice.Slots...) }); r.IntN(4) == 0 {
+			undo = append(undo, func() { l.Release(q.Need, choice.Slots...) })
+			if r.IntN(4) == 0 {
 				i := r.IntN(len(undo))
 				undo[i]()
 				undo = slices.Delete(undo, i, i+1)

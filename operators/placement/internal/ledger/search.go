@@ -87,7 +87,8 @@ func (l *Ledger) Search(q Query) Choice {
 func (c *Choice) add(n *node, gpus []int32) {
 	c.Linked = len(gpus) > 1 && n.kind.wiring.gpus > 0 && (c.Linked || c.Slots == nil)
 	for i, g := range gpus {
-		if c.Joins = c.Joins || n.gpus[g].milli < WholeGPU; c.Linked {
+		c.Joins = c.Joins || n.gpus[g].milli < WholeGPU
+		if c.Linked {
 			least, _ := n.kind.wiring.toAll(g, gpus[:i])
 			c.Linked = least >= nvlinked
 		}
@@ -123,7 +124,8 @@ func (l *Ledger) cheapest(q *Query) []option {
 		if best == nil {
 			best = make([]option, 0, most)
 		}
-		if best = slices.Insert(best[:min(len(best), most-1)], at, o); len(best) == most {
+		best = slices.Insert(best[:min(len(best), most-1)], at, o)
+		if len(best) == most {
 			worst = best[most-1].cost
 		}
 		return true
@@ -182,7 +184,8 @@ func (l *Ledger) cost(n *node, q *Query, limit float64) (float64, bool) {
 		cost += gpuShare + cpuShare
 		return cost, cost <= limit
 	}
-	if cost += emptinessCost*gpuShare - strandedCost*r.stranded; r.sumMilli == 0 {
+	cost += emptinessCost*gpuShare - strandedCost*r.stranded
+	if r.sumMilli == 0 {
 		cost += cpuRoomCost * cpuShare
 	}
 	if cost > limit {

@@ -26,11 +26,15 @@ func (l *Ledger) together(q *Query) []option {
 		if cost, ok := l.cost(n, q, math.Inf(1)); ok {
 			changed := 0
 			if last := len(fitting) - 1; last >= 0 {
-				if changed = changes[last]; q.GPUs > 0 && fitting[last].model() != n.model() {
+				changed = changes[last]
+				if q.GPUs > 0 && fitting[last].model() != n.model() {
 					changed++
 				}
 			}
-			fitting, places, changes, sums = append(fitting, option{n, cost}), append(places, place), append(changes, changed), append(sums, sums[len(sums)-1]+cost)
+			fitting = append(fitting, option{n, cost})
+			places = append(places, place)
+			changes = append(changes, changed)
+			sums = append(sums, sums[len(sums)-1]+cost)
 		}
 	}
 	var best []option

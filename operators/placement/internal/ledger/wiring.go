@@ -79,16 +79,22 @@ func (w wiring) gather(candidates []int32, count int) (distance float64) {
 		return 1 - float64(sameSocket)/closest
 	}
 	var trialSpace, bestSpace [maxWiredGPUs]int32
-	trial, best, bestRank := trialSpace[:len(candidates)], bestSpace[:len(candidates)], -1.0
+	trial := trialSpace[:len(candidates)]
+	best := bestSpace[:len(candidates)]
+	bestRank := -1.0
 	for seed := range candidates {
 		copy(trial, candidates)
 		trial[0], trial[seed] = trial[seed], trial[0]
 		worst, total := closest, 0
 		for size := 1; size < count; size++ {
-			pick, pickWorst, pickSum := size, -1, 0
+			pick := size
+			pickWorst := -1
+			pickSum := 0
 			for i := size; i < len(trial); i++ {
 				if least, sum := w.toAll(trial[i], trial[:size]); least > pickWorst || (least == pickWorst && sum > pickSum) {
-					pick, pickWorst, pickSum = i, least, sum
+					pick = i
+					pickWorst = least
+					pickSum = sum
 				}
 			}
 			trial[size], trial[pick] = trial[pick], trial[size]

@@ -140,7 +140,8 @@ func newStrandTable(shapes []Shape, largest Size, amount func(Size) int64) *stra
 		for c := 0; c <= hostSteps && all > 0; c++ {
 			miss := 1 - fitting[c]/all
 			stuck := miss * miss * miss
-			if t.rows[g][c] = stuck * float32(g) / stepsPerGPU; fitting[c] > 0 {
+			t.rows[g][c] = stuck * float32(g) / stepsPerGPU
+			if fitting[c] > 0 {
 				t.rows[g][c] += (1 - stuck) * left[c] / fitting[c]
 			}
 		}

@@ -26,7 +26,8 @@ func Health(r *Request, lags func() ([]lag.Reader, error)) Page {
 	nodes := r.Store.Nodes(r.Cluster.Name)
 	v.Nodes, v.Counts = len(nodes), r.Store.Counts()
 	v.Silent = firstOf(slices.DeleteFunc(nodes, func(n store.Node) bool { return !n.Silent }), nodesPerPage)
-	if v.SilentCount = len(v.Silent.Rows) + v.Silent.More; r.SeesAll() {
+	v.SilentCount = len(v.Silent.Rows) + v.Silent.More
+	if r.SeesAll() {
 		v.Rejected = firstOf(r.Store.Rejections(), mostListed)
 	}
 	return r.page("health", "health", "Health", v)

@@ -46,7 +46,10 @@ func (g gauge) Width(value *int64) float64 {
 func gaugeOf(limit *int64, predicted *advice.Memory, peak *schemas.Peak) gauge {
 	g := gauge{Limit: limit}
 	if predicted != nil {
-		g.Limit, g.Estimate, g.Bound, g.Route = cmp.Or(limit, predicted.RequestBytes), &predicted.EstimateBytes, &predicted.BoundBytes, predicted.Route
+		g.Limit = cmp.Or(limit, predicted.RequestBytes)
+		g.Estimate = &predicted.EstimateBytes
+		g.Bound = &predicted.BoundBytes
+		g.Route = predicted.Route
 	}
 	if peak != nil {
 		g.Used = &peak.Bytes

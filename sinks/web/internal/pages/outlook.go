@@ -45,7 +45,9 @@ func (r *Request) outlookOf(s store.Series) *Outlook {
 	case schemas.Metric_METRIC_BUSY_GPUS:
 		o.What = "busy GPUs"
 	case schemas.Metric_METRIC_VRAM_BYTES:
-		o.What, o.Unit, o.scale = "VRAM in use", "GiB", 1/float64(units.GiB)
+		o.What = "VRAM in use"
+		o.Unit = "GiB"
+		o.scale = 1 / float64(units.GiB)
 	default:
 	}
 	o.Now, o.Offered = o.scale*numberOf(s.Demand()), o.scale*numberOf(s.Capacity())
@@ -61,7 +63,10 @@ func (r *Request) outlookOf(s store.Series) *Outlook {
 			continue
 		}
 		if startMs < o.nowMs+schemas.DayMs && (o.PeakMs == 0 || o.scale*median > o.Peak) {
-			o.Peak, o.PeakLow, o.PeakHigh, o.PeakMs = o.scale*median, o.scale*f.P10[i], o.scale*f.P90[i], startMs
+			o.Peak = o.scale * median
+			o.PeakLow = o.scale * f.P10[i]
+			o.PeakHigh = o.scale * f.P90[i]
+			o.PeakMs = startMs
 		}
 		if i < len(f.OverCapacityChance) && !o.Likely() && f.OverCapacityChance[i] > max(possible, o.Chance) {
 			o.ShortageMs, o.Chance = startMs, f.OverCapacityChance[i]
@@ -124,7 +129,8 @@ func (o *Outlook) Chart(days int, width float64, tips bool) *chart.Forecast {
 	}
 	var past []*float64
 	for _, hour := range o.r.Store.Hours(o.SeriesKey, o.Hourly.TimeMs, 24*days) {
-		if past = append(past, nil); hour.Value != nil {
+		past = append(past, nil)
+		if hour.Value != nil {
 			past[len(past)-1] = new(o.scale * *hour.Value)
 		}
 	}

@@ -77,7 +77,8 @@ func Partition(r *Request) (Page, error) {
 			continue
 		}
 		o := r.outlookOf(s)
-		if v.Others = append(v.Others, o); v.Outlook == nil && cmp.Or(r.Query.Get("metric"), s.Metric.Word()) == s.Metric.Word() {
+		v.Others = append(v.Others, o)
+		if v.Outlook == nil && cmp.Or(r.Query.Get("metric"), s.Metric.Word()) == s.Metric.Word() {
 			v.Outlook = o
 		}
 	}
@@ -112,7 +113,9 @@ func chanceAt(chances []float64, step int) float64 {
 // explain gives each component at the peak, and draws those that change most.
 func (v *partition) explain(f *schemas.Forecast) {
 	const mostLines = 5
-	peak, lowest, highest := int(max(0, v.PeakMs-v.Hourly.TimeMs)/f.StepMs), 0.0, 0.0
+	peak := int(max(0, v.PeakMs-v.Hourly.TimeMs) / f.StepMs)
+	lowest := 0.0
+	highest := 0.0
 	var lines []chart.Line
 	for _, c := range f.Components {
 		if len(c.Values) != len(f.P50) {
@@ -123,7 +126,9 @@ func (v *partition) explain(f *schemas.Forecast) {
 		if id, isShape := strings.CutPrefix(c.Name, "primitive_"); isShape {
 			name = "shape " + id + ": " + name
 		}
-		v.Reasons, lowest, highest = append(v.Reasons, reason{Name: name, Amount: amount}), min(lowest, amount), max(highest, amount)
+		v.Reasons = append(v.Reasons, reason{Name: name, Amount: amount})
+		lowest = min(lowest, amount)
+		highest = max(highest, amount)
 		if slices.Max(c.Values) > slices.Min(c.Values) {
 			lines = append(lines, chart.Line{Name: name, Values: v.scaled(c.Values)})
 		}
@@ -135,7 +140,8 @@ func (v *partition) explain(f *schemas.Forecast) {
 		}
 	}
 	swing := func(l chart.Line) float64 { return slices.Max(l.Values) - slices.Min(l.Values) }
-	if slices.SortStableFunc(lines, func(a, b chart.Line) int { return cmp.Compare(swing(b), swing(a)) }); len(lines) > 0 {
+	slices.SortStableFunc(lines, func(a, b chart.Line) int { return cmp.Compare(swing(b), swing(a)) })
+	if len(lines) > 0 {
 		axes := chart.Axes{Unit: v.Unit, Axis: v.r.zoneAxis(), Width: half, Label: v.r.timeAxis(v.Hourly.TimeMs, f.StepMs, len(f.P50), half)}
 		v.Parts = new(chart.NewLines(axes, firstOf(lines, mostLines).Rows...))
 	}
@@ -185,11 +191,15 @@ func (v *partition) score() {
 		}
 	}
 	days := (len(hours) + 23) / 24
-	model, lastValue, scored := make([]float64, days), make([]float64, days), false
+	model := make([]float64, days)
+	lastValue := make([]float64, days)
+	scored := false
 	for day := range days {
 		until := len(hours) - 24*(days-1-day)
 		s := v.scoreOf(hours[:until], max(0, until-24), slices.Index(store.Leads[:], v.Lead))
-		model[day], lastValue[day], scored = s.Model, s.LastValue, scored || s.Hours > 0
+		model[day] = s.Model
+		lastValue[day] = s.LastValue
+		scored = scored || s.Hours > 0
 	}
 	if scored {
 		day := func(i int) string { return v.r.local(v.Hourly.TimeMs - int64(days-i)*schemas.DayMs).Format("2 Jan") }
@@ -206,7 +216,10 @@ func (v *partition) score() {
 func (v *partition) scoreOf(hours []store.Hour, from, leadIndex int) score {
 	s := score{Lead: store.Leads[leadIndex]}
 	for i := max(from, 24, s.Lead); i < len(hours); i++ {
-		actual, band, last, yesterday := hours[i].Value, hours[i].Ahead[leadIndex], hours[i-s.Lead].Value, hours[i-24].Value
+		actual := hours[i].Value
+		band := hours[i].Ahead[leadIndex]
+		last := hours[i-s.Lead].Value
+		yesterday := hours[i-24].Value
 		if actual == nil || !band.Made || last == nil || yesterday == nil {
 			continue
 		}
@@ -219,6 +232,9 @@ func (v *partition) scoreOf(hours []store.Hour, from, leadIndex int) score {
 		}
 	}
 	n := float64(s.Hours)
-	s.Model, s.LastValue, s.Yesterday, s.Coverage = v.scale*s.Model/n, v.scale*s.LastValue/n, v.scale*s.Yesterday/n, s.Coverage/n
+	s.Model = v.scale * s.Model / n
+	s.LastValue = v.scale * s.LastValue / n
+	s.Yesterday = v.scale * s.Yesterday / n
+	s.Coverage = s.Coverage / n
 	return s
 }

@@ -81,17 +81,22 @@ func Placement(r *Request) (Page, error) {
 		Queue             Part[jobRow]
 		Warnings, Cleared Part[*schemas.Warning]
 	}
-	partition, name, state := r.Query.Get("partition"), strings.ToLower(strings.TrimSpace(r.Query.Get("q"))), r.Query.Get("state")
+	partition := r.Query.Get("partition")
+	name := strings.ToLower(strings.TrimSpace(r.Query.Get("q")))
+	state := r.Query.Get("state")
 	nodes := slices.DeleteFunc(r.Store.Nodes(r.Cluster.Name), func(n store.Node) bool {
 		return !n.Serves(partition) || !strings.Contains(strings.ToLower(n.Id), name) ||
 			(state != "" && !slices.ContainsFunc(n.Gpus, func(g *schemas.GpuState) bool { return n.StateOf(g) == state }))
 	})
 	slices.SortFunc(nodes, func(a, b store.Node) int { return byNumber(a.Id, b.Id) })
-	v.Partitions, v.States, v.Census = r.partitions(), store.States(), store.CensusOf(nodes)
+	v.Partitions = r.partitions()
+	v.States = store.States()
+	v.Census = store.CensusOf(nodes)
 	if len(nodes) > nodesPerPage {
 		v.Map = mapOf(nodes)
 		page, _ := strconv.Atoi(r.Query.Get("page")) // What is no number is the first.
-		if v.Page = max(0, min(page, v.Map.Rows-1)); v.Page > 0 {
+		v.Page = max(0, min(page, v.Map.Rows-1))
+		if v.Page > 0 {
 			v.Before = strconv.Itoa(v.Page - 1)
 		}
 		if v.Page < v.Map.Rows-1 {

@@ -92,7 +92,8 @@ func Waste(r *Request) (Page, error) {
 	columns := map[string]func(*wasteRow) loss{
 		"idle": func(w *wasteRow) loss { return w.Idle }, "ram": func(w *wasteRow) loss { return w.RAM }, "vram": func(w *wasteRow) loss { return w.VRAM },
 	}
-	if v.Sort = r.Query.Get("sort"); columns[v.Sort] == nil {
+	v.Sort = r.Query.Get("sort")
+	if columns[v.Sort] == nil {
 		v.Sort = "ram"
 	}
 	worst := func(rows map[[3]string]*wasteRow) Part[*wasteRow] {

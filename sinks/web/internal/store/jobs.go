@@ -105,7 +105,10 @@ func (s *Store) addToJob(r *schemas.Record) {
 		job.sizing = pack(r, r.GetSizing().Revision)
 	case known != nil && r.GetPlacement().GetNeed() != nil && r.GetPlacement().Revision >= job.placement.revision:
 		p := r.GetPlacement()
-		job.placement, job.Verdict, job.ExpectedStartMs, job.QueueRank = pack(r, p.Revision), p.Verdict, p.GetExpectedStartMs(), p.GetQueueRank()
+		job.placement = pack(r, p.Revision)
+		job.Verdict = p.Verdict
+		job.ExpectedStartMs = p.GetExpectedStartMs()
+		job.QueueRank = p.GetQueueRank()
 	default:
 		return
 	}
@@ -261,7 +264,8 @@ func (s *Store) Stories(f Filter, most int) []Story {
 	}
 	var stories []Story
 	for j := range s.Jobs(f) {
-		if stories = append(stories, Story{j, warnings[j.ID()]}); len(stories) == most {
+		stories = append(stories, Story{j, warnings[j.ID()]})
+		if len(stories) == most {
 			break
 		}
 	}

@@ -100,7 +100,8 @@ func (s *Store) addWarning(r *schemas.Record) {
 	if w.Revision < s.warnings[w.Id].GetWarning().GetRevision() {
 		return
 	}
-	if s.warnings[w.Id] = r; len(s.warnings) > maxWarnings {
+	s.warnings[w.Id] = r
+	if len(s.warnings) > maxWarnings {
 		for _, old := range slices.SortedFunc(maps.Values(s.warnings), moreUrgentFirst)[maxWarnings*9/10:] {
 			delete(s.warnings, old.GetWarning().Id)
 			s.counts.Evicted++

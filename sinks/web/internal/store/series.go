@@ -55,7 +55,8 @@ func (s Series) Capacity() *float64 {
 // and the range of its steps that overlap the period.
 func (s Series) Covering(fromMs, untilMs int64) (f *schemas.Forecast, from, to int) {
 	for _, r := range []*schemas.Record{s.Current(), s.Hourly} {
-		if f = r.GetForecast(); f != nil && r.TimeMs+int64(len(f.P50))*f.StepMs >= untilMs {
+		f = r.GetForecast()
+		if f != nil && r.TimeMs+int64(len(f.P50))*f.StepMs >= untilMs {
 			return f, int(max(0, fromMs-r.TimeMs) / f.StepMs), int(max(1, (untilMs-r.TimeMs+f.StepMs-1)/f.StepMs))
 		}
 	}
@@ -112,7 +113,8 @@ func (s *series) addWindow(r *schemas.Record, w *schemas.DemandWindow) {
 		return
 	}
 	hour.Value, hour.revision = w.Value, w.Revision
-	if s.hours[startMs] = hour; r.TimeMs >= s.Window.GetTimeMs() {
+	s.hours[startMs] = hour
+	if r.TimeMs >= s.Window.GetTimeMs() {
 		s.Window = r
 	}
 }
