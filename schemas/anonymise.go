@@ -6,6 +6,7 @@ func (j *Job) Anonymise() {
 	j.SealedUser = ""
 	j.Account = ""
 	j.Name = ""
+	j.WorkloadKey = ""
 	j.Script = ""
 	j.ScriptHash = ""
 }

@@ -304,6 +304,101 @@ func (x *Node) GetFromNode() bool {
 	return false
 }
 
+// Partition is what a partition allows one job. A later one replaces an earlier one. A limit that is unset does not apply.
+type Partition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Jobs that name no partition go here.
+	IsDefault          bool     `protobuf:"varint,2,opt,name=is_default,json=isDefault,proto3" json:"is_default,omitempty"`
+	MaxTimeS           *int64   `protobuf:"varint,3,opt,name=max_time_s,json=maxTimeS,proto3,oneof" json:"max_time_s,omitempty"`
+	MaxNodes           *int32   `protobuf:"varint,4,opt,name=max_nodes,json=maxNodes,proto3,oneof" json:"max_nodes,omitempty"`
+	MaxCpusPerNode     *float64 `protobuf:"fixed64,5,opt,name=max_cpus_per_node,json=maxCpusPerNode,proto3,oneof" json:"max_cpus_per_node,omitempty"`
+	MaxMemPerNodeBytes *int64   `protobuf:"varint,6,opt,name=max_mem_per_node_bytes,json=maxMemPerNodeBytes,proto3,oneof" json:"max_mem_per_node_bytes,omitempty"`
+	// Slurm gives a job that asks for more than this further CPUs, or refuses it.
+	MaxMemPerCpuBytes *int64 `protobuf:"varint,7,opt,name=max_mem_per_cpu_bytes,json=maxMemPerCpuBytes,proto3,oneof" json:"max_mem_per_cpu_bytes,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *Partition) Reset() {
+	*x = Partition{}
+	mi := &file_schemas_events_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Partition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Partition) ProtoMessage() {}
+
+func (x *Partition) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_events_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Partition.ProtoReflect.Descriptor instead.
+func (*Partition) Descriptor() ([]byte, []int) {
+	return file_schemas_events_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Partition) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Partition) GetIsDefault() bool {
+	if x != nil {
+		return x.IsDefault
+	}
+	return false
+}
+
+func (x *Partition) GetMaxTimeS() int64 {
+	if x != nil && x.MaxTimeS != nil {
+		return *x.MaxTimeS
+	}
+	return 0
+}
+
+func (x *Partition) GetMaxNodes() int32 {
+	if x != nil && x.MaxNodes != nil {
+		return *x.MaxNodes
+	}
+	return 0
+}
+
+func (x *Partition) GetMaxCpusPerNode() float64 {
+	if x != nil && x.MaxCpusPerNode != nil {
+		return *x.MaxCpusPerNode
+	}
+	return 0
+}
+
+func (x *Partition) GetMaxMemPerNodeBytes() int64 {
+	if x != nil && x.MaxMemPerNodeBytes != nil {
+		return *x.MaxMemPerNodeBytes
+	}
+	return 0
+}
+
+func (x *Partition) GetMaxMemPerCpuBytes() int64 {
+	if x != nil && x.MaxMemPerCpuBytes != nil {
+		return *x.MaxMemPerCpuBytes
+	}
+	return 0
+}
+
 // Gpu is one device.
 type Gpu struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -323,7 +418,7 @@ type Gpu struct {
 
 func (x *Gpu) Reset() {
 	*x = Gpu{}
-	mi := &file_schemas_events_proto_msgTypes[4]
+	mi := &file_schemas_events_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -335,7 +430,7 @@ func (x *Gpu) String() string {
 func (*Gpu) ProtoMessage() {}
 
 func (x *Gpu) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[4]
+	mi := &file_schemas_events_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -348,7 +443,7 @@ func (x *Gpu) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gpu.ProtoReflect.Descriptor instead.
 func (*Gpu) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{4}
+	return file_schemas_events_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Gpu) GetUuid() string {
@@ -410,7 +505,7 @@ type Wiring struct {
 
 func (x *Wiring) Reset() {
 	*x = Wiring{}
-	mi := &file_schemas_events_proto_msgTypes[5]
+	mi := &file_schemas_events_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -422,7 +517,7 @@ func (x *Wiring) String() string {
 func (*Wiring) ProtoMessage() {}
 
 func (x *Wiring) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[5]
+	mi := &file_schemas_events_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -435,7 +530,7 @@ func (x *Wiring) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wiring.ProtoReflect.Descriptor instead.
 func (*Wiring) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{5}
+	return file_schemas_events_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Wiring) GetMinor() int32 {
@@ -486,7 +581,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_schemas_events_proto_msgTypes[6]
+	mi := &file_schemas_events_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -498,7 +593,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[6]
+	mi := &file_schemas_events_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -511,7 +606,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{6}
+	return file_schemas_events_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Sample) GetNode() string {
@@ -568,7 +663,7 @@ type GpuSample struct {
 
 func (x *GpuSample) Reset() {
 	*x = GpuSample{}
-	mi := &file_schemas_events_proto_msgTypes[7]
+	mi := &file_schemas_events_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -580,7 +675,7 @@ func (x *GpuSample) String() string {
 func (*GpuSample) ProtoMessage() {}
 
 func (x *GpuSample) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[7]
+	mi := &file_schemas_events_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -593,7 +688,7 @@ func (x *GpuSample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GpuSample.ProtoReflect.Descriptor instead.
 func (*GpuSample) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{7}
+	return file_schemas_events_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GpuSample) GetGpu() *Gpu {
@@ -684,7 +779,7 @@ type Xid struct {
 
 func (x *Xid) Reset() {
 	*x = Xid{}
-	mi := &file_schemas_events_proto_msgTypes[8]
+	mi := &file_schemas_events_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -696,7 +791,7 @@ func (x *Xid) String() string {
 func (*Xid) ProtoMessage() {}
 
 func (x *Xid) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[8]
+	mi := &file_schemas_events_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -709,7 +804,7 @@ func (x *Xid) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Xid.ProtoReflect.Descriptor instead.
 func (*Xid) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{8}
+	return file_schemas_events_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Xid) GetTimeMs() int64 {
@@ -744,7 +839,7 @@ type JobSample struct {
 
 func (x *JobSample) Reset() {
 	*x = JobSample{}
-	mi := &file_schemas_events_proto_msgTypes[9]
+	mi := &file_schemas_events_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -756,7 +851,7 @@ func (x *JobSample) String() string {
 func (*JobSample) ProtoMessage() {}
 
 func (x *JobSample) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[9]
+	mi := &file_schemas_events_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -769,7 +864,7 @@ func (x *JobSample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobSample.ProtoReflect.Descriptor instead.
 func (*JobSample) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{9}
+	return file_schemas_events_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *JobSample) GetJobId() string {
@@ -820,7 +915,7 @@ type JobGpu struct {
 
 func (x *JobGpu) Reset() {
 	*x = JobGpu{}
-	mi := &file_schemas_events_proto_msgTypes[10]
+	mi := &file_schemas_events_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -832,7 +927,7 @@ func (x *JobGpu) String() string {
 func (*JobGpu) ProtoMessage() {}
 
 func (x *JobGpu) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[10]
+	mi := &file_schemas_events_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -845,7 +940,7 @@ func (x *JobGpu) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobGpu.ProtoReflect.Descriptor instead.
 func (*JobGpu) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{10}
+	return file_schemas_events_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *JobGpu) GetUuid() string {
@@ -888,7 +983,7 @@ type JobUsage struct {
 
 func (x *JobUsage) Reset() {
 	*x = JobUsage{}
-	mi := &file_schemas_events_proto_msgTypes[11]
+	mi := &file_schemas_events_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -900,7 +995,7 @@ func (x *JobUsage) String() string {
 func (*JobUsage) ProtoMessage() {}
 
 func (x *JobUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[11]
+	mi := &file_schemas_events_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -913,7 +1008,7 @@ func (x *JobUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobUsage.ProtoReflect.Descriptor instead.
 func (*JobUsage) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{11}
+	return file_schemas_events_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *JobUsage) GetJobId() string {
@@ -990,7 +1085,7 @@ type GpuUsage struct {
 
 func (x *GpuUsage) Reset() {
 	*x = GpuUsage{}
-	mi := &file_schemas_events_proto_msgTypes[12]
+	mi := &file_schemas_events_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1002,7 +1097,7 @@ func (x *GpuUsage) String() string {
 func (*GpuUsage) ProtoMessage() {}
 
 func (x *GpuUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[12]
+	mi := &file_schemas_events_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1015,7 +1110,7 @@ func (x *GpuUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GpuUsage.ProtoReflect.Descriptor instead.
 func (*GpuUsage) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{12}
+	return file_schemas_events_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GpuUsage) GetGpu() *Gpu {
@@ -1074,7 +1169,7 @@ type NodeWindow struct {
 
 func (x *NodeWindow) Reset() {
 	*x = NodeWindow{}
-	mi := &file_schemas_events_proto_msgTypes[13]
+	mi := &file_schemas_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1086,7 +1181,7 @@ func (x *NodeWindow) String() string {
 func (*NodeWindow) ProtoMessage() {}
 
 func (x *NodeWindow) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[13]
+	mi := &file_schemas_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1099,7 +1194,7 @@ func (x *NodeWindow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeWindow.ProtoReflect.Descriptor instead.
 func (*NodeWindow) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{13}
+	return file_schemas_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *NodeWindow) GetNode() string {
@@ -1143,7 +1238,7 @@ type Query struct {
 
 func (x *Query) Reset() {
 	*x = Query{}
-	mi := &file_schemas_events_proto_msgTypes[14]
+	mi := &file_schemas_events_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1155,7 +1250,7 @@ func (x *Query) String() string {
 func (*Query) ProtoMessage() {}
 
 func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[14]
+	mi := &file_schemas_events_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1168,7 +1263,7 @@ func (x *Query) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query.ProtoReflect.Descriptor instead.
 func (*Query) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{14}
+	return file_schemas_events_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Query) GetId() string {
@@ -1201,7 +1296,7 @@ type ImportEnd struct {
 
 func (x *ImportEnd) Reset() {
 	*x = ImportEnd{}
-	mi := &file_schemas_events_proto_msgTypes[15]
+	mi := &file_schemas_events_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1213,7 +1308,7 @@ func (x *ImportEnd) String() string {
 func (*ImportEnd) ProtoMessage() {}
 
 func (x *ImportEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[15]
+	mi := &file_schemas_events_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1226,7 +1321,7 @@ func (x *ImportEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportEnd.ProtoReflect.Descriptor instead.
 func (*ImportEnd) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{15}
+	return file_schemas_events_proto_rawDescGZIP(), []int{16}
 }
 
 // Resume is what an operator sends to its own stage, to go on with long work
@@ -1239,7 +1334,7 @@ type Resume struct {
 
 func (x *Resume) Reset() {
 	*x = Resume{}
-	mi := &file_schemas_events_proto_msgTypes[16]
+	mi := &file_schemas_events_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1251,7 +1346,7 @@ func (x *Resume) String() string {
 func (*Resume) ProtoMessage() {}
 
 func (x *Resume) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[16]
+	mi := &file_schemas_events_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1264,7 +1359,7 @@ func (x *Resume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resume.ProtoReflect.Descriptor instead.
 func (*Resume) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{16}
+	return file_schemas_events_proto_rawDescGZIP(), []int{17}
 }
 
 // Erase tells every operator to forget a user's history and scripts.
@@ -1278,7 +1373,7 @@ type Erase struct {
 
 func (x *Erase) Reset() {
 	*x = Erase{}
-	mi := &file_schemas_events_proto_msgTypes[17]
+	mi := &file_schemas_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1290,7 +1385,7 @@ func (x *Erase) String() string {
 func (*Erase) ProtoMessage() {}
 
 func (x *Erase) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[17]
+	mi := &file_schemas_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,7 +1398,7 @@ func (x *Erase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Erase.ProtoReflect.Descriptor instead.
 func (*Erase) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{17}
+	return file_schemas_events_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Erase) GetUser() string {
@@ -1338,7 +1433,7 @@ type SourceStatus struct {
 
 func (x *SourceStatus) Reset() {
 	*x = SourceStatus{}
-	mi := &file_schemas_events_proto_msgTypes[18]
+	mi := &file_schemas_events_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +1445,7 @@ func (x *SourceStatus) String() string {
 func (*SourceStatus) ProtoMessage() {}
 
 func (x *SourceStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_events_proto_msgTypes[18]
+	mi := &file_schemas_events_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1363,7 +1458,7 @@ func (x *SourceStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceStatus.ProtoReflect.Descriptor instead.
 func (*SourceStatus) Descriptor() ([]byte, []int) {
-	return file_schemas_events_proto_rawDescGZIP(), []int{18}
+	return file_schemas_events_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SourceStatus) GetSource() string {
@@ -1447,7 +1542,23 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\tfrom_node\x18\a \x01(\bR\bfromNodeB\a\n" +
 	"\x05_cpusB\f\n" +
 	"\n" +
-	"_mem_bytes\"\xd3\x01\n" +
+	"_mem_bytes\"\x8b\x03\n" +
+	"\tPartition\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"is_default\x18\x02 \x01(\bR\tisDefault\x12!\n" +
+	"\n" +
+	"max_time_s\x18\x03 \x01(\x03H\x00R\bmaxTimeS\x88\x01\x01\x12 \n" +
+	"\tmax_nodes\x18\x04 \x01(\x05H\x01R\bmaxNodes\x88\x01\x01\x12.\n" +
+	"\x11max_cpus_per_node\x18\x05 \x01(\x01H\x02R\x0emaxCpusPerNode\x88\x01\x01\x127\n" +
+	"\x16max_mem_per_node_bytes\x18\x06 \x01(\x03H\x03R\x12maxMemPerNodeBytes\x88\x01\x01\x125\n" +
+	"\x15max_mem_per_cpu_bytes\x18\a \x01(\x03H\x04R\x11maxMemPerCpuBytes\x88\x01\x01B\r\n" +
+	"\v_max_time_sB\f\n" +
+	"\n" +
+	"_max_nodesB\x14\n" +
+	"\x12_max_cpus_per_nodeB\x19\n" +
+	"\x17_max_mem_per_node_bytesB\x18\n" +
+	"\x16_max_mem_per_cpu_bytes\"\xd3\x01\n" +
 	"\x03Gpu\x12\x12\n" +
 	"\x04uuid\x18\x01 \x01(\tR\x04uuid\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12*\n" +
@@ -1575,43 +1686,44 @@ func file_schemas_events_proto_rawDescGZIP() []byte {
 	return file_schemas_events_proto_rawDescData
 }
 
-var file_schemas_events_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_schemas_events_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_schemas_events_proto_goTypes = []any{
 	(*Heartbeat)(nil),    // 0: gpucast.v1.Heartbeat
 	(*Gap)(nil),          // 1: gpucast.v1.Gap
 	(*JobEvent)(nil),     // 2: gpucast.v1.JobEvent
 	(*Node)(nil),         // 3: gpucast.v1.Node
-	(*Gpu)(nil),          // 4: gpucast.v1.Gpu
-	(*Wiring)(nil),       // 5: gpucast.v1.Wiring
-	(*Sample)(nil),       // 6: gpucast.v1.Sample
-	(*GpuSample)(nil),    // 7: gpucast.v1.GpuSample
-	(*Xid)(nil),          // 8: gpucast.v1.Xid
-	(*JobSample)(nil),    // 9: gpucast.v1.JobSample
-	(*JobGpu)(nil),       // 10: gpucast.v1.JobGpu
-	(*JobUsage)(nil),     // 11: gpucast.v1.JobUsage
-	(*GpuUsage)(nil),     // 12: gpucast.v1.GpuUsage
-	(*NodeWindow)(nil),   // 13: gpucast.v1.NodeWindow
-	(*Query)(nil),        // 14: gpucast.v1.Query
-	(*ImportEnd)(nil),    // 15: gpucast.v1.ImportEnd
-	(*Resume)(nil),       // 16: gpucast.v1.Resume
-	(*Erase)(nil),        // 17: gpucast.v1.Erase
-	(*SourceStatus)(nil), // 18: gpucast.v1.SourceStatus
-	(*Job)(nil),          // 19: gpucast.v1.Job
+	(*Partition)(nil),    // 4: gpucast.v1.Partition
+	(*Gpu)(nil),          // 5: gpucast.v1.Gpu
+	(*Wiring)(nil),       // 6: gpucast.v1.Wiring
+	(*Sample)(nil),       // 7: gpucast.v1.Sample
+	(*GpuSample)(nil),    // 8: gpucast.v1.GpuSample
+	(*Xid)(nil),          // 9: gpucast.v1.Xid
+	(*JobSample)(nil),    // 10: gpucast.v1.JobSample
+	(*JobGpu)(nil),       // 11: gpucast.v1.JobGpu
+	(*JobUsage)(nil),     // 12: gpucast.v1.JobUsage
+	(*GpuUsage)(nil),     // 13: gpucast.v1.GpuUsage
+	(*NodeWindow)(nil),   // 14: gpucast.v1.NodeWindow
+	(*Query)(nil),        // 15: gpucast.v1.Query
+	(*ImportEnd)(nil),    // 16: gpucast.v1.ImportEnd
+	(*Resume)(nil),       // 17: gpucast.v1.Resume
+	(*Erase)(nil),        // 18: gpucast.v1.Erase
+	(*SourceStatus)(nil), // 19: gpucast.v1.SourceStatus
+	(*Job)(nil),          // 20: gpucast.v1.Job
 }
 var file_schemas_events_proto_depIdxs = []int32{
-	19, // 0: gpucast.v1.JobEvent.job:type_name -> gpucast.v1.Job
-	4,  // 1: gpucast.v1.Node.gpus:type_name -> gpucast.v1.Gpu
-	5,  // 2: gpucast.v1.Gpu.wiring:type_name -> gpucast.v1.Wiring
-	7,  // 3: gpucast.v1.Sample.gpus:type_name -> gpucast.v1.GpuSample
-	9,  // 4: gpucast.v1.Sample.jobs:type_name -> gpucast.v1.JobSample
-	4,  // 5: gpucast.v1.GpuSample.gpu:type_name -> gpucast.v1.Gpu
-	8,  // 6: gpucast.v1.GpuSample.xids:type_name -> gpucast.v1.Xid
-	10, // 7: gpucast.v1.JobSample.gpus:type_name -> gpucast.v1.JobGpu
-	12, // 8: gpucast.v1.JobUsage.gpus:type_name -> gpucast.v1.GpuUsage
-	4,  // 9: gpucast.v1.GpuUsage.gpu:type_name -> gpucast.v1.Gpu
-	12, // 10: gpucast.v1.NodeWindow.gpus:type_name -> gpucast.v1.GpuUsage
-	11, // 11: gpucast.v1.NodeWindow.jobs:type_name -> gpucast.v1.JobUsage
-	19, // 12: gpucast.v1.Query.job:type_name -> gpucast.v1.Job
+	20, // 0: gpucast.v1.JobEvent.job:type_name -> gpucast.v1.Job
+	5,  // 1: gpucast.v1.Node.gpus:type_name -> gpucast.v1.Gpu
+	6,  // 2: gpucast.v1.Gpu.wiring:type_name -> gpucast.v1.Wiring
+	8,  // 3: gpucast.v1.Sample.gpus:type_name -> gpucast.v1.GpuSample
+	10, // 4: gpucast.v1.Sample.jobs:type_name -> gpucast.v1.JobSample
+	5,  // 5: gpucast.v1.GpuSample.gpu:type_name -> gpucast.v1.Gpu
+	9,  // 6: gpucast.v1.GpuSample.xids:type_name -> gpucast.v1.Xid
+	11, // 7: gpucast.v1.JobSample.gpus:type_name -> gpucast.v1.JobGpu
+	13, // 8: gpucast.v1.JobUsage.gpus:type_name -> gpucast.v1.GpuUsage
+	5,  // 9: gpucast.v1.GpuUsage.gpu:type_name -> gpucast.v1.Gpu
+	13, // 10: gpucast.v1.NodeWindow.gpus:type_name -> gpucast.v1.GpuUsage
+	12, // 11: gpucast.v1.NodeWindow.jobs:type_name -> gpucast.v1.JobUsage
+	20, // 12: gpucast.v1.Query.job:type_name -> gpucast.v1.Job
 	13, // [13:13] is the sub-list for method output_type
 	13, // [13:13] is the sub-list for method input_type
 	13, // [13:13] is the sub-list for extension type_name
@@ -1629,20 +1741,21 @@ func file_schemas_events_proto_init() {
 	file_schemas_events_proto_msgTypes[3].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[4].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[5].OneofWrappers = []any{}
-	file_schemas_events_proto_msgTypes[7].OneofWrappers = []any{}
-	file_schemas_events_proto_msgTypes[9].OneofWrappers = []any{}
+	file_schemas_events_proto_msgTypes[6].OneofWrappers = []any{}
+	file_schemas_events_proto_msgTypes[8].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[10].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[11].OneofWrappers = []any{}
 	file_schemas_events_proto_msgTypes[12].OneofWrappers = []any{}
-	file_schemas_events_proto_msgTypes[14].OneofWrappers = []any{}
-	file_schemas_events_proto_msgTypes[18].OneofWrappers = []any{}
+	file_schemas_events_proto_msgTypes[13].OneofWrappers = []any{}
+	file_schemas_events_proto_msgTypes[15].OneofWrappers = []any{}
+	file_schemas_events_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_events_proto_rawDesc), len(file_schemas_events_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

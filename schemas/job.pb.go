@@ -21,6 +21,59 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// MemBasis is what a request for RAM counts by.
+type MemBasis int32
+
+const (
+	MemBasis_MEM_BASIS_UNSPECIFIED MemBasis = 0
+	MemBasis_MEM_BASIS_NODE        MemBasis = 1
+	MemBasis_MEM_BASIS_CPU         MemBasis = 2
+	MemBasis_MEM_BASIS_GPU         MemBasis = 3
+)
+
+// Enum value maps for MemBasis.
+var (
+	MemBasis_name = map[int32]string{
+		0: "MEM_BASIS_UNSPECIFIED",
+		1: "MEM_BASIS_NODE",
+		2: "MEM_BASIS_CPU",
+		3: "MEM_BASIS_GPU",
+	}
+	MemBasis_value = map[string]int32{
+		"MEM_BASIS_UNSPECIFIED": 0,
+		"MEM_BASIS_NODE":        1,
+		"MEM_BASIS_CPU":         2,
+		"MEM_BASIS_GPU":         3,
+	}
+)
+
+func (x MemBasis) Enum() *MemBasis {
+	p := new(MemBasis)
+	*p = x
+	return p
+}
+
+func (x MemBasis) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (MemBasis) Descriptor() protoreflect.EnumDescriptor {
+	return file_schemas_job_proto_enumTypes[0].Descriptor()
+}
+
+func (MemBasis) Type() protoreflect.EnumType {
+	return &file_schemas_job_proto_enumTypes[0]
+}
+
+func (x MemBasis) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use MemBasis.Descriptor instead.
+func (MemBasis) EnumDescriptor() ([]byte, []int) {
+	return file_schemas_job_proto_rawDescGZIP(), []int{0}
+}
+
 // Job describes one attempt, as far as it is known. An unknown number is unset
 // and an unknown text is empty. Times are Unix milliseconds.
 type Job struct {
@@ -91,7 +144,22 @@ type Job struct {
 	// Set if an adapter has cut this job's request.
 	Cut *Cut `protobuf:"bytes,41,opt,name=cut,proto3" json:"cut,omitempty"`
 	// The user's name, encrypted with the site's key for pseudonyms, so that a server with that key can show it to admins.
-	SealedUser    string `protobuf:"bytes,42,opt,name=sealed_user,json=sealedUser,proto3" json:"sealed_user,omitempty"`
+	SealedUser string `protobuf:"bytes,42,opt,name=sealed_user,json=sealedUser,proto3" json:"sealed_user,omitempty"`
+	// The CPU time that the attempt used, over all its CPUs and nodes.
+	CpuTimeS *float64 `protobuf:"fixed64,43,opt,name=cpu_time_s,json=cpuTimeS,proto3,oneof" json:"cpu_time_s,omitempty"`
+	// Tells apart different work under one script or name: a key that the user declared, or a workflow's rule or process.
+	WorkloadKey string `protobuf:"bytes,44,opt,name=workload_key,json=workloadKey,proto3" json:"workload_key,omitempty"`
+	// What the user's own option for RAM counts by. `mem_request_bytes` is per node whatever this says.
+	MemBasis MemBasis `protobuf:"varint,45,opt,name=mem_basis,json=memBasis,proto3,enum=gpucast.v1.MemBasis" json:"mem_basis,omitempty"`
+	// How many tasks it asks for or ran, over all nodes. These are MPI's ranks, not an array's tasks.
+	Tasks *int32 `protobuf:"varint,46,opt,name=tasks,proto3,oneof" json:"tasks,omitempty"`
+	// It has its nodes to itself, and so every CPU of them.
+	Exclusive bool `protobuf:"varint,47,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	// Only in a question: the indexes of the array that would be submitted, as sbatch's --array spells them.
+	// A submitted task has its index in `job_id`.
+	ArrayRange string `protobuf:"bytes,48,opt,name=array_range,json=arrayRange,proto3" json:"array_range,omitempty"`
+	// Only in a question: which part of a heterogeneous job this is, from 0. A submitted part has that in `job_id`.
+	Part          *int32 `protobuf:"varint,49,opt,name=part,proto3,oneof" json:"part,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -420,6 +488,55 @@ func (x *Job) GetSealedUser() string {
 	return ""
 }
 
+func (x *Job) GetCpuTimeS() float64 {
+	if x != nil && x.CpuTimeS != nil {
+		return *x.CpuTimeS
+	}
+	return 0
+}
+
+func (x *Job) GetWorkloadKey() string {
+	if x != nil {
+		return x.WorkloadKey
+	}
+	return ""
+}
+
+func (x *Job) GetMemBasis() MemBasis {
+	if x != nil {
+		return x.MemBasis
+	}
+	return MemBasis_MEM_BASIS_UNSPECIFIED
+}
+
+func (x *Job) GetTasks() int32 {
+	if x != nil && x.Tasks != nil {
+		return *x.Tasks
+	}
+	return 0
+}
+
+func (x *Job) GetExclusive() bool {
+	if x != nil {
+		return x.Exclusive
+	}
+	return false
+}
+
+func (x *Job) GetArrayRange() string {
+	if x != nil {
+		return x.ArrayRange
+	}
+	return ""
+}
+
+func (x *Job) GetPart() int32 {
+	if x != nil && x.Part != nil {
+		return *x.Part
+	}
+	return 0
+}
+
 // Cut is a request for memory that gpucast lowered. An empty one takes back an
 // earlier one: the request was restored, or changed by its owner, before the job ran.
 type Cut struct {
@@ -502,7 +619,9 @@ type Peak struct {
 	// The share of the attempt that was sampled, 0 to 1. Unset for accounting figures.
 	Coverage *float64 `protobuf:"fixed64,4,opt,name=coverage,proto3,oneof" json:"coverage,omitempty"`
 	// A framework took a fixed share of the card, so this is only an upper bound.
-	Preallocated  bool `protobuf:"varint,5,opt,name=preallocated,proto3" json:"preallocated,omitempty"`
+	Preallocated bool `protobuf:"varint,5,opt,name=preallocated,proto3" json:"preallocated,omitempty"`
+	// It is the peak of the largest task, and others may have run beside that one, so it is only a lower bound.
+	OfOneTask     bool `protobuf:"varint,6,opt,name=of_one_task,json=ofOneTask,proto3" json:"of_one_task,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -572,12 +691,19 @@ func (x *Peak) GetPreallocated() bool {
 	return false
 }
 
+func (x *Peak) GetOfOneTask() bool {
+	if x != nil {
+		return x.OfOneTask
+	}
+	return false
+}
+
 var File_schemas_job_proto protoreflect.FileDescriptor
 
 const file_schemas_job_proto_rawDesc = "" +
 	"\n" +
 	"\x11schemas/job.proto\x12\n" +
-	"gpucast.v1\"\xb6\f\n" +
+	"gpucast.v1\"\xc4\x0e\n" +
 	"\x03Job\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x15\n" +
 	"\x06raw_id\x18\x02 \x01(\tR\x05rawId\x12\x18\n" +
@@ -631,7 +757,16 @@ const file_schemas_job_proto_rawDesc = "" +
 	"deferrable\x12!\n" +
 	"\x03cut\x18) \x01(\v2\x0f.gpucast.v1.CutR\x03cut\x12\x1f\n" +
 	"\vsealed_user\x18* \x01(\tR\n" +
-	"sealedUserB\v\n" +
+	"sealedUser\x12!\n" +
+	"\n" +
+	"cpu_time_s\x18+ \x01(\x01H\x10R\bcpuTimeS\x88\x01\x01\x12!\n" +
+	"\fworkload_key\x18, \x01(\tR\vworkloadKey\x121\n" +
+	"\tmem_basis\x18- \x01(\x0e2\x14.gpucast.v1.MemBasisR\bmemBasis\x12\x19\n" +
+	"\x05tasks\x18. \x01(\x05H\x11R\x05tasks\x88\x01\x01\x12\x1c\n" +
+	"\texclusive\x18/ \x01(\bR\texclusive\x12\x1f\n" +
+	"\varray_range\x180 \x01(\tR\n" +
+	"arrayRange\x12\x17\n" +
+	"\x04part\x181 \x01(\x05H\x12R\x04part\x88\x01\x01B\v\n" +
 	"\t_priorityB\f\n" +
 	"\n" +
 	"_submit_msB\x0e\n" +
@@ -649,20 +784,29 @@ const file_schemas_job_proto_rawDesc = "" +
 	"\x13_gpu_capacity_bytesB\x0e\n" +
 	"\f_array_tasksB\x0e\n" +
 	"\f_array_limitB\v\n" +
-	"\t_gpu_busy\"n\n" +
+	"\t_gpu_busyB\r\n" +
+	"\v_cpu_time_sB\b\n" +
+	"\x06_tasksB\a\n" +
+	"\x05_part\"n\n" +
 	"\x03Cut\x12\x1d\n" +
 	"\n" +
 	"from_bytes\x18\x01 \x01(\x03R\tfromBytes\x12\x19\n" +
 	"\bto_bytes\x18\x02 \x01(\x03R\atoBytes\x12\x12\n" +
 	"\x04vram\x18\x03 \x01(\bR\x04vram\x12\x19\n" +
-	"\bput_back\x18\x04 \x01(\bR\aputBack\"\xb2\x01\n" +
+	"\bput_back\x18\x04 \x01(\bR\aputBack\"\xd2\x01\n" +
 	"\x04Peak\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x03R\x05bytes\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12*\n" +
 	"\x11may_include_cache\x18\x03 \x01(\bR\x0fmayIncludeCache\x12\x1f\n" +
 	"\bcoverage\x18\x04 \x01(\x01H\x00R\bcoverage\x88\x01\x01\x12\"\n" +
-	"\fpreallocated\x18\x05 \x01(\bR\fpreallocatedB\v\n" +
-	"\t_coverageB\x11Z\x0fgpucast/schemasb\x06proto3"
+	"\fpreallocated\x18\x05 \x01(\bR\fpreallocated\x12\x1e\n" +
+	"\vof_one_task\x18\x06 \x01(\bR\tofOneTaskB\v\n" +
+	"\t_coverage*_\n" +
+	"\bMemBasis\x12\x19\n" +
+	"\x15MEM_BASIS_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eMEM_BASIS_NODE\x10\x01\x12\x11\n" +
+	"\rMEM_BASIS_CPU\x10\x02\x12\x11\n" +
+	"\rMEM_BASIS_GPU\x10\x03B\x11Z\x0fgpucast/schemasb\x06proto3"
 
 var (
 	file_schemas_job_proto_rawDescOnce sync.Once
@@ -676,21 +820,24 @@ func file_schemas_job_proto_rawDescGZIP() []byte {
 	return file_schemas_job_proto_rawDescData
 }
 
+var file_schemas_job_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_schemas_job_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_schemas_job_proto_goTypes = []any{
-	(*Job)(nil),  // 0: gpucast.v1.Job
-	(*Cut)(nil),  // 1: gpucast.v1.Cut
-	(*Peak)(nil), // 2: gpucast.v1.Peak
+	(MemBasis)(0), // 0: gpucast.v1.MemBasis
+	(*Job)(nil),   // 1: gpucast.v1.Job
+	(*Cut)(nil),   // 2: gpucast.v1.Cut
+	(*Peak)(nil),  // 3: gpucast.v1.Peak
 }
 var file_schemas_job_proto_depIdxs = []int32{
-	2, // 0: gpucast.v1.Job.peak_mem:type_name -> gpucast.v1.Peak
-	2, // 1: gpucast.v1.Job.peak_vram:type_name -> gpucast.v1.Peak
-	1, // 2: gpucast.v1.Job.cut:type_name -> gpucast.v1.Cut
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	3, // 0: gpucast.v1.Job.peak_mem:type_name -> gpucast.v1.Peak
+	3, // 1: gpucast.v1.Job.peak_vram:type_name -> gpucast.v1.Peak
+	2, // 2: gpucast.v1.Job.cut:type_name -> gpucast.v1.Cut
+	0, // 3: gpucast.v1.Job.mem_basis:type_name -> gpucast.v1.MemBasis
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_schemas_job_proto_init() }
@@ -705,13 +852,14 @@ func file_schemas_job_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_job_proto_rawDesc), len(file_schemas_job_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_schemas_job_proto_goTypes,
 		DependencyIndexes: file_schemas_job_proto_depIdxs,
+		EnumInfos:         file_schemas_job_proto_enumTypes,
 		MessageInfos:      file_schemas_job_proto_msgTypes,
 	}.Build()
 	File_schemas_job_proto = out.File

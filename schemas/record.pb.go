@@ -56,6 +56,7 @@ type Record struct {
 	//	*Record_Encoding
 	//	*Record_Erase
 	//	*Record_SourceStatus
+	//	*Record_Partition
 	//	*Record_Attempt
 	//	*Record_Sizing
 	//	*Record_DemandWindow
@@ -284,6 +285,15 @@ func (x *Record) GetSourceStatus() *SourceStatus {
 	return nil
 }
 
+func (x *Record) GetPartition() *Partition {
+	if x != nil {
+		if x, ok := x.Body.(*Record_Partition); ok {
+			return x.Partition
+		}
+	}
+	return nil
+}
+
 func (x *Record) GetAttempt() *Attempt {
 	if x != nil {
 		if x, ok := x.Body.(*Record_Attempt); ok {
@@ -443,6 +453,10 @@ type Record_SourceStatus struct {
 	SourceStatus *SourceStatus `protobuf:"bytes,29,opt,name=source_status,json=sourceStatus,proto3,oneof"`
 }
 
+type Record_Partition struct {
+	Partition *Partition `protobuf:"bytes,30,opt,name=partition,proto3,oneof"`
+}
+
 type Record_Attempt struct {
 	Attempt *Attempt `protobuf:"bytes,64,opt,name=attempt,proto3,oneof"`
 }
@@ -514,6 +528,8 @@ func (*Record_Encoding) isRecord_Body() {}
 func (*Record_Erase) isRecord_Body() {}
 
 func (*Record_SourceStatus) isRecord_Body() {}
+
+func (*Record_Partition) isRecord_Body() {}
 
 func (*Record_Attempt) isRecord_Body() {}
 
@@ -657,7 +673,7 @@ var File_schemas_record_proto protoreflect.FileDescriptor
 const file_schemas_record_proto_rawDesc = "" +
 	"\n" +
 	"\x14schemas/record.proto\x12\n" +
-	"gpucast.v1\x1a\x14schemas/demand.proto\x1a\x16schemas/encoding.proto\x1a\x14schemas/events.proto\x1a\x17schemas/placement.proto\x1a\x15schemas/results.proto\x1a\x14schemas/sizing.proto\"\xb5\f\n" +
+	"gpucast.v1\x1a\x14schemas/demand.proto\x1a\x16schemas/encoding.proto\x1a\x14schemas/events.proto\x1a\x17schemas/placement.proto\x1a\x15schemas/results.proto\x1a\x14schemas/sizing.proto\"\xec\f\n" +
 	"\x06Record\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x17\n" +
@@ -681,7 +697,8 @@ const file_schemas_record_proto_rawDesc = "" +
 	"\x06resume\x18\x1a \x01(\v2\x12.gpucast.v1.ResumeH\x00R\x06resume\x122\n" +
 	"\bencoding\x18\x1b \x01(\v2\x14.gpucast.v1.EncodingH\x00R\bencoding\x12)\n" +
 	"\x05erase\x18\x1c \x01(\v2\x11.gpucast.v1.EraseH\x00R\x05erase\x12?\n" +
-	"\rsource_status\x18\x1d \x01(\v2\x18.gpucast.v1.SourceStatusH\x00R\fsourceStatus\x12/\n" +
+	"\rsource_status\x18\x1d \x01(\v2\x18.gpucast.v1.SourceStatusH\x00R\fsourceStatus\x125\n" +
+	"\tpartition\x18\x1e \x01(\v2\x15.gpucast.v1.PartitionH\x00R\tpartition\x12/\n" +
 	"\aattempt\x18@ \x01(\v2\x13.gpucast.v1.AttemptH\x00R\aattempt\x12,\n" +
 	"\x06sizing\x18A \x01(\v2\x12.gpucast.v1.SizingH\x00R\x06sizing\x12?\n" +
 	"\rdemand_window\x18B \x01(\v2\x18.gpucast.v1.DemandWindowH\x00R\fdemandWindow\x122\n" +
@@ -736,17 +753,18 @@ var file_schemas_record_proto_goTypes = []any{
 	(*Encoding)(nil),      // 14: gpucast.v1.Encoding
 	(*Erase)(nil),         // 15: gpucast.v1.Erase
 	(*SourceStatus)(nil),  // 16: gpucast.v1.SourceStatus
-	(*Attempt)(nil),       // 17: gpucast.v1.Attempt
-	(*Sizing)(nil),        // 18: gpucast.v1.Sizing
-	(*DemandWindow)(nil),  // 19: gpucast.v1.DemandWindow
-	(*Forecast)(nil),      // 20: gpucast.v1.Forecast
-	(*Placement)(nil),     // 21: gpucast.v1.Placement
-	(*Reply)(nil),         // 22: gpucast.v1.Reply
-	(*Rejected)(nil),      // 23: gpucast.v1.Rejected
-	(*EncodeRequest)(nil), // 24: gpucast.v1.EncodeRequest
-	(*Warning)(nil),       // 25: gpucast.v1.Warning
-	(*NodeState)(nil),     // 26: gpucast.v1.NodeState
-	(*ClockReset)(nil),    // 27: gpucast.v1.ClockReset
+	(*Partition)(nil),     // 17: gpucast.v1.Partition
+	(*Attempt)(nil),       // 18: gpucast.v1.Attempt
+	(*Sizing)(nil),        // 19: gpucast.v1.Sizing
+	(*DemandWindow)(nil),  // 20: gpucast.v1.DemandWindow
+	(*Forecast)(nil),      // 21: gpucast.v1.Forecast
+	(*Placement)(nil),     // 22: gpucast.v1.Placement
+	(*Reply)(nil),         // 23: gpucast.v1.Reply
+	(*Rejected)(nil),      // 24: gpucast.v1.Rejected
+	(*EncodeRequest)(nil), // 25: gpucast.v1.EncodeRequest
+	(*Warning)(nil),       // 26: gpucast.v1.Warning
+	(*NodeState)(nil),     // 27: gpucast.v1.NodeState
+	(*ClockReset)(nil),    // 28: gpucast.v1.ClockReset
 }
 var file_schemas_record_proto_depIdxs = []int32{
 	2,  // 0: gpucast.v1.Record.sender:type_name -> gpucast.v1.Sender
@@ -765,22 +783,23 @@ var file_schemas_record_proto_depIdxs = []int32{
 	14, // 13: gpucast.v1.Record.encoding:type_name -> gpucast.v1.Encoding
 	15, // 14: gpucast.v1.Record.erase:type_name -> gpucast.v1.Erase
 	16, // 15: gpucast.v1.Record.source_status:type_name -> gpucast.v1.SourceStatus
-	17, // 16: gpucast.v1.Record.attempt:type_name -> gpucast.v1.Attempt
-	18, // 17: gpucast.v1.Record.sizing:type_name -> gpucast.v1.Sizing
-	19, // 18: gpucast.v1.Record.demand_window:type_name -> gpucast.v1.DemandWindow
-	20, // 19: gpucast.v1.Record.forecast:type_name -> gpucast.v1.Forecast
-	21, // 20: gpucast.v1.Record.placement:type_name -> gpucast.v1.Placement
-	22, // 21: gpucast.v1.Record.reply:type_name -> gpucast.v1.Reply
-	23, // 22: gpucast.v1.Record.rejected:type_name -> gpucast.v1.Rejected
-	24, // 23: gpucast.v1.Record.encode_request:type_name -> gpucast.v1.EncodeRequest
-	25, // 24: gpucast.v1.Record.warning:type_name -> gpucast.v1.Warning
-	26, // 25: gpucast.v1.Record.node_state:type_name -> gpucast.v1.NodeState
-	27, // 26: gpucast.v1.Record.clock_reset:type_name -> gpucast.v1.ClockReset
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	17, // 16: gpucast.v1.Record.partition:type_name -> gpucast.v1.Partition
+	18, // 17: gpucast.v1.Record.attempt:type_name -> gpucast.v1.Attempt
+	19, // 18: gpucast.v1.Record.sizing:type_name -> gpucast.v1.Sizing
+	20, // 19: gpucast.v1.Record.demand_window:type_name -> gpucast.v1.DemandWindow
+	21, // 20: gpucast.v1.Record.forecast:type_name -> gpucast.v1.Forecast
+	22, // 21: gpucast.v1.Record.placement:type_name -> gpucast.v1.Placement
+	23, // 22: gpucast.v1.Record.reply:type_name -> gpucast.v1.Reply
+	24, // 23: gpucast.v1.Record.rejected:type_name -> gpucast.v1.Rejected
+	25, // 24: gpucast.v1.Record.encode_request:type_name -> gpucast.v1.EncodeRequest
+	26, // 25: gpucast.v1.Record.warning:type_name -> gpucast.v1.Warning
+	27, // 26: gpucast.v1.Record.node_state:type_name -> gpucast.v1.NodeState
+	28, // 27: gpucast.v1.Record.clock_reset:type_name -> gpucast.v1.ClockReset
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_schemas_record_proto_init() }
@@ -809,6 +828,7 @@ func file_schemas_record_proto_init() {
 		(*Record_Encoding)(nil),
 		(*Record_Erase)(nil),
 		(*Record_SourceStatus)(nil),
+		(*Record_Partition)(nil),
 		(*Record_Attempt)(nil),
 		(*Record_Sizing)(nil),
 		(*Record_DemandWindow)(nil),

@@ -16,6 +16,16 @@ const (
 	RouteRequest = "request"
 )
 
+// How far the evidence for a prediction goes.
+const (
+	// ConfidenceMeasured rests on enough of the workload's own runs. Only such advice may be applied by an adapter.
+	ConfidenceMeasured = "measured"
+	// ConfidenceInferred rests on a few of its own runs, on close relatives, or on the user's jobs with the same request.
+	ConfidenceInferred = "inferred"
+	// ConfidenceUnknown has no evidence that is safe to act on. Nothing is recommended, and the reasons say what would help.
+	ConfidenceUnknown = "unknown"
+)
+
 // AfterKill is the factor by which advice exceeds a limit of RAM or time that was hit.
 const AfterKill = 1.5
 
@@ -36,7 +46,7 @@ type Prediction struct {
 	Estimate, Bound float64
 	// Recommended is 0 where the request is left alone. Limit is 0 where the sizing does not say; see [Quantity.Limit].
 	Recommended, Limit            float64
-	Route                         string
+	Route, Confidence             string
 	Reasons                       []string
 	MayIncludeCache, Preallocated bool
 }
@@ -47,14 +57,14 @@ func (e *Estimate) prediction() *Prediction {
 	}
 	return &Prediction{
 		Estimate: float64(e.EstimateBytes), Bound: float64(e.BoundBytes), Recommended: float64(e.GetRecommendedBytes()), Limit: float64(e.GetLimitBytes()),
-		Route: e.Route, Reasons: e.Reasons, MayIncludeCache: e.MayIncludeCache, Preallocated: e.Preallocated,
+		Route: e.Route, Confidence: e.Confidence, Reasons: e.Reasons, MayIncludeCache: e.MayIncludeCache, Preallocated: e.Preallocated,
 	}
 }
 
 func (p *Prediction) estimate() *Estimate {
 	return &Estimate{
 		EstimateBytes: int64(p.Estimate), BoundBytes: int64(p.Bound), RecommendedBytes: unlessZero(p.Recommended), LimitBytes: unlessZero(p.Limit),
-		Route: p.Route, Reasons: p.Reasons, MayIncludeCache: p.MayIncludeCache, Preallocated: p.Preallocated,
+		Route: p.Route, Confidence: p.Confidence, Reasons: p.Reasons, MayIncludeCache: p.MayIncludeCache, Preallocated: p.Preallocated,
 	}
 }
 
@@ -62,11 +72,11 @@ func (t *RunTime) prediction() *Prediction {
 	if t == nil {
 		return nil
 	}
-	return &Prediction{Estimate: float64(t.EstimateS), Bound: float64(t.BoundS), Recommended: float64(t.GetRecommendedS()), Route: t.Route, Reasons: t.Reasons}
+	return &Prediction{Estimate: float64(t.EstimateS), Bound: float64(t.BoundS), Recommended: float64(t.GetRecommendedS()), Route: t.Route, Confidence: t.Confidence, Reasons: t.Reasons}
 }
 
 func (p *Prediction) runTime() *RunTime {
-	return &RunTime{EstimateS: int64(p.Estimate), BoundS: int64(p.Bound), RecommendedS: unlessZero(p.Recommended), Route: p.Route, Reasons: p.Reasons}
+	return &RunTime{EstimateS: int64(p.Estimate), BoundS: int64(p.Bound), RecommendedS: unlessZero(p.Recommended), Route: p.Route, Confidence: p.Confidence, Reasons: p.Reasons}
 }
 
 func gpuBusyPrediction(s *Sizing) *Prediction {

@@ -37,7 +37,12 @@ type Sizing struct {
 	GpuBusy *float64 `protobuf:"fixed64,7,opt,name=gpu_busy,json=gpuBusy,proto3,oneof" json:"gpu_busy,omitempty"`
 	// The smallest of the cluster's GPUs and MIG slices that holds the VRAM
 	// recommendation. Unset with no recommendation, or none known that does.
-	SmallestGpu   *GpuKind `protobuf:"bytes,8,opt,name=smallest_gpu,json=smallestGpu,proto3" json:"smallest_gpu,omitempty"`
+	SmallestGpu *GpuKind `protobuf:"bytes,8,opt,name=smallest_gpu,json=smallestGpu,proto3" json:"smallest_gpu,omitempty"`
+	// The CPUs that it keeps busy, over all nodes. Unset with no evidence.
+	Cpus *CpuUse `protobuf:"bytes,9,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	// Why the job cannot run on this cluster as it is asked for, or as it is expected to behave. Each is a clause, such as
+	// "it asks for 9 days, and partition short allows 1 h". They are to be said before anything else.
+	Misfits       []string `protobuf:"bytes,10,rep,name=misfits,proto3" json:"misfits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -128,6 +133,106 @@ func (x *Sizing) GetSmallestGpu() *GpuKind {
 	return nil
 }
 
+func (x *Sizing) GetCpus() *CpuUse {
+	if x != nil {
+		return x.Cpus
+	}
+	return nil
+}
+
+func (x *Sizing) GetMisfits() []string {
+	if x != nil {
+		return x.Misfits
+	}
+	return nil
+}
+
+// CpuUse is a prediction of an attempt's CPU time over its run time.
+type CpuUse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Estimate float64                `protobuf:"fixed64,1,opt,name=estimate,proto3" json:"estimate,omitempty"`
+	Bound    float64                `protobuf:"fixed64,2,opt,name=bound,proto3" json:"bound,omitempty"`
+	Route    string                 `protobuf:"bytes,3,opt,name=route,proto3" json:"route,omitempty"`
+	Reasons  []string               `protobuf:"bytes,4,rep,name=reasons,proto3" json:"reasons,omitempty"`
+	// The CPUs to ask for. It is set only for a job of one task on one node, whose shape a cut cannot change.
+	Recommended   *int32 `protobuf:"varint,5,opt,name=recommended,proto3,oneof" json:"recommended,omitempty"`
+	Confidence    string `protobuf:"bytes,6,opt,name=confidence,proto3" json:"confidence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CpuUse) Reset() {
+	*x = CpuUse{}
+	mi := &file_schemas_sizing_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CpuUse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CpuUse) ProtoMessage() {}
+
+func (x *CpuUse) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_sizing_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CpuUse.ProtoReflect.Descriptor instead.
+func (*CpuUse) Descriptor() ([]byte, []int) {
+	return file_schemas_sizing_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *CpuUse) GetEstimate() float64 {
+	if x != nil {
+		return x.Estimate
+	}
+	return 0
+}
+
+func (x *CpuUse) GetBound() float64 {
+	if x != nil {
+		return x.Bound
+	}
+	return 0
+}
+
+func (x *CpuUse) GetRoute() string {
+	if x != nil {
+		return x.Route
+	}
+	return ""
+}
+
+func (x *CpuUse) GetReasons() []string {
+	if x != nil {
+		return x.Reasons
+	}
+	return nil
+}
+
+func (x *CpuUse) GetRecommended() int32 {
+	if x != nil && x.Recommended != nil {
+		return *x.Recommended
+	}
+	return 0
+}
+
+func (x *CpuUse) GetConfidence() string {
+	if x != nil {
+		return x.Confidence
+	}
+	return ""
+}
+
 // GpuKind is a model of GPU, or a MIG profile.
 type GpuKind struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -140,7 +245,7 @@ type GpuKind struct {
 
 func (x *GpuKind) Reset() {
 	*x = GpuKind{}
-	mi := &file_schemas_sizing_proto_msgTypes[1]
+	mi := &file_schemas_sizing_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -152,7 +257,7 @@ func (x *GpuKind) String() string {
 func (*GpuKind) ProtoMessage() {}
 
 func (x *GpuKind) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_sizing_proto_msgTypes[1]
+	mi := &file_schemas_sizing_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -165,7 +270,7 @@ func (x *GpuKind) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GpuKind.ProtoReflect.Descriptor instead.
 func (*GpuKind) Descriptor() ([]byte, []int) {
-	return file_schemas_sizing_proto_rawDescGZIP(), []int{1}
+	return file_schemas_sizing_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *GpuKind) GetModel() string {
@@ -201,20 +306,23 @@ type Estimate struct {
 	Route string `protobuf:"bytes,4,opt,name=route,proto3" json:"route,omitempty"`
 	// They name no job or script of another user's.
 	Reasons []string `protobuf:"bytes,5,rep,name=reasons,proto3" json:"reasons,omitempty"`
-	// What to ask for: more cautious than the bound. Unset leaves the request alone.
+	// What to ask for: more cautious than the bound. It may be above the request, and equals a request that is right as it is.
+	// Unset leaves the request alone for want of evidence.
 	RecommendedBytes *int64 `protobuf:"varint,6,opt,name=recommended_bytes,json=recommendedBytes,proto3,oneof" json:"recommended_bytes,omitempty"`
 	// Earlier runs took a fixed share of the card, so the figures are only upper
 	// bounds on the need, and the job will take that share of any card again.
 	Preallocated bool `protobuf:"varint,7,opt,name=preallocated,proto3" json:"preallocated,omitempty"`
 	// The peaks behind the figures may include page cache.
 	MayIncludeCache bool `protobuf:"varint,8,opt,name=may_include_cache,json=mayIncludeCache,proto3" json:"may_include_cache,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// How far the evidence goes: one of the Confidence constants. Empty in what release 0.1 stored.
+	Confidence    string `protobuf:"bytes,9,opt,name=confidence,proto3" json:"confidence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Estimate) Reset() {
 	*x = Estimate{}
-	mi := &file_schemas_sizing_proto_msgTypes[2]
+	mi := &file_schemas_sizing_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -226,7 +334,7 @@ func (x *Estimate) String() string {
 func (*Estimate) ProtoMessage() {}
 
 func (x *Estimate) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_sizing_proto_msgTypes[2]
+	mi := &file_schemas_sizing_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -239,7 +347,7 @@ func (x *Estimate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Estimate.ProtoReflect.Descriptor instead.
 func (*Estimate) Descriptor() ([]byte, []int) {
-	return file_schemas_sizing_proto_rawDescGZIP(), []int{2}
+	return file_schemas_sizing_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Estimate) GetEstimateBytes() int64 {
@@ -298,6 +406,13 @@ func (x *Estimate) GetMayIncludeCache() bool {
 	return false
 }
 
+func (x *Estimate) GetConfidence() string {
+	if x != nil {
+		return x.Confidence
+	}
+	return ""
+}
+
 // RunTime is a prediction of how long an attempt runs.
 type RunTime struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -305,15 +420,16 @@ type RunTime struct {
 	BoundS    int64                  `protobuf:"varint,2,opt,name=bound_s,json=boundS,proto3" json:"bound_s,omitempty"`
 	Route     string                 `protobuf:"bytes,3,opt,name=route,proto3" json:"route,omitempty"`
 	Reasons   []string               `protobuf:"bytes,4,rep,name=reasons,proto3" json:"reasons,omitempty"`
-	// The time limit to ask for. Unset, the default, leaves it alone.
+	// The time limit to ask for. Unset leaves it alone.
 	RecommendedS  *int64 `protobuf:"varint,5,opt,name=recommended_s,json=recommendedS,proto3,oneof" json:"recommended_s,omitempty"`
+	Confidence    string `protobuf:"bytes,6,opt,name=confidence,proto3" json:"confidence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RunTime) Reset() {
 	*x = RunTime{}
-	mi := &file_schemas_sizing_proto_msgTypes[3]
+	mi := &file_schemas_sizing_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -325,7 +441,7 @@ func (x *RunTime) String() string {
 func (*RunTime) ProtoMessage() {}
 
 func (x *RunTime) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_sizing_proto_msgTypes[3]
+	mi := &file_schemas_sizing_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -338,7 +454,7 @@ func (x *RunTime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunTime.ProtoReflect.Descriptor instead.
 func (*RunTime) Descriptor() ([]byte, []int) {
-	return file_schemas_sizing_proto_rawDescGZIP(), []int{3}
+	return file_schemas_sizing_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RunTime) GetEstimateS() int64 {
@@ -376,12 +492,19 @@ func (x *RunTime) GetRecommendedS() int64 {
 	return 0
 }
 
+func (x *RunTime) GetConfidence() string {
+	if x != nil {
+		return x.Confidence
+	}
+	return ""
+}
+
 var File_schemas_sizing_proto protoreflect.FileDescriptor
 
 const file_schemas_sizing_proto_rawDesc = "" +
 	"\n" +
 	"\x14schemas/sizing.proto\x12\n" +
-	"gpucast.v1\"\xb2\x02\n" +
+	"gpucast.v1\"\xf4\x02\n" +
 	"\x06Sizing\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x15\n" +
@@ -390,12 +513,25 @@ const file_schemas_sizing_proto_rawDesc = "" +
 	"\x04vram\x18\x05 \x01(\v2\x14.gpucast.v1.EstimateR\x04vram\x12.\n" +
 	"\brun_time\x18\x06 \x01(\v2\x13.gpucast.v1.RunTimeR\arunTime\x12\x1e\n" +
 	"\bgpu_busy\x18\a \x01(\x01H\x00R\agpuBusy\x88\x01\x01\x126\n" +
-	"\fsmallest_gpu\x18\b \x01(\v2\x13.gpucast.v1.GpuKindR\vsmallestGpuB\v\n" +
-	"\t_gpu_busy\"X\n" +
+	"\fsmallest_gpu\x18\b \x01(\v2\x13.gpucast.v1.GpuKindR\vsmallestGpu\x12&\n" +
+	"\x04cpus\x18\t \x01(\v2\x12.gpucast.v1.CpuUseR\x04cpus\x12\x18\n" +
+	"\amisfits\x18\n" +
+	" \x03(\tR\amisfitsB\v\n" +
+	"\t_gpu_busy\"\xc1\x01\n" +
+	"\x06CpuUse\x12\x1a\n" +
+	"\bestimate\x18\x01 \x01(\x01R\bestimate\x12\x14\n" +
+	"\x05bound\x18\x02 \x01(\x01R\x05bound\x12\x14\n" +
+	"\x05route\x18\x03 \x01(\tR\x05route\x12\x18\n" +
+	"\areasons\x18\x04 \x03(\tR\areasons\x12%\n" +
+	"\vrecommended\x18\x05 \x01(\x05H\x00R\vrecommended\x88\x01\x01\x12\x1e\n" +
+	"\n" +
+	"confidence\x18\x06 \x01(\tR\n" +
+	"confidenceB\x0e\n" +
+	"\f_recommended\"X\n" +
 	"\aGpuKind\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12%\n" +
 	"\x0ecapacity_bytes\x18\x02 \x01(\x03R\rcapacityBytes\x12\x10\n" +
-	"\x03mig\x18\x03 \x01(\bR\x03mig\"\xd0\x02\n" +
+	"\x03mig\x18\x03 \x01(\bR\x03mig\"\xf0\x02\n" +
 	"\bEstimate\x12%\n" +
 	"\x0eestimate_bytes\x18\x01 \x01(\x03R\restimateBytes\x12\x1f\n" +
 	"\vbound_bytes\x18\x02 \x01(\x03R\n" +
@@ -406,16 +542,22 @@ const file_schemas_sizing_proto_rawDesc = "" +
 	"\areasons\x18\x05 \x03(\tR\areasons\x120\n" +
 	"\x11recommended_bytes\x18\x06 \x01(\x03H\x01R\x10recommendedBytes\x88\x01\x01\x12\"\n" +
 	"\fpreallocated\x18\a \x01(\bR\fpreallocated\x12*\n" +
-	"\x11may_include_cache\x18\b \x01(\bR\x0fmayIncludeCacheB\x0e\n" +
+	"\x11may_include_cache\x18\b \x01(\bR\x0fmayIncludeCache\x12\x1e\n" +
+	"\n" +
+	"confidence\x18\t \x01(\tR\n" +
+	"confidenceB\x0e\n" +
 	"\f_limit_bytesB\x14\n" +
-	"\x12_recommended_bytes\"\xad\x01\n" +
+	"\x12_recommended_bytes\"\xcd\x01\n" +
 	"\aRunTime\x12\x1d\n" +
 	"\n" +
 	"estimate_s\x18\x01 \x01(\x03R\testimateS\x12\x17\n" +
 	"\abound_s\x18\x02 \x01(\x03R\x06boundS\x12\x14\n" +
 	"\x05route\x18\x03 \x01(\tR\x05route\x12\x18\n" +
 	"\areasons\x18\x04 \x03(\tR\areasons\x12(\n" +
-	"\rrecommended_s\x18\x05 \x01(\x03H\x00R\frecommendedS\x88\x01\x01B\x10\n" +
+	"\rrecommended_s\x18\x05 \x01(\x03H\x00R\frecommendedS\x88\x01\x01\x12\x1e\n" +
+	"\n" +
+	"confidence\x18\x06 \x01(\tR\n" +
+	"confidenceB\x10\n" +
 	"\x0e_recommended_sB\x11Z\x0fgpucast/schemasb\x06proto3"
 
 var (
@@ -430,23 +572,25 @@ func file_schemas_sizing_proto_rawDescGZIP() []byte {
 	return file_schemas_sizing_proto_rawDescData
 }
 
-var file_schemas_sizing_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_schemas_sizing_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_schemas_sizing_proto_goTypes = []any{
 	(*Sizing)(nil),   // 0: gpucast.v1.Sizing
-	(*GpuKind)(nil),  // 1: gpucast.v1.GpuKind
-	(*Estimate)(nil), // 2: gpucast.v1.Estimate
-	(*RunTime)(nil),  // 3: gpucast.v1.RunTime
+	(*CpuUse)(nil),   // 1: gpucast.v1.CpuUse
+	(*GpuKind)(nil),  // 2: gpucast.v1.GpuKind
+	(*Estimate)(nil), // 3: gpucast.v1.Estimate
+	(*RunTime)(nil),  // 4: gpucast.v1.RunTime
 }
 var file_schemas_sizing_proto_depIdxs = []int32{
-	2, // 0: gpucast.v1.Sizing.mem:type_name -> gpucast.v1.Estimate
-	2, // 1: gpucast.v1.Sizing.vram:type_name -> gpucast.v1.Estimate
-	3, // 2: gpucast.v1.Sizing.run_time:type_name -> gpucast.v1.RunTime
-	1, // 3: gpucast.v1.Sizing.smallest_gpu:type_name -> gpucast.v1.GpuKind
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	3, // 0: gpucast.v1.Sizing.mem:type_name -> gpucast.v1.Estimate
+	3, // 1: gpucast.v1.Sizing.vram:type_name -> gpucast.v1.Estimate
+	4, // 2: gpucast.v1.Sizing.run_time:type_name -> gpucast.v1.RunTime
+	2, // 3: gpucast.v1.Sizing.smallest_gpu:type_name -> gpucast.v1.GpuKind
+	1, // 4: gpucast.v1.Sizing.cpus:type_name -> gpucast.v1.CpuUse
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_schemas_sizing_proto_init() }
@@ -455,15 +599,16 @@ func file_schemas_sizing_proto_init() {
 		return
 	}
 	file_schemas_sizing_proto_msgTypes[0].OneofWrappers = []any{}
-	file_schemas_sizing_proto_msgTypes[2].OneofWrappers = []any{}
+	file_schemas_sizing_proto_msgTypes[1].OneofWrappers = []any{}
 	file_schemas_sizing_proto_msgTypes[3].OneofWrappers = []any{}
+	file_schemas_sizing_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_sizing_proto_rawDesc), len(file_schemas_sizing_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

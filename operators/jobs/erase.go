@@ -34,7 +34,7 @@ func isErased(a *state.JobsAttempt) bool {
 // anonymise clears the fields that tell whose the attempt is, at a rank that no later event can override.
 func anonymise(a *state.JobsAttempt) {
 	job := a.Job.ProtoReflect()
-	for _, name := range []protoreflect.Name{"user", "sealed_user", "account", "name", "script", "script_hash"} {
+	for _, name := range []protoreflect.Name{"user", "sealed_user", "account", "name", "workload_key", "script", "script_hash"} {
 		field := job.Descriptor().Fields().ByName(name)
 		job.Clear(field)
 		*rankOf(a, int(field.Number())) = math.MaxInt64

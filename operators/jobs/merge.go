@@ -68,6 +68,13 @@ func (m merger) takeFields(from *schemas.Job) {
 	take(m, 40, &to.Deferrable, from.Deferrable)
 	take(m, 41, &to.Cut, from.Cut)
 	take(m, 42, &to.SealedUser, from.SealedUser)
+	take(m, 43, &to.CpuTimeS, from.CpuTimeS)
+	take(m, 44, &to.WorkloadKey, from.WorkloadKey)
+	take(m, 45, &to.MemBasis, from.MemBasis)
+	take(m, 46, &to.Tasks, from.Tasks)
+	take(m, 47, &to.Exclusive, from.Exclusive)
+	take(m, 48, &to.ArrayRange, from.ArrayRange)
+	take(m, 49, &to.Part, from.Part)
 }
 
 func take[T comparable](m merger, number int, to *T, from T) {
@@ -91,7 +98,7 @@ func (m merger) wins(number int) bool {
 }
 
 // usualFields is room for the ranks of all of a job's fields.
-const usualFields = 48
+const usualFields = 56
 
 // rankOf returns where the rank of the event that set a field is kept.
 func rankOf(a *state.JobsAttempt, number int) *int64 {

@@ -13,7 +13,7 @@ import (
 func TestEveryFieldIsMergedUnderItsNumber(t *testing.T) {
 	some := map[protoreflect.Kind]any{
 		protoreflect.StringKind: "x", protoreflect.BoolKind: true, protoreflect.DoubleKind: 1.0,
-		protoreflect.Int32Kind: int32(1), protoreflect.Int64Kind: int64(1),
+		protoreflect.Int32Kind: int32(1), protoreflect.Int64Kind: int64(1), protoreflect.EnumKind: protoreflect.EnumNumber(1),
 	}
 	fields := (&schemas.Job{}).ProtoReflect().Descriptor().Fields()
 	for i := range fields.Len() {

@@ -34,6 +34,7 @@ func Submitted(job *schemas.Job, held bool) *schemas.Job {
 		Nodes: job.Nodes, Cpus: job.Cpus, Gpus: job.Gpus, GpuShare: job.GpuShare, GpuModelsWanted: job.GpuModelsWanted,
 		TimeLimitS: job.TimeLimitS, MemRequestBytes: job.MemRequestBytes, MemWholeNode: job.MemWholeNode, GpuCapacityBytes: job.GpuCapacityBytes,
 		ArrayId: job.ArrayId, ArrayTasks: job.ArrayTasks, ArrayLimit: job.ArrayLimit,
+		WorkloadKey: job.WorkloadKey, MemBasis: job.MemBasis, Tasks: job.Tasks, Exclusive: job.Exclusive,
 		LatencySensitive: job.LatencySensitive, Deferrable: job.Deferrable, Cut: job.Cut,
 	}
 	known.ScriptHash = job.ScriptHash
@@ -92,6 +93,7 @@ func Ended(job *schemas.Job) *schemas.Job {
 	known.PeakVram = job.PeakVram
 	known.GpuBusy = job.GpuBusy
 	known.StepOutOfMemory = job.StepOutOfMemory
+	known.CpuTimeS = job.CpuTimeS
 	if job.Cut != nil {
 		// A short job may be cut, run and end between two polls, so that only its end can tell of the cut.
 		known.Cut, known.MemRequestBytes = job.Cut, job.MemRequestBytes
