@@ -51,7 +51,7 @@ func (r *Record) HoldToClock(appendMs int64) error {
 	if appendMs == 0 || aheadMs <= MaxAheadMs {
 		return nil
 	}
-	saidOnce := r.GetJobEvent() != nil || r.GetNode() != nil || r.GetSourceStatus() != nil
+	saidOnce := r.GetJobEvent() != nil || r.GetNode() != nil || r.GetPartition() != nil || r.GetSourceStatus() != nil
 	if !saidOnce || r.History != nil {
 		return fmt.Errorf("record is %d s ahead of the broker's clock; check its source's clock", aheadMs/SecondMs)
 	}

@@ -30,6 +30,7 @@ const (
 	maxCount           = 10_000_000
 	maxBytes           = 1 << 56
 	maxDemand          = 1e15
+	maxCPUTimeS        = 1e15
 )
 
 // Validate checks an event, so that operators need not. Results are not valid input.
@@ -51,6 +52,8 @@ func (r *Record) Validate() error {
 			checkText("key fingerprint", body.JobEvent.KeyFingerprint))
 	case *Record_Node:
 		return body.Node.Validate()
+	case *Record_Partition:
+		return body.Partition.Validate()
 	case *Record_Sample:
 		return body.Sample.Validate()
 	case *Record_JobUsage:
@@ -118,6 +121,9 @@ func (j *Job) Validate() error {
 		checkRange("array_tasks", j.ArrayTasks, 1, maxCount), checkRange("array_limit", j.ArrayLimit, 1, maxCount),
 		checkRange("time_limit_s", j.TimeLimitS, 0, MaxTimeMs/SecondMs),
 		checkRange("mem_request_bytes", j.MemRequestBytes, 1, maxBytes), checkRange("gpu_capacity_bytes", j.GpuCapacityBytes, 1, maxBytes),
+		checkText("workload_key", j.WorkloadKey), checkText("array range", j.ArrayRange), checkRange("part", j.Part, 0, maxCount),
+		checkRange("tasks", j.Tasks, 1, maxCount), checkRange("cpu_time_s", j.CpuTimeS, 0, maxCPUTimeS),
+		checkRange("mem_basis", (*int32)(&j.MemBasis), 0, int32(MemBasis_MEM_BASIS_GPU)),
 		j.PeakMem.validate("peak_mem"), j.PeakVram.validate("peak_vram"))
 	switch {
 	case err != nil:
@@ -151,6 +157,14 @@ func (n *Node) Validate() error {
 		err = first(err, gpu.validate())
 	}
 	return err
+}
+
+// Validate checks the partition's name and limits.
+func (p *Partition) Validate() error {
+	return first(checkName("partition", p.Name), checkRange("time limit", p.MaxTimeS, 0, MaxTimeMs/SecondMs),
+		checkRange("limit on nodes", p.MaxNodes, 0, maxCount), checkRange("limit on CPUs per node", p.MaxCpusPerNode, 0, maxCount),
+		checkRange("limit on memory per node", p.MaxMemPerNodeBytes, 1, maxBytes),
+		checkRange("limit on memory per CPU", p.MaxMemPerCpuBytes, 1, maxBytes))
 }
 
 func (g *Gpu) validate() error {

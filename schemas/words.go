@@ -48,5 +48,13 @@ func (o Outcome) Word() string {
 	return outcomeWords.of(int32(o))
 }
 
+// Word returns the basis as job files spell it: "node", "cpu" or "gpu". It is empty if unknown.
+func (b MemBasis) Word() string {
+	if b == MemBasis_MEM_BASIS_UNSPECIFIED {
+		return ""
+	}
+	return strings.ToLower(strings.TrimPrefix(b.String(), "MEM_BASIS_"))
+}
+
 // Word returns the trouble's name as files spell it: "idle_gpu".
 func (t Trouble) Word() string { return troubleWords.of(int32(t)) }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"gpucast/internal/units"
+	"gpucast/internal/workload"
 	"gpucast/schemas"
 )
 
@@ -42,6 +43,7 @@ func Job(pod *corev1.Pod, userLabel string) *schemas.Job {
 		// What is always restarted is a service.
 		LatencySensitive: pod.Spec.RestartPolicy == corev1.RestartPolicyAlways,
 	}
+	job.WorkloadKey = workload.OfPod(pod.Annotations, pod.Labels, job.Script)
 	if value, given := pod.Annotations[latencySensitive]; given {
 		job.LatencySensitive = value == "true"
 	}

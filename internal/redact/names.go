@@ -45,17 +45,19 @@ func (k Key) Fingerprint() string {
 // Job returns a copy of a job that may be published. Its script's hash does not
 // depend on the key, and is the same whatever secrets the script had.
 func (k Key) Job(job *schemas.Job) *schemas.Job {
-	if job.GetUser()+job.GetName()+job.GetScript() == "" {
+	if job.GetUser()+job.GetName()+job.GetWorkloadKey()+job.GetScript() == "" {
 		return job
 	}
 	job = proto.CloneOf(job)
-	job.Name, job.Script = Secrets(job.Name), Secrets(job.Script)
+	job.Name = Secrets(job.Name)
+	job.WorkloadKey = Secrets(job.WorkloadKey)
+	job.Script = Secrets(job.Script)
 	job.ScriptHash = cmp.Or(job.ScriptHash, schemas.HashScript(job.Script))
 	name := job.User
 	job.User = k.User(name)
 	if job.User != name {
 		job.SealedUser = k.Seal(name)
-		for _, text := range []*string{&job.Script, &job.Name, &job.Account} {
+		for _, text := range []*string{&job.Script, &job.Name, &job.WorkloadKey, &job.Account} {
 			*text = replaceWord(*text, name, job.User)
 		}
 	}

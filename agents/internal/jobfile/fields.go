@@ -41,6 +41,7 @@ var fields = []field{
 	text("account", func(j *job) *string { return &j.Account }),
 	text("qos", func(j *job) *string { return &j.Qos }),
 	text("name", func(j *job) *string { return &j.Name }),
+	text("workload_key", func(j *job) *string { return &j.WorkloadKey }),
 	text("partition", func(j *job) *string { return &j.Partition }),
 	number("priority", scan.Whole[int64], func(j *job) **int64 { return &j.Priority }),
 	stamp("submit", func(l *scan.Lifecycle) *scan.Stamp { return &l.Submit }, (*job).GetSubmitMs),
@@ -56,6 +57,8 @@ var fields = []field{
 	number("nodes", positive(scan.Whole[int32]), func(j *job) **int32 { return &j.Nodes }),
 	{"node_list", readHosts, func(j *job) any { return unlessZero(strings.Join(j.NodeList, ",")) }},
 	number("cpus", (*scan.File).Number, func(j *job) **float64 { return &j.Cpus }),
+	number("tasks", positive(scan.Whole[int32]), func(j *job) **int32 { return &j.Tasks }),
+	flag("exclusive", (*job).GetExclusive, func(j *job) { j.Exclusive = true }),
 	{"gpus", readGPUs, func(j *job) any { return known(j.Gpus) }},
 	number("gpu_share", (*scan.File).Number, func(j *job) **float64 { return &j.GpuShare }),
 	text("gpu_model", func(j *job) *string { return &j.GpuModel }),
@@ -64,6 +67,7 @@ var fields = []field{
 	number("array_limit", positive(scan.Whole[int32]), func(j *job) **int32 { return &j.ArrayLimit }),
 	number("time_limit_s", seconds, func(j *job) **int64 { return &j.TimeLimitS }),
 	number("mem_request_bytes", size, func(j *job) **int64 { return &j.MemRequestBytes }),
+	{"mem_basis", readMemBasis, func(j *job) any { return unlessZero(j.MemBasis.Word()) }},
 	flag("mem_whole_node", (*job).GetMemWholeNode, func(j *job) { j.MemWholeNode = true }),
 	number("gpu_capacity_bytes", size, func(j *job) **int64 { return &j.GpuCapacityBytes }),
 	peakBytes("peak_mem_bytes", func(j *job) **schemas.Peak { return &j.PeakMem }),
@@ -73,9 +77,15 @@ var fields = []field{
 			j.PeakMem.MayIncludeCache = true
 		}
 	}),
+	flag("peak_mem_of_one_task", func(j *job) bool { return j.PeakMem.GetOfOneTask() }, func(j *job) {
+		if j.PeakMem != nil {
+			j.PeakMem.OfOneTask = true
+		}
+	}),
 	peakBytes("peak_vram_bytes", func(j *job) **schemas.Peak { return &j.PeakVram }),
 	peakSource("peak_vram_source", (*job).GetPeakVram),
 	number("gpu_busy", (*scan.File).Number, func(j *job) **float64 { return &j.GpuBusy }),
+	number("cpu_time_s", cpuSeconds, func(j *job) **float64 { return &j.CpuTimeS }),
 	flag("step_out_of_memory", (*job).GetStepOutOfMemory, func(j *job) { j.StepOutOfMemory = true }),
 	text(scriptField, func(j *job) *string { return &j.Script }),
 }
@@ -179,6 +189,15 @@ func readState(p *parsed, text string) error {
 	return nil
 }
 
+func readMemBasis(p *parsed, text string) error {
+	basis, known := schemas.MemBasis_value["MEM_BASIS_"+strings.ToUpper(text)]
+	if !known && !scan.Missing(text) {
+		return fmt.Errorf("%s is not node, cpu or gpu", scan.Quote(text))
+	}
+	p.job.MemBasis = schemas.MemBasis(basis)
+	return nil
+}
+
 func readHosts(p *parsed, text string) (err error) {
 	p.job.NodeList, err = slurm.HostsIn(p.file, text)
 	return err
@@ -211,6 +230,18 @@ func seconds(f *scan.File, text string) (*int64, error) {
 		return slurm.Seconds(text)
 	}
 	return scan.Whole[int64](f, text)
+}
+
+// cpuSeconds reads a number of seconds, or a time as sacct prints TotalCPU. Sites that gather nothing report 0, so that is read as unknown.
+func cpuSeconds(f *scan.File, text string) (*float64, error) {
+	if strings.Contains(text, ":") {
+		return slurm.CPUSeconds(text)
+	}
+	seconds, err := f.Number(text)
+	if seconds == nil || *seconds == 0 {
+		return nil, err
+	}
+	return seconds, err
 }
 
 func positive(parse func(*scan.File, string) (*int32, error)) func(*scan.File, string) (*int32, error) {

@@ -9,6 +9,7 @@ import (
 
 	"gpucast/agents/internal/slurm"
 	"gpucast/internal/redact"
+	"gpucast/internal/workload"
 	"gpucast/schemas"
 )
 
@@ -34,9 +35,10 @@ func Submitted(job *schemas.Job, held bool) *schemas.Job {
 		Nodes: job.Nodes, Cpus: job.Cpus, Gpus: job.Gpus, GpuShare: job.GpuShare, GpuModelsWanted: job.GpuModelsWanted,
 		TimeLimitS: job.TimeLimitS, MemRequestBytes: job.MemRequestBytes, MemWholeNode: job.MemWholeNode, GpuCapacityBytes: job.GpuCapacityBytes,
 		ArrayId: job.ArrayId, ArrayTasks: job.ArrayTasks, ArrayLimit: job.ArrayLimit,
-		WorkloadKey: job.WorkloadKey, MemBasis: job.MemBasis, Tasks: job.Tasks, Exclusive: job.Exclusive,
+		MemBasis: job.MemBasis, Tasks: job.Tasks, Exclusive: job.Exclusive,
 		LatencySensitive: job.LatencySensitive, Deferrable: job.Deferrable, Cut: job.Cut,
 	}
+	known.WorkloadKey = workload.Complete(job.WorkloadKey, job.Name, job.Script)
 	known.ScriptHash = job.ScriptHash
 	if job.Script != "" {
 		known.Script, known.ScriptHash = Script(job.Script)
@@ -121,6 +123,7 @@ func WithScript(job *schemas.Job) *schemas.Job {
 	// The user's name must be there to be replaced in the text.
 	known.User = job.User
 	known.SealedUser = job.SealedUser
+	known.WorkloadKey = workload.Complete(job.WorkloadKey, job.Name, job.Script)
 	known.Script, known.ScriptHash = Script(job.Script)
 	return known
 }
