@@ -628,10 +628,12 @@ type Request struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The request, or the card's capacity.
 	LimitBytes *int64 `protobuf:"varint,1,opt,name=limit_bytes,json=limitBytes,proto3,oneof" json:"limit_bytes,omitempty"`
-	// Unset leaves the request alone.
+	// Unset leaves the request alone. It may equal the request, or exceed it.
 	RecommendedBytes *int64 `protobuf:"varint,2,opt,name=recommended_bytes,json=recommendedBytes,proto3,oneof" json:"recommended_bytes,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// That of the sizing: one of the Confidence constants. Empty in what release 0.1 stored.
+	Confidence    string `protobuf:"bytes,3,opt,name=confidence,proto3" json:"confidence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Request) Reset() {
@@ -676,6 +678,13 @@ func (x *Request) GetRecommendedBytes() int64 {
 		return *x.RecommendedBytes
 	}
 	return 0
+}
+
+func (x *Request) GetConfidence() string {
+	if x != nil {
+		return x.Confidence
+	}
+	return ""
 }
 
 // Warning tells of trouble ahead, or of waste. Its last revision has `cleared_ms`.
@@ -1216,11 +1225,14 @@ const file_schemas_placement_proto_rawDesc = "" +
 	"\tCandidate\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04gpus\x18\x02 \x03(\x05R\x04gpus\x12\x14\n" +
-	"\x05score\x18\x03 \x01(\x01R\x05score\"\x87\x01\n" +
+	"\x05score\x18\x03 \x01(\x01R\x05score\"\xa7\x01\n" +
 	"\aRequest\x12$\n" +
 	"\vlimit_bytes\x18\x01 \x01(\x03H\x00R\n" +
 	"limitBytes\x88\x01\x01\x120\n" +
-	"\x11recommended_bytes\x18\x02 \x01(\x03H\x01R\x10recommendedBytes\x88\x01\x01B\x0e\n" +
+	"\x11recommended_bytes\x18\x02 \x01(\x03H\x01R\x10recommendedBytes\x88\x01\x01\x12\x1e\n" +
+	"\n" +
+	"confidence\x18\x03 \x01(\tR\n" +
+	"confidenceB\x0e\n" +
 	"\f_limit_bytesB\x14\n" +
 	"\x12_recommended_bytes\"\x92\x04\n" +
 	"\aWarning\x12\x0e\n" +

@@ -23,8 +23,9 @@ func (o *operator) addSizing(submitMs int64, s *schemas.Sizing) {
 	}
 	o.change(j, func() { j.Sizing = figuresOf(s) })
 	o.keepResults(j, func(kept *state.PlacementResults) { kept.Sizing = s })
-	// A job event's attempt is still to come.
-	if j.pending() && o.env.Input().GetJobEvent() == nil {
+	// A sizing that the job's own event caused is followed by its attempt, which has it advised. Any other is a revision,
+	// as when a sibling has ended, and nothing follows it.
+	if j.pending() && !o.inputIsEventOf(j) {
 		o.enqueue(j, j.Job)
 	}
 	evicted := o.stored.Trim(maxJobs, (*state.PlacementJob).GetSubmitMs)
@@ -32,6 +33,11 @@ func (o *operator) addSizing(submitMs int64, s *schemas.Sizing) {
 	for _, old := range evicted {
 		o.forget(o.jobs[old.Id])
 	}
+}
+
+func (o *operator) inputIsEventOf(j *job) bool {
+	event := o.env.Input().GetJobEvent().GetJob()
+	return event != nil && (event.JobId == j.Job.JobId || event.SchedulerID() == j.Job.SchedulerID())
 }
 
 // follow does as the scheduler says.

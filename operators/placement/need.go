@@ -28,7 +28,8 @@ func figuresOf(s *schemas.Sizing) *schemas.Sizing {
 			return nil
 		}
 		return &schemas.Estimate{
-			EstimateBytes: e.EstimateBytes, BoundBytes: e.BoundBytes, LimitBytes: e.LimitBytes, RecommendedBytes: e.RecommendedBytes, Preallocated: e.Preallocated,
+			EstimateBytes: e.EstimateBytes, BoundBytes: e.BoundBytes, LimitBytes: e.LimitBytes, RecommendedBytes: e.RecommendedBytes,
+			Preallocated: e.Preallocated, Confidence: e.Confidence,
 		}
 	}
 	figures := &schemas.Sizing{Mem: estimate(s.Mem), Vram: estimate(s.Vram)}
@@ -41,9 +42,9 @@ func figuresOf(s *schemas.Sizing) *schemas.Sizing {
 	return figures
 }
 
-// bound returns an estimate's bound, or nil if that only repeats the request or the card's size.
+// bound returns an estimate's bound, or nil if that is a guess, or only repeats the request or the card's size.
 func bound(e *schemas.Estimate) *int64 {
-	if e == nil || (e.LimitBytes != nil && e.BoundBytes == *e.LimitBytes) {
+	if e == nil || e.Confidence == schemas.ConfidenceUnknown || (e.LimitBytes != nil && e.BoundBytes == *e.LimitBytes) {
 		return nil
 	}
 	return new(e.BoundBytes)
@@ -112,7 +113,7 @@ func (c *Config) ledgerNeed(job *schemas.Job, need *schemas.Need) ledger.Need {
 
 // memRequest recommends only what the job is placed with.
 func (c *Config) memRequest(j *job) *schemas.Request {
-	request := &schemas.Request{LimitBytes: j.Job.MemRequestBytes}
+	request := &schemas.Request{LimitBytes: j.Job.MemRequestBytes, Confidence: j.Sizing.Mem.GetConfidence()}
 	if e := j.Sizing.Mem; e != nil && c.uses(Memory) && e.GetRecommendedBytes() == j.Need.GetMemBytes() {
 		request.RecommendedBytes = e.RecommendedBytes
 	}
@@ -125,7 +126,7 @@ func (c *Config) vramRequest(j *job) *schemas.Request {
 	if e == nil {
 		return nil
 	}
-	request := &schemas.Request{LimitBytes: e.LimitBytes}
+	request := &schemas.Request{LimitBytes: e.LimitBytes, Confidence: e.Confidence}
 	if j.Need.Shared {
 		request.RecommendedBytes = j.Need.VramBytes
 	} else if c.uses(Memory) {

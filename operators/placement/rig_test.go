@@ -23,7 +23,9 @@ type seer struct {
 	// sizings is by job id.
 	sizings  map[string]*schemas.Sizing
 	forecast *schemas.Forecast
-	env      *streams.Env
+	// revised is emitted when the next job ends.
+	revised *schemas.Sizing
+	env     *streams.Env
 }
 
 func (s *seer) operators(config placement.Config) []streams.Spec {
@@ -37,6 +39,10 @@ func (s *seer) Step(r *schemas.Record) {
 		sizing := cmp.Or(s.sizings[a.Job.JobId], &schemas.Sizing{})
 		sizing.Id = a.Id
 		s.env.Emit(&schemas.Record{Cluster: r.Cluster, TimeMs: a.Job.ArrivalMs(), Body: &schemas.Record_Sizing{Sizing: sizing}})
+	}
+	if r.GetAttempt().GetJob().GetEndMs() > 0 && s.revised != nil {
+		s.env.Emit(&schemas.Record{Cluster: r.Cluster, TimeMs: r.TimeMs, Body: &schemas.Record_Sizing{Sizing: s.revised}})
+		s.revised = nil
 	}
 	if r.GetDemandPoint() != nil {
 		s.env.Emit(&schemas.Record{Cluster: r.Cluster, TimeMs: r.TimeMs, Body: &schemas.Record_Forecast{Forecast: s.forecast}})

@@ -65,8 +65,10 @@ type Candidate struct {
 type Request struct {
 	// LimitBytes is the request, or the card's capacity. Nil is unknown.
 	LimitBytes *int64 `json:"limit_bytes"`
-	// RecommendedBytes is nil when the request should be left alone.
+	// RecommendedBytes is nil when the request should be left alone. It may equal the request, or exceed it.
 	RecommendedBytes *int64 `json:"recommended_bytes"`
+	// Confidence is "measured", "inferred" or "unknown". Only measured advice is safe to apply without asking the job's owner.
+	Confidence string `json:"confidence"`
 }
 
 // A Warning tells of trouble ahead, or of waste. Its last revision has Cleared.

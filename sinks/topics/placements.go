@@ -1,6 +1,7 @@
 package topics
 
 import (
+	"cmp"
 	"time"
 
 	"gpucast/schemas"
@@ -53,9 +54,9 @@ func slotOf(p place) public.Slot { return public.Slot{Node: p.GetNode(), GPUs: l
 
 func requestOf(r *schemas.Request) public.Request {
 	if r == nil {
-		return public.Request{}
+		return public.Request{Confidence: schemas.ConfidenceUnknown}
 	}
-	return public.Request{LimitBytes: r.LimitBytes, RecommendedBytes: r.RecommendedBytes}
+	return public.Request{LimitBytes: r.LimitBytes, RecommendedBytes: r.RecommendedBytes, Confidence: cmp.Or(r.Confidence, schemas.ConfidenceUnknown)}
 }
 
 func timeOrNil(ms *int64) *time.Time {
