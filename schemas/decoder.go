@@ -27,6 +27,7 @@ type (
 	jobRoom struct {
 		job        JobSample
 		start, mem int64
+		busyCPUs   float64
 	}
 	jobGPURoom struct {
 		gpu  JobGpu
@@ -138,6 +139,7 @@ func (d *Decoder) readJob() *JobSample {
 		job.Gpus = append(job.Gpus, d.jobGPUs.next().read(in))
 	}
 	job.Ended = in.number(5) != 0
+	job.BusyCpus = in.float(6, &room.busyCPUs)
 	in.leave(outer)
 	return job
 }

@@ -23,7 +23,7 @@ func fullSample() *schemas.Record {
 		}
 	}
 	job := func(id string, uuids ...string) *schemas.JobSample {
-		j := &schemas.JobSample{JobId: id, StartMs: new(schemas.MinTimeMs), MemBytes: new(int64(9)), Ended: true}
+		j := &schemas.JobSample{JobId: id, StartMs: new(schemas.MinTimeMs), MemBytes: new(int64(9)), Ended: true, BusyCpus: new(1.5)}
 		for _, uuid := range uuids {
 			j.Gpus = append(j.Gpus, &schemas.JobGpu{Uuid: uuid, VramBytes: new(int64(10)), Preallocated: true})
 		}

@@ -832,7 +832,9 @@ type JobSample struct {
 	MemBytes *int64    `protobuf:"varint,3,opt,name=mem_bytes,json=memBytes,proto3,oneof" json:"mem_bytes,omitempty"`
 	Gpus     []*JobGpu `protobuf:"bytes,4,rep,name=gpus,proto3" json:"gpus,omitempty"`
 	// The run's last sample.
-	Ended         bool `protobuf:"varint,5,opt,name=ended,proto3" json:"ended,omitempty"`
+	Ended bool `protobuf:"varint,5,opt,name=ended,proto3" json:"ended,omitempty"`
+	// The CPU time that it used, divided by the time in which it did: 2.5 is two and a half CPUs kept busy.
+	BusyCpus      *float64 `protobuf:"fixed64,6,opt,name=busy_cpus,json=busyCpus,proto3,oneof" json:"busy_cpus,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -900,6 +902,13 @@ func (x *JobSample) GetEnded() bool {
 		return x.Ended
 	}
 	return false
+}
+
+func (x *JobSample) GetBusyCpus() float64 {
+	if x != nil && x.BusyCpus != nil {
+		return *x.BusyCpus
+	}
+	return 0
 }
 
 // JobGpu is one job's memory on one GPU.
@@ -973,10 +982,13 @@ type JobUsage struct {
 	FromMs int64                  `protobuf:"varint,3,opt,name=from_ms,json=fromMs,proto3" json:"from_ms,omitempty"`
 	ToMs   int64                  `protobuf:"varint,4,opt,name=to_ms,json=toMs,proto3" json:"to_ms,omitempty"`
 	// How much of that period samples cover.
-	CoveredMs     int64       `protobuf:"varint,5,opt,name=covered_ms,json=coveredMs,proto3" json:"covered_ms,omitempty"`
-	PeakMemBytes  *int64      `protobuf:"varint,6,opt,name=peak_mem_bytes,json=peakMemBytes,proto3,oneof" json:"peak_mem_bytes,omitempty"`
-	Gpus          []*GpuUsage `protobuf:"bytes,7,rep,name=gpus,proto3" json:"gpus,omitempty"`
-	Ended         bool        `protobuf:"varint,8,opt,name=ended,proto3" json:"ended,omitempty"`
+	CoveredMs    int64       `protobuf:"varint,5,opt,name=covered_ms,json=coveredMs,proto3" json:"covered_ms,omitempty"`
+	PeakMemBytes *int64      `protobuf:"varint,6,opt,name=peak_mem_bytes,json=peakMemBytes,proto3,oneof" json:"peak_mem_bytes,omitempty"`
+	Gpus         []*GpuUsage `protobuf:"bytes,7,rep,name=gpus,proto3" json:"gpus,omitempty"`
+	Ended        bool        `protobuf:"varint,8,opt,name=ended,proto3" json:"ended,omitempty"`
+	// The CPU time that it used in the `cpu_measured_ms` for which samples have that.
+	CpuTimeMs     float64 `protobuf:"fixed64,9,opt,name=cpu_time_ms,json=cpuTimeMs,proto3" json:"cpu_time_ms,omitempty"`
+	CpuMeasuredMs int64   `protobuf:"varint,10,opt,name=cpu_measured_ms,json=cpuMeasuredMs,proto3" json:"cpu_measured_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1065,6 +1077,20 @@ func (x *JobUsage) GetEnded() bool {
 		return x.Ended
 	}
 	return false
+}
+
+func (x *JobUsage) GetCpuTimeMs() float64 {
+	if x != nil {
+		return x.CpuTimeMs
+	}
+	return 0
+}
+
+func (x *JobUsage) GetCpuMeasuredMs() int64 {
+	if x != nil {
+		return x.CpuMeasuredMs
+	}
+	return 0
 }
 
 // GpuUsage sums up one GPU over a period, for a job or for a node.
@@ -1610,22 +1636,25 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\x10_ecc_uncorrected\"2\n" +
 	"\x03Xid\x12\x17\n" +
 	"\atime_ms\x18\x01 \x01(\x03R\x06timeMs\x12\x12\n" +
-	"\x04code\x18\x02 \x01(\x05R\x04code\"\xbd\x01\n" +
+	"\x04code\x18\x02 \x01(\x05R\x04code\"\xed\x01\n" +
 	"\tJobSample\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x1e\n" +
 	"\bstart_ms\x18\x02 \x01(\x03H\x00R\astartMs\x88\x01\x01\x12 \n" +
 	"\tmem_bytes\x18\x03 \x01(\x03H\x01R\bmemBytes\x88\x01\x01\x12&\n" +
 	"\x04gpus\x18\x04 \x03(\v2\x12.gpucast.v1.JobGpuR\x04gpus\x12\x14\n" +
-	"\x05ended\x18\x05 \x01(\bR\x05endedB\v\n" +
+	"\x05ended\x18\x05 \x01(\bR\x05ended\x12 \n" +
+	"\tbusy_cpus\x18\x06 \x01(\x01H\x02R\bbusyCpus\x88\x01\x01B\v\n" +
 	"\t_start_msB\f\n" +
 	"\n" +
-	"_mem_bytes\"s\n" +
+	"_mem_bytesB\f\n" +
+	"\n" +
+	"_busy_cpus\"s\n" +
 	"\x06JobGpu\x12\x12\n" +
 	"\x04uuid\x18\x01 \x01(\tR\x04uuid\x12\"\n" +
 	"\n" +
 	"vram_bytes\x18\x02 \x01(\x03H\x00R\tvramBytes\x88\x01\x01\x12\"\n" +
 	"\fpreallocated\x18\x03 \x01(\bR\fpreallocatedB\r\n" +
-	"\v_vram_bytes\"\x80\x02\n" +
+	"\v_vram_bytes\"\xc8\x02\n" +
 	"\bJobUsage\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x17\n" +
@@ -1635,7 +1664,10 @@ const file_schemas_events_proto_rawDesc = "" +
 	"covered_ms\x18\x05 \x01(\x03R\tcoveredMs\x12)\n" +
 	"\x0epeak_mem_bytes\x18\x06 \x01(\x03H\x00R\fpeakMemBytes\x88\x01\x01\x12(\n" +
 	"\x04gpus\x18\a \x03(\v2\x14.gpucast.v1.GpuUsageR\x04gpus\x12\x14\n" +
-	"\x05ended\x18\b \x01(\bR\x05endedB\x11\n" +
+	"\x05ended\x18\b \x01(\bR\x05ended\x12\x1e\n" +
+	"\vcpu_time_ms\x18\t \x01(\x01R\tcpuTimeMs\x12&\n" +
+	"\x0fcpu_measured_ms\x18\n" +
+	" \x01(\x03R\rcpuMeasuredMsB\x11\n" +
 	"\x0f_peak_mem_bytes\"\xd4\x01\n" +
 	"\bGpuUsage\x12!\n" +
 	"\x03gpu\x18\x01 \x01(\v2\x0f.gpucast.v1.GpuR\x03gpu\x12\"\n" +

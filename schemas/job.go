@@ -62,13 +62,13 @@ func (j *Job) Succeeded() bool {
 	return !j.StepOutOfMemory && (j.State == StateCompleted || j.State == "")
 }
 
-// minCoverage is the share of an attempt that samples must cover for its peak
-// to be trusted.
-const minCoverage = 0.5
+// MinCoverage is the share of an attempt that samples must cover for what they
+// show to be trusted.
+const MinCoverage = 0.5
 
 // Trusted reports whether the peak is known and was sampled well enough.
 func (p *Peak) Trusted() bool {
-	return p.GetBytes() > 0 && (p.Coverage == nil || *p.Coverage >= minCoverage)
+	return p.GetBytes() > 0 && (p.Coverage == nil || *p.Coverage >= MinCoverage)
 }
 
 // HashScript identifies a script's text. White space at the ends of lines and

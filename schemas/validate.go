@@ -17,6 +17,7 @@ const (
 	maxScriptBytes       = 64 << 10
 	MaxJobNodes          = 16_384
 	MaxNodeGPUs          = 256
+	MaxNodeCPUs          = 65_536
 	MaxXids              = 64
 
 	maxTextBytes       = 4096
@@ -203,7 +204,7 @@ func (s *Sample) Validate() error {
 	}
 	for _, j := range s.Jobs {
 		err = first(err, checkName("job id", j.JobId), checkTime("job start", j.StartMs), checkRange("job memory", j.MemBytes, 0, maxBytes),
-			checkLength("a job's list of GPUs", len(j.Gpus), MaxNodeGPUs))
+			checkRange("job's busy CPUs", j.BusyCpus, 0, MaxNodeCPUs), checkLength("a job's list of GPUs", len(j.Gpus), MaxNodeGPUs))
 		for _, g := range j.Gpus {
 			err = first(err, checkName("GPU uuid", g.Uuid), checkRange("job VRAM", g.VramBytes, 0, maxBytes))
 		}
@@ -214,7 +215,8 @@ func (s *Sample) Validate() error {
 func (u *JobUsage) validate() error {
 	return first(checkName("job id", u.JobId), checkName("node", u.Node), checkTime("usage end", &u.ToMs),
 		checkRange("usage start", &u.FromMs, 0, u.ToMs), checkRange("covered_ms", &u.CoveredMs, 0, MaxTimeMs),
-		checkRange("peak memory", u.PeakMemBytes, 0, maxBytes), validateGPUUsage(u.Gpus))
+		checkRange("peak memory", u.PeakMemBytes, 0, maxBytes), validateGPUUsage(u.Gpus),
+		checkRange("cpu_measured_ms", &u.CpuMeasuredMs, 0, MaxTimeMs), checkRange("cpu_time_ms", &u.CpuTimeMs, 0, MaxNodeCPUs*float64(u.CpuMeasuredMs)))
 }
 
 func (w *NodeWindow) validate() error {

@@ -1,4 +1,4 @@
-// Package cgroup finds the Slurm jobs and Kubernetes pods on a node, and their RAM, from its control groups.
+// Package cgroup finds the Slurm jobs and Kubernetes pods on a node, and their RAM and CPU time, from its control groups.
 package cgroup
 
 import (

@@ -3,11 +3,13 @@ package cgroup
 import (
 	"bytes"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // A Tree is a node's control groups.
@@ -17,15 +19,26 @@ type Tree struct {
 	root string
 	// held lists the lines of memory.stat that the kernel cannot take back without swap.
 	held []string
+	// cpuacct is the hierarchy that counts CPU time in version 1. It is empty in version 2.
+	cpuacct string
 }
 
 // Open returns the tree of a host whose /proc and /sys are mounted at these paths.
 func Open(proc, sys string) *Tree {
 	root := filepath.Join(sys, "fs/cgroup")
 	if _, err := os.Stat(filepath.Join(root, "memory/memory.stat")); err == nil {
-		return &Tree{proc, filepath.Join(root, "memory"), []string{"total_rss", "total_shmem"}}
+		return &Tree{proc: proc, root: filepath.Join(root, "memory"), held: []string{"total_rss", "total_shmem"}, cpuacct: cpuacctUnder(root)}
 	}
-	return &Tree{proc, root, []string{"anon", "shmem", "slab_unreclaimable", "kernel_stack", "pagetables"}}
+	return &Tree{proc: proc, root: root, held: []string{"anon", "shmem", "slab_unreclaimable", "kernel_stack", "pagetables"}}
+}
+
+// cpuacctUnder finds the controller where systemd mounts it, together with "cpu", or else under its own name.
+func cpuacctUnder(root string) string {
+	shared := filepath.Join(root, "cpu,cpuacct")
+	if _, err := os.Stat(shared); err == nil {
+		return shared
+	}
+	return filepath.Join(root, "cpuacct")
 }
 
 // JobOf returns the job that a process belongs to.
@@ -85,6 +98,30 @@ func (t *Tree) MemBytes(job Job) (memBytes *int64, ok bool) {
 		}
 	}
 	return memBytes, true
+}
+
+// CPUTime returns the CPU time that a job's processes have used since its group was made, and whether that is known.
+// In version 1, Slurm makes a group that counts it only with jobacct_gather/cgroup.
+func (t *Tree) CPUTime(job Job) (used time.Duration, known bool) {
+	if t.cpuacct != "" {
+		return readDuration(filepath.Join(t.cpuacct, job.Path, "cpuacct.usage"), "", time.Nanosecond)
+	}
+	return readDuration(filepath.Join(t.root, job.Path, "cpu.stat"), "usage_usec ", time.Microsecond)
+}
+
+// readDuration reads the count of units on a file's first line that starts with prefix.
+func readDuration(path, prefix string, unit time.Duration) (time.Duration, bool) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return 0, false
+	}
+	for line := range strings.Lines(string(text)) {
+		if digits, found := strings.CutPrefix(line, prefix); found {
+			count, err := strconv.ParseInt(strings.TrimSpace(digits), 10, 64)
+			return time.Duration(count) * unit, err == nil && count >= 0 && count <= math.MaxInt64/int64(unit)
+		}
+	}
+	return 0, false
 }
 
 var stepTitle = regexp.MustCompile(`^slurmstepd: \[(\d+)\.`)

@@ -1,4 +1,4 @@
-// Package node is the agent that samples one machine: its GPUs, and each job's share of them and of RAM.
+// Package node is the agent that samples one machine: its GPUs, and each job's share of them, of RAM and of the CPUs.
 package node
 
 import (
@@ -62,8 +62,8 @@ type source interface {
 
 // tracked is one job as its source sees it.
 type tracked interface {
-	// read returns the job's RAM, and whether it is still there.
-	read() (memBytes *int64, alive bool)
+	// read takes a reading. It returns the job's RAM, and whether it is still there.
+	read(nowMs int64) (memBytes *int64, alive bool)
 	// report names the job in its sample, and returns any events that go with that.
 	report(sample *schemas.JobSample, gpus []*schemas.Gpu, nowMs int64) []*schemas.Record
 }
@@ -119,7 +119,7 @@ func (a *Agent) Poll(nowMs int64, last bool) []*schemas.Record {
 	}
 	a.addReadings(a.sampler.Poll(closing), nowMs)
 	for _, j := range a.jobs {
-		j.poll()
+		j.poll(nowMs)
 	}
 	if !closing {
 		return nil

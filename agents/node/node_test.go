@@ -57,6 +57,47 @@ func TestSlurmJobsAreLabelledWithoutPageCacheAndKeepTheirSpikes(t *testing.T) {
 	}
 }
 
+func TestCPUTimeComesFromEitherVersionOfControlGroups(t *testing.T) {
+	const pod = "/kubepods/podaaaaaaaa-0000-0000-0000-000000000001"
+	for name, c := range map[string]struct {
+		line, memoryDir, cpuFile, format string
+		perSecond                        int
+	}{
+		"v2":     {"0::" + scope + "job_7", scope + "job_7", scope + "job_7/cpu.stat", "usage_usec %d\nuser_usec 1\n", 1e6},
+		"v2 pod": {"0::" + pod + "/x", pod, pod + "/cpu.stat", "usage_usec %d\n", 1e6},
+		"v1":     {"4:memory:/slurm/uid_5/job_7", "/memory/slurm/uid_5/job_7", "/cpu,cpuacct/slurm/uid_5/job_7/cpuacct.usage", "%d\n", 1e9},
+		"v1 pod": {"4:memory:" + pod + "/x", "/memory" + pod, "/cpuacct" + pod + "/cpuacct.usage", "%d\n", 1e9},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHost(t, 1)
+			if strings.HasPrefix(name, "v1") {
+				h.write("sys/fs/cgroup/memory/memory.stat", "")
+			}
+			setUsed := func(seconds int) { h.write("sys/fs/cgroup"+c.cpuFile, fmt.Sprintf(c.format, seconds*c.perSecond)) }
+			h.write("sys/fs/cgroup"+c.memoryDir+"/memory.stat", "")
+			h.process(70, 1, c.line, 0, "python")
+			h.cards[0].hold(1, 70, 1)
+			// The job has run for a while when the agent starts. A sample takes three polls, a second apart.
+			setUsed(500)
+			h.start(false)
+			h.poll()
+			for _, step := range []struct {
+				usedS int
+				want  float64
+			}{{504, 2}, {516, 4}, {516, 0}} {
+				setUsed(step.usedS)
+				if job := h.sample().Jobs[0]; job.BusyCpus == nil || *job.BusyCpus != step.want {
+					t.Errorf("got %v, want %v busy CPUs", job, step.want)
+				}
+			}
+			h.remove("sys/fs/cgroup" + c.cpuFile)
+			if job := h.sample().Jobs[0]; job.BusyCpus != nil {
+				t.Errorf("with no counter, got %v", job)
+			}
+		})
+	}
+}
+
 func TestASharedGPUIsSplitByPodAndSLUID(t *testing.T) {
 	const first, second = "aaaaaaaa-0000-0000-0000-000000000001", "aaaaaaaa-0000-0000-0000-000000000002"
 	h := newHost(t, 1)

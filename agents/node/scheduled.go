@@ -61,11 +61,15 @@ type cgroupJob struct {
 	startMs int64
 	id      string
 	named   bool
+	cpu     cpuMeter
 }
 
-func (j *cgroupJob) read() (*int64, bool) {
+func (j *cgroupJob) read(nowMs int64) (*int64, bool) {
 	if !j.named {
 		j.id, j.named = j.tree.RawID(j.group)
+	}
+	if used, known := j.tree.CPUTime(j.group); known {
+		j.cpu.add(nowMs, used)
 	}
 	return j.tree.MemBytes(j.group)
 }
@@ -73,5 +77,6 @@ func (j *cgroupJob) read() (*int64, bool) {
 // report gives no events. The scheduler's record identifies an attempt by its submit time, which a node does not know.
 func (j *cgroupJob) report(sample *schemas.JobSample, _ []*schemas.Gpu, _ int64) []*schemas.Record {
 	sample.JobId, sample.StartMs = j.id, &j.startMs
+	sample.BusyCpus = j.cpu.closeInterval()
 	return nil
 }

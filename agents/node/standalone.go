@@ -134,7 +134,7 @@ type processJob struct {
 }
 
 // read adds up anonymous and shared memory. Pages that forked workers share count in each, so it errs high.
-func (j *processJob) read() (memBytes *int64, alive bool) {
+func (j *processJob) read(int64) (memBytes *int64, alive bool) {
 	proc := j.source.proc
 	// An id is hardly reused between two polls, so that is only checked now and then.
 	memBytes = proc.memBytes(j.pid)

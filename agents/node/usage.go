@@ -70,9 +70,9 @@ type jobDevice struct {
 	preallocated bool
 }
 
-func (j *job) poll() {
+func (j *job) poll(nowMs int64) {
 	if !j.ended {
-		memBytes, alive := j.read()
+		memBytes, alive := j.read(nowMs)
 		j.memBytes, j.ended = schemas.Higher(j.memBytes, memBytes), !alive
 	}
 }

@@ -133,3 +133,32 @@ func TestALongJobKeepsItsEarlyUsage(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestSampledCPUTimeCountsByItsCoverage(t *testing.T) {
+	// Two nodes for 10 minutes. While they are sampled, one keeps 3 CPUs busy and the other 1.
+	const unknown, accounted, sampled = -1, 1000, (3 + 1) * 600
+	for _, c := range []struct {
+		fromMs     int64
+		accountedS *float64
+		wantS      float64
+	}{
+		{0, nil, sampled}, {4 * minute, nil, sampled}, {6 * minute, nil, unknown},
+		{minute / 2, new(float64(accounted)), sampled}, {4 * minute, new(float64(accounted)), accounted},
+	} {
+		busy := func(node string, cpus float64) timed {
+			r := run(node, c.fromMs, 10*minute, 1, true)
+			usage := r.record.GetJobUsage()
+			usage.CpuMeasuredMs = usage.CoveredMs
+			usage.CpuTimeMs = cpus * float64(usage.CoveredMs)
+			return r
+		}
+		end := event(10*minute, &schemas.Job{StartMs: at(0), EndMs: at(10 * minute), Nodes: new(int32(2)), CpuTimeS: c.accountedS})
+		gotS := float64(unknown)
+		if job := latest(play(t, busy("a", 3), busy("b", 1), end)).Job; job.CpuTimeS != nil {
+			gotS = *job.CpuTimeS
+		}
+		if gotS != c.wantS {
+			t.Errorf("sampled from %d ms: got %v s, want %v", c.fromMs, gotS, c.wantS)
+		}
+	}
+}

@@ -41,6 +41,26 @@ func label(job *schemas.Job, runs []*schemas.JobUsage) {
 	if measuredMs > 0 && (job.GpuBusy == nil || coverage >= fullCoverage) {
 		job.GpuBusy = new(min(1, busyMs/float64(measuredMs)))
 	}
+	job.CpuTimeS = cpuTimeS(job, runs, max(len(nodes), nodeCount(job)))
+}
+
+// cpuTimeS chooses between accounting's CPU time and the sampled one, by the same coverage as for a peak.
+// The time that samples missed is taken to have been as busy as the rest, since missing is not idle.
+func cpuTimeS(job *schemas.Job, runs []*schemas.JobUsage, nodes int) *float64 {
+	var usedMs, measuredMs float64
+	for _, run := range runs {
+		usedMs += run.CpuTimeMs
+		measuredMs += float64(run.CpuMeasuredMs)
+	}
+	neededCoverage := schemas.MinCoverage
+	if job.CpuTimeS != nil {
+		neededCoverage = fullCoverage
+	}
+	nodeTimeMs := float64(*job.EndMs-*job.StartMs) * float64(nodes)
+	if nodeTimeMs <= 0 || measuredMs/nodeTimeMs < neededCoverage {
+		return job.CpuTimeS
+	}
+	return new(usedMs / measuredMs * nodeTimeMs / float64(schemas.SecondMs))
 }
 
 // better chooses between an accounting peak, which may be nil, and a sampled one, which may be 0.

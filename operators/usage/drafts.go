@@ -66,5 +66,6 @@ func (d *drafts) tallies(list tallies) []*schemas.GpuUsage {
 func (d *drafts) run(r *run, node string) *schemas.JobUsage {
 	return &schemas.JobUsage{
 		JobId: r.jobID, Node: node, FromMs: r.fromMs, ToMs: r.toMs, CoveredMs: r.coveredMs, PeakMemBytes: optional(r.peakMemBytes), Gpus: d.tallies(r.gpus),
+		CpuTimeMs: r.cpuTimeMs, CpuMeasuredMs: r.cpuMeasuredMs,
 	}
 }

@@ -48,6 +48,8 @@ type run struct {
 	jobID                            string
 	startMs, fromMs, toMs, coveredMs int64
 	peakMemBytes                     int64
+	cpuTimeMs                        float64
+	cpuMeasuredMs                    int64
 	// The run counts as ended if no sample has named it by expiresMs.
 	expiresMs int64
 	gpus      tallies
@@ -71,7 +73,10 @@ func loadNode(env *streams.Env) node {
 	}
 	for _, r := range n.runTable.Scan("") {
 		u := r.Usage
-		n.runs = append(n.runs, run{u.JobId, r.StartMs, u.FromMs, u.ToMs, u.CoveredMs, orMissing(u.PeakMemBytes), r.ExpiresMs, talliesOf(u.Gpus)})
+		n.runs = append(n.runs, run{
+			jobID: u.JobId, startMs: r.StartMs, fromMs: u.FromMs, toMs: u.ToMs, coveredMs: u.CoveredMs, expiresMs: r.ExpiresMs,
+			peakMemBytes: orMissing(u.PeakMemBytes), cpuTimeMs: u.CpuTimeMs, cpuMeasuredMs: u.CpuMeasuredMs, gpus: talliesOf(u.Gpus),
+		})
 	}
 	slices.SortFunc(n.runs, func(a, b run) int { return a.compare(b.jobID, b.startMs) })
 	return n

@@ -156,6 +156,11 @@ func (r *run) add(job *schemas.JobSample, readings []*reading, timeMs, intervalM
 	r.toMs = max(r.toMs, timeMs)
 	r.expiresMs = r.toMs + max(minSilenceMs, missedSamples*intervalMs)
 	r.peakMemBytes = max(r.peakMemBytes, orMissing(job.MemBytes))
+	if job.BusyCpus != nil {
+		// The conversion forbids a fused multiply and add, which only some processors have.
+		r.cpuTimeMs += float64(*job.BusyCpus * float64(freshMs))
+		r.cpuMeasuredMs += freshMs
+	}
 	for i, g := range job.Gpus {
 		var d *device
 		busy := float64(missing)

@@ -35,6 +35,7 @@ func TestPeaksArePerGPUAndCoverageLeavesOutMissedSamples(t *testing.T) {
 	both := func(a, b, mem int64) *schemas.JobSample {
 		job := on("7", "A", a)
 		job.Gpus, job.MemBytes = append(job.Gpus, on("7", "B", b).Gpus...), &mem
+		job.BusyCpus = new(float64(mem) / 100)
 		return job
 	}
 	send(rig, 10, nil, both(1, 50, 300))
@@ -43,7 +44,7 @@ func TestPeaksArePerGPUAndCoverageLeavesOutMissedSamples(t *testing.T) {
 	send(rig, 50, nil, last(both(2, 30, 100)))
 	u := streamtest.Last(rig, (*schemas.Record).GetJobUsage)
 	if !u.Ended || u.GetPeakMemBytes() != 700 || u.Gpus[0].GetPeakBytes() != 9 || u.Gpus[1].GetPeakBytes() != 50 ||
-		u.CoveredMs != 30*second || u.ToMs-u.FromMs != 50*second {
+		u.CpuTimeMs != (3+7+1)*10_000 || u.CpuMeasuredMs != 30*second || u.CoveredMs != 30*second || u.ToMs-u.FromMs != 50*second {
 		t.Errorf("got %v", u)
 	}
 }
@@ -53,7 +54,7 @@ func TestMissingReadingsStayMissing(t *testing.T) {
 	send(rig, 10, []*schemas.GpuSample{{Gpu: &schemas.Gpu{Uuid: "A"}}}, &schemas.JobSample{JobId: "7", Ended: true, Gpus: []*schemas.JobGpu{{Uuid: "A"}}})
 	rig.Advance(schemas.NodeWindowMs + 1)
 	u, w := streamtest.Last(rig, (*schemas.Record).GetJobUsage), streamtest.Last(rig, (*schemas.Record).GetNodeWindow)
-	if u.PeakMemBytes != nil || u.Gpus[0].PeakBytes != nil || w.Gpus[0].PeakBytes != nil || w.Gpus[0].MeasuredMs != 0 {
+	if u.PeakMemBytes != nil || u.CpuMeasuredMs != 0 || u.Gpus[0].PeakBytes != nil || w.Gpus[0].PeakBytes != nil || w.Gpus[0].MeasuredMs != 0 {
 		t.Errorf("got %v and %v", u, w)
 	}
 }
