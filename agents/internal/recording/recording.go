@@ -78,7 +78,8 @@ func readRecords(f *scan.File) []*schemas.Record {
 			continue
 		}
 		r, err := parse([]byte(line.Text))
-		if f.Count(line.Number, err) {
+		// A gap reaches back to the earliest time there is, so it would pass for a stray. The samples show the gaps anyway.
+		if f.Count(line.Number, err) && r.GetGap() == nil {
 			records = append(records, r)
 			lines = append(lines, line.Number)
 			timesMs = append(timesMs, r.TimeMs)
