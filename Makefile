@@ -25,7 +25,8 @@ test-encoder:
 	deploy/encoder/check.sh
 
 # These start a Kafka and a ClickHouse of their own, on free ports.
-INTEGRATION := go test -count=1 -tags integration ./tests
+INTEGRATION := go test -count=1 -tags integration ./tests/integration
+BENCHMARKS := go test -count=1 -tags integration ./tests/bench -timeout 0 -run '^$$' -benchtime 1x
 FAULTS := 210
 SEED := 1
 BROKERS := 1
@@ -43,7 +44,7 @@ test-faults:
 
 bench-stack:
 	deploy/stack/install.sh
-	$(INTEGRATION) -timeout 0 -run '^$$' -bench 'Advice|Dashboard|Submission|Death|Compose|Agent' -benchtime 1x
+	$(BENCHMARKS) -bench 'Advice|Dashboard|Submission|Death|Compose|Agent'
 
 stack:
 	@deploy/stack/stack.sh up
@@ -56,12 +57,12 @@ BENCH := Demo|Usage|Fleet|Storage|Run|Plateau
 BENCH_FLAGS :=
 
 bench:
-	$(INTEGRATION) -timeout 0 -run '^$$' -bench '^Benchmark($(BENCH))$$' -benchtime 1x $(BENCH_FLAGS)
+	$(BENCHMARKS) -bench '^Benchmark($(BENCH))$$' $(BENCH_FLAGS)
 
 # The packages in which goroutines meet. Their tests also fail if one is left running.
 test-race:
 	go test -race ./streams/kafka ./agents/publish ./agents/encoder ./sinks/internal/feed ./sinks/subscribe ./internal/results
-	go test -race ./tests -run '^TestOverlap'
+	go test -race ./tests/pipeline -run '^TestOverlap'
 
 FUZZ_TIME := 1m
 
@@ -79,7 +80,7 @@ lint: linters
 fixtures: linters
 	@test -n "$(RELEASE)" || { echo "name the release, as in: make fixtures RELEASE=0.1"; exit 2; }
 	rm -rf "tests/testdata/releases/$(RELEASE)"
-	go test -count=1 ./tests -run '^TestEveryReleasesFormats' -write-release "$(RELEASE)"
+	go test -count=1 ./tests/pipeline -run '^TestEveryReleasesFormats' -write-release "$(RELEASE)"
 	$(BUF) build --exclude-source-info --output "tests/testdata/releases/$(RELEASE)/schemas.binpb.gz"
 
 vet:
