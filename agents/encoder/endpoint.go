@@ -17,7 +17,7 @@ import (
 
 	"gpucast/internal/netcause"
 	"gpucast/internal/plain"
-	"gpucast/internal/redact"
+	"gpucast/internal/script"
 	"gpucast/schemas"
 )
 
@@ -157,7 +157,7 @@ func (e endpoint) message(body []byte) string {
 	_ = json.Unmarshal(body, &form) // Any other body is quoted as it is.
 	text := cmp.Or(form.Error.Message, form.Message, string(body))
 	if e.key != "" {
-		text = strings.ReplaceAll(text, e.key, redact.Mark)
+		text = strings.ReplaceAll(text, e.key, script.Mark)
 	}
 	return plain.Text(fmt.Sprintf("%.*s", maxQuotedRunes, strings.Join(strings.Fields(text), " ")))
 }

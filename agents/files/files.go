@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"gpucast/agents/internal/jobfile"
-	"gpucast/agents/internal/lifecycle"
 	"gpucast/agents/internal/sacct"
 	"gpucast/agents/internal/scan"
 	"gpucast/agents/internal/slurm"
+	"gpucast/internal/script"
 	"gpucast/schemas"
 )
 
@@ -138,7 +138,7 @@ func ReadScript(path string, options Options) (*schemas.Job, error) {
 		if job.Name == "" {
 			job.Name = filepath.Base(strings.Replace(displayName(path), stdinName, "sbatch", 1))
 		}
-		job.Script, job.ScriptHash = lifecycle.Script(job.Script)
+		script.Attach(job, job.Script)
 		return nil
 	})
 	return job, err

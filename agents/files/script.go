@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/text/encoding/charmap"
 
-	"gpucast/agents/internal/lifecycle"
 	"gpucast/agents/internal/scan"
 	"gpucast/agents/internal/slurm"
+	"gpucast/internal/script"
 	"gpucast/schemas"
 )
 
@@ -32,14 +32,14 @@ func ParseScript(text string, options []string) (*schemas.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	script := job.Script
+	source := job.Script
 	if len(options) > 0 {
-		job, err = scriptJob(headerOf(script) + directivesOf(options))
+		job, err = scriptJob(headerOf(source) + directivesOf(options))
 		if err != nil {
 			return nil, err
 		}
 	}
-	job.Script, job.ScriptHash = lifecycle.Script(script)
+	script.Attach(job, source)
 	return job, nil
 }
 

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"mvdan.cc/sh/v3/syntax"
 
-	"gpucast/internal/redact"
+	"gpucast/internal/script"
 	"gpucast/schemas"
 )
 
@@ -106,12 +106,12 @@ func userName(uid string) string {
 var interpreter = regexp.MustCompile(`^(python|pypy|julia|Rscript|java|torchrun|accelerate|deepspeed)[\d.]*$`)
 
 // describeCommand returns a command as a line of shell with no secrets, and the name of what it runs.
-func describeCommand(arguments []string) (script, name string) {
+func describeCommand(arguments []string) (line, name string) {
 	var words []string
 	for _, argument := range arguments {
 		argument = strings.ToValidUTF8(argument, "?")
 		// Each argument is redacted before quoting can hide its form, and the line again for the flags that take a value.
-		argument = redact.Secrets(argument)
+		argument = script.Redact(argument)
 		if base := filepath.Base(argument); name == "" || (interpreter.MatchString(name) && strings.Contains(base, ".") && !strings.HasPrefix(argument, "-")) {
 			name = base
 		}
@@ -120,7 +120,7 @@ func describeCommand(arguments []string) (script, name string) {
 		}
 		words = append(words, argument)
 	}
-	return schemas.CutScript(redact.Secrets(strings.Join(words, " "))), strings.ToValidUTF8(name[:min(len(name), 255)], "")
+	return schemas.CutScript(script.Redact(strings.Join(words, " "))), strings.ToValidUTF8(name[:min(len(name), 255)], "")
 }
 
 type processJob struct {

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/spf13/cobra"
 
+	"gpucast/internal/app/session"
 	"gpucast/internal/health"
 	"gpucast/sinks/adapt"
 	"gpucast/sinks/subscribe"
@@ -35,12 +36,14 @@ namespaces to apply advice to, and no job waits for it when gpucast is down.`,
 		Example: `  gpucast adapt slurm --brokers kafka1:9092
   gpucast adapt undo --audit-file /var/lib/gpucast/audit.jsonl`,
 		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return usagef("say what to do: slurm, kube, undo or resume") },
+		RunE: func(*cobra.Command, []string) error {
+			return session.Usagef("say what to do: slurm, kube, undo or resume")
+		},
 	}
 	command.AddCommand(newAdaptSlurm(), newAdaptKube(),
-		newAuditCommand("undo", "Stop applying advice, and give pending Slurm jobs their own requests back", (*session).undo),
-		newAuditCommand("resume", "Apply advice again after a stop", func(s *session, audit *adapt.Audit) error {
-			return errors.Join(audit.Write(adapt.Entry{Action: adapt.Resumed}), s.print("Advice is applied again.\n"))
+		newAuditCommand("undo", "Stop applying advice, and give pending Slurm jobs their own requests back", undo),
+		newAuditCommand("resume", "Apply advice again after a stop", func(s *session.Session, audit *adapt.Audit) error {
+			return errors.Join(audit.Write(adapt.Entry{Action: adapt.Resumed}), s.Print("Advice is applied again.\n"))
 		}))
 	return command
 }
@@ -70,17 +73,17 @@ type adapter struct {
 	follow func(ctx context.Context, book *adapt.Book, pollEvery time.Duration) error
 }
 
-func (s *session) openAdapter(f *adaptFlags) (a adapter, err error) {
+func openAdapter(s *session.Session, f *adaptFlags) (a adapter, err error) {
 	if err := applySettings(f.command); err != nil {
 		return a, err
 	}
 	if err := firstOutside(bounded{"max-cut", f.maxCutPercent, 10, 100}); err != nil {
 		return a, err
 	}
-	a.board, f.policy.MaxCut = s.board(), f.maxCutPercent/100
+	a.board, f.policy.MaxCut = s.Board(), f.maxCutPercent/100
 	a.server, err = f.server.Load()
 	if err != nil {
-		return a, usageError{err}
+		return a, session.Usage(err)
 	}
 	switch {
 	case f.command.Flags().Changed("brokers"):
@@ -89,7 +92,7 @@ func (s *session) openAdapter(f *adaptFlags) (a adapter, err error) {
 			return a, err
 		}
 	case a.server == nil:
-		return a, usagef("say where the advice is, with --brokers or --server")
+		return a, session.Usagef("say where the advice is, with --brokers or --server")
 	default:
 		a.follow = func(ctx context.Context, book *adapt.Book, every time.Duration) error {
 			return book.Poll(ctx, a.server, every, a.board.Add("server"))
@@ -97,11 +100,11 @@ func (s *session) openAdapter(f *adaptFlags) (a adapter, err error) {
 	}
 	switch {
 	case !f.policy.On() && f.policy.DryRun:
-		return a, usagef("--dry-run needs something to apply advice to")
+		return a, session.Usagef("--dry-run needs something to apply advice to")
 	case !f.policy.On():
 		return a, nil
 	case f.audit == "":
-		return a, usagef("applying advice needs --audit-file")
+		return a, session.Usagef("applying advice needs --audit-file")
 	}
 	audit, err := adapt.OpenAudit(f.audit, true)
 	if err != nil {

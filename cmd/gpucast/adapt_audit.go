@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpucast/internal/app/session"
 	"gpucast/internal/config"
 	"gpucast/internal/slurmcli"
 	"gpucast/internal/units"
@@ -14,18 +15,18 @@ import (
 	slurmsink "gpucast/sinks/slurm"
 )
 
-func newAuditCommand(name, short string, body func(*session, *adapt.Audit) error) *cobra.Command {
+func newAuditCommand(name, short string, body func(*session.Session, *adapt.Audit) error) *cobra.Command {
 	var path string
 	command := &cobra.Command{
 		Use: name, Short: short, Example: "  gpucast adapt " + name + " --audit-file /var/lib/gpucast/audit.jsonl",
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	command.RunE = work(func(s *session, _ []string) error {
+	command.RunE = work(func(s *session.Session, _ []string) error {
 		if err := applySettings(command); err != nil {
 			return err
 		}
 		if path == "" {
-			return usagef("give the adapter's --audit-file")
+			return session.Usagef("give the adapter's --audit-file")
 		}
 		audit, err := adapt.OpenAudit(path, false)
 		if err != nil {
@@ -38,7 +39,7 @@ func newAuditCommand(name, short string, body func(*session, *adapt.Audit) error
 	return command
 }
 
-func (s *session) undo(audit *adapt.Audit) error {
+func undo(s *session.Session, audit *adapt.Audit) error {
 	if err := audit.Write(adapt.Entry{Action: adapt.Stopped, Reason: "undo"}); err != nil {
 		return err
 	}
@@ -52,8 +53,8 @@ func (s *session) undo(audit *adapt.Audit) error {
 		}
 	}
 	if !onSlurm {
-		return s.print(text)
+		return s.Print(text)
 	}
-	restored, err := slurmsink.Undo(s.ctx, slurmcli.Run, ownLogin(), audit)
-	return errors.Join(err, s.print(text+fmt.Sprintf("Gave %s its own request back. Jobs that have started keep what they have.\n", units.Count(restored, "pending job"))))
+	restored, err := slurmsink.Undo(s.Context, slurmcli.Run, ownLogin(), audit)
+	return errors.Join(err, s.Print(text+fmt.Sprintf("Gave %s its own request back. Jobs that have started keep what they have.\n", units.Count(restored, "pending job"))))
 }

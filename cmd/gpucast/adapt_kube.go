@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gpucast/agents/kube"
+	"gpucast/internal/app/session"
 	"gpucast/internal/config"
 	"gpucast/internal/health"
 	"gpucast/schemas"
@@ -50,7 +51,7 @@ A pod with the annotation gpucast/apply: "false" is neither held nor changed.`,
 		Example: `  gpucast adapt kube --brokers kafka1:9092
   gpucast adapt kube --config /etc/gpucast/gpucast.yaml --apply-namespaces vision --audit-file audit.jsonl --webhook-listen 127.0.0.1:8443`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: work(func(s *session, _ []string) error { return s.adaptKube(f) }),
+		RunE: work(func(s *session.Session, _ []string) error { return adaptKube(s, f) }),
 	}
 	f.register(command)
 	registerKubeconfig(command, &f.kubeconfig)
@@ -65,15 +66,15 @@ A pod with the annotation gpucast/apply: "false" is neither held nor changed.`,
 	return command
 }
 
-func (s *session) adaptKube(f *adaptKubeFlags) error {
-	a, err := s.openAdapter(&f.adaptFlags)
+func adaptKube(s *session.Session, f *adaptKubeFlags) error {
+	a, err := openAdapter(s, &f.adaptFlags)
 	if err != nil {
 		return err
 	}
 	if time.Duration(f.wait) > 4*time.Second {
-		return usagef("--extender-wait must be at most 4s, since the scheduler gives up after 5s")
+		return session.Usagef("--extender-wait must be at most 4s, since the scheduler gives up after 5s")
 	}
-	stopped, stop := s.untilStopped()
+	stopped, stop := s.UntilStopped()
 	defer stop()
 	group, ctx := errgroup.WithContext(stopped)
 	f.cluster = cmp.Or(f.cluster, schemas.DefaultName)
@@ -99,15 +100,15 @@ func (s *session) adaptKube(f *adaptKubeFlags) error {
 
 func (f *adaptKubeFlags) serveWebhook(ctx context.Context, group *errgroup.Group, a adapter) error {
 	if a.server == nil || a.guard == nil || f.certFile == "" || f.keyFile == "" {
-		return usagef("--webhook-listen needs --server, --apply-namespaces, --webhook-tls-cert and --webhook-tls-key")
+		return session.Usagef("--webhook-listen needs --server, --apply-namespaces, --webhook-tls-cert and --webhook-tls-key")
 	}
 	secure, err := config.ServerTLS(f.certFile, f.keyFile)
 	if err != nil {
-		return usagef("--webhook-tls-cert and --webhook-tls-key: %w", err)
+		return session.Usagef("--webhook-tls-cert and --webhook-tls-key: %w", err)
 	}
 	api, err := kube.Connect(f.kubeconfig)
 	if err != nil {
-		return usageError{err}
+		return session.Usage(err)
 	}
 	webhook := &kubesink.Webhook{Advise: a.server.Advise, Cluster: f.cluster, UserLabel: f.userLabel, Policy: f.policy, Audit: a.guard.Audit, Log: a.board.Log}
 	mux, check := http.NewServeMux(), a.board.Add("pods")

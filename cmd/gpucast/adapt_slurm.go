@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"gpucast/internal/app/session"
 	"gpucast/internal/config"
 	"gpucast/internal/slurmcli"
 	"gpucast/sinks/adapt"
@@ -28,15 +29,15 @@ A job whose comment holds gpucast=off is left alone.`,
 		Example: `  gpucast adapt slurm --brokers kafka1:9092
   gpucast adapt slurm --server http://127.0.0.1:8080 --apply-accounts vision --audit-file audit.jsonl --dry-run`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: work(func(s *session, _ []string) error {
-			a, err := s.openAdapter(f)
+		RunE: work(func(s *session.Session, _ []string) error {
+			a, err := openAdapter(s, f)
 			if err != nil {
 				return err
 			}
 			if err := checkPollEvery(every); err != nil {
 				return err
 			}
-			return s.adaptSlurm(f, a, time.Duration(every))
+			return adaptSlurm(s, f, a, time.Duration(every))
 		}),
 	}
 	f.register(command)
@@ -46,8 +47,8 @@ A job whose comment holds gpucast=off is left alone.`,
 	return command
 }
 
-func (s *session) adaptSlurm(f *adaptFlags, a adapter, every time.Duration) error {
-	stopped, stop := s.untilStopped()
+func adaptSlurm(s *session.Session, f *adaptFlags, a adapter, every time.Duration) error {
+	stopped, stop := s.UntilStopped()
 	defer stop()
 	group, ctx := errgroup.WithContext(stopped)
 	if err := f.probes.Start(ctx, group, a.board, newRegistry(a.guard)); err != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -19,7 +18,8 @@ import (
 	"gpucast/agents/kube"
 	"gpucast/internal/advice"
 	"gpucast/internal/app/pipeline"
-	"gpucast/internal/redact"
+	"gpucast/internal/app/session"
+	"gpucast/internal/script"
 	"gpucast/schemas"
 	"gpucast/sinks/web/client"
 )
@@ -60,10 +60,10 @@ type evidence struct {
 func (f *evidenceFlags) load() (e evidence, err error) {
 	e.server, err = f.server.Load()
 	if err != nil {
-		return e, usageError{err}
+		return e, session.Usage(err)
 	}
 	if e.server == nil && len(f.history) == 0 {
-		return e, usagef("give --history or --server")
+		return e, session.Usagef("give --history or --server")
 	}
 	e.options, err = f.input.options()
 	if err != nil {
@@ -85,7 +85,7 @@ Print the lines to use, the smallest GPU that fits, and the reasons. The script 
   gpucast advise train.sbatch --history sacct.txt --history scripts.txt --user u07 --json
   gpucast advise pod.yaml --server http://127.0.0.1:8080`,
 		Args: someFiles("SCRIPT", false),
-		RunE: work(func(s *session, args []string) error { return s.advise(&f, args[0], owner) }),
+		RunE: work(func(s *session.Session, args []string) error { return runAdvise(s, &f, args[0], owner) }),
 	}
 	f.register(command)
 	command.Flags().StringVar(&owner, "user", "", "`USER` who would submit it (default: you, or a manifest's namespace)")
@@ -93,13 +93,13 @@ Print the lines to use, the smallest GPU that fits, and the reasons. The script 
 	return command
 }
 
-func (s *session) advise(f *evidenceFlags, path, owner string) error {
+func runAdvise(s *session.Session, f *evidenceFlags, path, owner string) error {
 	e, err := f.load()
 	if err != nil {
 		return err
 	}
 	if path == "-" && slices.Contains(f.history, "-") {
-		return usagef("standard input can be read only once")
+		return session.Usagef("standard input can be read only once")
 	}
 	job, syntax, err := readRequest(path, e.options)
 	if err != nil {
@@ -113,18 +113,18 @@ func (s *session) advise(f *evidenceFlags, path, owner string) error {
 	}
 	var sizing *schemas.Sizing
 	if e.server != nil {
-		sizing, err = e.server.Advise(s.ctx, job)
+		sizing, err = e.server.Advise(s.Context, job)
 	} else {
-		sizing, err = s.ask(f.history, e, job)
+		sizing, err = ask(s, f.history, e, job)
 	}
 	if err != nil {
 		return err
 	}
 	answer := advice.For(job, sizing, syntax)
 	if f.asJSON {
-		return s.printJSON(answer)
+		return s.PrintJSON(answer)
 	}
-	return s.print(answer.Text(job))
+	return s.Print(answer.Text(job))
 }
 
 // maxRequestBytes is far more than any scheduler takes.
@@ -166,14 +166,13 @@ func readManifest(data []byte) (*schemas.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	script := redact.Secrets(job.Script)
-	job.Script, job.ScriptHash = schemas.CutScript(script), schemas.HashScript(script)
+	script.Attach(job, job.Script)
 	return job, nil
 }
 
 // ask replays the history, then asks for the job's sizing as if it were submitted after all of it.
-func (s *session) ask(history []string, e evidence, job *schemas.Job) (*schemas.Sizing, error) {
-	in, err := s.read(history, e.options)
+func ask(s *session.Session, history []string, e evidence, job *schemas.Job) (*schemas.Sizing, error) {
+	in, err := s.Read(history, e.options)
 	if err != nil {
 		return nil, err
 	}
@@ -199,7 +198,7 @@ func (s *session) ask(history []string, e evidence, job *schemas.Job) (*schemas.
 	case !named:
 		job.User = ""
 	case !known:
-		s.warn("note: the history has no job of user %q; --user names another", job.User)
+		s.Warn("note: the history has no job of user %q; --user names another", job.User)
 	}
 	job.JobId, job.SubmitMs = "advice", new(in.LastMs()+1)
 	if err := job.Validate(); err != nil {
@@ -208,7 +207,7 @@ func (s *session) ask(history []string, e evidence, job *schemas.Job) (*schemas.
 	query := &schemas.Record{Cluster: cluster, TimeMs: *job.SubmitMs, Body: &schemas.Record_Query{Query: &schemas.Query{Id: job.JobId, Job: job}}}
 	var sizing *schemas.Sizing
 	e.config.SizingOnly = true
-	err = s.replayThen(e.config, in.Replay(0), query, func(r *schemas.Record) error {
+	err = s.ReplayThen(e.config, in.Replay(0), query, func(r *schemas.Record) error {
 		sizing = cmp.Or(r.GetReply().GetSizing(), sizing)
 		return nil
 	})
@@ -216,10 +215,4 @@ func (s *session) ask(history []string, e evidence, job *schemas.Job) (*schemas.
 		err = errors.New("the question was rejected")
 	}
 	return sizing, err
-}
-
-func (s *session) printJSON(value any) error {
-	encoder := json.NewEncoder(s.stdout)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
 }

@@ -7,6 +7,7 @@ import (
 
 	"gpucast/agents/files"
 	"gpucast/internal/app/backtest"
+	"gpucast/internal/app/session"
 	"gpucast/internal/atomicfile"
 )
 
@@ -20,7 +21,7 @@ func newBacktest() *cobra.Command {
   gpucast backtest placement --nodes nodes.csv --pods pods.csv`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return usagef("say what to backtest: demand, sizing or placement")
+			return session.Usagef("say what to backtest: demand, sizing or placement")
 		},
 	}
 	command.AddCommand(newBacktestDemand(), newBacktestSizing(), newBacktestPlacement())
@@ -30,29 +31,29 @@ func newBacktest() *cobra.Command {
 // asBacktest gives a command the flags and the output that all backtests share.
 // inputs returns the files that it will read.
 func asBacktest(command *cobra.Command, inputs func(args []string) []string,
-	body func(s *session, paths []string, options files.Options) (*backtest.Result, error),
+	body func(s *session.Session, paths []string, options files.Options) (*backtest.Result, error),
 ) *cobra.Command {
 	var input inputFlags
 	var out string
 	input.register(command)
 	command.Flags().StringVar(&out, "out", "", "`CSV` file for every prediction; with - it goes to standard output, and the scores to standard error")
-	command.RunE = work(func(s *session, args []string) error {
+	command.RunE = work(func(s *session.Session, args []string) error {
 		options, err := input.options()
 		if err != nil {
 			return err
 		}
-		if err := guardInputs(out, inputs(args)...); err != nil {
+		if err := session.GuardInputs(out, inputs(args)...); err != nil {
 			return err
 		}
 		result, err := body(s, inputs(args), options)
 		if err != nil {
 			return err
 		}
-		scores := s.stdout
+		scores := s.Stdout
 		switch out {
 		case "":
 		case "-":
-			scores, err = s.stderr, result.WriteCSV(s.stdout)
+			scores, err = s.Stderr, result.WriteCSV(s.Stdout)
 		default:
 			err = atomicfile.Write(out, result.WriteCSV)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"gpucast/agents/files"
 	"gpucast/internal/app/backtest"
+	"gpucast/internal/app/session"
 	"gpucast/operators/demand"
 	"gpucast/schemas"
 )
@@ -30,29 +31,29 @@ An origin is the number of hourly rows seen, and step 1 is the next row.`,
 	flags.StringVar(&start, "start", "", "`TIME` of row 0 for jobs (default: the hour of the first submission)")
 	flags.StringSliceVar(&without, "without", nil, "`PARTS` of the model to leave out, to see what they add: dictionary, spectrum or jobs")
 	complete(command, "without", "dictionary", "spectrum", "jobs")
-	return asBacktest(command, arguments, func(s *session, paths []string, options files.Options) (_ *backtest.Result, err error) {
+	return asBacktest(command, arguments, func(s *session.Session, paths []string, options files.Options) (_ *backtest.Result, err error) {
 		settings.StartMs, err = timeFlag("start", start, options)
 		if err != nil {
 			return nil, err
 		}
 		switch {
 		case settings.Horizon < 1 || settings.Horizon > demand.MaxHorizon:
-			return nil, usagef("--horizon must be from 1 to %d", demand.MaxHorizon)
+			return nil, session.Usagef("--horizon must be from 1 to %d", demand.MaxHorizon)
 		case settings.From < 0:
-			return nil, usagef("--from cannot be negative")
+			return nil, session.Usagef("--from cannot be negative")
 		case settings.StartMs%schemas.HourMs != 0:
-			return nil, usagef("--start must be on the hour in UTC")
+			return nil, session.Usagef("--start must be on the hour in UTC")
 		}
 		settings.Without, err = modelParts(without)
 		if err != nil {
 			return nil, err
 		}
 		settings.Zone = options.Zone
-		in, err := s.read(paths, options)
+		in, err := s.Read(paths, options)
 		if err != nil {
 			return nil, err
 		}
-		return backtest.Demand(in, settings, s.replay)
+		return backtest.Demand(in, settings, s.Replay)
 	})
 }
 
@@ -66,7 +67,7 @@ func modelParts(names []string) (parts demand.Parts, err error) {
 		case "jobs":
 			parts.Jobs = true
 		default:
-			return parts, usagef("--without takes dictionary, spectrum or jobs, not %q", name)
+			return parts, session.Usagef("--without takes dictionary, spectrum or jobs, not %q", name)
 		}
 	}
 	return parts, nil

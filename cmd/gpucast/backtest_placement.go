@@ -5,6 +5,7 @@ import (
 
 	"gpucast/agents/files"
 	"gpucast/internal/app/backtest"
+	"gpucast/internal/app/session"
 	"gpucast/operators/placement"
 )
 
@@ -24,8 +25,8 @@ func newBacktestPlacement() *cobra.Command {
 	cobra.CheckErr(command.MarkFlagRequired("nodes"))
 	cobra.CheckErr(command.MarkFlagRequired("pods"))
 	inputs := func([]string) []string { return []string{nodes, pods} }
-	return asBacktest(command, inputs, func(s *session, paths []string, options files.Options) (*backtest.Result, error) {
-		in, err := s.read(paths, options)
+	return asBacktest(command, inputs, func(s *session.Session, paths []string, options files.Options) (*backtest.Result, error) {
+		in, err := s.Read(paths, options)
 		if err != nil {
 			return nil, err
 		}
@@ -33,6 +34,6 @@ func newBacktestPlacement() *cobra.Command {
 		if bestFit {
 			without = append(without, placement.Packing)
 		}
-		return backtest.Placement(in.Nodes, in.Pods, without, s.replay)
+		return backtest.Placement(in.Nodes, in.Pods, without, s.Replay)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"gpucast/agents/files"
 	"gpucast/internal/app/backtest"
 	"gpucast/internal/app/pipeline"
+	"gpucast/internal/app/session"
 	"gpucast/operators/sizing"
 )
 
@@ -31,26 +32,26 @@ func newBacktestSizing() *cobra.Command {
 	flags.StringVar(&without, "without", "", "leave a `PART` out, to see what it adds: encoder, history, gate or trust-region")
 	parts := []string{string(sizing.PartEncoder), string(sizing.PartHistory), string(sizing.PartGate), string(sizing.PartTrustRegion)}
 	complete(command, "without", parts...)
-	return asBacktest(command, arguments, func(s *session, paths []string, options files.Options) (*backtest.Result, error) {
+	return asBacktest(command, arguments, func(s *session.Session, paths []string, options files.Options) (*backtest.Result, error) {
 		config, err := settings.load()
 		if err != nil {
 			return nil, err
 		}
 		config.Without = sizing.Part(without)
 		if without != "" && !slices.Contains(parts, without) {
-			return nil, usagef("--without must be encoder, history, gate or trust-region, not %q", without)
+			return nil, session.Usagef("--without must be encoder, history, gate or trust-region, not %q", without)
 		}
 		fromMs, err := timeFlag("from", from, options)
 		if err != nil {
 			return nil, err
 		}
-		if err := s.useEncoder(&endpoint); err != nil {
+		if err := s.UseEncoder(&endpoint); err != nil {
 			return nil, err
 		}
-		in, err := s.read(paths, options)
+		in, err := s.Read(paths, options)
 		if err != nil {
 			return nil, err
 		}
-		return backtest.Sizing(in, pipeline.Config{Sizing: config}, fromMs, s.replay)
+		return backtest.Sizing(in, pipeline.Config{Sizing: config}, fromMs, s.Replay)
 	})
 }

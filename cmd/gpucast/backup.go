@@ -11,6 +11,7 @@ import (
 	"gpucast/agents/files"
 	"gpucast/internal/app/pipeline"
 	"gpucast/internal/app/server"
+	"gpucast/internal/app/session"
 	"gpucast/internal/atomicfile"
 	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/internal/kafka/topics"
@@ -33,18 +34,18 @@ Only its owner can read the file. gpucast may be running.
 For 'serve --state', stop it and copy its folder instead.`,
 		Example: "  gpucast backup gpucast-$(date +%F).backup --brokers 127.0.0.1:9092",
 		Args:    someFiles("FILE", false),
-		RunE:    work(func(s *session, paths []string) error { return s.backup(&f, paths[0]) }),
+		RunE:    work(func(s *session.Session, paths []string) error { return runBackup(s, &f, paths[0]) }),
 	}
 	f.register(command)
 	return command
 }
 
-func (s *session) backup(f *serviceFlags, path string) error {
+func runBackup(s *session.Session, f *serviceFlags, path string) error {
 	conn, err := f.load()
 	if err != nil {
 		return err
 	}
-	ctx, stop := s.untilStopped()
+	ctx, stop := s.UntilStopped()
 	defer stop()
 	wiring, err := findClusterTopics(ctx, conn)
 	if err != nil {
@@ -57,12 +58,12 @@ func (s *session) backup(f *serviceFlags, path string) error {
 	case len(b.Rows) == 0:
 		return fmt.Errorf("%s has no state yet", wiring.Changelog.Name)
 	case path == "-":
-		return b.Write(s.stdout)
+		return b.Write(s.Stdout)
 	}
 	if err := atomicfile.Write(path, b.Write); err != nil {
 		return err
 	}
-	return s.print(fmt.Sprintf("Saved the state of %s to %s.\n", clustersIn(b.Rows), path))
+	return s.Print(fmt.Sprintf("Saved the state of %s to %s.\n", clustersIn(b.Rows), path))
 }
 
 // findClusterTopics looks the changelog up, and creates nothing.
@@ -91,14 +92,14 @@ never overwrites state. If the topic of job events is still the same, 'serve' go
 the backup was made; otherwise it reads that topic from its start.`,
 		Example: "  gpucast restore gpucast.backup --brokers new-kafka:9092",
 		Args:    someFiles("FILE", false),
-		RunE:    work(func(s *session, paths []string) error { return s.restore(&f, paths[0]) }),
+		RunE:    work(func(s *session.Session, paths []string) error { return runRestore(s, &f, paths[0]) }),
 	}
 	f.register(command)
 	f.registerTopics()
 	return command
 }
 
-func (s *session) restore(f *serviceFlags, path string) error {
+func runRestore(s *session.Session, f *serviceFlags, path string) error {
 	conn, err := f.load()
 	if err != nil {
 		return err
@@ -111,9 +112,9 @@ func (s *session) restore(f *serviceFlags, path string) error {
 	if err := errors.Join(err, source.Close()); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	ctx, stop := s.untilStopped()
+	ctx, stop := s.UntilStopped()
 	defer stop()
-	layout, err := s.ensureTopics(ctx, conn, f.topics)
+	layout, err := ensureTopics(ctx, s, conn, f.topics)
 	if err != nil {
 		return err
 	}
@@ -125,14 +126,14 @@ func (s *session) restore(f *serviceFlags, path string) error {
 	if err := acceptChangelogs(ctx, conn, layout, !repeats); err != nil {
 		return err
 	}
-	return s.print(fmt.Sprintf("Restored the state of %s. 'gpucast serve' goes on from it.\n", clustersIn(b.Rows)))
+	return s.Print(fmt.Sprintf("Restored the state of %s. 'gpucast serve' goes on from it.\n", clustersIn(b.Rows)))
 }
 
 // ensureTopics creates the topics that are missing, and waits a minute for Kafka.
-func (s *session) ensureTopics(ctx context.Context, conn kafkaconn.Config, options topics.Options) (topics.Layout, error) {
+func ensureTopics(ctx context.Context, s *session.Session, conn kafkaconn.Config, options topics.Options) (topics.Layout, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	return topics.Ensure(ctx, conn, options, s.board().Add("kafka"))
+	return topics.Ensure(ctx, conn, options, s.Board().Add("kafka"))
 }
 
 // acceptChangelogs lets 'serve' start although changelogs were deleted. The usage stage's is in no backup, and follows from the samples.

@@ -15,6 +15,7 @@ import (
 	"gpucast/agents/collect"
 	"gpucast/agents/publish"
 	"gpucast/agents/slurm"
+	"gpucast/internal/app/session"
 	"gpucast/internal/health"
 	"gpucast/internal/redact"
 	"gpucast/schemas"
@@ -40,7 +41,9 @@ What Kafka cannot take yet waits on disk, and a restart resumes without gaps or 
 		Example: `  gpucast collect slurm --brokers kafka1:9092
   gpucast collect kube --config /etc/gpucast/gpucast.yaml`,
 		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return usagef("say what to collect from: slurm, kube or dcgm") },
+		RunE: func(*cobra.Command, []string) error {
+			return session.Usagef("say what to collect from: slurm, kube or dcgm")
+		},
 	}
 	command.AddCommand(
 		newCollector(fromSlurm, "Follow Slurm with squeue, sacct and scontrol", "--backfill 4w"),
@@ -54,7 +57,7 @@ func newCollector(kind, short, example string) *cobra.Command {
 	command := &cobra.Command{
 		Use: kind, Short: short, Example: fmt.Sprintf("  gpucast collect %s --brokers kafka1:9092 %s", kind, example),
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: work(func(s *session, _ []string) error { return s.collect(f, kind) }),
+		RunE: work(func(s *session.Session, _ []string) error { return runCollect(s, f, kind) }),
 	}
 	f.register(command)
 	f.sources.register(command, kind)
@@ -74,12 +77,12 @@ func newCollector(kind, short, example string) *cobra.Command {
 	return command
 }
 
-func (s *session) collect(f *collectFlags, kind string) error {
+func runCollect(s *session.Session, f *collectFlags, kind string) error {
 	conn, err := f.load()
 	if err != nil {
 		return err
 	}
-	board := s.board()
+	board := s.Board()
 	if f.jobcomp != "" {
 		f.sources.completions = make(chan []byte)
 	}
@@ -93,7 +96,7 @@ func (s *session) collect(f *collectFlags, kind string) error {
 			board.Log.Info("made a new key for users' pseudonyms; keep it, and give it to every source of this site", "path", path)
 		})
 		if err != nil {
-			return usageError{err}
+			return session.Usage(err)
 		}
 	}
 	publisher, err := publish.New(config)
@@ -107,7 +110,7 @@ func (s *session) collect(f *collectFlags, kind string) error {
 	}
 	defer spool.Close() //nolint:errcheck // Every write has been synced.
 
-	stopped, stop := s.untilStopped()
+	stopped, stop := s.UntilStopped()
 	defer stop()
 	group, ctx := errgroup.WithContext(stopped)
 	registry := prometheus.NewRegistry()

@@ -6,7 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpucast/agents/files"
-	"gpucast/internal/redact"
+	"gpucast/internal/app/session"
+	"gpucast/internal/script"
 )
 
 func newConvert() *cobra.Command {
@@ -21,12 +22,12 @@ Passwords, tokens and private keys are taken out of scripts and job names. Users
 		Example: `  gpucast convert sacct.txt --timezone America/Chicago > jobs.jsonl
   sacct -aD -S now-4weeks --json | gpucast convert - --strict | zstd > jobs.jsonl.zst`,
 		Args: someFiles("FILE", true),
-		RunE: work(func(s *session, paths []string) error {
+		RunE: work(func(s *session.Session, paths []string) error {
 			options, err := input.options()
 			if err != nil {
 				return err
 			}
-			in, err := s.read(paths, options)
+			in, err := s.Read(paths, options)
 			if err != nil {
 				return err
 			}
@@ -35,13 +36,13 @@ Passwords, tokens and private keys are taken out of scripts and job names. Users
 				if source.Rows > 0 {
 					return fmt.Errorf("%s is %s, which has no jobs", source.Name, source.Kind)
 				}
-				s.warn("note: the input has no jobs")
+				s.Warn("note: the input has no jobs")
 			}
 			for _, job := range in.Jobs {
-				job.Name = redact.Secrets(job.Name)
-				job.Script = redact.Secrets(job.Script)
+				job.Name = script.Redact(job.Name)
+				job.Script = script.Redact(job.Script)
 			}
-			return files.WriteJobs(s.stdout, in.Jobs)
+			return files.WriteJobs(s.Stdout, in.Jobs)
 		}),
 	}
 	input.register(command)

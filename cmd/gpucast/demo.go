@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpucast/internal/app/demo"
+	"gpucast/internal/app/session"
 )
 
 func newDemo() *cobra.Command {
@@ -16,8 +17,8 @@ func newDemo() *cobra.Command {
   gpucast demo --since 4w --serve`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: work(func(s *session, _ []string) error {
-			return s.report(flags, reportJob{load: demo.Input, about: demo.About, example: demo.NextJob(), midstream: true})
+		RunE: work(func(s *session.Session, _ []string) error {
+			return runReport(s, flags, reportJob{load: demo.Input, about: demo.About, example: demo.NextJob(), midstream: true})
 		}),
 	}
 	flags.register(command)

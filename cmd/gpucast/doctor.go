@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpucast/internal/app/doctor"
+	"gpucast/internal/app/session"
 	"gpucast/internal/config"
 	"gpucast/internal/plain"
 	"gpucast/internal/units"
@@ -36,7 +37,7 @@ A deployment that may only be starting is given --start-wait to finish.`,
   gpucast doctor --config /etc/gpucast/gpucast.yaml`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              work(func(s *session, _ []string) error { return s.doctor(f) }),
+		RunE:              work(func(s *session.Session, _ []string) error { return runDoctor(s, f) }),
 	}
 	f.register(command)
 	f.clickhouse.Register(command.Flags())
@@ -52,39 +53,39 @@ func (f *doctorFlags) config() (c doctor.Config, err error) {
 	if f.command.Flags().Changed("brokers") {
 		conn, err := f.kafka.Load()
 		if err != nil {
-			return c, usageError{err}
+			return c, session.Usage(err)
 		}
 		c.Kafka = &conn
 	}
 	c.ClickHouse, err = f.clickhouse.Load()
 	if err != nil {
-		return c, usageError{err}
+		return c, session.Usage(err)
 	}
 	c.Server, err = f.server.Load()
 	if err != nil {
-		return c, usageError{err}
+		return c, session.Usage(err)
 	}
 	if c.Kafka == nil && c.ClickHouse == nil && c.Server == nil {
-		return c, usagef("say what to look at: --brokers, --clickhouse, --server, or a --config that has them")
+		return c, session.Usagef("say what to look at: --brokers, --clickhouse, --server, or a --config that has them")
 	}
 	c.Now, c.Wait = time.Now(), time.Duration(f.startWait)
 	return c, nil
 }
 
-func (s *session) doctor(f *doctorFlags) error {
+func runDoctor(s *session.Session, f *doctorFlags) error {
 	c, err := f.config()
 	if err != nil {
 		return err
 	}
 	words := map[doctor.Level]string{doctor.OK: "ok", doctor.Warning: "warn", doctor.Stopped: "STOP"}
 	stoppedAt, warnings := "", 0
-	c.Waiting = func() { s.warn("A part may still be starting; looking again for up to %s.", c.Wait) }
-	for _, found := range doctor.Examine(s.ctx, c) {
+	c.Waiting = func() { s.Warn("A part may still be starting; looking again for up to %s.", c.Wait) }
+	for _, found := range doctor.Examine(s.Context, c) {
 		text := fmt.Sprintf("%-5s %-16s %s\n", words[found.Level], found.Step, plain.Text(found.Text))
 		if found.Remedy != "" {
 			text += fmt.Sprintf("%22s %s\n", "->", found.Remedy)
 		}
-		err = cmp.Or(err, s.print(text))
+		err = cmp.Or(err, s.Print(text))
 		switch found.Level {
 		case doctor.Stopped:
 			stoppedAt = cmp.Or(stoppedAt, found.Step)
@@ -96,5 +97,5 @@ func (s *session) doctor(f *doctorFlags) error {
 	if stoppedAt != "" {
 		return fmt.Errorf("the data stops first at: %s", stoppedAt)
 	}
-	return cmp.Or(err, s.print(fmt.Sprintf("\nThe data flows, with %s.\n", units.Count(warnings, "warning"))))
+	return cmp.Or(err, s.Print(fmt.Sprintf("\nThe data flows, with %s.\n", units.Count(warnings, "warning"))))
 }

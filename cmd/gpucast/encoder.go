@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"gpucast/agents/encoder"
+	"gpucast/internal/app/session"
 	"gpucast/internal/config"
 	"gpucast/internal/health"
 )
@@ -34,7 +35,7 @@ No sizing waits for it: the built-in answer goes out at once, and a revision fol
   gpucast encoder --config /etc/gpucast/gpucast.yaml --encoder-key-file /etc/gpucast/encoder.key`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              work(func(s *session, _ []string) error { return s.encode(f) }),
+		RunE:              work(func(s *session.Session, _ []string) error { return encode(s, f) }),
 	}
 	f.register(command)
 	flags := command.Flags()
@@ -44,43 +45,34 @@ No sizing waits for it: the built-in answer goes out at once, and a revision fol
 	return command
 }
 
-func (s *session) encode(f *encoderFlags) error {
+func encode(s *session.Session, f *encoderFlags) error {
 	conn, err := f.load()
 	if err != nil {
 		return err
 	}
-	if err := s.useEncoder(&f.endpoint); err != nil {
+	if err := s.UseEncoder(&f.endpoint); err != nil {
 		return err
 	}
 	switch {
-	case s.encoder == nil:
-		return usagef("give the endpoint's address with --encoder-url")
+	case s.Encoder == nil:
+		return session.Usagef("give the endpoint's address with --encoder-url")
 	case f.maxWait == 0:
-		return usagef("--encoder-max-wait must be above 0")
+		return session.Usagef("--encoder-max-wait must be above 0")
 	}
-	stopped, stop := s.untilStopped()
+	stopped, stop := s.UntilStopped()
 	defer stop()
-	board, registry := s.board(), prometheus.NewRegistry()
+	board, registry := s.Board(), prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	worker := encoder.NewWorker(s.encoder, time.Duration(f.maxWait), board, registry)
+	worker := encoder.NewWorker(s.Encoder, time.Duration(f.maxWait), board, registry)
 	group, ctx := errgroup.WithContext(stopped)
 	if err := f.probes.Start(ctx, group, board, registry); err != nil {
 		return err
 	}
-	board.Log.Info("starting", "version", version(), "brokers", strings.Join(conn.Brokers, ","), "endpoint", s.encoder.Endpoint())
+	board.Log.Info("starting", "version", session.Version(), "brokers", strings.Join(conn.Brokers, ","), "endpoint", s.Encoder.Endpoint())
 	group.Go(func() error { return worker.RunKafka(ctx, conn) })
 	if err := group.Wait(); err != nil {
 		return err
 	}
 	board.Log.Info("stopped")
-	return nil
-}
-
-// useEncoder has the session's replays ask the endpoint that the flags name, if they name one.
-func (s *session) useEncoder(flags *encoder.Flags) (err error) {
-	s.encoder, err = flags.Load()
-	if err != nil {
-		return usageError{err}
-	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpucast/internal/app/session"
 	"gpucast/internal/config"
 	"gpucast/internal/health"
 	"gpucast/internal/plain"
@@ -41,11 +42,11 @@ they keep the user's records until their retention ends.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	command.RunE = work(func(s *session, args []string) error {
+	command.RunE = work(func(s *session.Session, args []string) error {
 		if err := applySettings(command); err != nil {
 			return err
 		}
-		return s.erase(f, args[0])
+		return runErase(s, f, args[0])
 	})
 	flags := command.Flags()
 	config.Register(flags)
@@ -56,21 +57,21 @@ they keep the user's records until their retention ends.`,
 	return command
 }
 
-func (s *session) erase(f *eraseFlags, user string) error {
+func runErase(s *session.Session, f *eraseFlags, user string) error {
 	server, err := f.server.Load()
 	if err != nil {
-		return usageError{err}
+		return session.Usage(err)
 	}
 	database, err := f.clickhouse.Load()
 	switch {
 	case err != nil:
-		return usageError{err}
+		return session.Usage(err)
 	case server == nil:
-		return usagef("give the dashboard's address with --server, such as http://127.0.0.1:8080")
+		return session.Usagef("give the dashboard's address with --server, such as http://127.0.0.1:8080")
 	case strings.Trim(user, " .") == "":
-		return usagef("%q is not a user's name", user)
+		return session.Usagef("%q is not a user's name", user)
 	}
-	ctx, stop := s.untilStopped()
+	ctx, stop := s.UntilStopped()
 	defer stop()
 	var jobs struct{ Items []struct{} }
 	if err := server.Get(ctx, "jobs?"+url.Values{"user": {user}, "cluster": {f.cluster}, "limit": {"1"}}.Encode(), &jobs); err != nil {
@@ -81,12 +82,12 @@ func (s *session) erase(f *eraseFlags, user string) error {
 		return fmt.Errorf("the erasure is not confirmed, and can safely be run again: %w", err)
 	}
 	if len(jobs.Items) == 0 {
-		s.warn("warning: the dashboard had no job of %s. Older history is erased all the same, but check the spelling, and that 'gpucast serve' has the sources' key for pseudonyms", user)
+		s.Warn("warning: the dashboard had no job of %s. Older history is erased all the same, but check the spelling, and that 'gpucast serve' has the sources' key for pseudonyms", user)
 	}
 	if user != erased.User {
 		user += " (" + erased.User + ")"
 	}
-	if err := s.print(plain.Text(fmt.Sprintf("Erased %s from the state and the dashboard of %s.", user, strings.Join(erased.Clusters, ", "))) + "\n"); err != nil {
+	if err := s.Print(plain.Text(fmt.Sprintf("Erased %s from the state and the dashboard of %s.", user, strings.Join(erased.Clusters, ", "))) + "\n"); err != nil {
 		return err
 	}
 	stored := "If there is a ClickHouse, its rows go when the sink comes to the erasure; --clickhouse waits for that.\n"
@@ -96,7 +97,7 @@ func (s *session) erase(f *eraseFlags, user string) error {
 		}
 		stored = "ClickHouse has no job of theirs.\n"
 	}
-	return s.print(stored + "On Kafka, the topics keep their events and scripts until retention ends: by default 14 days, and up to a week more.\n")
+	return s.Print(stored + "On Kafka, the topics keep their events and scripts until retention ends: by default 14 days, and up to a week more.\n")
 }
 
 // awaitErasure waits for the sink. Jobs that the user submits in the meantime do not count.

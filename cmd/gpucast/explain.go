@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpucast/internal/advice"
+	"gpucast/internal/app/session"
 	"gpucast/schemas"
 )
 
@@ -21,13 +22,13 @@ how it ended, and what to resubmit it with. A job that was requeued has a story 
   gpucast explain 4812_3 --history sacct.txt --json`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 || args[0] == "" {
-				return usagef("give one job's id")
+				return session.Usagef("give one job's id")
 			}
 			return nil
 		},
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: work(func(s *session, args []string) error {
-			records, err := s.recordsOfJob(&f, args[0])
+		RunE: work(func(s *session.Session, args []string) error {
+			records, err := recordsOfJob(s, &f, args[0])
 			if err != nil {
 				return err
 			}
@@ -36,13 +37,13 @@ how it ended, and what to resubmit it with. A job that was requeued has a story 
 				return fmt.Errorf("the history has no job %q", args[0])
 			}
 			if f.asJSON {
-				return s.printJSON(stories)
+				return s.PrintJSON(stories)
 			}
 			var texts []string
 			for _, story := range stories {
 				texts = append(texts, story.Text())
 			}
-			return s.print(strings.Join(texts, "\n"))
+			return s.Print(strings.Join(texts, "\n"))
 		}),
 	}
 	f.register(command)
@@ -50,15 +51,15 @@ how it ended, and what to resubmit it with. A job that was requeued has a story 
 }
 
 // recordsOfJob returns the results that are about a job.
-func (s *session) recordsOfJob(f *evidenceFlags, id string) ([]*schemas.Record, error) {
+func recordsOfJob(s *session.Session, f *evidenceFlags, id string) ([]*schemas.Record, error) {
 	e, err := f.load()
 	if err != nil {
 		return nil, err
 	}
 	if e.server != nil {
-		return e.server.Job(s.ctx, f.cluster, id)
+		return e.server.Job(s.Context, f.cluster, id)
 	}
-	in, err := s.read(f.history, e.options)
+	in, err := s.Read(f.history, e.options)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +67,7 @@ func (s *session) recordsOfJob(f *evidenceFlags, id string) ([]*schemas.Record, 
 	attempts := map[string]bool{}
 	// Without an inventory there is nothing to place on.
 	e.config.SizingOnly = len(in.Nodes) == 0
-	err = s.replay(e.config, in.Replay(0), func(r *schemas.Record) error {
+	err = s.Replay(e.config, in.Replay(0), func(r *schemas.Record) error {
 		if job := r.GetAttempt().GetJob(); job != nil && (job.JobId == id || job.RawId == id) && (f.cluster == "" || f.cluster == r.Cluster) {
 			attempts[r.GetAttempt().Id] = true
 		}

@@ -10,6 +10,7 @@ import (
 
 	"gpucast/agents/fleet"
 	"gpucast/agents/publish"
+	"gpucast/internal/app/session"
 	"gpucast/internal/config"
 	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/internal/units"
@@ -38,7 +39,7 @@ with no --duration it starts a day ago, and goes on live when it has caught up.`
   gpucast fleet --brokers 127.0.0.1:9092 --speed 600 --duration 2d`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              work(func(s *session, _ []string) error { return s.fleet(f) }),
+		RunE:              work(func(s *session.Session, _ []string) error { return runFleet(s, f) }),
 	}
 	f.register(command)
 	f.registerTopics()
@@ -61,11 +62,11 @@ func (f *fleetFlags) check() error {
 	f.fleet.IntervalMs, f.fleet.JobMs = time.Duration(f.interval).Milliseconds(), time.Duration(f.jobLength).Milliseconds()
 	switch {
 	case f.fleet.IntervalMs < 100 || f.fleet.IntervalMs > schemas.HourMs:
-		return usagef("--interval must be from 100ms to 1h")
+		return session.Usagef("--interval must be from 100ms to 1h")
 	case f.fleet.JobMs < 10*schemas.SecondMs || f.fleet.JobMs > schemas.DayMs:
-		return usagef("--job-length must be from 10s to 1d")
+		return session.Usagef("--job-length must be from 10s to 1d")
 	case f.history > tenYears || f.duration > tenYears:
-		return usagef("--history and --duration must be under ten years")
+		return session.Usagef("--history and --duration must be under ten years")
 	}
 	if err := checkCluster(f.fleet.Cluster); err != nil {
 		return err
@@ -74,7 +75,7 @@ func (f *fleetFlags) check() error {
 		bounded{"partitions", float64(f.fleet.Partitions), 1, 1000}, bounded{"speed", f.speed, 1, math.MaxInt32})
 }
 
-func (s *session) fleet(f *fleetFlags) error {
+func runFleet(s *session.Session, f *fleetFlags) error {
 	conn, err := f.load()
 	if err == nil {
 		err = f.check()
@@ -82,12 +83,12 @@ func (s *session) fleet(f *fleetFlags) error {
 	if err != nil {
 		return err
 	}
-	ctx, stop := s.untilStopped()
+	ctx, stop := s.UntilStopped()
 	defer stop()
-	publisher, err := s.publisher(ctx, f.topics, publish.Config{Conn: conn, Source: "fleet"})
+	publisher, err := openPublisher(ctx, s, f.topics, publish.Config{Conn: conn, Source: "fleet"})
 	if err == nil {
 		defer publisher.Close()
-		s.warn("simulating %s on %s", units.Count(f.fleet.Nodes*f.fleet.GPUsPerNode, "GPU"), units.Count(f.fleet.Nodes, "node"))
+		s.Warn("simulating %s on %s", units.Count(f.fleet.Nodes*f.fleet.GPUsPerNode, "GPU"), units.Count(f.fleet.Nodes, "node"))
 		err = f.publish(ctx, publisher)
 		graceCtx, cancel := kafkaconn.WithGrace(ctx)
 		defer cancel()

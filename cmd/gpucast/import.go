@@ -12,6 +12,7 @@ import (
 	"gpucast/agents/publish"
 	"gpucast/internal/app/pilot"
 	"gpucast/internal/app/pipeline"
+	"gpucast/internal/app/session"
 	"gpucast/internal/config"
 	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/internal/redact"
@@ -43,7 +44,7 @@ Given the folder of a stopped 'serve --state', it publishes all that has collect
 		Example: `  gpucast import jobs.txt.gz --brokers 127.0.0.1:9092
   gpucast import 2026-*.jsonl --config /etc/gpucast/gpucast.yaml --cluster hpc --rate 2000`,
 		Args: someFiles("FILE", true),
-		RunE: work(func(s *session, paths []string) error { return s.importFiles(f, paths) }),
+		RunE: work(func(s *session.Session, paths []string) error { return importFiles(s, f, paths) }),
 	}
 	f.register(command)
 	f.registerTopics()
@@ -57,7 +58,7 @@ Given the folder of a stopped 'serve --state', it publishes all that has collect
 	return command
 }
 
-func (s *session) importFiles(f *importFlags, paths []string) error {
+func importFiles(s *session.Session, f *importFlags, paths []string) error {
 	conn, err := f.load()
 	if err == nil && f.cluster != "" {
 		err = checkCluster(f.cluster)
@@ -66,7 +67,7 @@ func (s *session) importFiles(f *importFlags, paths []string) error {
 		return err
 	}
 	if len(paths) == 1 && pilot.IsState(paths[0]) {
-		return s.importPilot(f, conn, paths[0])
+		return importPilot(s, f, conn, paths[0])
 	}
 	options, err := f.input.options()
 	if err != nil {
@@ -77,7 +78,7 @@ func (s *session) importFiles(f *importFlags, paths []string) error {
 	if err != nil {
 		return err
 	}
-	in, err := s.readRunnable(paths, options)
+	in, err := s.ReadRunnable(paths, options)
 	if err != nil {
 		return err
 	}
@@ -87,33 +88,33 @@ func (s *session) importFiles(f *importFlags, paths []string) error {
 		return err
 	}
 	key, err := f.privacy.Load(func(path string) {
-		s.warn("note: users are published under pseudonyms, made with a new key in %s; keep it, and give it to every source of this site", path)
+		s.Warn("note: users are published under pseudonyms, made with a new key in %s; keep it, and give it to every source of this site", path)
 	})
 	if err != nil {
-		return usageError{err}
+		return session.Usage(err)
 	}
-	ctx, stop := s.untilStopped()
+	ctx, stop := s.UntilStopped()
 	defer stop()
-	publisher, err := s.publisher(ctx, f.topics, publish.Config{Conn: conn, Source: "import", Key: key, Patience: time.Duration(f.timeout)})
+	publisher, err := openPublisher(ctx, s, f.topics, publish.Config{Conn: conn, Source: "import", Key: key, Patience: time.Duration(f.timeout)})
 	if err != nil {
 		return err
 	}
 	defer publisher.Close()
-	events, err := s.publishHistory(ctx, publisher, replay, records, f.rate)
+	events, err := publishHistory(ctx, s, publisher, replay, records, f.rate)
 	if err != nil {
 		return fmt.Errorf("the import is incomplete, and can safely be run again: %w", err)
 	}
-	return s.print(fmt.Sprintf("Published %s as %s. 'gpucast serve' works through them.\n", units.Count(len(in.Jobs), "attempt"), units.Count(events, "event")))
+	return s.Print(fmt.Sprintf("Published %s as %s. 'gpucast serve' works through them.\n", units.Count(len(in.Jobs), "attempt"), units.Count(events, "event")))
 }
 
 // importPilot moves a pilot's history to Kafka.
-func (s *session) importPilot(f *importFlags, conn kafkaconn.Config, dir string) error {
+func importPilot(s *session.Session, f *importFlags, conn kafkaconn.Config, dir string) error {
 	if f.until != "" {
-		return usagef("--until is for files; a pilot knows which hours it saw")
+		return session.Usagef("--until is for files; a pilot knows which hours it saw")
 	}
-	ctx, stop := s.untilStopped()
+	ctx, stop := s.UntilStopped()
 	defer stop()
-	publisher, err := s.publisher(ctx, f.topics, publish.Config{Conn: conn, Source: "import", Patience: time.Duration(f.timeout)})
+	publisher, err := openPublisher(ctx, s, f.topics, publish.Config{Conn: conn, Source: "import", Patience: time.Duration(f.timeout)})
 	if err != nil {
 		return err
 	}
@@ -132,17 +133,18 @@ func (s *session) importPilot(f *importFlags, conn kafkaconn.Config, dir string)
 	if err != nil {
 		return fmt.Errorf("the import is incomplete, and can safely be run again: %w", err)
 	}
-	return s.print(fmt.Sprintf("Published %s. 'gpucast serve' works through them. Give the collectors the pilot's key for pseudonyms.\n", units.Count(events, "event")))
+	return s.Print(fmt.Sprintf("Published %s. 'gpucast serve' works through them. Give the collectors the pilot's key for pseudonyms.\n", units.Count(events, "event")))
 }
 
-func (s *session) publishHistory(ctx context.Context, publisher *publish.Publisher, replay *files.Replay, records iter.Seq[*schemas.Record], rate uint) (events int, err error) {
-	s.startReplay("publishing", replay)
-	defer s.progress.finish()
+func publishHistory(ctx context.Context, s *session.Session, publisher *publish.Publisher, replay *files.Replay, records iter.Seq[*schemas.Record], rate uint) (events int, err error) {
+	s.Note(replay.Notes...)
+	progress := s.StartProgress("publishing", int64(replay.Len()))
+	defer progress.Finish()
 	began := time.Now()
 	err = pipeline.Import(records, func(r *schemas.Record) error {
 		events++
 		if r.GetHeartbeat() == nil {
-			s.progress.add(1)
+			progress.Add(1)
 		}
 		return addPaced(ctx, publisher, r, began, events, rate)
 	})

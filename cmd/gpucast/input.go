@@ -2,19 +2,14 @@ package main
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"gpucast/agents/files"
+	"gpucast/internal/app/session"
 )
-
-// problemsShown is how many problem rows are listed one by one.
-const problemsShown = 100
 
 // inputFlags are the flags of every command that reads users' files.
 type inputFlags struct {
@@ -39,7 +34,7 @@ func complete(command *cobra.Command, flag string, values ...string) {
 func (f *inputFlags) options() (files.Options, error) {
 	options := files.Options{DateOrder: f.dateOrder, Strict: f.strict}
 	if !slices.Contains([]string{"", "dmy", "mdy"}, f.dateOrder) {
-		return options, usagef("--date-order must be dmy or mdy, not %q", f.dateOrder)
+		return options, session.Usagef("--date-order must be dmy or mdy, not %q", f.dateOrder)
 	}
 	var err error
 	options.Zone, err = zoneFlag(f.timezone)
@@ -53,7 +48,7 @@ func zoneFlag(name string) (*time.Location, error) {
 	}
 	zone, err := time.LoadLocation(name)
 	if err != nil {
-		return nil, usagef("--timezone: %q is not a time zone; give a name like Europe/Paris", name)
+		return nil, session.Usagef("--timezone: %q is not a time zone; give a name like Europe/Paris", name)
 	}
 	return zone, nil
 }
@@ -65,69 +60,9 @@ func timeFlag(name, text string, options files.Options) (int64, error) {
 	}
 	ms, err := files.ParseTime(text, options)
 	if err != nil {
-		return 0, usagef("--%s: %w", name, err)
+		return 0, session.Usagef("--%s: %w", name, err)
 	}
 	return ms, nil
-}
-
-// read reads files, with progress, and reports their problems as it goes.
-func (s *session) read(paths []string, options files.Options) (*files.Input, error) {
-	if first := slices.Index(paths, "-"); first >= 0 && slices.Contains(paths[first+1:], "-") {
-		return nil, usagef("standard input can be read only once")
-	}
-	filesPace.keep()
-	options.Open = s.open
-	options.Problem = func(p files.Problem) {
-		action := "warning"
-		if p.Skipped {
-			action, s.skipped = "skipped", s.skipped+1
-		} else {
-			s.doubted++
-		}
-		if n := s.skipped + s.doubted; n <= problemsShown {
-			s.warn("%s: line %d: %s: %s", p.File, p.Line, action, p.Cause)
-		} else if n == problemsShown+1 {
-			s.warn("further problem rows are only counted")
-		}
-	}
-	in, err := files.Read(paths, options)
-	if err != nil {
-		return nil, err
-	}
-	for _, note := range in.Notes {
-		s.warn("note: %s", note)
-	}
-	return in, nil
-}
-
-func (s *session) open(path string) (io.ReadCloser, error) {
-	source, err := files.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	size := int64(-1)
-	if info, err := os.Stat(path); path != "-" && err == nil && info.Mode().IsRegular() {
-		size = info.Size()
-	}
-	if path == "-" && term.IsTerminal(int(os.Stdin.Fd())) {
-		s.warn("reading from the terminal; end with Ctrl-D")
-	}
-	s.progress = startProgress(s.stderr, "reading "+path, size)
-	return progressReader{source, s.progress}, nil
-}
-
-// guardInputs refuses to write a file that is also an input.
-func guardInputs(output string, inputs ...string) error {
-	existing, err := os.Stat(output)
-	if err != nil {
-		return nil //nolint:nilerr // What is not there cannot be an input.
-	}
-	for _, input := range inputs {
-		if info, err := os.Stat(input); err == nil && info.Mode().IsRegular() && os.SameFile(existing, info) {
-			return usagef("writing %s would overwrite an input; choose another --out", output)
-		}
-	}
-	return nil
 }
 
 // someFiles accepts one or more arguments, or exactly one.

@@ -5,8 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	_ "time/tzdata" // --timezone must work where the system has no zone files.
+
+	"gpucast/internal/app/session"
 
 	"github.com/spf13/cobra"
 )
@@ -37,7 +38,7 @@ func newRoot() *cobra.Command {
 		Example: `  gpucast demo
   gpucast run jobs.txt nodes.txt
   gpucast advise train.sbatch --history jobs.txt`,
-		Version:       version(),
+		Version:       session.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -49,28 +50,15 @@ func newRoot() *cobra.Command {
 // A failure is an error in doing the work. Any other error is one of usage.
 type failure struct{ error }
 
-// A usageError is wrong usage that only the command itself can detect.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
 // work adapts a command's body, so that its errors count as failures unless it says otherwise.
-func work(body func(s *session, args []string) error) func(*cobra.Command, []string) error {
+func work(body func(s *session.Session, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
-		s := newSession(command)
+		s := session.New(command.Context(), command.OutOrStdout(), command.ErrOrStderr())
 		err := body(s, args)
-		s.close()
-		if err == nil || errors.As(err, new(usageError)) {
+		s.Close()
+		if err == nil || session.IsUsage(err) {
 			return err
 		}
 		return failure{err}
 	}
-}
-
-// version returns the module's version, which the Go tool takes from git when it can.
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
-	}
-	return "0.1.0-dev"
 }

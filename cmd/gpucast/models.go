@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpucast/internal/app/pipeline"
+	"gpucast/internal/app/session"
 	"gpucast/internal/config"
 	"gpucast/operators/demand"
 	"gpucast/operators/placement"
@@ -68,7 +69,7 @@ const leastForecastHours = 24
 
 func (f *demandFlags) load() (demand.Config, error) {
 	if f.hours < leastForecastHours || f.hours > demand.MaxHorizon {
-		return demand.Config{}, usagef("--forecast-hours must be from %d to %d", leastForecastHours, demand.MaxHorizon)
+		return demand.Config{}, session.Usagef("--forecast-hours must be from %d to %d", leastForecastHours, demand.MaxHorizon)
 	}
 	zone, err := zoneFlag(f.timezone)
 	return demand.Config{Horizon: f.hours, Zone: zone}, err
@@ -90,10 +91,10 @@ func (f *sizingFlags) register(command *cobra.Command) {
 func (f *sizingFlags) load() (sizing.Config, error) {
 	c := sizing.Config{Coverage: f.coverage, Headroom: &f.headroom, RecommendTime: f.recommendTime}
 	if !(f.coverage >= 0.5 && f.coverage <= 0.999) {
-		return c, usagef("--coverage must be from 0.5 to 0.999, such as 0.95 for 95%%")
+		return c, session.Usagef("--coverage must be from 0.5 to 0.999, such as 0.95 for 95%%")
 	}
 	if !(f.headroom >= 0 && f.headroom <= 4) {
-		return c, usagef("--headroom must be from 0 to 4, such as 0.1 for 10%%")
+		return c, session.Usagef("--headroom must be from 0 to 4, such as 0.1 for 10%%")
 	}
 	return c, nil
 }
@@ -120,7 +121,7 @@ func (f *placementFlags) register(command *cobra.Command) {
 func (f *placementFlags) load() (placement.Config, error) {
 	c := placement.Config{SharePartitions: f.sharePartitions, MaxBusy: f.maxBusy, MaxDelayMs: time.Duration(f.maxDelay).Milliseconds()}
 	if c.MaxDelayMs < schemas.MinuteMs {
-		return c, usagef("--max-delay must be at least 1m")
+		return c, session.Usagef("--max-delay must be at least 1m")
 	}
 	return c, firstOutside(bounded{"max-busy", f.maxBusy, 1, 4})
 }

@@ -13,6 +13,7 @@ import (
 	"gpucast/agents/encoder"
 	"gpucast/internal/app/pilot"
 	"gpucast/internal/app/pipeline"
+	"gpucast/internal/app/session"
 	"gpucast/internal/health"
 	"gpucast/schemas"
 	"gpucast/sinks/web"
@@ -41,11 +42,11 @@ func (f *pilotFlags) load(board *health.Board, now sourceClock) ([]collect.Sourc
 	case fromSlurm, fromKube:
 	case "auto":
 		if _, err := exec.LookPath("squeue"); err != nil {
-			return nil, usagef("Slurm's commands are not on the PATH; for Kubernetes, give --scheduler kube")
+			return nil, session.Usagef("Slurm's commands are not on the PATH; for Kubernetes, give --scheduler kube")
 		}
 		kinds[0] = fromSlurm
 	default:
-		return nil, usagef("--scheduler must be slurm, kube or auto")
+		return nil, session.Usagef("--scheduler must be slurm, kube or auto")
 	}
 	f.sources.onKube, f.sources.unsampled = kinds[0] == fromKube, len(f.sources.exporters) == 0
 	if !f.sources.unsampled {
@@ -62,20 +63,20 @@ func (f *pilotFlags) load(board *health.Board, now sourceClock) ([]collect.Sourc
 	return sources, nil
 }
 
-func (s *session) servePilot(f *serveFlags) error {
+func servePilot(s *session.Session, f *serveFlags) error {
 	for _, name := range []string{"brokers", "clickhouse", "roles"} {
 		if f.command.Flags().Changed(name) {
-			return usagef("--state and --%s do not go together", name)
+			return session.Usagef("--state and --%s do not go together", name)
 		}
 	}
-	board, registry := s.board(), prometheus.NewRegistry()
+	board, registry := s.Board(), prometheus.NewRegistry()
 	models, err := f.models.load()
 	if err != nil {
 		return err
 	}
 	endpoint, err := f.pilot.encoder.Load()
 	if err != nil {
-		return usageError{err}
+		return session.Usage(err)
 	}
 	models.Sizing.Encoder = endpoint != nil
 	now := newSourceClock(board)
@@ -83,7 +84,7 @@ func (s *session) servePilot(f *serveFlags) error {
 	if err != nil {
 		return err
 	}
-	stopped, stop := s.untilStopped()
+	stopped, stop := s.UntilStopped()
 	defer stop()
 	c, listener, err := f.web.open(stopped)
 	if err != nil {
@@ -93,14 +94,14 @@ func (s *session) servePilot(f *serveFlags) error {
 		board.Log.Info("made a key for users' pseudonyms; keep it with the state", "path", path)
 	})
 	if err != nil {
-		return usageError{err}
+		return session.Usage(err)
 	}
 	var p *pilot.Pilot
 	c.Publish = func(_ context.Context, r *schemas.Record) error { return p.Store([]*schemas.Record{r}, nil) }
 	c.Troubles, c.Log = board.Troubles, board.Log
 	site, err := web.New(c)
 	if err != nil {
-		return usageError{err}
+		return session.Usage(err)
 	}
 	result, worker := site.Add, (*encoder.Worker)(nil)
 	if endpoint != nil {
@@ -126,7 +127,7 @@ func (s *session) servePilot(f *serveFlags) error {
 	if err := f.probes.Start(ctx, group, board, registry); err != nil {
 		return err
 	}
-	board.Log.Info("starting", "version", version(), "state", f.pilot.state, "dashboard", c.URL(listener))
+	board.Log.Info("starting", "version", session.Version(), "state", f.pilot.state, "dashboard", c.URL(listener))
 	group.Go(func() error { return site.Serve(ctx, listener) })
 	for _, source := range sources {
 		group.Go(func() error { return source(ctx, memory, p.Store) })

@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"gpucast/internal/app/session"
 	"gpucast/internal/config"
 	"gpucast/internal/plain"
 	"gpucast/internal/redact"
@@ -19,16 +20,16 @@ func newPseudonym() *cobra.Command {
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	command.RunE = work(func(s *session, names []string) error {
+	command.RunE = work(func(s *session.Session, names []string) error {
 		if err := applySettings(command); err != nil {
 			return err
 		}
 		key, err := privacy.Load(nil)
 		if err != nil {
-			return usageError{err}
+			return session.Usage(err)
 		}
 		for _, name := range names {
-			if err := s.print(plain.Text(key.User(name)+" "+name) + "\n"); err != nil {
+			if err := s.Print(plain.Text(key.User(name)+" "+name) + "\n"); err != nil {
 				return err
 			}
 		}

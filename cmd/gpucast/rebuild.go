@@ -10,6 +10,7 @@ import (
 
 	"gpucast/agents/files"
 	"gpucast/agents/publish"
+	"gpucast/internal/app/session"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/clickhouse"
@@ -35,7 +36,7 @@ forecast of busy GPUs starts afresh.`,
   gpucast serve --clickhouse db:9000/gpucast2 --brokers 127.0.0.1:9092`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              work(func(s *session, _ []string) error { return s.rebuild(f) }),
+		RunE:              work(func(s *session.Session, _ []string) error { return runRebuild(s, f) }),
 	}
 	f.register(command)
 	f.registerTopics()
@@ -43,7 +44,7 @@ forecast of busy GPUs starts afresh.`,
 	return command
 }
 
-func (s *session) rebuild(f *rebuildFlags) error {
+func runRebuild(s *session.Session, f *rebuildFlags) error {
 	conn, err := f.load()
 	if err != nil {
 		return err
@@ -51,11 +52,11 @@ func (s *session) rebuild(f *rebuildFlags) error {
 	target, err := f.clickhouse.Load()
 	switch {
 	case err != nil:
-		return usageError{err}
+		return session.Usage(err)
 	case target == nil:
-		return usagef("give --clickhouse, the database that has the history")
+		return session.Usagef("give --clickhouse, the database that has the history")
 	}
-	ctx, stop := s.untilStopped()
+	ctx, stop := s.UntilStopped()
 	defer stop()
 	jobs, knownHoursMs, err := clickhouse.History(ctx, target)
 	if err != nil {
@@ -65,7 +66,7 @@ func (s *session) rebuild(f *rebuildFlags) error {
 	jobs = slices.DeleteFunc(jobs, func(job *schemas.Job) bool {
 		err := job.Validate()
 		if err != nil {
-			s.warn("job %s of %s was left out: %v", job.JobId, job.Cluster, err)
+			s.Warn("job %s of %s was left out: %v", job.JobId, job.Cluster, err)
 		}
 		return err != nil
 	})
@@ -78,20 +79,20 @@ func (s *session) rebuild(f *rebuildFlags) error {
 		return err
 	}
 	// With no key, users keep the pseudonyms that they have.
-	publisher, err := s.publisher(ctx, f.topics, publish.Config{Conn: conn, Source: "rebuild", Patience: time.Minute})
+	publisher, err := openPublisher(ctx, s, f.topics, publish.Config{Conn: conn, Source: "rebuild", Patience: time.Minute})
 	if err != nil {
 		return err
 	}
 	defer publisher.Close()
-	if _, err := s.publishHistory(ctx, publisher, replay, records, 0); err != nil {
+	if _, err := publishHistory(ctx, s, publisher, replay, records, 0); err != nil {
 		return fmt.Errorf("the rebuild is incomplete, and can safely be run again: %w", err)
 	}
-	layout, err := s.ensureTopics(ctx, conn, f.topics)
+	layout, err := ensureTopics(ctx, s, conn, f.topics)
 	if err != nil {
 		return err
 	}
 	if err := acceptChangelogs(ctx, conn, layout, true); err != nil {
 		return err
 	}
-	return s.print(fmt.Sprintf("Published %s. 'gpucast serve' learns from them.\n", units.Count(attempts, "attempt")))
+	return s.Print(fmt.Sprintf("Published %s. 'gpucast serve' learns from them.\n", units.Count(attempts, "attempt")))
 }

@@ -12,6 +12,7 @@ import (
 
 	"gpucast/agents/encoder"
 	"gpucast/agents/files"
+	"gpucast/internal/app/session"
 	"gpucast/internal/config"
 	"gpucast/internal/results"
 	"gpucast/schemas"
@@ -65,7 +66,7 @@ type reportJob struct {
 }
 
 // report runs an input through every stage, writes the files, prints a summary, and serves if asked to.
-func (s *session) report(flags reportFlags, job reportJob) error {
+func runReport(s *session.Session, flags reportFlags, job reportJob) error {
 	if _, err := flags.sinceMs(0, job.options); err != nil {
 		return err
 	}
@@ -73,14 +74,14 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 	if err != nil {
 		return err
 	}
-	if err := s.useEncoder(&flags.encoder); err != nil {
+	if err := s.UseEncoder(&flags.encoder); err != nil {
 		return err
 	}
 	models.Demand.Zone = job.options.Zone
 	models.Placement.Brief, models.Overlap = !flags.serve, true
 	var site *replaySite
 	if flags.serve {
-		site, err = flags.web.openReplay(s.ctx, flags.out, job)
+		site, err = flags.web.openReplay(s.Context, flags.out, job)
 		if err != nil {
 			return err
 		}
@@ -101,7 +102,7 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 		return fmt.Errorf("--since %s is after the end of the input", flags.since)
 	}
 	set := results.Set{ScoreFromMs: options.SinceMs}
-	if err := s.replay(models, replay, func(r *schemas.Record) error {
+	if err := s.Replay(models, replay, func(r *schemas.Record) error {
 		if site != nil && (!job.midstream || r.TimeMs <= options.UntilMs || site.publish != nil) {
 			site.Add(r)
 		}
@@ -109,18 +110,18 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 	}); err != nil {
 		return err
 	}
-	options.Notes = append(options.Notes, s.encoderNotes...)
+	options.Notes = append(options.Notes, s.EncoderNotes...)
 	summary, err := sink.Write(flags.out, &set, options)
 	if err != nil {
 		return err
 	}
 	names := sink.Names()
-	if err := s.print(fmt.Sprintf("%s\nWrote %s, and beside it %s.\n", summary, filepath.Join(flags.out, names[0]), strings.Join(names[1:], ", "))); err != nil || !flags.serve {
+	if err := s.Print(fmt.Sprintf("%s\nWrote %s, and beside it %s.\n", summary, filepath.Join(flags.out, names[0]), strings.Join(names[1:], ", "))); err != nil || !flags.serve {
 		return err
 	}
-	ctx, stop := s.untilStopped()
+	ctx, stop := s.UntilStopped()
 	defer stop()
-	if err := s.print(fmt.Sprintf("Serving the dashboard at %s until interrupted.\n", site.url)); err != nil {
+	if err := s.Print(fmt.Sprintf("Serving the dashboard at %s until interrupted.\n", site.url)); err != nil {
 		return err
 	}
 	return site.Serve(ctx, site.listener)
@@ -129,7 +130,7 @@ func (s *session) report(flags reportFlags, job reportJob) error {
 func reportOptions(in *files.Input, replay *files.Replay, job reportJob) sink.Options {
 	options := sink.Options{
 		About: job.about, Notes: slices.Concat(in.Notes, replay.Notes), Zone: job.options.Zone,
-		UntilMs: replay.UntilMs(), HourZeroMs: map[string]int64{}, Version: version(),
+		UntilMs: replay.UntilMs(), HourZeroMs: map[string]int64{}, Version: session.Version(),
 	}
 	for _, source := range in.Sources {
 		options.Sources = append(options.Sources, sink.Source(source))

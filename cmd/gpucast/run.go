@@ -1,13 +1,12 @@
 package main
 
 import (
-	"errors"
 	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"gpucast/agents/files"
+	"gpucast/internal/app/session"
 	sink "gpucast/sinks/files"
 )
 
@@ -28,7 +27,7 @@ packed with gzip or zstd, and - is standard input.`,
   gpucast run jobs.txt.gz <(scontrol show node) --timezone Europe/Paris --since 4w
   gpucast run gpu01.gpus.csv gpu01.apps.csv --serve`,
 		Args: someFiles("FILE", true),
-		RunE: work(func(s *session, paths []string) error {
+		RunE: work(func(s *session.Session, paths []string) error {
 			options, err := input.options()
 			if err != nil {
 				return err
@@ -38,11 +37,11 @@ packed with gzip or zstd, and - is standard input.`,
 				return err
 			}
 			for _, name := range sink.Names() {
-				if err := guardInputs(filepath.Join(output.out, name), paths...); err != nil {
+				if err := session.GuardInputs(filepath.Join(output.out, name), paths...); err != nil {
 					return err
 				}
 			}
-			return s.report(output, reportJob{options: options, untilMs: untilMs, load: func() (*files.Input, error) { return s.readRunnable(paths, options) }})
+			return runReport(s, output, reportJob{options: options, untilMs: untilMs, load: func() (*files.Input, error) { return s.ReadRunnable(paths, options) }})
 		}),
 	}
 	input.register(command)
@@ -54,23 +53,4 @@ packed with gzip or zstd, and - is standard input.`,
 func registerUntil(command *cobra.Command, until *string) {
 	command.Flags().StringVar(until, "until", "", "`TIME` up to which the input lists every submission; forecasts start there (default: worked out from the jobs)")
 	complete(command, "until")
-}
-
-// readRunnable reads files that must hold something to replay.
-func (s *session) readRunnable(paths []string, options files.Options) (*files.Input, error) {
-	in, err := s.read(paths, options)
-	if err != nil {
-		return nil, err
-	}
-	return in, checkRunnable(in)
-}
-
-func checkRunnable(in *files.Input) error {
-	switch {
-	case len(in.Pods) > 0:
-		return errors.New("a table of pods has no times; it is for 'gpucast backtest placement'")
-	case len(in.Jobs) > 0 || len(in.Samples) > 0 || slices.ContainsFunc(in.Series, func(s files.Series) bool { return len(s.HoursMs) > 0 }):
-		return nil
-	}
-	return errors.New("the input has no jobs, samples or demand (sacct lists only today's jobs without -S, and only your own without -a)")
 }

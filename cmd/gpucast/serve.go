@@ -11,6 +11,7 @@ import (
 
 	"gpucast/internal/app/pipeline"
 	"gpucast/internal/app/server"
+	"gpucast/internal/app/session"
 	"gpucast/internal/config"
 	"gpucast/internal/health"
 	"gpucast/internal/kafka/kafkaconn"
@@ -49,7 +50,7 @@ the stages, serves the dashboard and keeps everything in that folder.`,
   gpucast serve --state ~/gpucast --backfill 4w`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              work(func(s *session, _ []string) error { return s.serve(f) }),
+		RunE:              work(func(s *session.Session, _ []string) error { return runServe(s, f) }),
 	}
 	f.register(command)
 	f.registerTopics()
@@ -81,52 +82,52 @@ func (f *serveFlags) config() (c server.Config, err error) {
 	c.Stages = pipeline.Stages(models)
 	c.StartAfresh = f.startAfresh
 	if c.Conn.SessionTimeout < time.Second || c.Conn.SessionTimeout > 5*time.Minute {
-		return c, usagef("--session-timeout must be from 1s to 5m")
+		return c, session.Usagef("--session-timeout must be from 1s to 5m")
 	}
 	c.ClickHouse, err = f.clickhouse.Load()
 	if err != nil {
-		return c, usageError{err}
+		return c, session.Usage(err)
 	}
 	c.Roles, err = server.Roles(f.roles)
 	if err != nil {
-		return c, usagef("--roles: %w", err)
+		return c, session.Usagef("--roles: %w", err)
 	}
 	if c.ClickHouse == nil {
 		if slices.Contains(f.roles, server.RoleClickHouse) {
-			return c, usagef("the clickhouse role needs --clickhouse")
+			return c, session.Usagef("the clickhouse role needs --clickhouse")
 		}
 		c.Roles = slices.DeleteFunc(c.Roles, func(role string) bool { return role == server.RoleClickHouse })
 	}
 	if len(c.Roles) == 0 {
-		return c, usagef("--roles names no role")
+		return c, session.Usagef("--roles names no role")
 	}
 	return c, nil
 }
 
-func (s *session) serve(f *serveFlags) error {
+func runServe(s *session.Session, f *serveFlags) error {
 	if err := applySettings(f.command); err != nil {
 		return err
 	}
 	if f.pilot.state != "" {
-		return s.servePilot(f)
+		return servePilot(s, f)
 	}
 	c, err := f.config()
 	if err != nil {
 		return err
 	}
-	ctx, stop := s.untilStopped()
+	ctx, stop := s.UntilStopped()
 	defer stop()
-	c.Board = s.board()
+	c.Board = s.Board()
 	if slices.Equal(c.Roles, []string{server.RoleUsage}) {
-		usagePace.keep()
+		session.TuneGC(session.UsageGCPercent)
 	} else {
-		servicePace.keep()
+		session.TuneGC(session.ServiceGCPercent)
 	}
 	c.Probes, err = f.probes.Listen(ctx, c.Board)
 	if err != nil {
 		return err
 	}
-	attributes := []any{"version", version(), "brokers", strings.Join(c.Conn.Brokers, ","), "roles", strings.Join(c.Roles, ",")}
+	attributes := []any{"version", session.Version(), "brokers", strings.Join(c.Conn.Brokers, ","), "roles", strings.Join(c.Roles, ",")}
 	if slices.Contains(c.Roles, server.RoleWeb) {
 		c.Web, c.Listener, err = f.web.open(ctx)
 		if err != nil {
@@ -156,7 +157,7 @@ func (f *serveFlags) key(log *slog.Logger) (redact.Key, error) {
 	case err == nil:
 		return key, nil
 	case f.command.Flags().Changed("pseudonym-key-file"):
-		return nil, usageError{err}
+		return nil, session.Usage(err)
 	}
 	log.Warn("advice will not find the history of users who are published under pseudonyms", "error", err)
 	return redact.Key(rand.Text()), nil

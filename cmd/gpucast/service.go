@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpucast/agents/publish"
+	"gpucast/internal/app/session"
 	"gpucast/internal/config"
 	"gpucast/internal/health"
 	"gpucast/internal/kafka/kafkaconn"
@@ -45,7 +46,7 @@ func (f *serviceFlags) load() (kafkaconn.Config, error) {
 	}
 	conn, err := f.kafka.Load()
 	if err != nil {
-		return conn, usageError{err}
+		return conn, session.Usage(err)
 	}
 	if f.command.Flags().Lookup("replicas") == nil {
 		return conn, nil
@@ -63,8 +64,8 @@ func registerProbes(command *cobra.Command, probes *health.Flag) {
 }
 
 // publisher makes sure of the topics, and returns a publisher for them. With no patience it waits for Kafka for ever.
-func (s *session) publisher(ctx context.Context, options topics.Options, c publish.Config) (*publish.Publisher, error) {
-	c.Check = s.board().Add("kafka")
+func openPublisher(ctx context.Context, s *session.Session, options topics.Options, c publish.Config) (*publish.Publisher, error) {
+	c.Check = s.Board().Add("kafka")
 	if c.Patience > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, c.Patience)
@@ -89,7 +90,7 @@ func subscriber(conn kafkaconn.Config, board *health.Board, name string) (subscr
 // checkCluster checks a cluster's name as the stages will.
 func checkCluster(name string) error {
 	if err := schemas.CheckCluster(name); err != nil {
-		return usagef("--cluster: %w", err)
+		return session.Usagef("--cluster: %w", err)
 	}
 	return nil
 }

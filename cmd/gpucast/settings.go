@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"gpucast/internal/app/session"
 	"gpucast/internal/config"
 )
 
@@ -18,7 +19,7 @@ func applySettings(command *cobra.Command) error {
 		sets = append(sets, rest[0].Flags())
 	}
 	if err := config.Apply(command.Flags(), config.Names(sets...), os.Environ()); err != nil {
-		return usageError{err}
+		return session.Usage(err)
 	}
 	return nil
 }
@@ -32,7 +33,7 @@ type bounded struct {
 func firstOutside(flags ...bounded) error {
 	for _, f := range flags {
 		if f.value < f.low || f.value > f.high || math.IsNaN(f.value) {
-			return usagef("--%s must be from %.0f to %.0f", f.flag, f.low, f.high)
+			return session.Usagef("--%s must be from %.0f to %.0f", f.flag, f.low, f.high)
 		}
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpucast/internal/app/session"
 	"gpucast/internal/app/simulate"
 	"gpucast/internal/config"
 	"gpucast/operators/placement"
@@ -73,7 +74,7 @@ func partNames() (names []string) {
 func chosen[T ~string](flag string, names []string, known []T) ([]T, error) {
 	for _, name := range names {
 		if name != "all" && !slices.Contains(known, T(name)) {
-			return nil, usagef("--%s: %q is not one of %s", flag, name, strings.Trim(fmt.Sprint(known), "[]"))
+			return nil, session.Usagef("--%s: %q is not one of %s", flag, name, strings.Trim(fmt.Sprint(known), "[]"))
 		}
 	}
 	return slices.DeleteFunc(known, func(k T) bool { return !slices.Contains(names, string(k)) && !slices.Contains(names, "all") }), nil
@@ -83,7 +84,7 @@ func nodeSpecs(flag string, texts []string) (specs []simulate.NodeSpec, err erro
 	for _, text := range texts {
 		spec, err := simulate.ParseNodeSpec(text)
 		if err != nil {
-			return nil, usagef("--%s: %w", flag, err)
+			return nil, session.Usagef("--%s: %w", flag, err)
 		}
 		specs = append(specs, spec)
 	}
@@ -109,7 +110,7 @@ func (f *simulateFlags) options() (o simulate.Options, err error) {
 		return o, err
 	}
 	if len(o.Policies) == 0 || (len(o.Without) > 0 && !slices.Contains(o.Policies, simulate.Gpucast)) {
-		return o, usagef("--policies must name at least one, and gpucast for --without")
+		return o, session.Usagef("--policies must name at least one, and gpucast for --without")
 	}
 	o.Nodes, err = nodeSpecs("nodes", f.nodes)
 	if err != nil {
@@ -123,7 +124,7 @@ func (f *simulateFlags) options() (o simulate.Options, err error) {
 	return o, err
 }
 
-func (f *simulateFlags) run(s *session, paths []string) error {
+func (f *simulateFlags) run(s *session.Session, paths []string) error {
 	reading, err := f.input.options()
 	if err != nil {
 		return err
@@ -135,11 +136,11 @@ func (f *simulateFlags) run(s *session, paths []string) error {
 	options.Models.Demand.Zone = reading.Zone
 	names := sink.SimulationNames()
 	for _, name := range names {
-		if err := guardInputs(filepath.Join(f.out, name), paths...); err != nil {
+		if err := session.GuardInputs(filepath.Join(f.out, name), paths...); err != nil {
 			return err
 		}
 	}
-	in, err := s.readRunnable(paths, reading)
+	in, err := s.ReadRunnable(paths, reading)
 	if err != nil {
 		return err
 	}
@@ -150,21 +151,19 @@ func (f *simulateFlags) run(s *session, paths []string) error {
 	if err != nil {
 		return err
 	}
-	for _, note := range plan.Notes() {
-		s.warn("note: %s", note)
-	}
+	s.Note(plan.Notes()...)
 	var mu sync.Mutex
-	s.progress = startProgress(s.stderr, "simulating", int64(plan.Steps()))
-	simulation, err := plan.Run(s.ctx, func() {
+	progress := s.StartProgress("simulating", int64(plan.Steps()))
+	simulation, err := plan.Run(s.Context, func() {
 		mu.Lock()
 		defer mu.Unlock()
-		s.progress.add(1)
+		progress.Add(1)
 	})
-	s.progress.finish()
+	progress.Finish()
 	if err != nil {
 		return err
 	}
-	about := sink.Options{Notes: in.Notes, Version: version()}
+	about := sink.Options{Notes: in.Notes, Version: session.Version()}
 	for _, source := range in.Sources {
 		about.Sources = append(about.Sources, sink.Source(source))
 	}
@@ -172,5 +171,5 @@ func (f *simulateFlags) run(s *session, paths []string) error {
 	if err != nil {
 		return err
 	}
-	return s.print(fmt.Sprintf("%s\nWrote %s, and beside it %s.\n", summary, filepath.Join(f.out, names[0]), names[1]))
+	return s.Print(fmt.Sprintf("%s\nWrote %s, and beside it %s.\n", summary, filepath.Join(f.out, names[0]), names[1]))
 }

@@ -14,6 +14,7 @@ import (
 	"gpucast/agents/dcgm"
 	"gpucast/agents/kube"
 	"gpucast/agents/slurm"
+	"gpucast/internal/app/session"
 	"gpucast/internal/clock"
 	"gpucast/internal/config"
 	"gpucast/internal/health"
@@ -65,7 +66,7 @@ func registerPollEvery(command *cobra.Command, every *config.Duration) {
 
 func checkPollEvery(every config.Duration) error {
 	if time.Duration(every) < 100*time.Millisecond || time.Duration(every) > 2*time.Minute {
-		return usagef("--poll-every must be from 100ms to 2m")
+		return session.Usagef("--poll-every must be from 100ms to 2m")
 	}
 	return nil
 }
@@ -113,7 +114,7 @@ func (f *sourceFlags) collector(kind string, board *health.Board, now *clock.Clo
 	switch kind {
 	case fromSlurm:
 		if time.Duration(f.backfill) > slurm.MaxCatchUp {
-			return nil, usagef("--backfill must be at most 12w; 'gpucast import' takes more")
+			return nil, session.Usagef("--backfill must be at most 12w; 'gpucast import' takes more")
 		}
 		return slurm.Source(slurm.Config{
 			Cluster: f.cluster, Interval: every, Backfill: time.Duration(f.backfill), Unsampled: f.unsampled, Completions: f.completions,
@@ -122,7 +123,7 @@ func (f *sourceFlags) collector(kind string, board *health.Board, now *clock.Clo
 	case fromKube:
 		api, err := kube.Connect(f.kubeconfig)
 		if err != nil {
-			return nil, usageError{err}
+			return nil, session.Usage(err)
 		}
 		return kube.Source(kube.Config{
 			API: api, Cluster: cluster, PartitionLabel: f.partitionLabel, UserLabel: f.userLabel, Interval: every, Unsampled: f.unsampled, Clock: now, Board: board,
@@ -136,17 +137,17 @@ func (f *sourceFlags) exporterSource(c dcgm.Config) (_ collect.Source, err error
 	c.Targets, err = dcgm.ParseTargets(f.exporters)
 	switch {
 	case err != nil:
-		return nil, usagef("--dcgm-exporters: %w", err)
+		return nil, session.Usagef("--dcgm-exporters: %w", err)
 	case len(c.Targets) == 0:
-		return nil, usagef("name the exporters with --dcgm-exporters")
+		return nil, session.Usagef("name the exporters with --dcgm-exporters")
 	case !f.onKube && f.cluster == "":
-		return nil, usagef("--dcgm-exporters needs --cluster, with Slurm's ClusterName")
+		return nil, session.Usagef("--dcgm-exporters needs --cluster, with Slurm's ClusterName")
 	case !f.onKube:
 		return dcgm.Source(c), nil
 	}
 	api, err := kube.Connect(f.kubeconfig)
 	if err != nil {
-		return nil, usageError{err}
+		return nil, session.Usage(err)
 	}
 	return func(ctx context.Context, memory collect.Memory, store collect.Store) error {
 		var running sync.WaitGroup

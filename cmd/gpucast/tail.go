@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"gpucast/internal/app/session"
 	"gpucast/internal/kafka/topics"
 	"gpucast/internal/plain"
 	"gpucast/internal/results"
@@ -38,7 +39,7 @@ func newTail() *cobra.Command {
   gpucast tail rejected --brokers 127.0.0.1:9092 --to-end
   gpucast tail placements --brokers 127.0.0.1:9092 --json --count 10`,
 		ValidArgs: []string{topics.Forecasts, topics.Placements, topics.Warnings, topics.Rejected},
-		RunE:      work(func(s *session, names []string) error { return s.tail(f, names) }),
+		RunE:      work(func(s *session.Session, names []string) error { return runTail(s, f, names) }),
 	}
 	f.register(command)
 	flags := command.Flags()
@@ -52,7 +53,7 @@ func newTail() *cobra.Command {
 
 var errEnough = errors.New("enough messages")
 
-func (s *session) tail(f *tailFlags, names []string) error {
+func runTail(s *session.Session, f *tailFlags, names []string) error {
 	conn, err := f.load()
 	if err != nil {
 		return err
@@ -61,9 +62,9 @@ func (s *session) tail(f *tailFlags, names []string) error {
 	if err != nil {
 		return err
 	}
-	stopped, stop := s.untilStopped()
+	stopped, stop := s.UntilStopped()
 	defer stop()
-	board, out := s.board(), &linePrinter{out: s.stdout, limit: f.count}
+	board, out := s.Board(), &linePrinter{out: s.Stdout, limit: f.count}
 	group, ctx := errgroup.WithContext(stopped)
 	for _, name := range names {
 		options, err := subscriber(conn, board, name)
@@ -97,7 +98,7 @@ func (s *session) tail(f *tailFlags, names []string) error {
 // topicNames checks the arguments, which may have the topics' prefix.
 func (f *tailFlags) topicNames(args []string, prefix string) ([]string, error) {
 	if f.toEnd && f.group != "" {
-		return nil, usagef("--to-end and --group do not go together")
+		return nil, session.Usagef("--to-end and --group do not go together")
 	}
 	if len(args) == 0 {
 		return []string{topics.Forecasts, topics.Placements, topics.Warnings}, nil
@@ -106,7 +107,7 @@ func (f *tailFlags) topicNames(args []string, prefix string) ([]string, error) {
 	for _, arg := range args {
 		name := strings.TrimPrefix(arg, prefix)
 		if !slices.Contains(f.command.ValidArgs, name) {
-			return nil, usagef("%q is not a public topic; there are %s", arg, strings.Join(f.command.ValidArgs, ", "))
+			return nil, session.Usagef("%q is not a public topic; there are %s", arg, strings.Join(f.command.ValidArgs, ", "))
 		}
 		names = append(names, name)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpucast/agents/files"
+	"gpucast/internal/app/session"
 	"gpucast/schemas"
 	sink "gpucast/sinks/files"
 	"gpucast/sinks/web"
@@ -27,10 +28,10 @@ func (f *webFlags) register(command *cobra.Command) {
 func (f *webFlags) open(ctx context.Context) (web.Config, net.Listener, error) {
 	settings, err := f.flags.Load(ctx)
 	if err != nil {
-		return web.Config{}, nil, usageError{err}
+		return web.Config{}, nil, session.Usage(err)
 	}
 	listener, err := f.flags.Listen(ctx)
-	return web.Config{Settings: settings, ReadScript: files.ParseScript, ReadManifest: readManifest, Version: version()}, listener, err
+	return web.Config{Settings: settings, ReadScript: files.ParseScript, ReadManifest: readManifest, Version: session.Version()}, listener, err
 }
 
 // A replaySite serves the results of files, and answers from the state that they left.
@@ -66,7 +67,7 @@ func (f *webFlags) openReplay(ctx context.Context, dir string, job reportJob) (*
 	}
 	site.Server, err = web.New(c)
 	if err != nil {
-		return nil, usageError{errors.Join(err, listener.Close())}
+		return nil, session.Usage(errors.Join(err, listener.Close()))
 	}
 	return site, nil
 }

@@ -38,7 +38,7 @@ const (
 func Job(pod *corev1.Pod, userLabel string) *schemas.Job {
 	job := &schemas.Job{
 		User: cmp.Or(pod.Labels[userLabel], pod.Namespace), Account: pod.Namespace, Qos: pod.Spec.PriorityClassName, Name: name(pod),
-		Nodes: new(int32(1)), TimeLimitS: pod.Spec.ActiveDeadlineSeconds, Script: script(Main(pod)),
+		Nodes: new(int32(1)), TimeLimitS: pod.Spec.ActiveDeadlineSeconds, Script: scriptOf(Main(pod)),
 		Deferrable: pod.Annotations[deferrable] == "true",
 		// What is always restarted is a service.
 		LatencySensitive: pod.Spec.RestartPolicy == corev1.RestartPolicyAlways,

@@ -10,7 +10,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"gpucast/internal/pods"
-	"gpucast/internal/redact"
+	"gpucast/internal/script"
 	"gpucast/schemas"
 )
 
@@ -138,13 +138,13 @@ func TestScripts(t *testing.T) {
 		`command: [bash, run.sh, -c, x.yaml]`:                          "bash run.sh -c x.yaml",
 		`command: [train, --password, two words, "--api-key=one two"]`: "train --password 'REDACTED' --api-key='REDACTED'",
 	} {
-		got := redact.Secrets(pods.Job(podOf(t, "spec: {containers: [{image: 'torch:2', "+container+"}]}"), "").Script)
+		got := script.Redact(pods.Job(podOf(t, "spec: {containers: [{image: 'torch:2', "+container+"}]}"), "").Script)
 		if got != "IMAGE=torch:2\n"+want+"\n" {
 			t.Errorf("%s\n got %q\nwant %q", container, got, want)
 		}
 	}
 	escaped := podOf(t, `spec: {containers: [{command: [python, -c, "import x\nx.login(password='hunter2')"]}]}`)
-	if got := redact.Secrets(pods.Job(escaped, "").Script); strings.Contains(got, "hunter2") || !strings.Contains(got, "x.login") {
+	if got := script.Redact(pods.Job(escaped, "").Script); strings.Contains(got, "hunter2") || !strings.Contains(got, "x.login") {
 		t.Errorf("got %s", got)
 	}
 	kai := podOf(t, "metadata: {annotations: {gpu-fraction-container-name: work}}, spec: {containers: [{name: proxy}, {name: work}]}")

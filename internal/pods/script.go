@@ -6,17 +6,17 @@ import (
 	"slices"
 	"strings"
 
+	"gpucast/internal/script"
+
 	corev1 "k8s.io/api/core/v1"
 	"mvdan.cc/sh/v3/syntax"
-
-	"gpucast/internal/redact"
 )
 
 // runsText matches a shell's options if the last of them gives it a script, as "-l -ec" does.
 var runsText = regexp.MustCompile(`^(-[\w-]+ |-\w*o \w+ )*-[a-z]*c[a-z]*( --)?$`)
 
-// script spells a container's image, command and arguments as a shell script.
-func script(c *corev1.Container) string {
+// scriptOf spells a container's image, command and arguments as a shell script.
+func scriptOf(c *corev1.Container) string {
 	text := "IMAGE=" + quote(c.Image) + "\n"
 	words := slices.Concat(c.Command, c.Args)
 	if last := len(words) - 1; last >= 2 && slices.Contains([]string{"sh", "bash"}, path.Base(words[0])) && runsText.MatchString(strings.Join(words[1:last], " ")) {
@@ -38,6 +38,6 @@ func script(c *corev1.Container) string {
 
 // quote first takes out the secrets within a word, since its escapes would hide them from the redactor.
 func quote(word string) string {
-	quoted, _ := syntax.Quote(redact.Secrets(strings.ReplaceAll(word, "\x00", "")), syntax.LangBash) // Only NUL cannot be quoted.
+	quoted, _ := syntax.Quote(script.Redact(strings.ReplaceAll(word, "\x00", "")), syntax.LangBash) // Only NUL cannot be quoted.
 	return quoted
 }

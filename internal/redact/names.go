@@ -1,3 +1,4 @@
+// Package redact replaces users' names with pseudonyms, and takes secrets out of a job, before it is published.
 package redact
 
 import (
@@ -10,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"gpucast/internal/script"
 	"gpucast/schemas"
 )
 
@@ -49,10 +51,12 @@ func (k Key) Job(job *schemas.Job) *schemas.Job {
 		return job
 	}
 	job = proto.CloneOf(job)
-	job.Name = Secrets(job.Name)
-	job.WorkloadKey = Secrets(job.WorkloadKey)
-	job.Script = Secrets(job.Script)
-	job.ScriptHash = cmp.Or(job.ScriptHash, schemas.HashScript(job.Script))
+	job.WorkloadKey = script.Redact(job.WorkloadKey)
+	job.Name = script.Redact(job.Name)
+	// A source that has cut the script has hashed the whole of it, so its hash is kept.
+	hash := job.ScriptHash
+	script.Attach(job, job.Script)
+	job.ScriptHash = cmp.Or(hash, job.ScriptHash)
 	name := job.User
 	job.User = k.User(name)
 	if job.User != name {

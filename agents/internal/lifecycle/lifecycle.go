@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"gpucast/agents/internal/slurm"
-	"gpucast/internal/redact"
+	"gpucast/internal/script"
 	"gpucast/internal/workload"
 	"gpucast/schemas"
 )
@@ -41,7 +41,7 @@ func Submitted(job *schemas.Job, held bool) *schemas.Job {
 	known.WorkloadKey = workload.Complete(job.WorkloadKey, job.Name, job.Script)
 	known.ScriptHash = job.ScriptHash
 	if job.Script != "" {
-		known.Script, known.ScriptHash = Script(job.Script)
+		script.Attach(known, job.Script)
 	}
 	if held {
 		known.Held, known.PendingReason = &held, job.PendingReason
@@ -110,13 +110,6 @@ func Lost(job *schemas.Job, atMs int64) *schemas.Job {
 	return known
 }
 
-// Script returns a script as an event holds it, and its hash. Both leave out
-// its secrets, so a file gives the same hashes whether it is run or imported.
-func Script(script string) (text, hash string) {
-	script = redact.Secrets(script)
-	return schemas.CutScript(script), schemas.HashScript(script)
-}
-
 // WithScript returns a script that was found after the submission.
 func WithScript(job *schemas.Job) *schemas.Job {
 	known := identity(job)
@@ -124,6 +117,6 @@ func WithScript(job *schemas.Job) *schemas.Job {
 	known.User = job.User
 	known.SealedUser = job.SealedUser
 	known.WorkloadKey = workload.Complete(job.WorkloadKey, job.Name, job.Script)
-	known.Script, known.ScriptHash = Script(job.Script)
+	script.Attach(known, job.Script)
 	return known
 }

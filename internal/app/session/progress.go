@@ -1,4 +1,4 @@
-package main
+package session
 
 import (
 	"fmt"
@@ -21,8 +21,8 @@ const (
 	lineInterval = 5 * time.Second
 )
 
-// A progress shows how far long work has come. It is safe for concurrent use, and its clear method may be called on nil.
-type progress struct {
+// A Progress shows how far long work has come. It is safe for concurrent use.
+type Progress struct {
 	mu          sync.Mutex
 	out         io.Writer
 	label       string
@@ -32,16 +32,18 @@ type progress struct {
 	bar         *progressbar.ProgressBar
 }
 
-// startProgress begins some work. Its total is -1 for bytes from a pipe.
-func startProgress(out io.Writer, label string, total int64) *progress {
-	p := &progress{out: out, label: plain.Text(label), total: total, next: time.Now().Add(lineInterval)}
-	if file, isFile := out.(*os.File); isFile && term.IsTerminal(int(file.Fd())) {
+// StartProgress begins to show some work on standard error. Its total is -1 for bytes from a pipe.
+func (s *Session) StartProgress(label string, total int64) *Progress {
+	p := &Progress{out: s.Stderr, label: plain.Text(label), total: total, next: time.Now().Add(lineInterval)}
+	if file, isFile := s.Stderr.(*os.File); isFile && term.IsTerminal(int(file.Fd())) {
 		p.terminal, p.next = true, time.Now().Add(barDelay)
 	}
+	s.progress = p
 	return p
 }
 
-func (p *progress) add(n int) {
+// Add counts n more steps as done.
+func (p *Progress) Add(n int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.done += int64(n)
@@ -71,7 +73,7 @@ func (p *progress) add(n int) {
 }
 
 // clear makes room for a message. The bar comes back with the next step.
-func (p *progress) clear() {
+func (p *Progress) clear() {
 	if p == nil {
 		return
 	}
@@ -82,8 +84,8 @@ func (p *progress) clear() {
 	}
 }
 
-// finish must not be called while add may be.
-func (p *progress) finish() {
+// Finish removes the bar. It must not be called while Add may be.
+func (p *Progress) Finish() {
 	p.clear()
 	p.bar = nil
 }
@@ -91,16 +93,16 @@ func (p *progress) finish() {
 // A progressReader counts what is read from a file.
 type progressReader struct {
 	io.ReadCloser
-	progress *progress
+	progress *Progress
 }
 
 func (r progressReader) Read(b []byte) (int, error) {
 	n, err := r.ReadCloser.Read(b)
-	r.progress.add(n)
+	r.progress.Add(n)
 	return n, err
 }
 
 func (r progressReader) Close() error {
-	r.progress.finish()
+	r.progress.Finish()
 	return r.ReadCloser.Close()
 }

@@ -1,5 +1,4 @@
-// Package redact takes secrets out of scripts and replaces users' names, before either is published.
-package redact
+package script
 
 import (
 	"regexp"
@@ -97,10 +96,10 @@ var rules = []rule{
 			`A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)`),
 }
 
-// Secrets replaces what looks like a password, token or private key in a script
+// Redact replaces what looks like a password, token or private key in a script
 // or a command line. Applied again it changes nothing. It goes by names and known
 // formats, so a bare secret with no such sign is not found.
-func Secrets(text string) string {
+func Redact(text string) string {
 	lower := strings.ToLower(text)
 	var seen pairs
 	for i := 1; i < len(lower); i++ {
