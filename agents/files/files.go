@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/encoding"
+
 	"gpucast/agents/internal/jobfile"
 	"gpucast/agents/internal/sacct"
 	"gpucast/agents/internal/scan"
@@ -26,6 +28,8 @@ const SacctCommand = sacct.Command
 
 // Options says how to read files. The zero value reads times with no zone as UTC and skips bad rows.
 type Options struct {
+	// Encoding is for files with no byte-order mark. With nil they are UTF-8.
+	Encoding encoding.Encoding
 	// Zone is for times that name none.
 	Zone *time.Location
 	// DateOrder is "dmy" or "mdy" for dates like 01/02/2026. If it is empty, the
@@ -180,7 +184,7 @@ func withFile(path string, options Options, read func(*scan.File) error) (err er
 	}
 	defer source.Close() //nolint:errcheck // It was only read.
 	f, err := scan.Open(source, scan.Options{
-		Zone: options.Zone, DateOrder: options.DateOrder, NowMs: options.NowMs, Strict: options.Strict,
+		Encoding: options.Encoding, Zone: options.Zone, DateOrder: options.DateOrder, NowMs: options.NowMs, Strict: options.Strict,
 		Problem: func(line int, cause string, skipped bool) {
 			if options.Problem != nil {
 				options.Problem(Problem{displayName(path), line, cause, skipped})
@@ -195,7 +199,7 @@ func withFile(path string, options Options, read func(*scan.File) error) (err er
 		return errors.New("it is empty")
 	}
 	if strings.Count(f.Head, "\x00") > len(f.Head)/100 {
-		return errors.New("it is not text")
+		return errors.New("it is not text, or it is UTF-16 with no byte-order mark and needs --encoding utf-16le or utf-16be")
 	}
 	return read(f)
 }

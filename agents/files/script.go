@@ -3,12 +3,10 @@ package files
 import (
 	"errors"
 	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/charmap"
 
 	"gpucast/agents/internal/scan"
 	"gpucast/agents/internal/slurm"
+	"gpucast/internal/plain"
 	"gpucast/internal/script"
 	"gpucast/schemas"
 )
@@ -20,15 +18,8 @@ func ParseScript(text string, options []string) (*schemas.Job, error) {
 	if strings.ContainsRune(text, 0) {
 		return nil, errors.New("it holds a NUL character, so it is not a batch script")
 	}
-	// Text that is valid UTF-8 is never taken for a packed file.
-	if !utf8.ValidString(text) {
-		var err error
-		text, err = charmap.Windows1252.NewDecoder().String(text)
-		if err != nil {
-			return nil, err
-		}
-	}
-	job, err := scriptJob(text)
+	// Once decoded, the text cannot be taken for a compressed file.
+	job, err := scriptJob(plain.Decode(text))
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +58,7 @@ func headerOf(script string) string {
 func directivesOf(options []string) string {
 	var text strings.Builder
 	for _, option := range options {
-		text.WriteString("#SBATCH " + strings.Join(strings.Fields(strings.ToValidUTF8(option, "?")), " ") + "\n")
+		text.WriteString("#SBATCH " + strings.Join(strings.Fields(plain.Decode(option)), " ") + "\n")
 	}
 	return text.String()
 }

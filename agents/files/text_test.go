@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/zstd"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
 	"gpucast/agents/files"
@@ -45,8 +47,6 @@ func TestFilesAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
 		"zstd":            string(encoder.EncodeAll([]byte(want), nil)),
 		"byte-order mark": "\ufeff" + want,
 		"UTF-16":          utf16(unicode.LittleEndian, unicode.UseBOM),
-		"bare UTF-16":     utf16(unicode.BigEndian, unicode.IgnoreBOM),
-		"Windows-1252":    replaced("é", "\xe9"),
 		"CRLF":            replaced("\n", "\r\n"),
 		"CR":              replaced("\n", "\r"),
 		"CR between rows": replaced("script\n", "script\r", "\n2,", "\r2,"),
@@ -69,6 +69,24 @@ func TestFilesAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
 				t.Errorf("got\n%swant\n%s", got, want)
 			}
 		})
+	}
+}
+
+func TestOtherEncodingsAreNamedAndNeverGuessed(t *testing.T) {
+	for _, named := range []encoding.Encoding{charmap.Windows1252, unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)} {
+		text, _ := named.NewEncoder().String(cleanCSV)
+		in, _, err := tryRead(files.Options{Encoding: named}, text)
+		if err != nil || len(in.Notes) > 0 || in.Jobs[0].Name != "café" {
+			t.Errorf("%v: got %v and %v", named, in, err)
+		}
+	}
+	latin1 := strings.NewReplacer("é", "\xe9", ",x,", ",\xfc,").Replace(cleanCSV)
+	for _, text := range []string{latin1, "\ufeff" + latin1} {
+		in := read(t, text)
+		expectJobs(t, in, row{"name": "caf\ufffd"}, row{"name": "\ufffd"})
+		if len(in.Notes) != 1 || !strings.Contains(in.Notes[0], "--encoding") {
+			t.Errorf("the notes are %q", in.Notes)
+		}
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"mvdan.cc/sh/v3/syntax"
 
+	"gpucast/internal/plain"
 	"gpucast/internal/script"
 	"gpucast/schemas"
 )
@@ -109,7 +110,7 @@ var interpreter = regexp.MustCompile(`^(python|pypy|julia|Rscript|java|torchrun|
 func describeCommand(arguments []string) (line, name string) {
 	var words []string
 	for _, argument := range arguments {
-		argument = strings.ToValidUTF8(argument, "?")
+		argument = plain.Decode(argument)
 		// Each argument is redacted before quoting can hide its form, and the line again for the flags that take a value.
 		argument = script.Redact(argument)
 		if base := filepath.Base(argument); name == "" || (interpreter.MatchString(name) && strings.Contains(base, ".") && !strings.HasPrefix(argument, "-")) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpucast/agents/internal/sacct"
+	"gpucast/internal/plain"
 	"gpucast/schemas"
 )
 
@@ -58,7 +59,7 @@ func (c *collector) addScripts(ctx context.Context, queue, ended []*schemas.Job)
 	}
 	for id, jobs := range wanting {
 		for _, job := range jobs {
-			job.Script = strings.ToValidUTF8(scripts[id], "?")
+			job.Script = plain.Decode(scripts[id])
 		}
 	}
 }

@@ -11,14 +11,13 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"gpucast/agents/files"
 	"gpucast/agents/kube"
 	"gpucast/internal/advice"
 	"gpucast/internal/app/pipeline"
 	"gpucast/internal/app/session"
+	"gpucast/internal/plain"
 	"gpucast/internal/script"
 	"gpucast/schemas"
 	"gpucast/sinks/web/client"
@@ -44,7 +43,7 @@ func (f *evidenceFlags) register(command *cobra.Command) {
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
 	command.MarkFlagsOneRequired("history", "server")
 	// A server has settings of its own.
-	for _, local := range []string{"history", "coverage", "headroom", "recommend-time"} {
+	for _, local := range []string{"history", "coverage", "headroom", "recommend-time", "encoding"} {
 		command.MarkFlagsMutuallyExclusive("server", local)
 	}
 	complete(command, "cluster")
@@ -158,9 +157,9 @@ func readRequest(path string, options files.Options) (*schemas.Job, advice.Synta
 // readManifest returns no job for a text that is not a manifest.
 func readManifest(data []byte) (*schemas.Job, error) {
 	// PowerShell saves kubectl's output as UTF-16.
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil || !manifestStart.Match(data) {
-		return nil, err
+	data = []byte(plain.Decode(string(data)))
+	if !manifestStart.Match(data) {
+		return nil, nil
 	}
 	job, err := kube.JobOfManifest(data)
 	if err != nil {

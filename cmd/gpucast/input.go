@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/htmlindex"
 
 	"gpucast/agents/files"
 	"gpucast/internal/app/session"
@@ -13,16 +14,18 @@ import (
 
 // inputFlags are the flags of every command that reads users' files.
 type inputFlags struct {
-	timezone, dateOrder string
-	strict              bool
+	timezone, dateOrder, encoding string
+	strict                        bool
 }
 
 func (f *inputFlags) register(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&f.timezone, "timezone", "", "`ZONE` of the site, and of times that name none, such as Europe/Paris or Local (default UTC)")
 	flags.StringVar(&f.dateOrder, "date-order", "", "`ORDER` of dates like 01/02/2026: dmy or mdy (default: as the file shows)")
+	flags.StringVar(&f.encoding, "encoding", "", "`NAME` of the files' text encoding, such as windows-1252 or shift_jis (default: UTF-8, or as a byte-order mark says)")
 	flags.BoolVar(&f.strict, "strict", false, "fail at a bad or doubtful row instead of going on")
 	complete(command, "date-order", "dmy", "mdy")
+	complete(command, "encoding", "windows-1252", "utf-16le")
 	complete(command, "timezone", "UTC", "Local")
 }
 
@@ -37,6 +40,12 @@ func (f *inputFlags) options() (files.Options, error) {
 		return options, session.Usagef("--date-order must be dmy or mdy, not %q", f.dateOrder)
 	}
 	var err error
+	if f.encoding != "" {
+		options.Encoding, err = htmlindex.Get(f.encoding)
+		if err != nil {
+			return options, session.Usagef("--encoding: %q is not a known encoding; give a name like windows-1252, latin2, shift_jis or utf-16le", f.encoding)
+		}
+	}
 	options.Zone, err = zoneFlag(f.timezone)
 	return options, err
 }

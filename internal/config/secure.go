@@ -8,22 +8,19 @@ import (
 	"slices"
 	"strings"
 
+	"gpucast/internal/plain"
+
 	"github.com/spf13/pflag"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // readText reads a small file however an editor saved it. Errors name the flag
 // and not the path, since a secret may have been given in the path's place.
 func readText(flag, path string) (string, error) {
 	data, err := readSmall(path)
-	if err == nil {
-		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	}
 	if err != nil {
 		return "", fmt.Errorf("--%s: cannot read the file: %w", flag, err)
 	}
-	return string(data), nil
+	return plain.DecodeSecret(string(data)), nil
 }
 
 // ReadSecret returns the one line of the file that a flag names.

@@ -1,4 +1,4 @@
-// Package plain keeps users' text from acting on the terminal that shows it.
+// Package plain handles text from outside: it decodes it, and keeps it from acting on the terminal that shows it.
 package plain
 
 import (

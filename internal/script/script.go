@@ -8,8 +8,8 @@ import (
 	"gpucast/schemas"
 )
 
-// Attach sets a job's script and its hash from the script's source. The hash is taken after the secrets are
-// redacted, so a new token does not make a new script, and before the text is cut to what an event may hold.
+// Attach sets a job's script and its hash from its source, as decoded by package plain. The hash is taken after the
+// secrets are redacted, so a new token does not make a new script, and before the text is cut to what an event may hold.
 func Attach(job *schemas.Job, source string) {
 	text := Redact(source)
 	job.Script = schemas.CutScript(text)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"gpucast/internal/health"
+	"gpucast/internal/plain"
 )
 
 const (
@@ -94,7 +95,7 @@ func (run Runner) table(ctx context.Context, columns []string, delimiter, comman
 			if cell == "(null)" {
 				cell = "" // That is how squeue spells an account, a QOS or a comment that is not set.
 			}
-			row[names[i]] = strings.ToValidUTF8(cell, "?")
+			row[names[i]] = plain.Decode(cell)
 		}
 		rows = append(rows, row)
 	}

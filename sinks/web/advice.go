@@ -158,7 +158,7 @@ func readQuestion(r *http.Request) (q client.Question, err error) {
 	case r.URL.RawQuery != "":
 		return q, errorf(http.StatusBadRequest, "parameters in the URL go with a script that is sent as Content-Type: text/plain; a JSON body holds its own")
 	}
-	return decodeQuestion(bytes.TrimPrefix(body, []byte("\ufeff")))
+	return decodeQuestion([]byte(plain.Decode(string(body))))
 }
 
 func readBody(r *http.Request) ([]byte, error) {

@@ -12,6 +12,10 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+
+	"gpucast/internal/plain"
 )
 
 const (
@@ -19,10 +23,14 @@ const (
 	headBytes = 1 << 20
 	// MaxRowBytes is well above Slurm's 4 MB limit on a script.
 	MaxRowBytes = 16 << 20
+
+	undecodable = "bytes that could not be decoded stand as U+FFFD; if the file is not UTF-8, name its encoding, such as --encoding windows-1252"
 )
 
 // Options says how to read what a file leaves open.
 type Options struct {
+	// Encoding is for a file with no byte-order mark. With nil it is UTF-8.
+	Encoding encoding.Encoding
 	// Zone is for times that name none. With nil they are read as UTC, with a note.
 	Zone *time.Location
 	// DateOrder is "dmy", "mdy", or empty to work it out from the file.
@@ -69,7 +77,7 @@ func Open(r io.Reader, options Options) (*File, error) {
 		return nil, err
 	}
 	f := &File{options: options, source: source, budget: budget}
-	text, err := toUTF8(spender{source, budget}, func() { f.Note("some text is not UTF-8 and was read as Windows-1252") })
+	text, err := withNewlines(plain.NewReader(spender{source, budget}, options.Encoding, func() { f.Note(undecodable) }))
 	if err != nil {
 		return nil, errors.Join(err, source.Close())
 	}
