@@ -24,19 +24,19 @@ type Attempt struct {
 
 // An entry is an attempt while results are coming. It has no pointers, since millions would slow every garbage collection.
 type entry struct {
-	cluster     text
-	job, sizing spot
-	// sizes has what is scored of the sizing, in the order of [Resources].
-	sizes [2]size
+	cluster     textID
+	job, sizing extent
+	// predicted is in the order of [schemas.Quantities].
+	predicted [len(schemas.Quantities)]figures
 	placed
 }
 
 type entries struct {
 	blocks [][]entry
-	// byID has each one's number under a hash of 128 bits.
+	// byID has each entry's index under a 128-bit hash of its attempt's id, which spares a string per attempt.
 	byID  map[[2]uint64]int
 	seeds [2]maphash.Seed
-	// open has the jobs that will probably change again. The others are on the shelf.
+	// open has the jobs that will probably change again. The others are in the spill file.
 	open map[*entry]*schemas.Job
 }
 
@@ -53,7 +53,8 @@ func (s *Set) entry(cluster, id string) *entry {
 		if n%blockEntries == 0 {
 			all.blocks = append(all.blocks, make([]entry, 0, blockEntries))
 		}
-		all.byID[hash], all.blocks[n/blockEntries] = n, append(all.blocks[n/blockEntries], entry{cluster: s.texts.number(cluster)})
+		all.byID[hash] = n
+		all.blocks[n/blockEntries] = append(all.blocks[n/blockEntries], entry{cluster: s.texts.intern(cluster)})
 	}
 	return &all.blocks[n/blockEntries][n%blockEntries]
 }
@@ -64,7 +65,7 @@ func (s *Set) addJob(e *entry, a *schemas.Attempt) {
 		return
 	}
 	delete(s.entries.open, e)
-	e.job = s.shelf.put(a.Job)
+	e.job = s.spill.put(a.Job)
 }
 
 // Attempts returns the attempts in submit order.
@@ -79,7 +80,7 @@ func (s *Set) Attempts() []*Attempt {
 			job := s.entries.open[e]
 			if job == nil {
 				job = &schemas.Job{}
-				s.shelf.get(e.job, job)
+				s.spill.get(e.job, job)
 				shared.useIn(job)
 			}
 			s.attempts = append(s.attempts, &Attempt{s.texts.of(e.cluster), job, s.adviceOf(&e.placed), e})
@@ -110,24 +111,25 @@ func (shared sharedTexts) useIn(j *schemas.Job) {
 	}
 }
 
-// A text is a number among texts. 0 is the empty one.
-type text int32
+// A textID is the index of an interned string. 0 is the empty one.
+type textID int32
 
+// texts interns strings, so that an entry can refer to one without a pointer.
 type texts struct {
-	list    []string
-	numbers map[string]text
+	list []string
+	ids  map[string]textID
 }
 
-func (t *texts) number(s string) text {
-	if t.numbers == nil {
-		t.list, t.numbers = []string{""}, map[string]text{"": 0}
+func (t *texts) intern(s string) textID {
+	if t.ids == nil {
+		t.list, t.ids = []string{""}, map[string]textID{"": 0}
 	}
-	n, known := t.numbers[s]
+	id, known := t.ids[s]
 	if !known {
-		n, t.list = text(len(t.list)), append(t.list, s)
-		t.numbers[s] = n
+		id = textID(len(t.list))
+		t.list, t.ids[s] = append(t.list, s), id
 	}
-	return n
+	return id
 }
 
-func (t *texts) of(n text) string { return t.list[n] }
+func (t *texts) of(id textID) string { return t.list[id] }

@@ -23,11 +23,11 @@ type Advice struct {
 type placed struct {
 	firstVerdict schemas.Verdict
 	outcome      schemas.Outcome
-	obstacle     text
+	obstacle     textID
 	shared       bool
 	// firstStartMs is 0 if there was none.
 	firstStartMs, placedMs int64
-	placement              spot
+	placement              extent
 }
 
 func (s *Set) adviceOf(p *placed) Advice {
@@ -49,9 +49,9 @@ func (s *Set) addPlacement(a *entry, timeMs int64, p *schemas.Placement) {
 	}
 	a.obstacle, a.shared = 0, p.Need.GetShared()
 	if p.Verdict == schemas.Verdict_VERDICT_NEVER_FITS {
-		a.obstacle = s.texts.number(p.Reasons[0])
+		a.obstacle = s.texts.intern(p.Reasons[0])
 	}
-	a.placedMs, a.placement = timeMs, s.shelf.put(&schemas.Placement{
+	a.placedMs, a.placement = timeMs, s.spill.put(&schemas.Placement{
 		JobId: p.JobId, Partition: p.Partition, Verdict: p.Verdict, Need: p.Need, Slots: p.Slots, Reasons: p.Reasons,
 		ExpiresMs: p.ExpiresMs, ExpectedStartMs: p.ExpectedStartMs,
 	})
@@ -60,7 +60,7 @@ func (s *Set) addPlacement(a *entry, timeMs int64, p *schemas.Placement) {
 // Placement returns an attempt's last advice, with its outcome and without its candidates, or nil.
 func (s *Set) Placement(a *Attempt) *schemas.Placement {
 	p := &schemas.Placement{}
-	if !s.shelf.get(a.placement, p) {
+	if !s.spill.get(a.placement, p) {
 		return nil
 	}
 	p.Outcome = a.outcome
@@ -86,5 +86,5 @@ func (s *Set) WritePlacements(w io.Writer) error {
 				p.Need.Nodes, p.Need.Gpus, p.Need.GPUShare(), p.Need.MemBytes, p.Need.VramBytes, p.Partition, a.Cluster, strings.Join(p.Reasons, "; "))
 		}
 	}
-	return cmp.Or(s.shelf.failure(), out.Close())
+	return cmp.Or(s.spill.failure(), out.Close())
 }

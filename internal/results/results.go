@@ -11,7 +11,7 @@ type Set struct {
 	Warnings []*schemas.Warning
 
 	entries entries
-	shelf   shelf
+	spill   spillFile
 	texts   texts
 	// attempts is nil until they are asked for.
 	attempts []*Attempt
@@ -37,5 +37,5 @@ func (s *Set) Add(r *schemas.Record) error {
 	case *schemas.Record_Forecast:
 		s.addForecast(r, body.Forecast)
 	}
-	return s.shelf.failure()
+	return s.spill.failure()
 }

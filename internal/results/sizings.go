@@ -3,51 +3,120 @@ package results
 import (
 	"cmp"
 	"io"
+	"slices"
 	"strings"
 
 	"gpucast/internal/csvout"
+	"gpucast/internal/score"
 	"gpucast/schemas"
 )
 
-// A size is the figures of a schemas.Estimate.
-type size struct {
-	estimateBytes, boundBytes, recommendedBytes int64
-	route                                       text
+// figures are the part of a [schemas.Prediction] that is scored.
+type figures struct {
+	estimate, bound, recommended float64
+	route, confidence            textID
 }
 
-func (s *Set) addSizing(a *entry, sizing *schemas.Sizing) {
-	a.sizing = s.shelf.put(&schemas.Sizing{Mem: sizing.Mem, Vram: sizing.Vram, RunTime: sizing.RunTime, GpuBusy: sizing.GpuBusy})
-	for i, e := range []*schemas.Estimate{sizing.Mem, sizing.Vram} {
-		a.sizes[i] = size{e.GetEstimateBytes(), e.GetBoundBytes(), e.GetRecommendedBytes(), s.texts.number(e.GetRoute())}
-	}
-}
-
-// WriteSizings writes a row per attempt and resource, with the peak that followed.
-func (s *Set) WriteSizings(w io.Writer) error {
-	out := csvout.New(w, "job_id", "resource", "estimate_bytes", "bound_bytes", "route", "recommended_bytes", "limit_bytes",
-		"peak_bytes", "peak_source", "peak_may_include_cache", "state", "submit", "user", "name", "partition", "cluster",
-		"run_time_estimate_s", "run_time_bound_s", "gpu_busy_estimate", "reasons")
-	resources := Resources()
-	for _, a := range s.Attempts() {
-		sizing := &schemas.Sizing{}
-		s.shelf.get(a.sizing, sizing)
-		for _, resource := range resources {
-			e := resource.Estimate(sizing)
-			if e == nil {
-				continue
-			}
-			var peakBytes, cache, estimateS, boundS any
-			if t := sizing.RunTime; t != nil {
-				estimateS, boundS = t.EstimateS, t.BoundS
-			}
-			peak := resource.Peak(a.Job)
-			if peak != nil {
-				peakBytes, cache = peak.Bytes, peak.MayIncludeCache
-			}
-			out.Row(a.Job.JobId, resource.Word, e.EstimateBytes, e.BoundBytes, e.Route, e.RecommendedBytes, e.LimitBytes, peakBytes, peak.GetSource(), cache,
-				a.Job.State, stamp(a.Job.ArrivalMs()), a.Job.User, a.Job.Name, a.Job.Partition, a.Cluster,
-				estimateS, boundS, sizing.GpuBusy, strings.Join(e.Reasons, "; "))
+func (s *Set) addSizing(e *entry, sizing *schemas.Sizing) {
+	e.sizing = s.spill.put(sizing)
+	for i := range schemas.Quantities {
+		e.predicted[i] = figures{}
+		if p := schemas.Quantities[i].Estimate(sizing); p != nil {
+			e.predicted[i] = figures{p.Estimate, p.Bound, p.Recommended, s.texts.intern(p.Route), s.texts.intern(p.Confidence)}
 		}
 	}
-	return cmp.Or(s.shelf.failure(), out.Close())
+}
+
+// Cases returns, in submit order, the attempts that can be scored for one of [schemas.Quantities], each with its latest sizing.
+func (s *Set) Cases(q *schemas.Quantity) []score.Case {
+	index := slices.IndexFunc(schemas.Quantities[:], func(other schemas.Quantity) bool { return other.Name == q.Name })
+	cases := make([]score.Case, 0, len(s.Attempts()))
+	for _, a := range s.Attempts() {
+		if !measured(q, a.Job) {
+			continue
+		}
+		// A card that was first seen while the job ran had no advice, so the job kept all of it.
+		limit := q.Limit(a.Job)
+		p := cmp.Or(a.predicted[index], figures{estimate: limit, bound: limit})
+		cases = append(cases, score.Case{
+			Cluster: a.Cluster, Job: a.Job, Limit: limit, Peak: q.Peak(a.Job).Amount,
+			Estimate: p.estimate, Bound: p.bound, Recommended: p.recommended, Route: s.texts.of(p.route), Confidence: s.texts.of(p.confidence),
+		})
+	}
+	return cases
+}
+
+// measured reports whether an attempt has a limit and a peak to compare. One that was cut short may have been about to use more.
+func measured(q *schemas.Quantity, job *schemas.Job) bool {
+	return job.EndMs != nil && q.Peak(job).Complete && q.Limit(job) > 0
+}
+
+// WriteSizings writes a row per attempt and kind of memory, with the peak that followed. The other quantities are columns of each row.
+func (s *Set) WriteSizings(w io.Writer) error {
+	// Release 0.1's columns keep their places, so the quantities that it lacked come after its last.
+	early, late := schemas.Quantities[:schemas.QuantityGPUBusy+1], schemas.Quantities[schemas.QuantityGPUBusy+1:]
+	out := csvout.New(w, slices.Concat([]any{
+		"job_id", "resource", "estimate_bytes", "bound_bytes", "route", "recommended_bytes", "limit_bytes",
+		"peak_bytes", "peak_source", "peak_may_include_cache", "state", "submit", "user", "name", "partition", "cluster",
+	}, predictionHeader(early), []any{"reasons"}, predictionHeader(late))...)
+	memories := schemas.Memories()
+	for _, a := range s.Attempts() {
+		sizing := &schemas.Sizing{}
+		s.spill.get(a.sizing, sizing)
+		for _, q := range memories {
+			p := q.Estimate(sizing)
+			if p == nil {
+				continue
+			}
+			var peakBytes, cache any
+			peak := q.Peak(a.Job)
+			if peak.Known {
+				peakBytes, cache = int64(peak.Amount), peak.MayIncludeCache
+			}
+			out.Row(slices.Concat([]any{
+				a.Job.JobId, q.Name, int64(p.Estimate), int64(p.Bound), p.Route, bytesIfAny(p.Recommended), bytesIfAny(p.Limit),
+				peakBytes, peak.Source, cache, a.Job.State, stamp(a.Job.ArrivalMs()), a.Job.User, a.Job.Name, a.Job.Partition, a.Cluster,
+			}, predictionCells(early, sizing), []any{strings.Join(p.Reasons, "; ")}, predictionCells(late, sizing))...)
+		}
+	}
+	return cmp.Or(s.spill.failure(), out.Close())
+}
+
+// columnsOf returns the figures of a quantity that have columns. Memory has rows instead.
+func columnsOf(q *schemas.Quantity) []string {
+	switch {
+	case q.Unit == schemas.UnitBytes:
+		return nil
+	case q.Bounded:
+		return []string{"estimate", "bound"}
+	default:
+		return []string{"estimate"}
+	}
+}
+
+func predictionHeader(quantities []schemas.Quantity) (names []any) {
+	for i := range quantities {
+		for _, figure := range columnsOf(&quantities[i]) {
+			names = append(names, quantities[i].Column(figure))
+		}
+	}
+	return names
+}
+
+func predictionCells(quantities []schemas.Quantity, sizing *schemas.Sizing) (cells []any) {
+	for i := range quantities {
+		amounts := [2]any{}
+		if p := quantities[i].Estimate(sizing); p != nil {
+			amounts = [2]any{p.Estimate, p.Bound}
+		}
+		cells = append(cells, amounts[:len(columnsOf(&quantities[i]))]...)
+	}
+	return cells
+}
+
+func bytesIfAny(amount float64) any {
+	if amount == 0 {
+		return nil
+	}
+	return int64(amount)
 }

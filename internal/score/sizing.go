@@ -16,8 +16,8 @@ type Case struct {
 	// Limit is the request, or the card's capacity.
 	Limit, Peak, Estimate, Bound float64
 	// Recommended is 0 where the request was left alone.
-	Recommended float64
-	Route       string
+	Recommended       float64
+	Route, Confidence string
 }
 
 // Hours returns the attempt's run time, taking at least a second.

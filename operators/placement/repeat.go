@@ -54,17 +54,9 @@ func (o *operator) repeatJob(a *schemas.Attempt) {
 // sizingFromFigures is for a job that gpucast 0.1 sized, which kept only the figures.
 // Its revision is 0, so it never replaces the whole sizing where a sink still has that.
 func sizingFromFigures(j *job, jobID string) *schemas.Sizing {
-	reasons := []string{"its reasons were not kept, since it was sized before an upgrade"}
 	sizing := proto.CloneOf(j.Sizing)
 	sizing.Id, sizing.JobId = j.Id, jobID
-	for _, estimate := range []*schemas.Estimate{sizing.Mem, sizing.Vram} {
-		if estimate != nil {
-			estimate.Reasons = reasons
-		}
-	}
-	if sizing.RunTime != nil {
-		sizing.RunTime.Reasons = reasons
-	}
+	sizing.ReplaceReasons("its reasons were not kept, since it was sized before an upgrade")
 	return sizing
 }
 

@@ -1,47 +1,62 @@
 package clickhouse
 
-import (
-	"slices"
+import "gpucast/schemas"
 
-	"gpucast/schemas"
-)
+type sizing = *schemas.Sizing
 
-func estimateFields(prefix string, estimate func(*schemas.Sizing) *schemas.Estimate) []field[*schemas.Sizing] {
-	bytes := func(name string, get func(*schemas.Estimate) *int64) field[*schemas.Sizing] {
-		return of(prefix+name, func(s *schemas.Sizing) *int64 { return within(estimate(s), get) })
-	}
-	return []field[*schemas.Sizing]{
-		bytes("_estimate_bytes", func(e *schemas.Estimate) *int64 { return &e.EstimateBytes }),
-		bytes("_bound_bytes", func(e *schemas.Estimate) *int64 { return &e.BoundBytes }),
-		bytes("_limit_bytes", func(e *schemas.Estimate) *int64 { return e.LimitBytes }),
-		bytes("_recommended_bytes", func(e *schemas.Estimate) *int64 { return e.RecommendedBytes }),
-		of(prefix+"_route", func(s *schemas.Sizing) string { return estimate(s).GetRoute() }),
-		of(prefix+"_reasons", func(s *schemas.Sizing) []string { return estimate(s).GetReasons() }),
-	}
-}
-
-func runTimeFields() []field[*schemas.Sizing] {
-	seconds := func(name string, get func(*schemas.RunTime) *int64) field[*schemas.Sizing] {
-		return of(name, func(s *schemas.Sizing) *int64 { return within(s.RunTime, get) })
-	}
-	return []field[*schemas.Sizing]{
-		seconds("run_time_estimate_s", func(t *schemas.RunTime) *int64 { return &t.EstimateS }),
-		seconds("run_time_bound_s", func(t *schemas.RunTime) *int64 { return &t.BoundS }),
-		seconds("run_time_recommended_s", func(t *schemas.RunTime) *int64 { return t.RecommendedS }),
-		of("run_time_route", func(s *schemas.Sizing) string { return s.GetRunTime().GetRoute() }),
-		of("run_time_reasons", func(s *schemas.Sizing) []string { return s.GetRunTime().GetReasons() }),
-	}
-}
-
+// sizings has the columns of each of [schemas.Quantities]. A new quantity needs a migration that adds them.
 func sizings() table {
-	type sizing = *schemas.Sizing
-	return resultTable("sizing_rows", one((*schemas.Record).GetSizing), slices.Concat(
-		[]field[sizing]{
-			timeField[sizing]("submit"), of("job_id", sizing.GetJobId),
-			of("mem_may_include_cache", func(s sizing) bool { return s.GetMem().GetMayIncludeCache() }),
-			of("vram_preallocated", func(s sizing) bool { return s.GetVram().GetPreallocated() }),
-			of("gpu_busy_estimate", func(s sizing) *float64 { return s.GpuBusy }),
-			of("smallest_gpu", func(s sizing) string { return s.GetSmallestGpu().GetModel() }),
-		},
-		estimateFields("mem", sizing.GetMem), estimateFields("vram", sizing.GetVram), runTimeFields())...)
+	fields := []field[sizing]{
+		timeField[sizing]("submit"), of("job_id", sizing.GetJobId),
+		of("mem_may_include_cache", func(s sizing) bool { return s.GetMem().GetMayIncludeCache() }),
+		of("vram_preallocated", func(s sizing) bool { return s.GetVram().GetPreallocated() }),
+		of("smallest_gpu", func(s sizing) string { return s.GetSmallestGpu().GetModel() }),
+	}
+	for i := range schemas.Quantities {
+		fields = append(fields, predictionFields(&schemas.Quantities[i])...)
+	}
+	return resultTable("sizing_rows", one((*schemas.Record).GetSizing), fields...)
+}
+
+func predictionFields(q *schemas.Quantity) []field[sizing] {
+	type prediction = *schemas.Prediction
+	fields := []field[sizing]{amountField(q, "estimate", func(p prediction) *float64 { return &p.Estimate })}
+	if q.Unit == schemas.UnitBytes {
+		fields = append(fields, amountField(q, "limit", func(p prediction) *float64 { return nullIfZero(p.Limit) }))
+	}
+	if !q.Bounded {
+		return fields
+	}
+	return append(fields,
+		amountField(q, "bound", func(p prediction) *float64 { return &p.Bound }),
+		amountField(q, "recommended", func(p prediction) *float64 { return nullIfZero(p.Recommended) }),
+		predictionField(q, q.Name+"_route", func(p prediction) string { return p.Route }),
+		predictionField(q, q.Name+"_reasons", func(p prediction) []string { return p.Reasons }))
+}
+
+// predictionField is null or empty where the sizing does not predict the quantity.
+func predictionField[V any](q *schemas.Quantity, name string, get func(*schemas.Prediction) V) field[sizing] {
+	return of(name, func(s sizing) (value V) {
+		if p := q.Estimate(s); p != nil {
+			value = get(p)
+		}
+		return value
+	})
+}
+
+// amountField is a Nullable(Int64) for a whole unit, and otherwise a Nullable(Float64).
+func amountField(q *schemas.Quantity, figure string, get func(*schemas.Prediction) *float64) field[sizing] {
+	if !q.Unit.Whole() {
+		return predictionField(q, q.Column(figure), get)
+	}
+	return predictionField(q, q.Column(figure), func(p *schemas.Prediction) *int64 {
+		return within(get(p), func(amount *float64) *int64 { return new(int64(*amount)) })
+	})
+}
+
+func nullIfZero(amount float64) *float64 {
+	if amount == 0 {
+		return nil
+	}
+	return &amount
 }

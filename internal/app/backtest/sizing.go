@@ -9,6 +9,7 @@ import (
 	"gpucast/internal/results"
 	"gpucast/internal/score"
 	"gpucast/internal/units"
+	"gpucast/schemas"
 )
 
 // leastDays is how many days an interval needs to mean anything.
@@ -27,14 +28,14 @@ func Sizing(in *files.Input, config pipeline.Config, fromMs int64, run Runner) (
 	accuracy := [][]string{{"resource", "jobs", "method", "MAE", "RMSE", "Acc@10%", "log2 error", "shortfall", "waste left"}}
 	advice := [][]string{{"resource", "bypassed", "recommended", "killed", "freed"}}
 	intervals := [][]string{{"resource", "days", "MAE", "RMSE", "Acc@10%", "log2 error"}}
-	for _, resource := range results.Resources() {
+	for _, resource := range schemas.Memories() {
 		s := score.Sizing(set.Cases(resource), fromMs)
 		if s.Jobs == 0 {
 			continue
 		}
 		row := func(method string, e score.SizingErrors) []string {
 			return []string{
-				resource.Name, units.Number(float64(s.Jobs)), method, fmt.Sprintf("%.4f", e.MAE), fmt.Sprintf("%.4f", e.RMSE),
+				resource.Title, units.Number(float64(s.Jobs)), method, fmt.Sprintf("%.4f", e.MAE), fmt.Sprintf("%.4f", e.RMSE),
 				units.Percent(e.Acc10), fmt.Sprintf("%.3f", e.Log2), units.Percent(e.Shortfall), units.Percent(e.WasteLeft),
 			}
 		}
@@ -43,9 +44,9 @@ func Sizing(in *files.Input, config pipeline.Config, fromMs int64, run Runner) (
 		if s.Recommended > 0 {
 			killed = fmt.Sprintf("%.2f%%", 100*s.Killed)
 		}
-		advice = append(advice, []string{resource.Name, units.Percent(s.Bypassed), units.Percent(s.Recommended), killed, units.Percent(s.Freed)})
+		advice = append(advice, []string{resource.Title, units.Percent(s.Bypassed), units.Percent(s.Recommended), killed, units.Percent(s.Freed)})
 		if s.Days() >= leastDays {
-			intervals = append(intervals, intervalsOf(resource.Name, s))
+			intervals = append(intervals, intervalsOf(resource.Title, s))
 		}
 	}
 	if len(advice) == 1 {

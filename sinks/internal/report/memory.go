@@ -72,9 +72,9 @@ func (m Memory) Recommendations() string {
 	return fmt.Sprintf("%s and killed %.2f%% of those jobs", effect(m.Score.Freed), 100*m.Score.Killed)
 }
 
-func (r *Report) newMemory(set *results.Set, attempts []*results.Attempt, resource results.Resource) Memory {
+func (r *Report) newMemory(set *results.Set, attempts []*results.Attempt, resource *schemas.Quantity) Memory {
 	cases := set.Cases(resource)
-	m := Memory{Name: resource.Name, Score: score.Sizing(cases, r.SinceMs)}
+	m := Memory{Name: resource.Title, Score: score.Sizing(cases, r.SinceMs)}
 	for _, label := range []string{"0–10", "10–20", "20–30", "30–40", "40–50", "50–60", "60–70", "70–80", "80–90", "90–100", "over"} {
 		m.Spread = append(m.Spread, Bin{Label: label})
 	}
@@ -115,7 +115,7 @@ func (r *Report) newMemory(set *results.Set, attempts []*results.Attempt, resour
 
 	sources := map[string]int{}
 	for _, a := range attempts {
-		if peak := resource.Peak(a.Job); peak != nil {
+		if peak := resource.Peak(a.Job); peak.Known {
 			sources[sourceName(peak.Source)]++
 			if peak.MayIncludeCache {
 				m.Cached++

@@ -80,7 +80,7 @@ func New(set *results.Set, options Options) *Report {
 			r.Period = fmt.Sprintf("%s to %s", r.Period, r.day(toMs))
 		}
 	}
-	for _, resource := range results.Resources() {
+	for _, resource := range schemas.Memories() {
 		r.Memory = append(r.Memory, r.newMemory(set, attempts, resource))
 	}
 	r.Placements = r.newPlacements(attempts, set.Warnings)

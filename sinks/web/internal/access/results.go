@@ -16,14 +16,7 @@ func (v View) Sizing(user string, sizing *schemas.Sizing) *schemas.Sizing {
 		return sizing
 	}
 	sizing = proto.CloneOf(sizing)
-	for _, estimate := range []*schemas.Estimate{sizing.Mem, sizing.Vram} {
-		if estimate != nil {
-			estimate.Reasons = []string{reasonsWithheld}
-		}
-	}
-	if sizing.RunTime != nil {
-		sizing.RunTime.Reasons = []string{reasonsWithheld}
-	}
+	sizing.ReplaceReasons(reasonsWithheld)
 	return sizing
 }
 

@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"gpucast/internal/results"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/web/internal/store"
@@ -36,7 +35,7 @@ type wasteRow struct {
 	Idle, RAM, VRAM         loss
 }
 
-func (w *wasteRow) add(job *schemas.Job, hours float64, resources []results.Resource) {
+func (w *wasteRow) add(job *schemas.Job, hours float64, resources []*schemas.Quantity) {
 	gpuHours := job.GPUAmount() * hours
 	w.Jobs, w.GPUHours = w.Jobs+1, w.GPUHours+gpuHours
 	if job.GpuBusy != nil {
@@ -44,9 +43,9 @@ func (w *wasteRow) add(job *schemas.Job, hours float64, resources []results.Reso
 	}
 	for i, l := range []*loss{&w.RAM, &w.VRAM} {
 		// A job that was cut short may have been about to use more.
-		if resource := resources[i]; job.Succeeded() && resource.Peak(job).Trusted() {
+		if resource := resources[i]; resource.Peak(job).Complete {
 			weight := resource.Copies(job) * hours / float64(units.GiB)
-			l.add(weight*float64(resource.Limit(job)), weight*float64(resource.Peak(job).Bytes))
+			l.add(weight*resource.Limit(job), weight*resource.Peak(job).Amount)
 		}
 	}
 }
@@ -64,7 +63,7 @@ func Waste(r *Request) (Page, error) {
 		IdleNow        Part[*schemas.Warning]
 	}
 	v.Days = r.choice("days", 7, 1, 28)
-	fromMs, resources := r.NowMs-int64(v.Days)*schemas.DayMs, results.Resources()
+	fromMs, resources := r.NowMs-int64(v.Days)*schemas.DayMs, schemas.Memories()
 	users, scripts := map[[3]string]*wasteRow{}, map[[3]string]*wasteRow{}
 	for j := range r.Store.Jobs(store.Filter{Cluster: r.Cluster.Name, Phase: "ended"}) {
 		job := j.Facts()

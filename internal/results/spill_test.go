@@ -10,17 +10,17 @@ import (
 	"gpucast/schemas"
 )
 
-func fill(s *shelf) (spots []spot) {
+func fill(s *spillFile) (extents []extent) {
 	for i := range 100 {
-		spots = append(spots, s.put(&schemas.Sizing{Id: fmt.Sprint(i), JobId: strings.Repeat("x", shelfBytes/40)}))
+		extents = append(extents, s.put(&schemas.Sizing{Id: fmt.Sprint(i), JobId: strings.Repeat("x", spillBytes/40)}))
 	}
-	return spots
+	return extents
 }
 
-func TestAShelfGivesBackWhatWentToItsFileAndLeavesNoFile(t *testing.T) {
+func TestASpillFileGivesBackWhatWentToItsFileAndLeavesNoFile(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("TMPDIR", dir)
-	var s shelf
+	var s spillFile
 	for i, at := range fill(&s) {
 		var got schemas.Sizing
 		if !s.get(at, &got) || got.Id != fmt.Sprint(i) {
@@ -32,9 +32,9 @@ func TestAShelfGivesBackWhatWentToItsFileAndLeavesNoFile(t *testing.T) {
 	}
 }
 
-func TestAShelfWithNoRoomSaysSo(t *testing.T) {
+func TestASpillFileWithNoRoomSaysSo(t *testing.T) {
 	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
-	var s shelf
+	var s spillFile
 	fill(&s)
 	if s.failure() == nil || !strings.Contains(s.failure().Error(), "TMPDIR") {
 		t.Errorf("got %v", s.failure())

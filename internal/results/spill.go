@@ -9,35 +9,35 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// shelfBytes is how much a shelf keeps in memory. Most runs have less, and so need no file.
-const shelfBytes = 32 << 20
+// spillBytes is how much a spillFile keeps in memory. Most runs have less, and so need no file.
+const spillBytes = 32 << 20
 
-// A shelf holds messages that are needed only when the tables are written, in a temporary file that has no name.
-type shelf struct {
+// A spillFile holds messages that are needed only when the tables are written. Its file is unlinked at once, so nothing is left behind.
+type spillFile struct {
 	file *os.File
-	// recent follows the first written bytes, which are in the file.
+	// The file has the first `written` bytes, and recent the rest.
 	written int64
 	recent  []byte
 	// err is the first failure. Several readers may meet one.
 	err atomic.Pointer[error]
 }
 
-// A spot is where a message lies on a shelf. The zero value is none.
-type spot struct{ offset, length int64 }
+// An extent is where a message lies in a spillFile. The zero value is none.
+type extent struct{ offset, length int64 }
 
-func (s *shelf) put(m proto.Message) spot {
+func (s *spillFile) put(m proto.Message) extent {
 	from := len(s.recent)
 	var err error
 	s.recent, err = proto.MarshalOptions{}.MarshalAppend(s.recent, m)
-	at := spot{s.written + int64(from), int64(len(s.recent) - from)}
-	if err == nil && len(s.recent) >= shelfBytes {
-		err = s.spill()
+	at := extent{s.written + int64(from), int64(len(s.recent) - from)}
+	if err == nil && len(s.recent) >= spillBytes {
+		err = s.flush()
 	}
 	s.fail(err)
 	return at
 }
 
-func (s *shelf) spill() (err error) {
+func (s *spillFile) flush() (err error) {
 	if s.file == nil {
 		s.file, err = os.CreateTemp("", "gpucast-results-")
 		if err != nil {
@@ -53,7 +53,7 @@ func (s *shelf) spill() (err error) {
 }
 
 // get reads a message, and reports whether there was one.
-func (s *shelf) get(at spot, into proto.Message) bool {
+func (s *spillFile) get(at extent, into proto.Message) bool {
 	if at.length == 0 || s.failure() != nil {
 		return false
 	}
@@ -67,13 +67,13 @@ func (s *shelf) get(at spot, into proto.Message) bool {
 	return s.failure() == nil
 }
 
-func (s *shelf) fail(err error) {
+func (s *spillFile) fail(err error) {
 	if err != nil {
 		s.err.CompareAndSwap(nil, new(fmt.Errorf("cannot keep the results in a temporary file; TMPDIR says where that goes: %w", err)))
 	}
 }
 
-func (s *shelf) failure() error {
+func (s *spillFile) failure() error {
 	if err := s.err.Load(); err != nil {
 		return *err
 	}
