@@ -58,7 +58,7 @@ func (s *Set) WriteSizings(w io.Writer) error {
 	out := csvout.New(w, slices.Concat([]any{
 		"job_id", "resource", "estimate_bytes", "bound_bytes", "route", "recommended_bytes", "limit_bytes",
 		"peak_bytes", "peak_source", "peak_may_include_cache", "state", "submit", "user", "name", "partition", "cluster",
-	}, predictionHeader(early), []any{"reasons"}, predictionHeader(late))...)
+	}, predictionHeader(early), []any{"reasons"}, predictionHeader(late), []any{"confidence"})...)
 	memories := schemas.Memories()
 	for _, a := range s.Attempts() {
 		sizing := &schemas.Sizing{}
@@ -76,7 +76,7 @@ func (s *Set) WriteSizings(w io.Writer) error {
 			out.Row(slices.Concat([]any{
 				a.Job.JobId, q.Name, int64(p.Estimate), int64(p.Bound), p.Route, bytesIfAny(p.Recommended), bytesIfAny(p.Limit),
 				peakBytes, peak.Source, cache, a.Job.State, stamp(a.Job.ArrivalMs()), a.Job.User, a.Job.Name, a.Job.Partition, a.Cluster,
-			}, predictionCells(early, sizing), []any{strings.Join(p.Reasons, "; ")}, predictionCells(late, sizing))...)
+			}, predictionCells(early, sizing), []any{strings.Join(p.Reasons, "; ")}, predictionCells(late, sizing), []any{p.Confidence})...)
 		}
 	}
 	return cmp.Or(s.spill.failure(), out.Close())

@@ -125,15 +125,18 @@ func TestASizingsColumns(t *testing.T) {
 		"mem_estimate_bytes": int64(10), "mem_bound_bytes": int64(20), "mem_recommended_bytes": int64(30), "mem_limit_bytes": int64(40),
 		"mem_route": "history", "mem_reasons": []string{"why"}, "vram_bound_bytes": nil, "vram_route": "",
 		"run_time_estimate_s": int64(60), "run_time_bound_s": int64(90), "run_time_recommended_s": nil, "gpu_busy_estimate": 0.25,
+		"mem_confidence": "measured", "vram_confidence": "", "run_time_confidence": "inferred",
 	})
 }
 
 func TestAJobsColumns(t *testing.T) {
 	job := &schemas.Job{JobId: "7_1", RawId: "8", Partition: "a,b", StartMs: new(int64(5)), PeakMem: &schemas.Peak{Bytes: 9, Source: schemas.SourceMaxRSS}}
+	job.CpuTimeS, job.WorkloadKey = new(1.5), "align"
 	attempt := &schemas.Attempt{Phase: schemas.Phase_PHASE_RUNNING, Job: job}
 	expectColumns(t, rowOf(t, jobs(), &schemas.Record{Body: &schemas.Record_Attempt{Attempt: attempt}}), map[string]any{
 		"job_id": "7_1", "raw_id": "8", "partition": "a", "phase": "running", "submit": time.UnixMilli(5), "end": nil, "gpus": nil,
 		"peak_mem_bytes": int64(9), "peak_mem_source": "sacct_maxrss", "peak_mem_coverage": nil, "peak_vram_bytes": nil,
+		"cpu_time_s": 1.5, "workload_key": "align", "tasks": nil,
 	})
 }
 

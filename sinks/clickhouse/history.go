@@ -48,7 +48,8 @@ func readJobs(ctx context.Context, conn clickhouse.Conn) ([]*schemas.Job, error)
 		toUnixTimestamp64Milli(start), toUnixTimestamp64Milli(end), nodes, node_list, cpus, gpus, gpu_share, gpu_model, time_limit_s,
 		mem_request_bytes, mem_whole_node, gpu_capacity_bytes, script_hash, gpu_busy, step_out_of_memory, toBool(phase = 'held'),
 		ifNull(peak_mem_bytes, 0), peak_mem_source, peak_mem_coverage, peak_mem_may_include_cache,
-		ifNull(peak_vram_bytes, 0), peak_vram_source, peak_vram_coverage, peak_vram_preallocated
+		ifNull(peak_vram_bytes, 0), peak_vram_source, peak_vram_coverage, peak_vram_preallocated,
+		cpu_time_s, workload_key, tasks, exclusive, peak_mem_of_one_task
 		FROM jobs ORDER BY submit, cluster, length(job_id), job_id, attempt`)
 	if err != nil {
 		return nil, err
@@ -63,7 +64,8 @@ func readJobs(ctx context.Context, conn clickhouse.Conn) ([]*schemas.Job, error)
 			&j.User, &j.Account, &j.Qos, &j.Name, &j.Partition, &j.Priority, &j.SubmitMs, &j.EligibleMs,
 			&j.StartMs, &j.EndMs, &j.Nodes, &j.NodeList, &j.Cpus, &j.Gpus, &j.GpuShare, &j.GpuModel, &j.TimeLimitS,
 			&j.MemRequestBytes, &j.MemWholeNode, &j.GpuCapacityBytes, &j.ScriptHash, &j.GpuBusy, &j.StepOutOfMemory, &held,
-			&mem.Bytes, &mem.Source, &mem.Coverage, &mem.MayIncludeCache, &vram.Bytes, &vram.Source, &vram.Coverage, &vram.Preallocated)
+			&mem.Bytes, &mem.Source, &mem.Coverage, &mem.MayIncludeCache, &vram.Bytes, &vram.Source, &vram.Coverage, &vram.Preallocated,
+			&j.CpuTimeS, &j.WorkloadKey, &j.Tasks, &j.Exclusive, &mem.OfOneTask)
 		if err != nil {
 			return nil, errors.Join(err, rows.Close())
 		}

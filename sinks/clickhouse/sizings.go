@@ -7,7 +7,7 @@ type sizing = *schemas.Sizing
 // sizings has the columns of each of [schemas.Quantities]. A new quantity needs a migration that adds them.
 func sizings() table {
 	fields := []field[sizing]{
-		timeField[sizing]("submit"), of("job_id", sizing.GetJobId),
+		timeField[sizing]("submit"), of("job_id", sizing.GetJobId), of("misfits", sizing.GetMisfits),
 		of("mem_may_include_cache", func(s sizing) bool { return s.GetMem().GetMayIncludeCache() }),
 		of("vram_preallocated", func(s sizing) bool { return s.GetVram().GetPreallocated() }),
 		of("smallest_gpu", func(s sizing) string { return s.GetSmallestGpu().GetModel() }),
@@ -31,6 +31,7 @@ func predictionFields(q *schemas.Quantity) []field[sizing] {
 		amountField(q, "bound", func(p prediction) *float64 { return &p.Bound }),
 		amountField(q, "recommended", func(p prediction) *float64 { return nullIfZero(p.Recommended) }),
 		predictionField(q, q.Name+"_route", func(p prediction) string { return p.Route }),
+		predictionField(q, q.Name+"_confidence", func(p prediction) string { return p.Confidence }),
 		predictionField(q, q.Name+"_reasons", func(p prediction) []string { return p.Reasons }))
 }
 

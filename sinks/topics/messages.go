@@ -31,7 +31,7 @@ func rejectedOf(r *schemas.Record, rejected *schemas.Rejected) public.Rejected {
 	}
 }
 
-// withoutScript returns a rejected record less its job's user, name and script, since the public topics have more readers
+// withoutScript returns a rejected record less its job's user, name, workload key and script, since the public topics have more readers
 // than the input does. What cannot be decoded cannot be cleaned, and is left out.
 func withoutScript(payload []byte) []byte {
 	r := new(schemas.Record)
@@ -47,6 +47,7 @@ func withoutScript(payload []byte) []byte {
 		job.User = ""
 		job.SealedUser = ""
 		job.Name = ""
+		job.WorkloadKey = ""
 		job.Script = ""
 	}
 	cleaned, _ := proto.Marshal(r) // It has just been decoded.

@@ -12,7 +12,7 @@ import (
 func TestARejectedRecordIsPublishedWithoutItsScript(t *testing.T) {
 	const secret = "/proj/patients/trial7"
 	for name, script := range map[string]string{"whole": secret, "cut short": strings.Repeat(secret, 50_000)} {
-		job := &schemas.Job{JobId: "4812", Name: secret, Script: script}
+		job := &schemas.Job{JobId: "4812", Name: secret, WorkloadKey: secret, Script: script}
 		data, err := schemas.Encode(&schemas.Record{Cluster: "lab", Body: &schemas.Record_JobEvent{JobEvent: &schemas.JobEvent{Job: job}}})
 		if err != nil {
 			t.Fatal(err)
