@@ -68,11 +68,11 @@ func replace(path string, write func(io.Writer) error) error {
 	if err := pending.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	return syncDir(dir)
+	return SyncDir(dir)
 }
 
-// syncDir makes a rename in dir survive a power cut.
-func syncDir(dir string) error {
+// SyncDir makes a rename in dir survive a power cut.
+func SyncDir(dir string) error {
 	folder, err := os.Open(dir)
 	if err != nil {
 		return err

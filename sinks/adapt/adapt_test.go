@@ -175,6 +175,23 @@ func TestAServerThatShowsOnlyOnesOwnJobsIsAnError(t *testing.T) {
 	}
 }
 
+func TestTheBookTakesEveryPageOfTheAPI(t *testing.T) {
+	pages := map[string]string{
+		"":    `{"items": [{"id": "2", "scheduler_id": "2", "cluster": "lab", "expires": "2199-01-01T00:00:00Z"}], "next_cursor": "a+b"}`,
+		"a+b": `{"items": [{"id": "1", "scheduler_id": "1", "cluster": "lab", "expires": "2199-01-01T00:00:00Z"}], "next_cursor": null}`,
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write([]byte(pages[r.URL.Query().Get("cursor")]))
+	}))
+	defer server.Close()
+	book := NewBook("lab")
+	err := book.readAll(t.Context(), &client.Client{URL: server.URL})
+	if all := book.All(); err != nil || len(all) != 2 {
+		t.Errorf("got %v, %v", all, err)
+	}
+}
+
 func TestTheBookHoldsOnlyCurrentAdvice(t *testing.T) {
 	book, later := NewBook("lab"), time.Now().Add(time.Hour)
 	add := func(cluster, job string, revision int32, change func(*public.Placement)) {

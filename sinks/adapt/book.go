@@ -82,7 +82,7 @@ func (b *Book) All() []public.Placement {
 	return all
 }
 
-// Poll fills the book from the API until ctx ends, for a site with no Kafka. It reads the newest 1,000 waiting jobs.
+// Poll fills the book from the API until ctx ends, for a site with no Kafka.
 // It fails at once if the server will not show this caller every user's jobs.
 func (b *Book) Poll(ctx context.Context, server *client.Client, every time.Duration, check *health.Check) error {
 	err := check.Retry(ctx, func() error {
@@ -97,14 +97,32 @@ func (b *Book) Poll(ctx context.Context, server *client.Client, every time.Durat
 		return err
 	}
 	for wait := time.Duration(0); health.Sleep(ctx, wait); wait = every {
-		var page struct{ Items []public.Placement }
-		err := server.Get(ctx, "placements?phase=pending&limit=1000&cluster="+url.QueryEscape(b.cluster), &page)
+		err := b.readAll(ctx, server)
 		if ctx.Err() == nil {
 			check.Set(err)
+		}
+	}
+	return nil
+}
+
+// readAll adds the advice on every waiting job, a page at a time.
+func (b *Book) readAll(ctx context.Context, server *client.Client) error {
+	query := url.Values{"phase": {"pending"}, "limit": {"1000"}, "cluster": {b.cluster}}
+	for {
+		var page struct {
+			Items      []public.Placement
+			NextCursor string `json:"next_cursor"`
+		}
+		err := server.Get(ctx, "placements?"+query.Encode(), &page)
+		if err != nil {
+			return err
 		}
 		for _, p := range page.Items {
 			_ = b.Add(p) // It never fails.
 		}
+		if page.NextCursor == "" {
+			return nil
+		}
+		query.Set("cursor", page.NextCursor)
 	}
-	return nil
 }

@@ -113,7 +113,7 @@ func TestEachCallerHasARate(t *testing.T) {
 func TestAFileNamesTheUsersWhoseJobsDoNot(t *testing.T) {
 	s := emptySite(t, "--web-users-file=<\ufeffann:x:1000\r\n")
 	for _, user := range []string{"ann", "bob"} {
-		attempt := &schemas.Attempt{Id: user, Job: &schemas.Job{JobId: "1", User: siteKey.User(user), SubmitMs: new(startMs)}}
+		attempt := &schemas.Attempt{Id: user, Revision: 1, Phase: schemas.Phase_PHASE_PENDING, Job: &schemas.Job{JobId: "1", User: siteKey.User(user), SubmitMs: new(startMs)}}
 		s.Add(&schemas.Record{Cluster: "lab", Body: &schemas.Record_Attempt{Attempt: attempt}})
 	}
 	if got := s.column("user", "/v1/jobs?q=1"); got != siteKey.User("bob")+" ann" {

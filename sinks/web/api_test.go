@@ -46,7 +46,7 @@ func TestListsSelectAndPage(t *testing.T) {
 		}
 	}
 	s.expect(http.StatusOK, `"text":"job 2 is idle"`, "GET /v1/jobs/2", "")
-	s.expect(http.StatusOK, `"clusters":[{"name":"lab","time":"2026-03-04T12:00:00Z"}],"troubles":[],"jobs":60`, "GET /v1/status", "")
+	s.expect(http.StatusOK, `"clusters":[{"name":"lab","time":"2026-03-04T12:00:00Z"}],"troubles":[],"warnings":[],"jobs":60`, "GET /v1/status", "")
 }
 
 func TestWrongRequestsSayWhy(t *testing.T) {
@@ -111,7 +111,7 @@ func TestAdviceFindsHistoryAndLeavesNoTrace(t *testing.T) {
 	s.expect(http.StatusOK, `"user":"ann","name":"train"`, "POST /v1/advice", question(map[string]any{"user": "ann", "script": script, "file_name": "x.sh"}))
 
 	past := must(api.Job(t.Context(), "", "2"))[0].GetAttempt().Job
-	if asked := s.asked[len(s.asked)-1].GetQuery().Job; asked.ScriptHash != past.ScriptHash || asked.User != past.User || strings.Contains(asked.String(), "ann") || strings.Contains(asked.String(), "hf_") {
+	if asked := s.asked[len(s.asked)-1].GetQuery().Job; asked.ScriptHash != past.ScriptHash || asked.User != siteKey.User(past.User) || strings.Contains(asked.String(), "ann") || strings.Contains(asked.String(), "hf_") {
 		t.Errorf("%v was published, where history has %v", asked, past)
 	}
 	if sizing, err := api.Advise(t.Context(), past); err != nil || sizing.Mem.EstimateBytes > 11*units.GiB {
@@ -161,7 +161,7 @@ func TestAnUnansweredQuestionFailsInTime(t *testing.T) {
 func TestErasingAUserLeavesTheOthers(t *testing.T) {
 	s := newSite(t, "--web-token-file=<"+adminToken)
 	s.expect(http.StatusOK, `{"clusters":["lab"],"user":"`+siteKey.User("ann"), "DELETE /v1/users/ann", "", asAdmin)
-	if users := s.column("user", "/v1/jobs?", asAdmin); users != strings.TrimSpace(strings.Repeat(siteKey.User("bob")+" ", 30)) {
+	if users := s.column("user", "/v1/jobs?", asAdmin); users != strings.TrimSpace(strings.Repeat("bob ", 30)) {
 		t.Errorf("the jobs are of %s", users)
 	}
 	s.expect(http.StatusOK, `"items":[]`, "GET /v1/warnings", "", asAdmin)

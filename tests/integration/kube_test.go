@@ -211,7 +211,7 @@ func (k *kubernetes) expectPutBack() {
 	if second := create("replacement"); pods.Asked(&second.Spec.Containers[0], pods.HAMiMemory) != hamiMiB {
 		k.T.Errorf("its replacement has %v", second.Spec.Containers[0].Resources)
 	}
-	awaitText(k.T, "gpucast cut its VRAM from 7.8 GiB to 3.9 GiB", func() string {
+	awaitText(k.T, "gpucast cut its VRAM from 7.81 GiB to 3.91 GiB", func() string {
 		explain := k.Start("explain", pod.Name, "--server", "http://"+k.address("server:8080"), "--server-token-file", k.write("admin-token", string(k.keys()["admin-token"])))
 		<-explain.Exited
 		return explain.Log()

@@ -134,7 +134,7 @@ func TestTwoLoginsLearnNothingOfEachOther(t *testing.T) {
 // ownersAreTold shows that there is something to leak: the reasons do quote the owner's earlier job.
 func ownersAreTold(n *loginNode, s *study) {
 	for _, server := range []string{loginNodeURL, "unix:/run/gpucast/api.sock"} {
-		if story := n.gpucast(s.owner, "explain", s.jobIDs[0], "--server", server); !strings.Contains(story, s.name) {
+		if story := n.gpucast(s.owner, "explain", s.jobIDs[0], "--server", server); !strings.Contains(story, "("+s.name+") of "+string(s.owner)) {
 			n.t.Errorf("explain tells its owner: %s", story)
 		}
 	}

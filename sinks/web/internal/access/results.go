@@ -23,6 +23,9 @@ func (v View) Sizing(user string, sizing *schemas.Sizing) *schemas.Sizing {
 // Result returns a result about one of a user's jobs as the caller may have it. r may be nil, and is not changed.
 func (v View) Result(user string, r *schemas.Record) *schemas.Record {
 	switch {
+	case r.GetAttempt().GetJob() != nil:
+		r = proto.CloneOf(r)
+		r.GetAttempt().Job.User = v.NameOf(user)
 	case v.Role == Admin:
 	case r.GetSizing() != nil:
 		r = proto.CloneOf(r)
