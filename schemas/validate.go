@@ -18,6 +18,8 @@ const (
 	MaxJobNodes          = 16_384
 	MaxNodeGPUs          = 256
 	MaxNodeCPUs          = 65_536
+	MaxTasks             = 10_000_000
+	MaxCPUTimeS          = 1e15
 	MaxXids              = 64
 
 	maxTextBytes       = 4096
@@ -31,7 +33,6 @@ const (
 	maxCount           = 10_000_000
 	maxBytes           = 1 << 56
 	maxDemand          = 1e15
-	maxCPUTimeS        = 1e15
 )
 
 // Validate checks an event, so that operators need not. Results are not valid input.
@@ -123,7 +124,7 @@ func (j *Job) Validate() error {
 		checkRange("time_limit_s", j.TimeLimitS, 0, MaxTimeMs/SecondMs),
 		checkRange("mem_request_bytes", j.MemRequestBytes, 1, maxBytes), checkRange("gpu_capacity_bytes", j.GpuCapacityBytes, 1, maxBytes),
 		checkText("workload_key", j.WorkloadKey), checkText("array range", j.ArrayRange), checkRange("part", j.Part, 0, maxCount),
-		checkRange("tasks", j.Tasks, 1, maxCount), checkRange("cpu_time_s", j.CpuTimeS, 0, maxCPUTimeS),
+		checkRange("tasks", j.Tasks, 1, MaxTasks), checkRange("cpu_time_s", j.CpuTimeS, 0, MaxCPUTimeS),
 		checkRange("mem_basis", (*int32)(&j.MemBasis), 0, int32(MemBasis_MEM_BASIS_GPU)),
 		j.PeakMem.validate("peak_mem"), j.PeakVram.validate("peak_vram"))
 	switch {

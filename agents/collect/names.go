@@ -15,7 +15,7 @@ import (
 
 // namesHash is long enough to show a change, and too short to be traced back to a name.
 func namesHash(job *schemas.Job) uint32 {
-	return crc32.ChecksumIEEE([]byte(job.User + "\x00" + job.Account + "\x00" + job.Name))
+	return crc32.ChecksumIEEE([]byte(job.User + "\x00" + job.Account + "\x00" + job.Name + job.WorkloadKey))
 }
 
 // dropNames takes the names out of an attempt's job, and keeps their hash.
@@ -30,7 +30,9 @@ func dropNames(c *state.Collected) {
 	}
 }
 
-func hasNames(job *schemas.Job) bool { return job.GetUser()+job.GetAccount()+job.GetName() != "" }
+func hasNames(job *schemas.Job) bool {
+	return job.GetUser()+job.GetAccount()+job.GetName()+job.GetWorkloadKey() != ""
+}
 
 // DropNames returns the change that takes the names out of a memory that release 0.1 wrote, for every cluster in it.
 func DropNames(memory Memory) (Memory, error) {

@@ -11,15 +11,17 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"gpucast/agents/internal/lifecycle"
+	"gpucast/internal/workload"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
 )
 
 // A memory key is one of these and a name.
 const (
-	attemptKind = "a"
-	nodeKind    = "n"
-	timeKind    = "t"
+	attemptKind   = "a"
+	nodeKind      = "n"
+	partitionKind = "p"
+	timeKind      = "t"
 )
 
 // Through names the time up to which the cluster has been seen.
@@ -30,11 +32,12 @@ const priorityStep = 0.02
 
 // A Tracker knows what has been published of a cluster. It is not safe for concurrent use.
 type Tracker struct {
-	cluster   string
-	unsampled bool
-	attempts  map[string]*state.Collected
-	nodes     map[string]*schemas.Node
-	times     map[string]int64
+	cluster    string
+	unsampled  bool
+	attempts   map[string]*state.Collected
+	nodes      map[string]*schemas.Node
+	partitions map[string]*schemas.Partition
+	times      map[string]int64
 
 	// Since the last flush:
 	first, events []*schemas.Record
@@ -45,7 +48,8 @@ type Tracker struct {
 func NewTracker(cluster string, unsampled bool, memory Memory) (*Tracker, error) {
 	t := &Tracker{
 		cluster: cluster, unsampled: unsampled, changed: map[string]proto.Message{},
-		attempts: map[string]*state.Collected{}, nodes: map[string]*schemas.Node{}, times: map[string]int64{},
+		attempts: map[string]*state.Collected{}, nodes: map[string]*schemas.Node{}, partitions: map[string]*schemas.Partition{},
+		times: map[string]int64{},
 	}
 	for key, data := range memory {
 		// The memory may hold other clusters, under a name that this one had before.
@@ -66,6 +70,9 @@ func NewTracker(cluster string, unsampled bool, memory Memory) (*Tracker, error)
 		case nodeKind:
 			t.nodes[name] = &schemas.Node{}
 			err = proto.Unmarshal(data, t.nodes[name])
+		case partitionKind:
+			t.partitions[name] = &schemas.Partition{}
+			err = proto.Unmarshal(data, t.partitions[name])
 		case timeKind:
 			var instant state.Instant
 			err = proto.Unmarshal(data, &instant)
@@ -210,13 +217,23 @@ func (t *Tracker) revise(c *state.Collected, job *schemas.Job, nowMs int64) {
 	}
 	switch {
 	case job.EndMs == nil && (namesHash(job) != c.NamesHash || !sameRequest(job, old)):
-		t.emit(c, atMs, request(job), false)
+		t.emit(c, atMs, revisedRequest(c, job), false)
 	case job.GetGpus() > old.GetGpus():
 		// It started and ended between two looks, and got more GPUs than its request showed.
-		t.emit(c, atMs, request(job), false)
+		t.emit(c, atMs, revisedRequest(c, job), false)
 	case job.Script != "" && !c.HasScript:
 		t.emit(c, atMs, lifecycle.WithScript(job), false)
 	}
+}
+
+// revisedRequest is the request of a known attempt. A script is read only once, so a workflow's key from the job's name or comment
+// must not replace a key that the script declared.
+func revisedRequest(c *state.Collected, job *schemas.Job) *schemas.Job {
+	revised := request(job)
+	if c.HasScript && job.Script == "" && workload.IsFromWorkflow(revised.WorkloadKey) {
+		revised.WorkloadKey = ""
+	}
+	return revised
 }
 
 // sameRequest compares two requests apart from their names. A script that only job has is a change.
@@ -255,27 +272,6 @@ func (t *Tracker) Miss(key string, lastSeenMs, nowMs, patienceMs int64) {
 func (t *Tracker) emit(c *state.Collected, atMs int64, job *schemas.Job, unsampled bool) {
 	c.EventMs = max(c.EventMs, atMs)
 	t.events = append(t.events, &schemas.Record{TimeMs: c.EventMs, Body: &schemas.Record_JobEvent{JobEvent: &schemas.JobEvent{Job: job, Unsampled: unsampled}}})
-}
-
-// SeeNodes takes the whole inventory, and keeps the nodes. One that has gone is published as empty and unavailable.
-func (t *Tracker) SeeNodes(nodes []*schemas.Node, nowMs int64) {
-	gone := maps.Clone(t.nodes)
-	for _, node := range nodes {
-		delete(gone, node.Name)
-		if !proto.Equal(node, t.nodes[node.Name]) {
-			t.nodes[node.Name], t.changed[t.key(nodeKind, node.Name)] = node, node
-			t.publishNode(node, nowMs)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(gone)) {
-		delete(t.nodes, name)
-		t.changed[t.key(nodeKind, name)] = nil
-		t.publishNode(&schemas.Node{Name: name, Partitions: gone[name].Partitions, Unavailable: true}, nowMs)
-	}
-}
-
-func (t *Tracker) publishNode(node *schemas.Node, nowMs int64) {
-	t.first = append(t.first, &schemas.Record{TimeMs: nowMs, Body: &schemas.Record_Node{Node: node}})
 }
 
 // Flush stores the events in time order. Unless throughMs is 0, it promises that nothing earlier is still to come.

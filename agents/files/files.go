@@ -66,6 +66,8 @@ type Input struct {
 	// Pods are jobs without times, from a list for the placement backtest. They are not replayed.
 	Pods  []*schemas.Job
 	Nodes []*schemas.Node
+	// Partitions are in the order of the files. A later one replaces an earlier one of its name.
+	Partitions []*schemas.Partition
 	// Samples are records that hold a sample. One with no cluster is of the jobs' cluster.
 	Samples []*schemas.Record
 	Series  []Series

@@ -39,6 +39,7 @@ func (c *collection) join() *Input {
 		in.Notes = append(in.Notes, units.Count(repeats, "row")+" repeated an attempt, which counts once")
 	}
 	c.attachScripts()
+	c.shareLeadersScripts()
 
 	logs := smi.Join(c.logs, in.Jobs)
 	if len(in.Jobs) == 0 {
@@ -126,6 +127,7 @@ func fillFrom(newer, older *schemas.Job) *schemas.Job {
 		older.State = ""
 		older.PeakMem = nil
 		older.PeakVram = nil
+		older.CpuTimeS = nil
 	}
 	target := newer.ProtoReflect()
 	older.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
@@ -149,6 +151,23 @@ func (c *collection) attachScripts() {
 	}
 	for _, job := range c.Jobs {
 		job.Script = cmp.Or(job.Script, c.scripts[job.JobId], c.scripts[job.RawId], c.scripts[job.ArrayId])
+	}
+}
+
+// shareLeadersScripts gives each part of a heterogeneous job the script of its first part. For the others, Slurm stores a stub that only exits.
+func (c *collection) shareLeadersScripts() {
+	// Jobs are in submit order, so a leader comes before its parts, and replaces an earlier job with its id.
+	scripts := map[[2]string]string{}
+	for _, job := range c.Jobs {
+		leaderID, part, isPart := slurm.HetPart(job)
+		if !isPart {
+			continue
+		}
+		key := [2]string{job.Cluster, leaderID}
+		if part == 0 {
+			scripts[key] = job.Script
+		}
+		job.Script = cmp.Or(scripts[key], c.scripts[leaderID+"+0"], job.Script)
 	}
 }
 

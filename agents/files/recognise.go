@@ -65,8 +65,9 @@ func (c *collection) readByKind(f *scan.File, path string) (kind string, err err
 		c.histories = append(c.histories, sacct.ReadText(f))
 		return "sacct output", nil
 	case inventory.IsScontrol(f):
-		c.Nodes = append(c.Nodes, inventory.ReadScontrol(f)...)
-		return "scontrol's list of nodes", nil
+		cluster := inventory.ReadScontrol(f)
+		c.addCluster(cluster)
+		return "scontrol's list of " + contentOf(cluster), nil
 	}
 	if table := smi.FindTable(f); table != nil {
 		log := smi.Read(f, table, path)
@@ -113,15 +114,43 @@ func (c *collection) addRecording(content recording.Content) {
 	}
 }
 
+func (c *collection) addCluster(cluster inventory.Cluster) {
+	c.Nodes = append(c.Nodes, cluster.Nodes...)
+	c.Partitions = append(c.Partitions, cluster.Partitions...)
+}
+
+func contentOf(cluster inventory.Cluster) string {
+	switch {
+	case len(cluster.Partitions) == 0:
+		return "nodes"
+	case len(cluster.Nodes) == 0:
+		return "partitions"
+	}
+	return "nodes and partitions"
+}
+
 func (c *collection) readSlurmJSON(f *scan.File) (kind string) {
-	kind = "sacct JSON"
 	jobs := sacct.NewJSONReader(f)
-	release := slurm.ReadJSON(f, jobs.Add, func(raw json.RawMessage, line int) {
-		kind = "a list of nodes in JSON"
+	var cluster inventory.Cluster
+	isInventory := false
+	addNode := func(raw json.RawMessage, line int) {
+		isInventory = true
 		if node := inventory.ReadJSONNode(f, raw, line); node != nil {
-			c.Nodes = append(c.Nodes, node)
+			cluster.Nodes = append(cluster.Nodes, node)
 		}
-	})
+	}
+	addPartition := func(raw json.RawMessage, line int) {
+		isInventory = true
+		if partition := inventory.ReadJSONPartition(f, raw, line); partition != nil {
+			cluster.Partitions = append(cluster.Partitions, partition)
+		}
+	}
+	release := slurm.ReadJSON(f, jobs.Add, addNode, addPartition)
+	kind = "sacct JSON"
+	if isInventory {
+		kind = "a list of " + contentOf(cluster) + " in JSON"
+	}
+	c.addCluster(cluster)
 	c.histories = append(c.histories, jobs.Jobs(release))
 	if release != "" {
 		kind += " from Slurm " + strings.Trim(scan.Quote(release), `"`)
@@ -135,7 +164,7 @@ var nearMisses = []struct {
 	advice string
 }{
 	{regexp.MustCompile(`^\s*(JOBID\s.*\sST\s|JobId=)`), "it looks like the output of squeue or scontrol, which has no history; give the output of sacct"},
-	{regexp.MustCompile(`^\s*(PARTITION\s+AVAIL|AVAIL\||PartitionName=)`), "it looks like a list of partitions; for an inventory, give the output of `scontrol show node`"},
+	{regexp.MustCompile(`^\s*(PARTITION\s+AVAIL|AVAIL\|)`), "it looks like the output of sinfo; for an inventory, give the output of `scontrol show node` and `scontrol show partition`"},
 	{regexp.MustCompile(`^\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d+, `), "it looks like an nvidia-smi log with no header; log with --format=csv, without noheader"},
 	{regexp.MustCompile(`^\d+(_\S+?)?(\.\w+)?[|\x1f]`), "it looks like Slurm output with no header; export with sacct, without -n"},
 	{regexp.MustCompile(`NVIDIA-SMI \d|NVSMI LOG`), "it is nvidia-smi's report for people; log with --query-gpu=... --format=csv"},

@@ -36,8 +36,8 @@ func (in *Input) Replay(untilMs int64) *Replay {
 	}
 	r := &Replay{}
 	home := homeCluster(in.Jobs)
-	if len(byCluster) > 1 && byCluster[home] == nil && len(in.Nodes)+len(in.Samples) > 0 {
-		r.Notes = append(r.Notes, "the jobs are of several clusters, and the nodes and logs do not say which is theirs; run one cluster at a time to use them")
+	if len(byCluster) > 1 && byCluster[home] == nil && len(in.Nodes)+len(in.Partitions)+len(in.Samples) > 0 {
+		r.Notes = append(r.Notes, "the jobs are of several clusters, and the nodes, partitions and logs do not say which is theirs; run one cluster at a time to use them")
 	}
 	for _, sample := range in.Samples {
 		t := of(cmp.Or(sample.Cluster, home))
@@ -45,6 +45,7 @@ func (in *Input) Replay(untilMs int64) *Replay {
 	}
 	if t := byCluster[home]; t != nil {
 		t.nodes = in.Nodes
+		t.partitions = in.Partitions
 	}
 	for _, s := range in.Series {
 		for row, values := range s.Values {
@@ -96,7 +97,7 @@ func (r *Replay) UntilMs() int64 {
 func (r *Replay) Len() int {
 	n := 0
 	for _, t := range r.timelines {
-		n += len(t.nodes) + len(t.moments)
+		n += len(t.nodes) + len(t.partitions) + len(t.moments)
 	}
 	return n
 }
@@ -134,6 +135,9 @@ func (t *timeline) play(recordOf func(m moment, sampled map[string]bool) *schema
 	p.heartbeat(t.moments[0].timeMs, "")
 	for _, node := range t.nodes {
 		p.send(t.moments[0].timeMs, &schemas.Record{Body: &schemas.Record_Node{Node: node}})
+	}
+	for _, partition := range t.partitions {
+		p.send(t.moments[0].timeMs, &schemas.Record{Body: &schemas.Record_Partition{Partition: partition}})
 	}
 	for _, m := range t.moments {
 		if p.stopped {

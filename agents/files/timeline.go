@@ -43,8 +43,9 @@ type moment struct {
 
 // A timeline is one cluster's part of the input, in order of time.
 type timeline struct {
-	cluster string
-	nodes   []*schemas.Node
+	cluster    string
+	nodes      []*schemas.Node
+	partitions []*schemas.Partition
 	// jobs gives way to packed once the moments are in order.
 	jobs    []*schemas.Job
 	packed  packedJobs

@@ -72,7 +72,7 @@ func (c *collector) readAccountsAgain(fromMs, nowMs int64) {
 func (c *collector) endedBetween(ctx context.Context, fromMs, untilMs int64) ([]*schemas.Job, error) {
 	var jobs []*schemas.Job
 	for ; fromMs <= untilMs; fromMs += schemas.DayMs {
-		rows, err := c.Run.Accounts(ctx, strings.Split(sacct.Columns+",Comment", ","), "--state="+endStates,
+		rows, err := c.Run.Accounts(ctx, strings.Split(sacct.Columns, ","), "--state="+endStates,
 			"--starttime="+slurmcli.Date(fromMs), "--endtime="+slurmcli.Date(min(fromMs+schemas.DayMs, untilMs+schemas.SecondMs)))
 		if err != nil {
 			return nil, err

@@ -24,16 +24,19 @@ const epochS = 1_790_000_000
 type fakeJob struct {
 	id, raw, state, reason, priority, script string
 	submit, start, end                       int64
+	// cells has further columns of squeue's.
+	cells map[string]string
 }
 
 // A lab is a made-up Slurm, and a collector that watches it.
 type lab struct {
-	t         *testing.T
-	queue     []*fakeJob
-	accounts  []*fakeJob
-	settings  string
-	nodes     []string
-	dbdIsDown bool
+	t          *testing.T
+	queue      []*fakeJob
+	accounts   []*fakeJob
+	settings   string
+	nodes      []string
+	partitions string
+	dbdIsDown  bool
 	// uid is the collector's. rights and dbdSettings are what scontrol and sacctmgr say of it and of slurmdbd.
 	uid                 int
 	rights, dbdSettings string
@@ -65,6 +68,9 @@ func (j *fakeJob) cell(column string) string {
 			return "Unknown"
 		}
 		return fmt.Sprint(epochS + s)
+	}
+	if cell, given := j.cells[column]; given {
+		return cell
 	}
 	nodes := ""
 	if j.start != 0 {
@@ -136,6 +142,8 @@ func (l *lab) run(_ context.Context, command string, args ...string) (string, er
 		return "JobId=7\n   JOB_GRES=gpu:a100:2\n", nil
 	case slices.Contains(args, "config"):
 		return l.settings, nil
+	case slices.Contains(args, "partition"):
+		return l.partitions, nil
 	case slices.Contains(args, "node"):
 		for _, name := range l.nodes {
 			fmt.Fprintf(&out, "NodeName=%s CPUTot=8 Gres=gpu:a100:2 RealMemory=16384 State=IDLE Partitions=gpu\n", name)
@@ -183,6 +191,9 @@ func describe(r *schemas.Record) string {
 	switch {
 	case r.GetGap() != nil:
 		return fmt.Sprint("unseen until ", second(r.GetGap().UntilMs))
+	case r.GetPartition() != nil:
+		p := r.GetPartition()
+		return fmt.Sprintf("%s allows %d s and %dM a CPU", p.Name, p.GetMaxTimeS(), p.GetMaxMemPerCpuBytes()>>20)
 	case r.GetNode() != nil:
 		return fmt.Sprint(r.GetNode().Name, " has ", len(r.GetNode().Gpus), " GPUs")
 	}
@@ -196,6 +207,10 @@ func describe(r *schemas.Record) string {
 	add(j.ArrayTasks != nil, "x", j.GetArrayTasks())
 	add(j.GetHeld(), "held")
 	add(j.Script != "", j.Script)
+	add(j.WorkloadKey != "", "as ", j.WorkloadKey)
+	add(j.MemBasis != 0, "per ", j.MemBasis.Word())
+	add(j.Tasks != nil, j.GetTasks(), " tasks")
+	add(j.Exclusive, "exclusive")
 	add(j.StartMs != nil, "starts ", second(j.GetStartMs()))
 	add(j.EndMs != nil, j.State, " ", second(j.GetEndMs()))
 	add(j.PeakMem != nil, j.GetPeakMem().GetBytes()>>20, "M")

@@ -22,7 +22,7 @@ func countRequestedGPUs(job *schemas.Job, row slurmcli.Row) {
 		n, _ := strconv.ParseInt(row[column], 10, 32) // squeue prints * where there is none.
 		return max(1, n)
 	}
-	multiples := map[string]int64{"gpuspertask": number("tasks"), "gpuspersocket": number("socketspernode") * int64(max(1, job.GetNodes()))}
+	multiples := map[string]int64{"gpuspertask": number("reqtasks"), "gpuspersocket": number("socketspernode") * int64(max(1, job.GetNodes()))}
 	for _, column := range []string{"gpuspertask", "gpuspersocket"} {
 		// Later releases write gres/gpu=2 where earlier ones write gres:gpu:2.
 		groups, err := slurm.ParseGRES(strings.ReplaceAll(row[column], "=", ":"))

@@ -21,6 +21,7 @@ var completionColumns = map[string]string{
 	"jobid": "jobid", "jobidraw": "jobid", "user": "username", "account": "account", "qos": "qos", "partition": "partition", "jobname": "job_name",
 	"submit": "@submit", "start": "@start", "end": "@end", "state": "state", "priority": "priority",
 	"nnodes": "total_nodes", "ncpus": "total_cpus", "nodelist": "nodes", "reqtres": "tres_req", "alloctres": "tres_alloc",
+	"reqtasks": "ntasks",
 }
 
 // complete takes a message of the jobcomp plugin. It has no peaks and may be lost, so it only brings an end or a start forward.
@@ -46,7 +47,9 @@ func (c *collector) complete(message []byte, nowMs int64) {
 		if job.StartMs == nil && job.EndMs == nil {
 			continue
 		}
-		if scriptID(job) != "" && !c.tracker.Attempt(keyOf(job)).GetHasScript() {
+		// A later part of a heterogeneous job has only a stub for a script.
+		_, part, _ := slurm.HetPart(job)
+		if part == 0 && scriptID(job) != "" && !c.tracker.Attempt(keyOf(job)).GetHasScript() {
 			job.Script = get("script")
 		}
 		c.tracker.See(keyOf(job), job, !c.site.accounting, nowMs)

@@ -24,7 +24,8 @@ var queueColumns = [][2]string{
 	{"State", "state"}, {"Name", "jobname"}, {"tres-per-node", "reqgres"}, {"tres-per-job", "allocgres"},
 	{"tres-alloc", "reqtres"}, {"BatchFlag", "batch"}, {"Comment", "comment"}, {"MinMemory", "minmemory"},
 	// sacct has none of these.
-	{"tres-per-task", "gpuspertask"}, {"NumTasks", "tasks"}, {"tres-per-socket", "gpuspersocket"}, {"Sockets", "socketspernode"},
+	{"tres-per-task", "gpuspertask"}, {"NumTasks", "reqtasks"}, {"tres-per-socket", "gpuspersocket"}, {"Sockets", "socketspernode"},
+	{"mem-per-tres", "memper"}, {"OverSubscribe", "oversubscribe"},
 }
 
 // readQueue returns the jobs that the controller knows, with those that have just ended.

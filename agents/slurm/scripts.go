@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpucast/agents/internal/sacct"
+	"gpucast/agents/internal/slurm"
 	"gpucast/internal/plain"
 	"gpucast/schemas"
 )
@@ -20,12 +21,13 @@ const (
 )
 
 // scriptID returns the id under which a job's script is asked for, or "" if it has none. An
-// array's tasks share one, and a heterogeneous job's belongs to its first part.
+// array's tasks share one, and so do a heterogeneous job's parts.
 func scriptID(job *schemas.Job) string {
-	if _, offset, found := strings.Cut(job.JobId, "+"); job.LatencySensitive || (found && offset != "0") {
+	if job.LatencySensitive {
 		return ""
 	}
-	return cmp.Or(job.ArrayId, job.SchedulerID())
+	leaderID, _, _ := slurm.HetPart(job)
+	return cmp.Or(leaderID, job.ArrayId, job.SchedulerID())
 }
 
 // addScripts looks for a job's script when it is first seen, and once more when its end is
@@ -42,7 +44,8 @@ func (c *collector) addScripts(ctx context.Context, queue, ended []*schemas.Job)
 		}
 		if wanting[id] == nil && budget > 0 {
 			budget--
-			scripts[id], _ = c.Run(ctx, "scontrol", "write", "batch_script", job.SchedulerID(), "-")
+			leaderID, _, _ := slurm.HetPart(job)
+			scripts[id], _ = c.Run(ctx, "scontrol", "write", "batch_script", cmp.Or(leaderID, job.SchedulerID()), "-")
 		}
 		wanting[id] = append(wanting[id], job)
 	}

@@ -1,4 +1,4 @@
-// Package slurm collects a Slurm cluster's jobs and nodes with squeue, sacct and scontrol.
+// Package slurm collects a Slurm cluster's jobs, nodes and partitions with squeue, sacct and scontrol.
 //
 // The queue tells of submissions, starts and ends as they happen. Accounting adds the peaks,
 // and the jobs that came and went while nothing was watching.
@@ -232,7 +232,7 @@ func keyOf(job *schemas.Job) string {
 	return fmt.Sprintf("%013d/%s", job.ArrivalMs(), job.SchedulerID())
 }
 
-// readCluster reads what seldom changes: the settings, the nodes, and what they hide from the collector.
+// readCluster reads what seldom changes: the settings, the nodes and partitions, and what they hide from the collector.
 func (c *collector) readCluster(ctx context.Context, nowMs int64) error {
 	latest, err := readSite(ctx, c.Run)
 	if err != nil {
@@ -241,13 +241,21 @@ func (c *collector) readCluster(ctx context.Context, nowMs int64) error {
 	// Slurm itself must be restarted to gain or lose accounting, and so must the collector.
 	latest.accounting = c.site.accounting
 	c.site = latest
-	text, err := c.Run(ctx, "scontrol", "--all", "--oneliner", "show", "node")
-	if err != nil {
-		return err
+	var text string
+	for _, entity := range []string{"node", "partition"} {
+		listing, err := c.Run(ctx, "scontrol", "--all", "--oneliner", "show", entity)
+		if err != nil {
+			return err
+		}
+		text += listing + "\n"
 	}
-	nodes := parse(c, "scontrol", text, inventory.ReadScontrol)
-	c.tracker.SeeNodes(nodes, nowMs)
-	if err := c.checkSight(ctx, anyHasGPUs(nodes)); err != nil {
+	cluster := parse(c, "scontrol", text, inventory.ReadScontrol)
+	for _, partition := range cluster.Partitions {
+		c.site.addMemoryLimit(partition)
+	}
+	c.tracker.SeeNodes(cluster.Nodes, nowMs)
+	c.tracker.SeePartitions(cluster.Partitions, nowMs)
+	if err := c.checkSight(ctx, anyHasGPUs(cluster.Nodes)); err != nil {
 		return err
 	}
 	c.nodesMs = nowMs

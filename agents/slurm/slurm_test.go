@@ -108,7 +108,7 @@ func TestItIsGentleOnTheController(t *testing.T) {
 	for second := int64(20); second <= 70; second += 10 {
 		l.expectPoll(second)
 	}
-	if got := fmt.Sprint(l.calls); got != "map[sacct:1 scontrol:52 squeue:7]" {
+	if got := fmt.Sprint(l.calls); got != "map[sacct:1 scontrol:53 squeue:7]" {
 		t.Errorf("a minute took %s", got)
 	}
 }

@@ -65,7 +65,12 @@ func cpuTimeS(job *schemas.Job, runs []*schemas.JobUsage, nodes int) *float64 {
 
 // better chooses between an accounting peak, which may be nil, and a sampled one, which may be 0.
 func better(accounted *schemas.Peak, sampledBytes int64, coverage float64) *schemas.Peak {
-	if sampledBytes == 0 || (accounted != nil && coverage < fullCoverage) {
+	neededCoverage := fullCoverage
+	// One task's peak is only a lower bound, so any trusted figure above it is better.
+	if accounted.GetOfOneTask() && sampledBytes >= accounted.Bytes {
+		neededCoverage = schemas.MinCoverage
+	}
+	if sampledBytes == 0 || (accounted != nil && coverage < neededCoverage) {
 		return accounted
 	}
 	return &schemas.Peak{Bytes: sampledBytes, Source: schemas.SourceSamples, Coverage: &coverage}

@@ -1,4 +1,4 @@
-// Package inventory reads descriptions of nodes, and lists of pods to place on them.
+// Package inventory reads descriptions of nodes and partitions, and lists of pods to place on them.
 package inventory
 
 import (
@@ -16,37 +16,45 @@ import (
 )
 
 var (
-	nodeStart = regexp.MustCompile(`^\s*NodeName=`)
-	setting   = regexp.MustCompile(`(?:^|\s)(NodeName|CPUTot|CPUEfctv|RealMemory|Gres|Partitions|State)=(\S*)`)
+	recordStart = regexp.MustCompile(`^\s*(NodeName|PartitionName)=`)
+	setting     = regexp.MustCompile(`(?:^|\s)(NodeName|CPUTot|CPUEfctv|RealMemory|Gres|Partitions|State|PartitionName|Default|Max[A-Za-z]+)=(\S*)`)
 )
 
-// IsScontrol reports whether the file is the output of `scontrol show node`.
-func IsScontrol(f *scan.File) bool { return slices.ContainsFunc(f.HeadLines(), nodeStart.MatchString) }
+// A Cluster is what scontrol says of nodes and partitions.
+type Cluster struct {
+	Nodes      []*schemas.Node
+	Partitions []*schemas.Partition
+}
+
+// IsScontrol reports whether the file is the output of `scontrol show node`, `scontrol show partition`, or both.
+func IsScontrol(f *scan.File) bool {
+	return slices.ContainsFunc(f.HeadLines(), recordStart.MatchString)
+}
 
 // ReadScontrol reads that output, with or without --oneliner.
-func ReadScontrol(f *scan.File) []*schemas.Node {
-	var nodes []*schemas.Node
+func ReadScontrol(f *scan.File) Cluster {
+	var cluster Cluster
 	var values map[string]string
+	var isNode bool
 	firstLine := 0
 	flush := func() {
-		if values == nil {
-			return
-		}
-		var partitions []string
-		if !scan.Missing(values["Partitions"]) {
-			partitions = strings.Split(values["Partitions"], ",")
-		}
-		node, err := slurmNode(f, values["NodeName"], partitions, cmp.Or(values["CPUEfctv"], values["CPUTot"]), values["RealMemory"], values["Gres"], values["State"])
-		if f.Count(firstLine, err) {
-			nodes = append(nodes, node)
+		switch {
+		case values == nil:
+		case isNode:
+			cluster.addNode(f, firstLine, values)
+		default:
+			cluster.addPartition(f, firstLine, values)
 		}
 	}
 	for line, ok := f.Next(); ok; line, ok = f.Next() {
-		if nodeStart.MatchString(line.Text) {
+		// Each of two files that were joined may begin with a byte-order mark.
+		text := strings.TrimPrefix(line.Text, "\ufeff")
+		if start := recordStart.FindStringSubmatch(text); start != nil {
 			flush()
 			values, firstLine = map[string]string{}, line.Number
+			isNode = start[1] == "NodeName"
 		}
-		for _, m := range setting.FindAllStringSubmatch(line.Text, -1) {
+		for _, m := range setting.FindAllStringSubmatch(text, -1) {
 			// A later match is an admin's free text in Reason or Comment.
 			if values != nil && values[m[1]] == "" {
 				values[m[1]] = m[2]
@@ -54,7 +62,25 @@ func ReadScontrol(f *scan.File) []*schemas.Node {
 		}
 	}
 	flush()
-	return nodes
+	return cluster
+}
+
+func (c *Cluster) addNode(f *scan.File, line int, values map[string]string) {
+	var partitions []string
+	if !scan.Missing(values["Partitions"]) {
+		partitions = strings.Split(values["Partitions"], ",")
+	}
+	node, err := slurmNode(f, values["NodeName"], partitions, cmp.Or(values["CPUEfctv"], values["CPUTot"]), values["RealMemory"], values["Gres"], values["State"])
+	if f.Count(line, err) {
+		c.Nodes = append(c.Nodes, node)
+	}
+}
+
+func (c *Cluster) addPartition(f *scan.File, line int, values map[string]string) {
+	partition, err := slurmPartition(f, values)
+	if f.Count(line, err) {
+		c.Partitions = append(c.Partitions, partition)
+	}
 }
 
 // ReadJSONNode reads one element of "nodes" in `scontrol show node --json`. It returns nil for a bad one.

@@ -234,10 +234,11 @@ func seconds(f *scan.File, text string) (*int64, error) {
 
 // cpuSeconds reads a number of seconds, or a time as sacct prints TotalCPU. Sites that gather nothing report 0, so that is read as unknown.
 func cpuSeconds(f *scan.File, text string) (*float64, error) {
-	if strings.Contains(text, ":") {
-		return slurm.CPUSeconds(text)
-	}
 	seconds, err := f.Number(text)
+	if strings.Contains(text, ":") {
+		seconds = new(float64)
+		*seconds, err = slurm.CPUSeconds(text)
+	}
 	if seconds == nil || *seconds == 0 {
 		return nil, err
 	}

@@ -42,6 +42,7 @@ func Submitted(job *schemas.Job, held bool) *schemas.Job {
 	known.ScriptHash = job.ScriptHash
 	if job.Script != "" {
 		script.Attach(known, job.Script)
+		slurm.CompleteFromScript(known, job.Script)
 	}
 	if held {
 		known.Held, known.PendingReason = &held, job.PendingReason
@@ -118,5 +119,7 @@ func WithScript(job *schemas.Job) *schemas.Job {
 	known.SealedUser = job.SealedUser
 	known.WorkloadKey = workload.Complete(job.WorkloadKey, job.Name, job.Script)
 	script.Attach(known, job.Script)
+	known.MemBasis = job.MemBasis
+	slurm.CompleteFromScript(known, job.Script)
 	return known
 }

@@ -30,6 +30,10 @@ type attempt struct {
 	job   *schemas.Job
 	line  int
 	steps []step
+	// cpuTimeS is that of the job's own row, or 0.
+	cpuTimeS float64
+	// ownUsage stands in for steps where there are none. It is nil unless the job's own row has a peak.
+	ownUsage *step
 	// fromSteps is true when the export has no row for the job itself.
 	fromSteps bool
 }
@@ -76,10 +80,7 @@ func (b *builder) addRow(line int, r row) *schemas.Job {
 	case isStep && !strings.Contains(id, "["):
 		err = b.addStep(line, id, stepName, r)
 	default:
-		job, err = readJob(b.file, line, fullID, r)
-		if err == nil {
-			b.add(&attempt{job: job, line: line})
-		}
+		job, err = b.addJob(line, fullID, r)
 	}
 	if !b.file.Count(line, err) {
 		b.lose(fullID)
@@ -121,8 +122,28 @@ func (b *builder) add(a *attempt) {
 	}
 }
 
+func (b *builder) addJob(line int, id string, r row) (*schemas.Job, error) {
+	job, err := readJob(b.file, line, id, r)
+	if err != nil {
+		return nil, err
+	}
+	a := &attempt{job: job, line: line}
+	// Some releases print a job's only step in the job's own row, and so do exports that someone has merged.
+	if r.get("maxrss", "tresusageintot", "tresusageinmax") == "" {
+		a.cpuTimeS = readCPUTime(b.file, line, r, "")
+	} else {
+		usage, err := readStep(b.file, line, "0", r)
+		if err != nil {
+			return nil, err
+		}
+		a.ownUsage, a.cpuTimeS = &usage, usage.cpuTimeS
+	}
+	b.add(a)
+	return job, nil
+}
+
 func (b *builder) addStep(line int, id, name string, r row) error {
-	s, err := readStep(b.file, name, r)
+	s, err := readStep(b.file, line, name, r)
 	if err != nil {
 		return err
 	}
@@ -170,14 +191,22 @@ func widen(job, step *schemas.Job) {
 	}
 }
 
-// finish adds each job's peaks, and returns the jobs with their lines.
+// finish adds what each job's steps show, and returns the jobs with their lines.
 // mayIncludeCache says whether this Slurm's MaxRSS may count page cache.
 func (b *builder) finish(mayIncludeCache bool) (jobs []*schemas.Job, lines []int) {
 	jobs = make([]*schemas.Job, len(b.attempts))
 	lines = make([]int, len(b.attempts))
-	fromSteps := 0
+	fromSteps, ofOneTask := 0, 0
 	for i, a := range b.attempts {
+		if len(a.steps) == 0 && a.ownUsage != nil {
+			a.steps = []step{*a.ownUsage}
+		}
 		setPeaks(a.job, a.steps, mayIncludeCache)
+		setCPUTime(a.job, a.cpuTimeS, a.steps)
+		setTasks(a.job, a.steps)
+		if a.job.PeakMem.GetOfOneTask() {
+			ofOneTask++
+		}
 		jobs[i], lines[i] = a.job, a.line
 		a.steps = nil
 		if a.fromSteps {
@@ -186,6 +215,10 @@ func (b *builder) finish(mayIncludeCache bool) (jobs []*schemas.Job, lines []int
 	}
 	if fromSteps > 0 {
 		b.file.Note(fmt.Sprintf("%s had step rows but no job row, so times and sizes come from the steps", units.Count(fromSteps, "job")))
+	}
+	if ofOneTask > 0 {
+		b.file.Note(fmt.Sprintf("MaxRSS is the peak of one task, and %s may have run several at once, so memory is not cut on those figures; "+
+			"export with the columns NTasks and TRESUsageInTot", units.Count(ofOneTask, "job")))
 	}
 	return jobs, lines
 }

@@ -44,6 +44,9 @@ func fits(column, text string) bool {
 		return timeShape.MatchString(text)
 	case "nnodes", "ncpus", "ntasks", "alloccpus", "allocnodes", "reqcpus", "priority", "reqmem", "maxrss", "uid", "elapsedraw":
 		return countShape.MatchString(text)
+	case "totalcpu", "usercpu", "systemcpu":
+		_, err := slurm.CPUSeconds(text)
+		return err == nil
 	case "state":
 		return stateShape.MatchString(text)
 	case "exitcode", "derivedexitcode":

@@ -9,6 +9,7 @@ import (
 	"gpucast/agents/internal/scan"
 	"gpucast/agents/internal/slurm"
 	"gpucast/internal/units"
+	"gpucast/internal/workload"
 	"gpucast/schemas"
 )
 
@@ -22,6 +23,7 @@ func readJob(f *scan.File, line int, id string, r row) (*schemas.Job, error) {
 	if raw, _, _ := strings.Cut(r.get("jobidraw"), "."); raw != id && !strings.HasSuffix(raw, "+") {
 		job.RawId = strings.Clone(raw)
 	}
+	job.WorkloadKey = f.Keep(workload.Key(r.get("comment"), job.Name, ""))
 	if reason := text("reason"); !scan.Missing(reason) {
 		job.PendingReason = reason
 	}
@@ -103,6 +105,7 @@ func readSize(f *scan.File, job *schemas.Job, r row, fields *scan.Fields) {
 	}
 	fields.Check("GPUs", readGPUs(f, job, r, allocated, requested))
 	fields.Check("ReqMem", readMemory(f, job, allocated.Get("mem"), requested.Get("mem"), r.get("reqmem")))
+	readRequestKind(f, job, r, requested)
 }
 
 func readGPUs(f *scan.File, job *schemas.Job, r row, allocated, requested slurm.TRES) error {

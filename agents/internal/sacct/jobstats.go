@@ -37,6 +37,7 @@ func readJobstats(job *schemas.Job, comment string) error {
 	var summary struct {
 		Nodes map[string]struct {
 			UsedMemory     float64             `json:"used_memory"`
+			CPUTimeS       *float64            `json:"total_time"`
 			GPUUsedMemory  map[string]float64  `json:"gpu_used_memory"`
 			GPUTotalMemory map[string]float64  `json:"gpu_total_memory"`
 			GPUUtilization map[string]*float64 `json:"gpu_utilization"`
@@ -46,9 +47,12 @@ func readJobstats(job *schemas.Job, comment string) error {
 		return err
 	}
 	var mem, vram, capacity float64
-	var percents []float64
+	var percents, cpuTimesS []float64
 	for _, node := range summary.Nodes {
 		mem = max(mem, node.UsedMemory)
+		if node.CPUTimeS != nil && *node.CPUTimeS >= 0 {
+			cpuTimesS = append(cpuTimesS, *node.CPUTimeS)
+		}
 		vram = slices.Max(slices.AppendSeq([]float64{vram}, maps.Values(node.GPUUsedMemory)))
 		capacity = slices.Max(slices.AppendSeq([]float64{capacity}, maps.Values(node.GPUTotalMemory)))
 		for _, percent := range node.GPUUtilization {
@@ -67,12 +71,19 @@ func readJobstats(job *schemas.Job, comment string) error {
 		job.GpuCapacityBytes = new(int64(capacity))
 	}
 	if len(percents) > 0 {
-		var sum float64
-		// In sorted order, so that the sum does not depend on the order of a map.
-		for _, percent := range slices.Sorted(slices.Values(percents)) {
-			sum += percent
-		}
-		job.GpuBusy = new(sum / float64(len(percents)) / 100)
+		job.GpuBusy = new(sum(percents) / float64(len(percents)) / 100)
+	}
+	// A sum that lacks a node would make the job seem idle.
+	if seconds := sum(cpuTimesS); len(cpuTimesS) == len(summary.Nodes) && seconds > 0 && seconds <= schemas.MaxCPUTimeS {
+		job.CpuTimeS = &seconds
 	}
 	return nil
+}
+
+// sum adds in sorted order, so that its rounding does not depend on the order of a map.
+func sum(values []float64) (total float64) {
+	for _, value := range slices.Sorted(slices.Values(values)) {
+		total += value
+	}
+	return total
 }

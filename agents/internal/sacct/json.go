@@ -21,8 +21,15 @@ type jsonJob struct {
 	Priority                                                    slurm.Number
 	Hold                                                        bool
 	Association                                                 struct{ User string }
-	Comment                                                     struct{ Administrator string }
-	Array                                                       struct {
+	Comment                                                     struct{ Administrator, Job string }
+	SubmitLine                                                  string `json:"submit_line"`
+	Required                                                    struct {
+		// Memory is of releases before 23.02, which do not say what it counts by.
+		Memory  slurm.Number
+		PerCPU  slurm.Number `json:"memory_per_cpu"`
+		PerNode slurm.Number `json:"memory_per_node"`
+	}
+	Array struct {
 		JobID  slurm.Number `json:"job_id"`
 		TaskID slurm.Number `json:"task_id"`
 		Task   string
@@ -38,7 +45,10 @@ type jsonJob struct {
 		Current slurm.Words
 		Reason  string
 	}
-	Time  struct{ Submission, Eligible, Start, End, Limit slurm.Number }
+	Time struct {
+		Submission, Eligible, Start, End, Limit slurm.Number
+		Total                                   jsonCPUTime
+	}
 	TRES  struct{ Allocated, Requested jsonTRES }
 	Steps []jsonStep
 }
@@ -46,7 +56,10 @@ type jsonJob struct {
 type jsonStep struct {
 	Step  struct{ ID json.RawMessage }
 	State slurm.Words
-	Time  struct{ Start, End slurm.Number }
+	Time  struct {
+		Start, End slurm.Number
+		Total      jsonCPUTime
+	}
 	Tasks struct{ Count slurm.Number }
 	Nodes struct {
 		Count slurm.Number
@@ -57,6 +70,13 @@ type jsonStep struct {
 		// Despite its name, this is what the step used: TRESUsageIn.
 		Requested struct{ Max, Total jsonTRES }
 	}
+}
+
+type jsonCPUTime struct{ Seconds, Microseconds slurm.Number }
+
+// String returns the time in seconds.
+func (t jsonCPUTime) String() string {
+	return strconv.FormatFloat(float64(t.Seconds.Value)+float64(t.Microseconds.Value)/1e6, 'f', -1, 64)
 }
 
 type jsonTRES []struct {
@@ -104,6 +124,7 @@ func (r *JSONReader) Add(raw json.RawMessage, line int) {
 		"state": strings.Join(j.State.Current, ","), "reason": j.State.Reason, "admincomment": j.Comment.Administrator,
 		"submit": j.Time.Submission.String(), "eligible": j.Time.Eligible.String(), "start": j.Time.Start.String(), "end": j.end(),
 		"timelimit": j.Time.Limit.String(), "nodelist": j.Nodes, "alloctres": j.TRES.Allocated.String(), "reqtres": j.TRES.Requested.String(),
+		"comment": j.Comment.Job, "submitline": j.SubmitLine, "totalcpu": j.Time.Total.String(), "minmemory": j.Required.Memory.String(), "memper": j.memoryIsPer(),
 	}))
 	if job == nil {
 		return
@@ -119,7 +140,7 @@ func (r *JSONReader) Add(raw json.RawMessage, line int) {
 		err := r.builder.addStep(line, id, s.name(i), rowOf(map[string]string{
 			"state": strings.Join(s.State, ","), "start": s.Time.Start.String(), "end": s.Time.End.String(),
 			"ntasks": s.Tasks.Count.String(), "nnodes": s.Nodes.Count.String(), "nodelist": s.Nodes.Range, "alloctres": s.TRES.Allocated.String(),
-			"tresusageinmax": s.TRES.Requested.Max.String(), "tresusageintot": s.TRES.Requested.Total.String(),
+			"tresusageinmax": s.TRES.Requested.Max.String(), "tresusageintot": s.TRES.Requested.Total.String(), "totalcpu": s.Time.Total.String(),
 		}))
 		if err != nil {
 			f.Doubt(line, fmt.Errorf("a step cannot be read, so the job's peaks are left out: %w", err))
@@ -148,6 +169,17 @@ func (j *jsonJob) end() string {
 		return strconv.FormatInt(mark, 10)
 	}
 	return j.Time.End.String()
+}
+
+// memoryIsPer returns "cpu" or "node", or "" if the job does not say.
+func (j *jsonJob) memoryIsPer() string {
+	switch {
+	case j.Required.PerCPU.Value > 0:
+		return "cpu"
+	case j.Required.PerNode.Value > 0:
+		return "node"
+	}
+	return ""
 }
 
 // id returns the job's id as sacct's text would show it.

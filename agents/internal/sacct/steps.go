@@ -11,21 +11,22 @@ import (
 	"gpucast/schemas"
 )
 
-// A step is what a step's row says of its job's memory. An unknown amount is 0.
+// A step is what a step's row says of its job's memory and CPU time. An unknown amount is 0.
 type step struct {
-	name           string
-	startMs, endMs int64
-	hosts          []string
-	nodes, tasks   int64
-	gpus           *int32
+	name               string
+	startMs, endMs     int64
+	hosts              []string
+	nodes, tasks, cpus int64
+	gpus               *int32
 	// RAM and VRAM of the largest task, and summed over all tasks.
 	maxRSS, totalRSS, maxVRAM, totalVRAM int64
-	outOfMemory                          bool
+	cpuTimeS                             float64
+	outOfMemory, killed                  bool
 	// unread stands for a step whose row was skipped.
 	unread bool
 }
 
-func readStep(f *scan.File, name string, r row) (step, error) {
+func readStep(f *scan.File, line int, name string, r row) (step, error) {
 	var fields scan.Fields
 	tres := func(field, column string) slurm.TRES {
 		return scan.Take[slurm.TRES](&fields, field)(slurm.ParseTRES(r.get(column)))
@@ -46,6 +47,9 @@ func readStep(f *scan.File, name string, r row) (step, error) {
 		endMs:       scan.Take[scan.Stamp](&fields, "End")(f.Time(r.get("end"))).Late,
 		nodes:       amount("NNodes", r.get("nnodes", "allocnodes"), allocated.Get("node")),
 		tasks:       amount("NTasks", r.get("ntasks")),
+		cpus:        amount("NCPUS", allocated.Get("cpu"), r.get("ncpus", "alloccpus")),
+		cpuTimeS:    readCPUTime(f, line, r, total.Get("cpu")),
+		killed:      wasKilled(state),
 		maxRSS:      amount("MaxRSS", r.get("maxrss"), largest.Get("mem")),
 		totalRSS:    amount("TRESUsageInTot", total.Get("mem")),
 		maxVRAM:     amount("TRESUsageInMax", largest.Get("gres/gpumem")),
@@ -79,6 +83,16 @@ func (s step) memPerNode(job *schemas.Job) int64 {
 	return int64(min(float64(s.maxRSS)*float64(max(1, (s.tasks+nodes-1)/nodes)), 1<<55))
 }
 
+// mostMemPerNode is memPerNode, except where the row has only the largest task's peak, and neither the number of tasks nor their sum.
+// There it is what the step would hold with such a task on each of its CPUs.
+func (s step) mostMemPerNode(job *schemas.Job) int64 {
+	if s.lastsWholeJob() || s.totalRSS > 0 || s.tasks > 0 {
+		return s.memPerNode(job)
+	}
+	cpus := cmp.Or(float64(s.cpus), job.GetCpus(), schemas.MaxNodeCPUs)
+	return int64(min(float64(s.maxRSS)*math.Ceil(cpus/float64(s.nodeCount(job))), 1<<50))
+}
+
 // vramPerGPU returns false where the figure cannot be had: gres/gpumem is summed over each task's GPUs.
 func (s step) vramPerGPU(job *schemas.Job) (int64, bool) {
 	nodes := s.nodeCount(job)
@@ -97,16 +111,13 @@ func (s step) vramPerGPU(job *schemas.Job) (int64, bool) {
 	return 0, false
 }
 
-// setPeaks adds the peaks that the steps show. For RAM they win over jobstats,
-// which samples less often; for VRAM jobstats wins, since it tells GPUs apart.
+// setPeaks adds the peaks that the steps show. For VRAM, jobstats wins over them, since it tells GPUs apart.
 func setPeaks(job *schemas.Job, steps []step, mayIncludeCache bool) {
 	if job.StartMs == nil || slices.ContainsFunc(steps, func(s step) bool { return s.unread }) {
 		return
 	}
 	job.StepOutOfMemory = job.State != schemas.StateOutOfMemory && slices.ContainsFunc(steps, func(s step) bool { return s.outOfMemory })
-	if bytes := peakOver(job, steps, func(s step) int64 { return s.memPerNode(job) }); bytes > 0 {
-		job.PeakMem = &schemas.Peak{Bytes: bytes, Source: schemas.SourceMaxRSS, MayIncludeCache: mayIncludeCache}
-	}
+	setMemPeak(job, steps, mayIncludeCache)
 	if job.PeakVram != nil {
 		return
 	}
@@ -123,6 +134,25 @@ func setPeaks(job *schemas.Job, steps []step, mayIncludeCache bool) {
 	if known && highest > 0 {
 		job.PeakVram = &schemas.Peak{Bytes: highest, Source: schemas.SourceGPUMem}
 	}
+}
+
+// setMemPeak prefers the steps to jobstats, which samples less often, unless they show only one task of several.
+func setMemPeak(job *schemas.Job, steps []step, mayIncludeCache bool) {
+	// A small step, such as "srun hostname", must not put the peak of a large one in doubt.
+	const tolerance = 1.05
+	bytes := peakOver(job, steps, func(s step) int64 { return s.memPerNode(job) })
+	if bytes <= 0 {
+		return
+	}
+	ofOneTask := false
+	if slices.ContainsFunc(steps, func(s step) bool { return s.mostMemPerNode(job) > s.memPerNode(job) }) {
+		mostBytes := peakOver(job, steps, func(s step) int64 { return s.mostMemPerNode(job) })
+		ofOneTask = float64(mostBytes) > tolerance*float64(bytes)
+	}
+	if ofOneTask && job.PeakMem.GetBytes() >= bytes {
+		return
+	}
+	job.PeakMem = &schemas.Peak{Bytes: bytes, Source: schemas.SourceMaxRSS, MayIncludeCache: mayIncludeCache, OfOneTask: ofOneTask}
 }
 
 // peakOver returns the most that steps held at once on one node: the sum over

@@ -16,9 +16,9 @@ import (
 // Command is the sacct call that gives everything that gpucast can use.
 const Command = "SLURM_TIME_FORMAT=%s sacct -aDP --noconvert -S now-12weeks -o " + Columns
 
-// Columns are those of [Command].
-const Columns = "JobID,JobIDRaw,Cluster,User,Account,QOS,Partition,Priority,Reason,Submit,Eligible,Start,End,Timelimit," +
-	"NNodes,NCPUS,NTasks,NodeList,ReqMem,ReqTRES,AllocTRES,MaxRSS,TRESUsageInTot,TRESUsageInMax,AdminComment,JobName,State"
+// Columns are those of [Command]. Comment stands before the times, whose shape shows where a comment that holds the delimiter ends.
+const Columns = "JobID,JobIDRaw,Cluster,User,Account,QOS,Partition,Priority,Reason,Comment,Submit,Eligible,Start,End,Timelimit," +
+	"NNodes,NCPUS,NTasks,NodeList,ReqMem,ReqTRES,AllocTRES,TotalCPU,MaxRSS,TRESUsageInTot,TRESUsageInMax,AdminComment,JobName,State"
 
 // A layout is what a header says about the rows below it.
 type layout struct {

@@ -2,31 +2,38 @@ package slurm
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
+	"strings"
 
 	"gpucast/agents/internal/scan"
 )
 
-var cpuTime = regexp.MustCompile(`^(?:(\d{1,9})-)?(?:(\d{1,9}):)?(\d{1,9}):(\d\d(?:\.\d{1,9})?)$`)
+// maxCPUSeconds is a million CPUs for three years. Slurm prints far more when its counter has overflowed.
+const maxCPUSeconds = 1e14
 
-// CPUSeconds reads a CPU time in sacct's form, [DD-][HH:]MM:SS[.mmm]. A site that gathers no usage prints zero, so that is unknown.
-func CPUSeconds(text string) (*float64, error) {
+// CPUSeconds reads a CPU time in sacct's form, [DD-][HH:]MM:SS[.mmm], or a plain number of seconds.
+// It returns 0 for an unknown one, which is also what Slurm prints at a site that gathers no usage.
+func CPUSeconds(text string) (float64, error) {
 	if scan.Missing(text) || text == "INVALID" {
-		return nil, nil
+		return 0, nil
 	}
-	match := cpuTime.FindStringSubmatch(text)
-	if match == nil {
-		return nil, fmt.Errorf("%s is not a CPU time such as 1-02:03:04 or 03:04.567", scan.Quote(text))
+	days, clock, hasDays := strings.Cut(text, "-")
+	if !hasDays {
+		days, clock = "0", text
 	}
-	var total float64
-	for i, unitS := range []float64{24 * 3600, 3600, 60, 1} {
-		// A part that is left out fails to parse, and counts as 0.
-		part, _ := strconv.ParseFloat(match[i+1], 64)
-		total += part * unitS
+	isValid := strings.Count(clock, ":") <= 2
+	number := func(digits string) float64 {
+		n, err := strconv.ParseFloat(strings.Replace(digits, ",", ".", 1), 64)
+		isValid = isValid && err == nil && n >= 0
+		return n
 	}
-	if total == 0 {
-		return nil, nil
+	var seconds float64
+	for part := range strings.SplitSeq(clock, ":") {
+		seconds = 60*seconds + number(part)
 	}
-	return &total, nil
+	seconds += 24 * 3600 * number(days)
+	if !isValid || seconds > maxCPUSeconds {
+		return 0, fmt.Errorf("%s is not a CPU time like 1-02:03:04 or 03:04.567", scan.Quote(text))
+	}
+	return seconds, nil
 }

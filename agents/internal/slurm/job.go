@@ -53,6 +53,16 @@ func SetArray(job *schemas.Job) (cut bool, err error) {
 	return cut, nil
 }
 
+// HetPart reads an id such as "123+1": the job is part 1 of the heterogeneous job whose first part, the leader, has the raw id 123.
+func HetPart(job *schemas.Job) (leaderID string, part int, isPart bool) {
+	leaderID, offset, found := strings.Cut(job.JobId, "+")
+	if !found {
+		return "", 0, false
+	}
+	part, err := strconv.Atoi(offset)
+	return leaderID, part, err == nil
+}
+
 // Seconds reads a duration: minutes, MM:SS, HH:MM:SS, D-HH, D-HH:MM or D-HH:MM:SS.
 // It returns nil for no limit or the partition's.
 func Seconds(text string) (*int64, error) {

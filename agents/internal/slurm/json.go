@@ -12,14 +12,14 @@ import (
 	"gpucast/agents/internal/scan"
 )
 
-var documentStart = regexp.MustCompile(`^\s*\{\s*"(meta"\s*:\s*\{|(jobs|errors|warnings|sinfo)"\s*:\s*\[|nodes"\s*:\s*\[\s*[{\]]|last_(update|backfill)")`)
+var documentStart = regexp.MustCompile(`^\s*\{\s*"(meta"\s*:\s*\{|(jobs|errors|warnings|sinfo)"\s*:\s*\[|(nodes|partitions)"\s*:\s*\[\s*[{\]]|last_(update|backfill)")`)
 
 // IsJSON reports whether the file is what a Slurm command prints with --json.
 func IsJSON(f *scan.File) bool { return documentStart.MatchString(f.Head) }
 
-// ReadJSON streams one or more documents, passing on each job and each node. It
+// ReadJSON streams one or more documents, passing on each job, node and partition. It
 // returns the Slurm release that wrote the last one, such as "23.11.5", if it says.
-func ReadJSON(f *scan.File, job, node func(raw json.RawMessage, line int)) (release string) {
+func ReadJSON(f *scan.File, job, node, partition func(raw json.RawMessage, line int)) (release string) {
 	stream := f.JSON()
 	for stream.More() && f.Err() == nil {
 		_, err := stream.Token()
@@ -34,6 +34,8 @@ func ReadJSON(f *scan.File, job, node func(raw json.RawMessage, line int)) (rele
 				f.Fail(stream.Array(job))
 			case "nodes":
 				f.Fail(stream.Array(node))
+			case "partitions":
+				f.Fail(stream.Array(partition))
 			case "sinfo":
 				f.Fail(errors.New("this sinfo output does not describe single nodes; give the output of `scontrol show node`"))
 			case "errors":

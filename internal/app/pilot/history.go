@@ -81,7 +81,7 @@ func playHistory(tx *bbolt.Tx, publish func(*schemas.Record) error) error {
 		t.clockMs = max(t.clockMs, r.History.FromMs, r.GetCompleteThroughMs())
 		// An import's times say how far it has come, so none may be out of order.
 		r.TimeMs = max(r.TimeMs, r.History.FromMs)
-		if r.GetNode() != nil {
+		if r.GetNode() != nil || r.GetPartition() != nil {
 			r.TimeMs = t.clockMs
 		}
 		r.CompleteThroughMs = new(t.clockMs)

@@ -182,7 +182,7 @@ func (p *Pilot) keep(r *schemas.Record) {
 			return
 		}
 		p.beatHourMs[r.Cluster] = hourMs
-	case *schemas.Record_JobEvent, *schemas.Record_Node, *schemas.Record_JobUsage, *schemas.Record_NodeWindow:
+	case *schemas.Record_JobEvent, *schemas.Record_Node, *schemas.Record_Partition, *schemas.Record_JobUsage, *schemas.Record_NodeWindow:
 	default:
 		return
 	}
