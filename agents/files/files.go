@@ -9,7 +9,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -18,8 +17,6 @@ import (
 	"gpucast/agents/internal/jobfile"
 	"gpucast/agents/internal/sacct"
 	"gpucast/agents/internal/scan"
-	"gpucast/agents/internal/slurm"
-	"gpucast/internal/script"
 	"gpucast/schemas"
 )
 
@@ -130,24 +127,6 @@ func Read(paths []string, options Options) (*Input, error) {
 		}
 	}
 	return c.join(), nil
-}
-
-// ReadScript returns the job that sbatch would submit for a batch script, without
-// an id or times. The script is never run.
-func ReadScript(path string, options Options) (*schemas.Job, error) {
-	var job *schemas.Job
-	err := withFile(path, options, func(f *scan.File) (err error) {
-		job, err = slurm.ReadScript(f)
-		if err != nil {
-			return err
-		}
-		if job.Name == "" {
-			job.Name = filepath.Base(strings.Replace(displayName(path), stdinName, "sbatch", 1))
-		}
-		script.Attach(job, job.Script)
-		return nil
-	})
-	return job, err
 }
 
 // ParseTime reads one time as a file's would be read, and returns it in Unix milliseconds.

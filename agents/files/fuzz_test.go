@@ -58,23 +58,3 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
-
-// FuzzScript wants a batch script and sbatch's options to be refused, or to give a job that can be sent.
-func FuzzScript(f *testing.F) {
-	f.Add("#!/bin/bash\n#SBATCH -N 2 -c4 --mem-per-cpu=2G -t 1-00 # note\n#SBATCH --gres=gpu:a100:2 -J 'a b'\npython x.py\n", "--gpus-per-task=1 -n 8")
-	f.Add("#SBATCH --mem=0 --gpus=h100:3 --mem-per-gpu=1T\r\n", "")
-	f.Fuzz(func(t *testing.T, script, option string) {
-		job, err := files.ParseScript(script, []string{option})
-		if err != nil {
-			return
-		}
-		job.JobId, job.SubmitMs = "1", new(schemas.MinTimeMs)
-		r := &schemas.Record{Cluster: "c", TimeMs: schemas.MinTimeMs, Body: &schemas.Record_JobEvent{JobEvent: &schemas.JobEvent{Job: job}}}
-		if _, err := schemas.Encode(r); err != nil {
-			t.Fatal(err)
-		}
-		if job.GetGpus() < 0 || job.GetCpus() < 0 || job.GetMemRequestBytes() < 0 || job.GetNodes() < 0 {
-			t.Fatalf("got %v", job)
-		}
-	})
-}

@@ -2,7 +2,6 @@ package files_test
 
 import (
 	"fmt"
-	"io"
 	"strings"
 	"testing"
 
@@ -98,24 +97,6 @@ func TestOverlappingExportsCountEachAttemptOnce(t *testing.T) {
 	}
 	expectJobs(t, read(t, older, newer), want...)
 	expectJobs(t, read(t, newer, older, newer), want...)
-}
-
-func TestAScriptsRequest(t *testing.T) {
-	for script, want := range map[string]row{
-		"#!/bin/bash\n#SBATCH -J 'my job' -N2\n# a comment\n\n#SBATCH --gres=gpu:a100:4 --mem 16G # per node\n#SBATCH -t 1-0\necho\n#SBATCH --mem=1G\n": {
-			"name": "my job", "nodes": 2, "gpus": 8, "gpu_models_wanted": "a100", "mem_request_bytes": 16 * gib, "time_limit_s": 86400,
-		},
-		"#SBATCH --ntasks=2 -c 4\n#SBATCH --mem-per-cpu=512 --constraint=a|b\n": {"name": "train.sh", "cpus": 8, "gpus": 0, "mem_request_bytes": 4 * gib},
-		"#SBATCH --gpus=2 --mem-per-gpu=3G\n##SBATCH --mem=1G\n":                {"gpus": 2, "mem_request_bytes": 6 * gib},
-		"#SBATCH --mem=0\n": {"mem_request_bytes": nil, "mem_whole_node": true},
-	} {
-		job, err := files.ReadScript("jobs/train.sh", files.Options{Open: func(string) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(script)), nil }})
-		if err != nil {
-			t.Fatal(err)
-		}
-		job.JobId = "x"
-		expectJobs(t, &files.Input{Jobs: []*schemas.Job{job}}, want)
-	}
 }
 
 func TestAJobFileHeadedJobIDIsNotTakenForSacct(t *testing.T) {

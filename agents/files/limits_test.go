@@ -87,11 +87,6 @@ func TestFreeTextDoesNotTakeARowPastItsSize(t *testing.T) {
 	expectStarts(t, problems, "19: the row has 1 fields")
 }
 
-func TestABatchScriptHasALimit(t *testing.T) {
-	_, err := files.ParseScript(strings.Repeat(strings.Repeat("x", mib)+"\n", 16), nil)
-	expectError(t, err, "the script is longer than 16 MiB")
-}
-
 func TestATRESListHasALimit(t *testing.T) {
 	list := "cpu=4"
 	for i := range 255 {
@@ -104,12 +99,5 @@ func TestATRESListHasALimit(t *testing.T) {
 	expectJobs(t, in, row{"job_id": 1, "cpus": 4})
 	if len(problems) != 1 || !strings.HasSuffix(problems[0], "has over 256 entries") {
 		t.Errorf("got %q", problems)
-	}
-}
-
-func TestADirectiveIsNotExpandedAsAShellWould(t *testing.T) {
-	job, err := files.ParseScript("#!/bin/sh\n#SBATCH --comment='it is' -J \"a b\"{1..9999999999}(x)$(y) # it's a note\n", nil)
-	if want := "a b{1..9999999999}(x)$(y)"; err != nil || job.Name != want {
-		t.Errorf("got %q and %v, want %q", job.GetName(), err, want)
 	}
 }

@@ -104,16 +104,6 @@ func TestARowOfTotalsIsNoNodeOrPod(t *testing.T) {
 	expectStarts(t, problems, `3: sn: "Total" marks a row of totals`, `3: name: "Sum" marks a row of totals`)
 }
 
-func TestATypesetDirectiveIsNotPassedOver(t *testing.T) {
-	for _, directive := range []string{"\u00a0--mem=16G", " –mem=16G", " —-mem=16G", " --gres=gpu:1\u00a0--mem=16G"} {
-		_, err := files.ParseScript("#!/bin/sh\n#SBATCH"+directive+"\n", nil)
-		expectError(t, err, "line 2: cannot read the #SBATCH line: it has a no-break space or a long dash")
-	}
-	if job, err := files.ParseScript("#SBATCH -J a–b\u00a0c --comment '–x' # –y\n", nil); job.GetName() != "a–b\u00a0c" {
-		t.Errorf("got %v and %v", job, err)
-	}
-}
-
 func TestBadRowsAreSkippedWithTheirLineAndCause(t *testing.T) {
 	text := "job_id,name,submit,start,gpus\n" +
 		"1,\"stray,2026-03-01,,1\n" +

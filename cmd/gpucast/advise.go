@@ -1,25 +1,14 @@
 package main
 
 import (
-	"bytes"
-	"cmp"
-	"errors"
-	"fmt"
-	"io"
-	"os/user"
-	"regexp"
 	"slices"
 
 	"github.com/spf13/cobra"
 
-	"gpucast/agents/files"
-	"gpucast/agents/kube"
 	"gpucast/internal/advice"
-	"gpucast/internal/app/pipeline"
+	"gpucast/internal/app/advise"
 	"gpucast/internal/app/session"
-	"gpucast/internal/plain"
-	"gpucast/internal/script"
-	"gpucast/schemas"
+	"gpucast/internal/units"
 	"gpucast/sinks/web/client"
 )
 
@@ -31,6 +20,8 @@ type evidenceFlags struct {
 	server   client.Flags
 	cluster  string
 	asJSON   bool
+	// given reports whether a flag was set.
+	given func(name string) bool
 }
 
 func (f *evidenceFlags) register(command *cobra.Command) {
@@ -42,176 +33,117 @@ func (f *evidenceFlags) register(command *cobra.Command) {
 	flags.StringVar(&f.cluster, "cluster", "", "`NAME` of the cluster, where there are several")
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
 	command.MarkFlagsOneRequired("history", "server")
-	// A server has settings of its own.
-	for _, local := range []string{"history", "coverage", "headroom", "recommend-time", "encoding"} {
-		command.MarkFlagsMutuallyExclusive("server", local)
-	}
+	command.MarkFlagsMutuallyExclusive("history", "server")
 	complete(command, "cluster")
+	f.given = flags.Changed
 }
 
-// evidence is the flags, checked. It has a server, or else the settings for a replay.
-type evidence struct {
-	server  *client.Client
-	options files.Options
-	config  pipeline.Config
+func (f *evidenceFlags) load(s *session.Session) (advise.Evidence, error) {
+	server, err := f.server.Load()
+	if err != nil {
+		return nil, session.Usage(err)
+	}
+	history := &advise.History{Session: s, Paths: f.history}
+	history.Options, err = f.input.options()
+	if err != nil {
+		return nil, err
+	}
+	history.Config.Sizing, err = f.settings.load()
+	switch {
+	case err != nil:
+		return nil, err
+	case server != nil:
+		return advise.Server{Context: s.Context, Client: server, Choices: f.choices()}, nil
+	case len(f.history) == 0:
+		return nil, session.Usagef("give --history or --server")
+	}
+	return history, nil
 }
 
-func (f *evidenceFlags) load() (e evidence, err error) {
-	e.server, err = f.server.Load()
-	if err != nil {
-		return e, session.Usage(err)
+// choices returns the settings that were given. For the others, a server's own hold.
+func (f *evidenceFlags) choices() (c client.Choices) {
+	if f.given("coverage") {
+		c.Coverage = &f.settings.coverage
 	}
-	if e.server == nil && len(f.history) == 0 {
-		return e, session.Usagef("give --history or --server")
+	if f.given("headroom") {
+		c.Headroom = &f.settings.headroom
 	}
-	e.options, err = f.input.options()
-	if err != nil {
-		return e, err
+	if f.given("recommend-time") {
+		c.RecommendTime = &f.settings.recommendTime
 	}
-	e.config.Sizing, err = f.settings.load()
-	return e, err
+	return c
+}
+
+// adviseFlags are the flags of 'gpucast advise'.
+type adviseFlags struct {
+	evidenceFlags
+	owner       string
+	diff, write bool
 }
 
 func newAdvise() *cobra.Command {
-	var f evidenceFlags
-	var owner string
+	var f adviseFlags
 	command := &cobra.Command{
 		Use:   "advise SCRIPT (--history FILE | --server URL)",
 		Short: "Say what a script or a pod should ask for",
-		Long: `Predict the peak RAM per node, the VRAM per GPU and the run time of a batch script or a pod manifest.
-Print the lines to use, the smallest GPU that fits, and the reasons. The script is read, never run.`,
+		Long: `Predict the peak RAM per node, the VRAM per GPU, the run time and the CPUs of a batch script or a Kubernetes manifest.
+Print the lines to change, how far the evidence goes, and the reasons. The script is read, never run.`,
 		Example: `  gpucast advise train.sbatch --history jobs.jsonl
   gpucast advise train.sbatch --history sacct.txt --history scripts.txt --user u07 --json
-  gpucast advise pod.yaml --server http://127.0.0.1:8080`,
+  gpucast advise pod.yaml --server http://127.0.0.1:8080 --diff
+  gpucast advise train.sbatch --server http://127.0.0.1:8080 --write`,
 		Args: someFiles("SCRIPT", false),
-		RunE: work(func(s *session.Session, args []string) error { return runAdvise(s, &f, args[0], owner) }),
+		RunE: work(func(s *session.Session, args []string) error { return f.run(s, args[0]) }),
 	}
 	f.register(command)
-	command.Flags().StringVar(&owner, "user", "", "`USER` who would submit it (default: you, or a manifest's namespace)")
+	flags := command.Flags()
+	flags.StringVar(&f.owner, "user", "", "`USER` who would submit it (default: you, or a manifest's namespace)")
+	flags.BoolVar(&f.diff, "diff", false, "print the edits as a unified diff")
+	flags.BoolVar(&f.write, "write", false, "make the edits in the file")
+	command.MarkFlagsMutuallyExclusive("json", "diff", "write")
 	complete(command, "user")
 	return command
 }
 
-func runAdvise(s *session.Session, f *evidenceFlags, path, owner string) error {
-	e, err := f.load()
-	if err != nil {
-		return err
-	}
-	if path == "-" && slices.Contains(f.history, "-") {
-		return session.Usagef("standard input can be read only once")
-	}
-	job, syntax, err := readRequest(path, e.options)
-	if err != nil {
-		return err
-	}
-	job.User, job.Cluster = cmp.Or(owner, job.User), f.cluster
-	if job.User == "" {
-		if current, err := user.Current(); err == nil {
-			job.User = current.Username
-		}
-	}
-	var sizing *schemas.Sizing
-	if e.server != nil {
-		sizing, err = e.server.Advise(s.Context, job)
-	} else {
-		sizing, err = ask(s, f.history, e, job)
-	}
-	if err != nil {
-		return err
-	}
-	answer := advice.For(job, sizing, syntax)
-	if f.asJSON {
-		return s.PrintJSON(answer)
-	}
-	return s.Print(answer.Text(job))
-}
-
-// maxRequestBytes is far more than any scheduler takes.
-const maxRequestBytes = 16 << 20
-
-var manifestStart = regexp.MustCompile(`\A(\x{FEFF})?(\s*(#.*|---.*)\n)*\s*(\{\s*")?(apiVersion|kind|metadata|spec)"?\s*:`)
-
-// readRequest reads a batch script or a pod manifest. A script may hold a manifest, so the first line that is no comment decides.
-func readRequest(path string, options files.Options) (*schemas.Job, advice.Syntax, error) {
-	var data []byte
-	source, err := files.Open(path)
-	if err == nil {
-		defer source.Close() //nolint:errcheck // It was only read.
-		data, err = io.ReadAll(io.LimitReader(source, maxRequestBytes+1))
-		if len(data) > maxRequestBytes {
-			err = errors.New("it is too long for a script or a manifest")
-		}
-	}
-	if err == nil {
-		if job, err := readManifest(data); err != nil {
-			return nil, 0, fmt.Errorf("%s: %w", path, err)
-		} else if job != nil {
-			return job, advice.Pod, nil
-		}
-	}
-	options.Open = func(string) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), err }
-	job, err := files.ReadScript(path, options)
-	return job, advice.Sbatch, err
-}
-
-// readManifest returns no job for a text that is not a manifest.
-func readManifest(data []byte) (*schemas.Job, error) {
-	// PowerShell saves kubectl's output as UTF-16.
-	data = []byte(plain.Decode(string(data)))
-	if !manifestStart.Match(data) {
-		return nil, nil
-	}
-	job, err := kube.JobOfManifest(data)
-	if err != nil {
-		return nil, err
-	}
-	script.Attach(job, job.Script)
-	return job, nil
-}
-
-// ask replays the history, then asks for the job's sizing as if it were submitted after all of it.
-func ask(s *session.Session, history []string, e evidence, job *schemas.Job) (*schemas.Sizing, error) {
-	in, err := s.Read(history, e.options)
-	if err != nil {
-		return nil, err
-	}
-	// The user's latest job says which cluster is meant.
-	cluster := ""
-	known := false
-	named := false
-	for _, past := range in.Jobs {
-		at := cmp.Or(past.Cluster, schemas.DefaultName)
-		if job.Cluster != "" && job.Cluster != at {
-			continue
-		}
-		named = named || past.User != ""
-		if past.User == job.User || !known {
-			cluster, known = at, past.User == job.User
-		}
-	}
+func (f *adviseFlags) run(s *session.Session, path string) error {
+	evidence, err := f.load(s)
 	switch {
-	case cluster == "" && job.Cluster != "":
-		return nil, fmt.Errorf("the history has no jobs of cluster %q", job.Cluster)
-	case cluster == "":
-		return nil, errors.New("the history has no jobs")
-	case !named:
-		job.User = ""
-	case !known:
-		s.Warn("note: the history has no job of user %q; --user names another", job.User)
+	case err != nil:
+		return err
+	case path == "-" && slices.Contains(f.history, "-"):
+		return session.Usagef("standard input can be read only once")
+	case path == "-" && f.write:
+		return session.Usagef("--write needs a file; --diff takes standard input")
 	}
-	job.JobId, job.SubmitMs = "advice", new(in.LastMs()+1)
-	if err := job.Validate(); err != nil {
-		return nil, fmt.Errorf("the script's request: %w", err)
+	script := &advise.Script{Path: path, User: f.owner, Cluster: f.cluster}
+	answer, err := script.Ask(evidence)
+	switch {
+	case err != nil:
+		return err
+	case f.asJSON:
+		return s.PrintJSON(answer)
+	case f.diff:
+		return printDiff(s, answer, path)
+	case !f.write:
+		return s.Print(answer.Text())
 	}
-	query := &schemas.Record{Cluster: cluster, TimeMs: *job.SubmitMs, Body: &schemas.Record_Query{Query: &schemas.Query{Id: job.JobId, Job: job}}}
-	var sizing *schemas.Sizing
-	e.config.SizingOnly = true
-	err = s.ReplayThen(e.config, in.Replay(0), query, func(r *schemas.Record) error {
-		sizing = cmp.Or(r.GetReply().GetSizing(), sizing)
-		return nil
-	})
-	if err == nil && sizing == nil {
-		err = errors.New("the question was rejected")
+	if err := script.Write(answer); err != nil {
+		return err
 	}
-	return sizing, err
+	if len(answer.Edits) > 0 {
+		defer s.Warn("made %s in %s", units.Count(len(answer.Edits), "edit"), path)
+	}
+	return s.Print(answer.Text())
+}
+
+// printDiff keeps standard output for patch. What a diff cannot say goes to standard error.
+func printDiff(s *session.Session, answer advice.Answer, path string) error {
+	diff, err := answer.Diff(path)
+	if err != nil {
+		return err
+	}
+	for _, remark := range answer.Remarks() {
+		s.Warn("%s", remark)
+	}
+	return s.Print(string(diff))
 }

@@ -12,16 +12,6 @@ import (
 	"testing"
 )
 
-func TestAManifestInUTF16IsStillAManifest(t *testing.T) {
-	data := []byte{0xff, 0xfe}
-	for _, c := range []byte("kind: Pod\r\nmetadata: {namespace: ann}\r\nspec: {containers: [{name: c}]}\r\n") {
-		data = append(data, c, 0)
-	}
-	if job, err := readManifest(data); job.GetUser() != "ann" {
-		t.Errorf("got %v and %v", job, err)
-	}
-}
-
 func TestAServerGivesTheAdviceAndTheStoryThatItsHistoryDoes(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{

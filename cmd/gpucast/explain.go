@@ -1,14 +1,12 @@
 package main
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"gpucast/internal/advice"
+	"gpucast/internal/app/advise"
 	"gpucast/internal/app/session"
-	"gpucast/schemas"
 )
 
 func newExplain() *cobra.Command {
@@ -17,7 +15,7 @@ func newExplain() *cobra.Command {
 		Use:   "explain JOB (--history FILE | --server URL)",
 		Short: "Tell one job's story",
 		Long: `Tell what a job asked for, what it was advised, whether it followed the advice, what it used,
-how it ended, and what to resubmit it with. A job that was requeued has a story for each attempt.`,
+how it ended, and what it would be advised now. A job that was requeued has a story for each attempt.`,
 		Example: `  gpucast explain 4812 --server http://127.0.0.1:8080
   gpucast explain 4812_3 --history sacct.txt --json`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -28,13 +26,13 @@ how it ended, and what to resubmit it with. A job that was requeued has a story 
 		},
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: work(func(s *session.Session, args []string) error {
-			records, err := recordsOfJob(s, &f, args[0])
+			evidence, err := f.load(s)
 			if err != nil {
 				return err
 			}
-			stories := advice.Stories(records)
-			if len(stories) == 0 {
-				return fmt.Errorf("the history has no job %q", args[0])
+			stories, err := advise.Explain(evidence, f.cluster, args[0])
+			if err != nil {
+				return err
 			}
 			if f.asJSON {
 				return s.PrintJSON(stories)
@@ -48,33 +46,4 @@ how it ended, and what to resubmit it with. A job that was requeued has a story 
 	}
 	f.register(command)
 	return command
-}
-
-// recordsOfJob returns the results that are about a job.
-func recordsOfJob(s *session.Session, f *evidenceFlags, id string) ([]*schemas.Record, error) {
-	e, err := f.load()
-	if err != nil {
-		return nil, err
-	}
-	if e.server != nil {
-		return e.server.Job(s.Context, f.cluster, id)
-	}
-	in, err := s.Read(f.history, e.options)
-	if err != nil {
-		return nil, err
-	}
-	var records []*schemas.Record
-	attempts := map[string]bool{}
-	// Without an inventory there is nothing to place on.
-	e.config.SizingOnly = len(in.Nodes) == 0
-	err = s.Replay(e.config, in.Replay(0), func(r *schemas.Record) error {
-		if job := r.GetAttempt().GetJob(); job != nil && (job.JobId == id || job.RawId == id) && (f.cluster == "" || f.cluster == r.Cluster) {
-			attempts[r.GetAttempt().Id] = true
-		}
-		if attempts[advice.AttemptOf(r)] {
-			records = append(records, r)
-		}
-		return nil
-	})
-	return records, err
 }

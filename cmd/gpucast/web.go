@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpucast/agents/files"
 	"gpucast/internal/app/session"
 	"gpucast/schemas"
 	sink "gpucast/sinks/files"
@@ -31,7 +30,7 @@ func (f *webFlags) open(ctx context.Context) (web.Config, net.Listener, error) {
 		return web.Config{}, nil, session.Usage(err)
 	}
 	listener, err := f.flags.Listen(ctx)
-	return web.Config{Settings: settings, ReadScript: files.ParseScript, ReadManifest: readManifest, Version: session.Version()}, listener, err
+	return web.Config{Settings: settings, Version: session.Version()}, listener, err
 }
 
 // A replaySite serves the results of files, and answers from the state that they left.

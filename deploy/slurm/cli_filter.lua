@@ -13,8 +13,8 @@ local authority_file = os.getenv("GPUCAST_SERVER_TLS_CA") or "/etc/gpucast/ca.pe
 local cluster = ""
 
 local passed_on = {
-  "account", "cpus-per-task", "gpus", "gpus-per-node", "gpus-per-task", "gres", "job-name", "mem", "mem-per-cpu", "mem-per-gpu",
-  "nodes", "ntasks", "ntasks-per-node", "partition", "qos", "time",
+  "account", "array", "comment", "cpus-per-gpu", "cpus-per-task", "exclusive", "gpus", "gpus-per-node", "gpus-per-task", "gres", "job-name",
+  "mem", "mem-per-cpu", "mem-per-gpu", "nodes", "ntasks", "ntasks-per-gpu", "ntasks-per-node", "partition", "qos", "signal", "time", "time-min",
 }
 
 local function escaped(text)
@@ -81,7 +81,8 @@ local function request(options)
   local given = slurm.json_cli_options(options)
   for _, name in ipairs(passed_on) do
     if options[name] and given:find('"' .. name .. '":', 1, true) then
-      url = url .. "&options=" .. escaped("--" .. name .. "=" .. options[name])
+      -- The server splits an option as it would a directive, so whatever is special there gets a backslash.
+      url = url .. "&options=" .. escaped("--" .. name .. "=" .. options[name]:gsub("[\\'\"# ]", "\\%0"))
     end
   end
   return reach .. setting("url", url) .. body .. setting("header", "Content-Type: text/plain")

@@ -1,164 +1,239 @@
-// Package advice turns a job and its sizing into lines to paste and warnings.
+// Package advice turns a request and its sizing into what a person is told: figures, warnings and edits.
+// The commands, the API, the dashboard and Slurm's filter all tell it from here.
 package advice
 
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
+	"gpucast/internal/request"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )
 
-// Advice is what to do about one job. Its JSON is that of `gpucast advise --json`.
+// Advice is what to do about one job, or one part of a script or manifest.
 type Advice struct {
 	User string `json:"user,omitempty"`
 	Name string `json:"name"`
+	// Part is set where the script or manifest has several.
+	Part    string  `json:"part,omitempty"`
+	Request Request `json:"request"`
+	// Confidence is the lowest of the predictions that the changes rest on. Where there are none it is that of RAM.
+	Confidence string `json:"confidence"`
 	// A prediction for which there is no evidence is null.
 	Mem     *Memory  `json:"mem"`
 	VRAM    *Memory  `json:"vram"`
 	RunTime *RunTime `json:"run_time"`
+	CPUs    *CPUs    `json:"cpus"`
 	GPUBusy *float64 `json:"gpu_busy"`
 	// GPU is the smallest that holds the recommended VRAM.
 	GPU *GPU `json:"gpu"`
-	// Options are sbatch's, such as "--mem=6G". There are none where the request should be left alone.
-	Options []string `json:"options"`
-	// Lines are for pasting: #SBATCH lines, or a part of a pod manifest.
-	Lines    []string `json:"lines"`
+	// These are those of a [request.Plan]. There are none where the request should be left alone.
+	Options   []string       `json:"options"`
+	Lines     []string       `json:"lines"`
+	Edits     []request.Edit `json:"edits"`
+	Unchanged []string       `json:"unchanged"`
+	// Misfits say why the job cannot run on the cluster. Warnings start with them.
+	Misfits  []string `json:"misfits"`
 	Warnings []string `json:"warnings"`
 }
 
+// Basis is what a prediction rests on.
+type Basis struct {
+	Route string `json:"route"`
+	// Confidence is empty in what release 0.1 stored.
+	Confidence string   `json:"confidence"`
+	Reasons    []string `json:"reasons"`
+}
+
+// Known reports whether the prediction's figures are more than guesses. Those that are not are never shown to a person.
+func (b Basis) Known() bool { return request.Known(b.Confidence, b.Route) }
+
 // Memory is the advice on RAM per node or VRAM per GPU.
 type Memory struct {
-	EstimateBytes    int64    `json:"estimate_bytes"`
-	BoundBytes       int64    `json:"bound_bytes"`
-	RecommendedBytes *int64   `json:"recommended_bytes,omitempty"`
-	RequestBytes     *int64   `json:"request_bytes,omitempty"`
-	Route            string   `json:"route"`
-	Reasons          []string `json:"reasons"`
+	EstimateBytes    int64  `json:"estimate_bytes"`
+	BoundBytes       int64  `json:"bound_bytes"`
+	RecommendedBytes *int64 `json:"recommended_bytes,omitempty"`
+	RequestBytes     *int64 `json:"request_bytes,omitempty"`
+	Basis
 }
 
 // RunTime is the advice on time.
 type RunTime struct {
-	EstimateS    int64    `json:"estimate_s"`
-	BoundS       int64    `json:"bound_s"`
-	RecommendedS *int64   `json:"recommended_s,omitempty"`
-	RequestS     *int64   `json:"request_s,omitempty"`
-	Route        string   `json:"route"`
-	Reasons      []string `json:"reasons"`
+	EstimateS    int64  `json:"estimate_s"`
+	BoundS       int64  `json:"bound_s"`
+	RecommendedS *int64 `json:"recommended_s,omitempty"`
+	RequestS     *int64 `json:"request_s,omitempty"`
+	Basis
 }
 
-// A Syntax is a way to spell a request.
-type Syntax int
+// CPUs is the advice on the CPUs that a job keeps busy, over all its nodes.
+type CPUs struct {
+	Estimate    float64  `json:"estimate"`
+	Bound       float64  `json:"bound"`
+	Recommended *int32   `json:"recommended,omitempty"`
+	Request     *float64 `json:"request,omitempty"`
+	Basis
+}
 
-// The syntaxes of [Advice.Lines].
-const (
-	Sbatch Syntax = iota
-	Pod
-)
+// An Answer is the advice on a script or a manifest. Its JSON is that of `gpucast advise --json`.
+type Answer struct {
+	// Advice is that on the main part, but with the edits and the warnings of all.
+	Advice
+	// Parts has every part, where there are several.
+	Parts []Advice `json:"parts,omitempty"`
 
-// SyntaxOf returns how a submitted job's request is spelt. Only a pod's scheduler knows it by a UUID.
-func SyntaxOf(job *schemas.Job) Syntax {
-	if len(job.RawId) == 36 && strings.Count(job.RawId, "-") == 4 {
-		return Pod
+	document *request.Document
+	plans    []request.Plan
+	each     []Advice
+}
+
+// On returns the advice on a document whose parts got the sizings. A sizing may be nil.
+func On(document *request.Document, sizings []*schemas.Sizing) Answer {
+	answer := Answer{document: document, plans: document.Plan(sizings)}
+	var misfits, risks []string
+	edits := []request.Edit{}
+	for i, part := range document.Parts {
+		a := adviceOn(part, sizings[i], answer.plans[i])
+		answer.each = append(answer.each, a)
+		edits = append(edits, a.Edits...)
+		misfits = append(misfits, a.labelled(a.Warnings[:len(a.Misfits)])...)
+		risks = append(risks, a.labelled(a.Warnings[len(a.Misfits):])...)
 	}
-	return Sbatch
+	answer.Advice = answer.each[document.Main()]
+	answer.Edits = edits
+	answer.Warnings = orEmpty(slices.Concat(misfits, document.Faults, document.Warnings, risks))
+	if len(answer.each) > 1 {
+		answer.Parts = answer.each
+	}
+	return answer
 }
 
-// For returns the advice on a job that got the sizing, which may be nil.
-func For(job *schemas.Job, sizing *schemas.Sizing, syntax Syntax) Advice {
+// For returns the advice on a job whose script is not at hand. The sizing may be nil.
+func For(job *schemas.Job, sizing *schemas.Sizing, syntax request.Syntax) Advice {
+	return On(request.OfJob(job, syntax), []*schemas.Sizing{sizing}).Advice
+}
+
+// Each returns the advice on each part, whether there is one or several.
+func (a Answer) Each() []Advice { return a.each }
+
+// Edited returns the script or manifest with the edits made.
+func (a Answer) Edited() []byte { return a.document.Apply(a.plans) }
+
+// Diff returns the edits as a unified diff of the file with that name.
+func (a Answer) Diff(name string) ([]byte, error) { return a.document.Diff(name, a.plans) }
+
+func adviceOn(part *request.Part, sizing *schemas.Sizing, plan request.Plan) Advice {
+	job := part.Job
 	a := Advice{
-		User: job.User, Name: job.Name, Mem: memoryOf(sizing.GetMem()), VRAM: memoryOf(sizing.GetVram()),
-		GPU: smallestGPU(job, sizing), Options: []string{}, Lines: []string{},
+		User: job.User, Name: job.Name, Part: part.Label, Request: requestOf(job, part.Pods),
+		Mem: memoryOf(sizing.GetMem()), VRAM: memoryOf(sizing.GetVram()), GPU: smallestGPU(job, sizing),
+		Options: orEmpty(plan.Options), Lines: orEmpty(plan.Lines), Edits: orEmpty(plan.Edits), Unchanged: orEmpty(plan.Unchanged),
+		Misfits: orEmpty(sizing.GetMisfits()),
 	}
 	if sizing != nil {
 		a.GPUBusy = sizing.GpuBusy
 	}
 	if t := sizing.GetRunTime(); t != nil {
-		a.RunTime = &RunTime{t.EstimateS, t.BoundS, t.RecommendedS, job.TimeLimitS, t.Route, t.Reasons}
+		a.RunTime = &RunTime{t.EstimateS, t.BoundS, t.RecommendedS, job.TimeLimitS, Basis{t.Route, t.Confidence, t.Reasons}}
 	}
-	memBytes, timeS := sizing.GetMem().GetRecommendedBytes(), sizing.GetRunTime().GetRecommendedS()
-	if memBytes > 0 {
-		a.Options = append(a.Options, "--mem="+size(memBytes, ""))
+	if c := sizing.GetCpus(); c != nil {
+		a.CPUs = &CPUs{c.Estimate, c.Bound, c.Recommended, job.Cpus, Basis{c.Route, c.Confidence, c.Reasons}}
 	}
-	if timeS > 0 {
-		a.Options = append(a.Options, "--time="+clock(timeS))
-	}
-	switch {
-	case syntax == Sbatch:
-		for _, option := range a.Options {
-			a.Lines = append(a.Lines, "#SBATCH "+option)
-		}
-	case memBytes > 0:
-		amount := "    memory: " + size(memBytes, "i")
-		a.Lines = []string{"resources:", "  requests:", amount, "  limits:", amount}
-	}
+	a.Confidence = a.confidence(sizing)
 	a.Warnings = warnings(job, sizing)
 	return a
 }
+
+// orEmpty keeps a list from being null in JSON.
+func orEmpty[T any](list []T) []T { return append([]T{}, list...) }
 
 func memoryOf(e *schemas.Estimate) *Memory {
 	if e == nil {
 		return nil
 	}
-	return &Memory{e.EstimateBytes, e.BoundBytes, e.RecommendedBytes, e.LimitBytes, e.Route, e.Reasons}
+	return &Memory{e.EstimateBytes, e.BoundBytes, e.RecommendedBytes, e.LimitBytes, Basis{e.Route, e.Confidence, e.Reasons}}
+}
+
+// changes reports whether one of the options starts so.
+func (a Advice) changes(prefix string) bool {
+	return slices.ContainsFunc(a.Options, func(option string) bool { return strings.HasPrefix(option, prefix) })
+}
+
+func (a Advice) confidence(sizing *schemas.Sizing) string {
+	var behind []string
+	for prefix, confidence := range map[string]string{
+		"--mem": sizing.GetMem().GetConfidence(), "--time": sizing.GetRunTime().GetConfidence(),
+		"--cpus": sizing.GetCpus().GetConfidence(), "--g": sizing.GetVram().GetConfidence(),
+	} {
+		if a.changes(prefix) {
+			behind = append(behind, confidence)
+		}
+	}
+	for _, confidence := range []string{schemas.ConfidenceInferred, schemas.ConfidenceMeasured} {
+		if slices.Contains(behind, confidence) {
+			return confidence
+		}
+	}
+	if a.Mem == nil || !a.Mem.Known() {
+		return schemas.ConfidenceUnknown
+	}
+	return a.Mem.Confidence
+}
+
+// labelled puts the part's label before each remark.
+func (a Advice) labelled(remarks []string) []string {
+	if a.Part == "" {
+		return remarks
+	}
+	var all []string
+	for _, remark := range remarks {
+		all = append(all, a.Part+": "+remark)
+	}
+	return all
+}
+
+// A limit is something that a job is killed for passing, and what is predicted of it.
+type limit struct {
+	what      string
+	amount    float64
+	predicted *schemas.Prediction
+	spell     func(int64) string
 }
 
 func warnings(job *schemas.Job, sizing *schemas.Sizing) []string {
 	all := []string{}
-	warn := func(what string, estimate, bound, limit int64, spell func(int64) string) {
-		switch {
-		case limit == 0:
-		case estimate > limit:
-			all = append(all, fmt.Sprintf("it will probably not fit %s of %s: it needs about %s", what, spell(limit), spell(estimate)))
-		case bound > limit:
-			all = append(all, fmt.Sprintf("it may not fit %s of %s: it could need %s", what, spell(limit), spell(bound)))
+	for _, misfit := range sizing.GetMisfits() {
+		all = append(all, "it cannot run on this cluster: "+misfit)
+	}
+	predicted := func(quantity int) *schemas.Prediction { return schemas.Quantities[quantity].Estimate(sizing) }
+	for _, l := range []limit{
+		{"its RAM request", float64(sizing.GetMem().GetLimitBytes()), predicted(schemas.QuantityMem), units.Bytes},
+		{"its GPU's memory", float64(cmp.Or(sizing.GetVram().GetLimitBytes(), wantedCapacity(job))), predicted(schemas.QuantityVRAM), units.Bytes},
+		{"its time limit", float64(job.GetTimeLimitS()), predicted(schemas.QuantityRunTime), seconds},
+	} {
+		if warning := l.warning(); warning != "" {
+			all = append(all, warning)
 		}
 	}
-	mem := sizing.GetMem()
-	vram := sizing.GetVram()
-	t := sizing.GetRunTime()
-	warn("its RAM request", mem.GetEstimateBytes(), mem.GetBoundBytes(), mem.GetLimitBytes(), units.Bytes)
-	if !vram.GetPreallocated() {
-		warn("its GPU's memory", vram.GetEstimateBytes(), vram.GetBoundBytes(), cmp.Or(vram.GetLimitBytes(), wantedCapacity(job)), units.Bytes)
-	}
-	warn("its time limit", t.GetEstimateS(), t.GetBoundS(), job.GetTimeLimitS(), seconds)
 	return all
 }
 
-// size spells bytes as Slurm does, rounded up to a mebibyte; with the suffix "i", as Kubernetes does.
-func size(bytes int64, suffix string) string {
-	mib := (bytes + units.MiB - 1) / units.MiB
-	if mib%1024 == 0 {
-		return fmt.Sprintf("%dG%s", mib/1024, suffix)
+func (l limit) warning() string {
+	p := l.predicted
+	if p == nil || l.amount == 0 || p.Preallocated || !request.Known(p.Confidence, p.Route) {
+		return ""
 	}
-	return fmt.Sprintf("%dM%s", mib, suffix)
-}
-
-// clock spells seconds as sbatch's --time does, rounded up to a minute.
-func clock(seconds int64) string {
-	minutes := (seconds + 59) / 60
-	if days := minutes / (24 * 60); days > 0 {
-		return fmt.Sprintf("%d-%02d:%02d:00", days, minutes/60%24, minutes%60)
+	subject := l.what + " of " + l.spell(int64(l.amount))
+	switch {
+	case p.Estimate > l.amount:
+		return fmt.Sprintf("it will probably not fit %s: it needs about %s", subject, l.spell(int64(p.Estimate)))
+	case p.Bound > l.amount:
+		return fmt.Sprintf("it may not fit %s: it could need %s", subject, l.spell(int64(p.Bound)))
+	case p.Recommended > l.amount:
+		return fmt.Sprintf("%s leaves too little to spare: it needs about %s", subject, l.spell(int64(p.Estimate)))
 	}
-	return fmt.Sprintf("%d:%02d:00", minutes/60, minutes%60)
-}
-
-// worthSaying is the least RAM that a smaller request must free, per node, to be worth a line at submission.
-const worthSaying = units.GiB
-
-// Line returns one line for the user who submits the job: a warning, or a request
-// that frees a quarter of the RAM or more. It is empty if there is neither.
-func (a Advice) Line() string {
-	var parts []string
-	if len(a.Warnings) > 0 {
-		parts = append(parts, a.Warnings[0])
-	} else if m := a.Mem; m != nil && m.RecommendedBytes != nil && m.RequestBytes != nil &&
-		*m.RequestBytes-*m.RecommendedBytes >= max(worthSaying, *m.RequestBytes/4) {
-		parts = append(parts, fmt.Sprintf("it asks for %s of RAM and should peak near %s", units.Bytes(*m.RequestBytes), units.Bytes(m.EstimateBytes)))
-	}
-	if len(parts) > 0 && len(a.Options) > 0 {
-		parts = append(parts, "use "+strings.Join(a.Options, " "))
-	}
-	return strings.Join(parts, "; ")
+	return ""
 }

@@ -35,7 +35,8 @@ func smallestGPU(job *schemas.Job, sizing *schemas.Sizing) *GPU {
 	if kind := sizing.GetSmallestGpu(); kind != nil {
 		return &GPU{kind.Model, kind.CapacityBytes, kind.Mig, true}
 	}
-	if need := sizing.GetVram().GetRecommendedBytes(); need > 0 {
+	// A job that fits nothing in the cluster is not helped by a card that the cluster lacks.
+	if need := sizing.GetVram().GetRecommendedBytes(); need > 0 && len(sizing.GetMisfits()) == 0 {
 		for _, gpu := range common() {
 			// MIG slices cannot work together.
 			if gpu.CapacityBytes >= need && (!gpu.MIG || job.GetGpus() <= 1) {

@@ -3,8 +3,13 @@ package advice
 import (
 	"cmp"
 	"slices"
+	"strconv"
+	"strings"
+	"time"
 
-	"gpucast/internal/units"
+	"google.golang.org/protobuf/proto"
+
+	"gpucast/internal/request"
 	"gpucast/schemas"
 )
 
@@ -14,7 +19,7 @@ type Story struct {
 	Cluster string `json:"cluster"`
 	Phase   string `json:"phase"`
 	State   string `json:"state"`
-	// Advice is what it was told when it was submitted.
+	// Advice is the last that it was given before it started.
 	Advice Advice `json:"advice"`
 	// Followed is whether its RAM request was the recommended one, or a little more.
 	Followed      *bool    `json:"followed"`
@@ -23,16 +28,26 @@ type Story struct {
 	PeakVRAMBytes *int64   `json:"peak_vram_bytes"`
 	RunTimeS      *int64   `json:"run_time_s"`
 	GPUBusy       *float64 `json:"gpu_busy"`
+	// CPUEfficiency is the CPU time that it used, as a share of its CPUs times its run time.
+	CPUEfficiency *float64 `json:"cpu_efficiency"`
 	Ending        string   `json:"ending"`
 	// Cut is null unless gpucast changed the job's request.
 	Cut *Cut `json:"cut"`
 	// Warnings are those raised while it ran.
 	Warnings []string `json:"warnings"`
-	// Resubmit are the lines to paste, and ResubmitGPU the smallest GPU that would do after it filled its own.
+	// Next is the advice on submitting the same job again, as it was at NextTime. Only an ended job's last attempt has any.
+	Next     *Advice    `json:"next"`
+	NextTime *time.Time `json:"next_time"`
+	// Unanswered says why there is no Next, if it was asked for in vain.
+	Unanswered string `json:"unanswered,omitempty"`
+	// Resubmit are the lines of Next, and ResubmitGPU the smallest GPU that would do after it filled its own.
 	Resubmit    []string `json:"resubmit"`
 	ResubmitGPU *GPU     `json:"resubmit_gpu"`
 
+	// job has its owner's request.
 	job *schemas.Job
+	// superseded says that the job has a later attempt.
+	superseded bool
 }
 
 // AttemptOf returns the id of the attempt that a result is about, or "".
@@ -69,23 +84,30 @@ func Stories(records []*schemas.Record) []Story {
 		s.Cluster = first.Cluster
 		s.Placement = placed(placement)
 		s.Warnings = warnings
+		for i := range stories {
+			stories[i].superseded = stories[i].superseded || stories[i].sameJob(s)
+		}
 		stories = append(stories, s)
 	}
 	return stories
+}
+
+func (s Story) sameJob(other Story) bool {
+	return s.Cluster == other.Cluster && s.JobID == other.JobID && s.job.User == other.job.User
 }
 
 // slack is how far above the recommendation a request may be and still follow it.
 const slack = 1.25
 
 func storyOf(attempt *schemas.Attempt, sizing *schemas.Sizing) Story {
-	cut, syntax := cutOf(attempt.Job), SyntaxOf(attempt.Job)
+	cut, syntax := cutOf(attempt.Job), request.SyntaxOf(attempt.Job)
 	// The owner is told of their own request, and not of the one that gpucast put in its place.
 	job, sizing := cut.asSubmitted(attempt.Job, sizing)
 	s := Story{
 		JobID: job.JobId, Phase: attempt.Phase.Word(), State: job.State, Advice: For(job, sizing, syntax),
 		GPUBusy: job.GpuBusy, Ending: cut.ending(job, ending(attempt)), Cut: cut, Resubmit: []string{}, job: job,
 	}
-	if advised, asked := sizing.GetMem().GetRecommendedBytes(), job.GetMemRequestBytes(); advised > 0 {
+	if advised, asked := sizing.GetMem().GetRecommendedBytes(), job.GetMemRequestBytes(); advised > 0 && s.Advice.Mem.Known() {
 		s.Followed = new(asked >= advised && float64(asked) <= slack*float64(advised))
 	}
 	if job.PeakMem != nil {
@@ -100,47 +122,52 @@ func storyOf(attempt *schemas.Attempt, sizing *schemas.Sizing) Story {
 	if job.StartMs != nil {
 		s.RunTimeS = new((*job.EndMs - *job.StartMs) / schemas.SecondMs)
 	}
-	next := hindsight(job, sizing)
-	if cut.clearsOwner(job) {
-		next.Mem = nil
-	}
-	s.Resubmit = For(job, next, syntax).Lines
-	if job.FailedOnFullGPU() {
-		// Cards of one model differ a little in what they report.
-		s.ResubmitGPU = smallestGPU(job, &schemas.Sizing{Vram: &schemas.Estimate{RecommendedBytes: new(job.GetGpuCapacityBytes() / 10 * 11)}})
+	if available := job.GetCpus() * float64(job.GetEndMs()-job.GetStartMs()) / float64(schemas.SecondMs); job.CpuTimeS != nil && job.StartMs != nil && available > 0 {
+		s.CPUEfficiency = new(*job.CpuTimeS / available)
 	}
 	return s
 }
 
-// hindsight returns the recommendations that follow from how an attempt ended.
-func hindsight(job *schemas.Job, advised *schemas.Sizing) *schemas.Sizing {
-	const step = 64 * units.MiB
-	raise := func(amount int64) int64 { return int64(schemas.AfterKill * float64(amount)) }
-	bytes := advised.GetMem().GetRecommendedBytes()
-	asked := job.GetMemRequestBytes()
-	peak := job.PeakMem.GetBytes()
-	switch {
-	case job.RanOutOfMemory():
-		bytes = max(bytes, raise(max(asked, peak)))
-	case bytes > 0 && float64(bytes) >= slack*float64(peak):
-	case job.Succeeded() && job.PeakMem.Trusted():
-		// One run says little of the next, so it gets the margin that a kill would.
-		bytes = raise(peak)
-		if peak <= asked && bytes >= asked {
-			bytes = 0
-		}
-	default:
-		bytes = 0
+// Question returns the job to ask about for the story's recommendation: the same work and request, submitted anew.
+// It returns nil if the story needs none, since its job has not ended or has a later attempt.
+func (s Story) Question() *schemas.Job {
+	past := s.job
+	if past.EndMs == nil || s.superseded {
+		return nil
 	}
-	timeS := advised.GetRunTime().GetRecommendedS()
-	if job.EndMs != nil && job.StartMs != nil {
-		if ranS := (*job.EndMs - *job.StartMs) / schemas.SecondMs; job.State == schemas.StateTimeout {
-			timeS = max(timeS, raise(max(job.GetTimeLimitS(), ranS)))
-		} else if timeS < ranS {
-			timeS = 0
-		}
+	job := &schemas.Job{
+		Cluster: s.Cluster, User: past.User, Account: past.Account, Qos: past.Qos, Name: past.Name, Partition: past.Partition,
+		ScriptHash: past.ScriptHash, WorkloadKey: past.WorkloadKey,
+		Nodes: past.Nodes, Tasks: past.Tasks, Cpus: past.Cpus, Exclusive: past.Exclusive, TimeLimitS: past.TimeLimitS,
+		Gpus: past.Gpus, GpuShare: past.GpuShare, GpuModelsWanted: past.GpuModelsWanted, GpuCapacityBytes: past.GpuCapacityBytes,
+		MemRequestBytes: past.MemRequestBytes, MemWholeNode: past.MemWholeNode, MemBasis: past.MemBasis,
 	}
-	return &schemas.Sizing{Mem: &schemas.Estimate{RecommendedBytes: new((bytes + step - 1) / step * step)}, RunTime: &schemas.RunTime{RecommendedS: &timeS}}
+	if _, index, isTask := strings.Cut(past.JobId, "_"); isTask && past.ArrayId != "" {
+		job.ArrayRange = strings.Trim(index, "[]")
+	}
+	_, component, _ := strings.Cut(past.JobId, "+")
+	if part, err := strconv.ParseUint(component, 10, 16); err == nil {
+		job.Part = new(int32(part))
+	}
+	return job
+}
+
+// Take takes the reply to the story's question, or the failure to get one. So a story's recommendation is the one that `gpucast advise` would give.
+func (s *Story) Take(reply *schemas.Record, err error) {
+	if err != nil {
+		s.Unanswered = err.Error()
+		return
+	}
+	job, sizing := s.job, proto.CloneOf(reply.GetReply().GetSizing())
+	if mem := sizing.GetMem(); mem != nil && s.Cut.clearsOwner(job) && mem.GetRecommendedBytes() < job.GetMemRequestBytes() {
+		mem.RecommendedBytes = job.MemRequestBytes
+	}
+	s.Next = new(For(job, sizing, request.SyntaxOf(job)))
+	s.NextTime = new(time.UnixMilli(reply.TimeMs).UTC())
+	s.Resubmit = s.Next.Lines
+	if job.FailedOnFullGPU() && s.Next.GPU != nil && s.Next.GPU.CapacityBytes > job.GetGpuCapacityBytes() {
+		s.ResubmitGPU = s.Next.GPU
+	}
 }
 
 func ending(attempt *schemas.Attempt) string {

@@ -3,10 +3,12 @@ package advice
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"gpucast/internal/plain"
+	"gpucast/internal/request"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )
@@ -26,43 +28,120 @@ func (p *page) list(indent string, lines []string) {
 
 func seconds(s int64) string { return units.Duration(s * schemas.SecondMs) }
 
-// Text returns the advice on the job for a terminal.
-func (a Advice) Text(job *schemas.Job) string {
+// Text returns the answer for a terminal.
+func (a Answer) Text() string {
 	var p page
 	if a.User == "" {
 		p.line("%s", a.Name)
 	} else {
 		p.line("%s, for %s", a.Name, a.User)
 	}
-	p.line("")
-	a.predictions(&p, "", job)
-	p.line("")
 	p.list("Warning: ", a.Warnings)
-	if len(a.Lines) == 0 {
-		p.line("Leave the request as it is.")
-	} else {
-		p.line("Use:")
-		p.list("", a.Lines)
+	for _, part := range a.each {
+		p.line("")
+		p.line("%s: %s", cmp.Or(part.Part, "Request"), part.Request)
+		part.predictions(&p, "")
+		p.line("")
+		for _, edit := range part.Edits {
+			p.line("%s:", Instruction(edit))
+			p.list("", edit.New)
+		}
+		if len(part.Edits) == 0 && len(part.Lines) > 0 {
+			p.line("Use:")
+			p.list("", part.Lines)
+		}
+		part.rest(&p)
 	}
 	return p.String()
 }
 
-func (a Advice) predictions(p *page, indent string, job *schemas.Job) {
+// Remarks returns what must be said beside the bare edits: the warnings, the confidence, and what is not changed.
+func (a Answer) Remarks() []string {
+	var remarks []string
+	for _, warning := range a.Warnings {
+		remarks = append(remarks, "warning: "+warning)
+	}
+	for _, part := range a.each {
+		own := slices.Clone(part.Unchanged)
+		if verdict := part.Verdict(); verdict != "" {
+			own = append(own, verdict)
+		}
+		if len(part.Edits) > 0 && part.Confidence != "" {
+			own = append(own, "Confidence: "+part.Confidence)
+		}
+		remarks = append(remarks, part.labelled(own)...)
+	}
+	return remarks
+}
+
+// Instruction says where an edit's new lines go.
+func Instruction(edit request.Edit) string {
+	var text string
+	switch {
+	case edit.Action == request.Replace:
+		text = fmt.Sprintf("Replace line %d with", edit.Line)
+	case edit.Line == 0:
+		text = "Add at the top"
+	default:
+		text = fmt.Sprintf("Add after line %d", edit.Line)
+	}
+	if edit.Container != "" {
+		return "In container " + edit.Container + ", " + strings.ToLower(text)
+	}
+	return text
+}
+
+// Verdict says why there is nothing to change. It is empty if there is, or if [Advice.Unchanged] says why not.
+func (a Advice) Verdict() string {
+	switch {
+	case len(a.Lines)+len(a.Unchanged) > 0:
+		return ""
+	case len(a.Misfits) > 0:
+		return "No edit is offered: the job must first be made to fit the cluster"
+	case a.Mem == nil || !a.Mem.Known():
+		return "No edit is offered: too little is known of this work"
+	case a.Mem.RecommendedBytes == nil:
+		return "Leave the request as it is: the evidence is not enough to change it"
+	}
+	return "Leave the request as it is: it suits this work"
+}
+
+// rest tells what is not changed, and why.
+func (a Advice) rest(p *page) {
+	for _, text := range a.Unchanged {
+		p.line("%s.", text)
+	}
+	if verdict := a.Verdict(); verdict != "" {
+		p.line("%s.", verdict)
+	}
+}
+
+// predict tells one prediction: its figures unless they are only guesses, and its reasons.
+func (p *page) predict(indent, title string, basis Basis, estimate, bound, limit string) {
+	switch {
+	case !basis.Known():
+		p.line("%s%s: unknown%s", indent, title, limit)
+	case basis.Confidence == "":
+		p.line("%s%s: about %s, seldom over %s%s", indent, title, estimate, bound, limit)
+	default:
+		p.line("%s%s, %s: about %s, seldom over %s%s", indent, title, basis.Confidence, estimate, bound, limit)
+	}
+	p.list(indent+"  ", basis.Reasons)
+}
+
+func (a Advice) predictions(p *page, indent string) {
 	memory := func(title, limit string, m *Memory) {
 		if m == nil {
-			p.line("%s%s: unknown", indent, title)
-			p.line("%s  no earlier run like this one was measured", indent)
-			return
+			m = &Memory{Basis: Basis{Confidence: schemas.ConfidenceUnknown, Reasons: []string{"no earlier run like this one was measured"}}}
 		}
 		var given string
 		if m.RequestBytes != nil {
 			given = fmt.Sprintf(" (%s %s)", limit, units.Bytes(*m.RequestBytes))
 		}
-		p.line("%s%s: about %s, bound %s%s", indent, title, units.Bytes(m.EstimateBytes), units.Bytes(m.BoundBytes), given)
-		p.list(indent+"  ", m.Reasons)
+		p.predict(indent, title, m.Basis, units.Bytes(m.EstimateBytes), units.Bytes(m.BoundBytes), given)
 	}
 	memory("RAM per node", "it asks for", a.Mem)
-	if job.GetGpus() > 0 || a.VRAM != nil {
+	if (a.Request.GPUs != nil && *a.Request.GPUs > 0) || a.VRAM != nil {
 		memory("VRAM per GPU", "the card has", a.VRAM)
 	}
 	if t := a.RunTime; t != nil {
@@ -70,15 +149,29 @@ func (a Advice) predictions(p *page, indent string, job *schemas.Job) {
 		if t.RequestS != nil {
 			given = fmt.Sprintf(" (it asks for %s)", seconds(*t.RequestS))
 		}
-		p.line("%sRun time: about %s, bound %s%s", indent, seconds(t.EstimateS), seconds(t.BoundS), given)
-		p.list(indent+"  ", t.Reasons)
+		p.predict(indent, "Run time", t.Basis, seconds(t.EstimateS), seconds(t.BoundS), given)
 	}
-	if a.GPUBusy != nil {
-		p.line("%sGPU busy: about %.0f%% of the time", indent, 100**a.GPUBusy)
+	if c := a.CPUs; c != nil {
+		var given string
+		if c.Request != nil {
+			given = fmt.Sprintf(" (it asks for %s)", units.Number(*c.Request))
+		}
+		p.predict(indent, "CPUs kept busy", c.Basis, units.Number(c.Estimate), units.Number(c.Bound), given)
+	}
+	if busy := a.KnownGPUBusy(); busy != nil {
+		p.line("%sGPU busy: about %.0f%% of the time", indent, 100**busy)
 	}
 	if a.GPU != nil {
 		p.line("%sSmallest GPU that fits: %s", indent, a.GPU.describe())
 	}
+}
+
+// KnownGPUBusy returns the GPUs' busy share, unless it is only a guess. It has no confidence of its own, but comes from the runs that the rest does.
+func (a Advice) KnownGPUBusy() *float64 {
+	if (a.VRAM != nil && a.VRAM.Known()) || (a.RunTime != nil && a.RunTime.Known()) {
+		return a.GPUBusy
+	}
+	return nil
 }
 
 func (g *GPU) describe() string {
@@ -100,25 +193,23 @@ func (s Story) Text() string {
 	if job.User != "" {
 		title += " of " + job.User
 	}
-	p.line("%s, submitted %s", title, time.UnixMilli(job.ArrivalMs()).UTC().Format("2006-01-02 15:04 UTC"))
-	p.line("Request:  %s", request(job))
-	advised := strings.Join(s.Advice.Options, " ")
-	if lines := s.Advice.Lines; SyntaxOf(job) == Pod && len(lines) > 0 {
-		advised = strings.TrimSpace(lines[len(lines)-1])
-	}
-	p.line("Advice:   %s", cmp.Or(advised, "leave the request as it is"))
-	s.Advice.predictions(&p, "  ", job)
+	p.line("%s, submitted %s", title, time.UnixMilli(job.ArrivalMs()).UTC().Format(timeLayout))
+	p.line("Request:  %s", s.Advice.Request)
+	p.line("Expected before it started:")
 	p.list("  Warning: ", s.Advice.Warnings)
+	s.Advice.predictions(&p, "  ")
 	p.list("  Placement: ", s.Placement)
 	switch {
 	case s.Followed == nil:
 		p.line("Followed: there was nothing to change")
 	case *s.Followed:
 		p.line("Followed: yes")
-	case job.MemRequestBytes == nil:
-		p.line("Followed: no")
+	case job.GetMemRequestBytes() > *s.Advice.Mem.RecommendedBytes:
+		p.line("Followed: no, it asked for more RAM than was advised")
+	case job.MemRequestBytes != nil:
+		p.line("Followed: no, it asked for less RAM than was advised")
 	default:
-		p.line("Followed: no, it asked for %s where %s was advised", units.Bytes(*job.MemRequestBytes), units.Bytes(*s.Advice.Mem.RecommendedBytes))
+		p.line("Followed: no")
 	}
 	if len(job.NodeList) > 0 {
 		p.line("Ran on:   %s", strings.Join(job.NodeList, ", "))
@@ -128,36 +219,43 @@ func (s Story) Text() string {
 	}
 	p.list("Warning:  ", s.Warnings)
 	p.line("Outcome:  %s", s.Ending)
-	if s.ResubmitGPU != nil {
-		p.line("A larger GPU: %s", s.ResubmitGPU.describe())
-	}
-	if len(s.Resubmit) > 0 {
-		p.line("Resubmit with:")
-		p.list("", s.Resubmit)
+	switch {
+	case s.Next != nil:
+		s.recommendation(&p)
+	case s.Unanswered != "":
+		p.line("There is no advice on submitting it again: %s", s.Unanswered)
+	case job.EndMs == nil && len(s.Advice.Lines) > 0:
+		p.line("Advice, given before it started%s:", s.Advice.inBrackets())
+		p.list("", s.Advice.Lines)
 	}
 	return p.String()
 }
 
-func request(job *schemas.Job) string {
-	var parts []string
-	if job.Nodes != nil {
-		parts = append(parts, units.Count(*job.Nodes, "node"))
+const timeLayout = "2006-01-02 15:04 UTC"
+
+// inBrackets returns the confidence, to follow some words.
+func (a Advice) inBrackets() string {
+	if a.Confidence == "" {
+		return ""
 	}
-	if job.GetCpus() == 1 {
-		parts = append(parts, "1 CPU")
-	} else if job.Cpus != nil {
-		parts = append(parts, units.Number(*job.Cpus)+" CPUs")
+	return " (" + a.Confidence + ")"
+}
+
+func (s Story) recommendation(p *page) {
+	next := s.Next
+	p.line("Advice, as of %s%s:", s.NextTime.Format(timeLayout), next.inBrackets())
+	p.list("  Warning: ", next.Warnings)
+	if next.Mem != nil && (next.changes("--mem") || !next.Mem.Known()) {
+		p.list("  ", next.Mem.Reasons)
 	}
-	if job.GetGpus() > 0 {
-		parts = append(parts, units.Count(*job.Gpus, "GPU"))
+	if s.ResubmitGPU != nil {
+		p.line("A larger GPU: %s", s.ResubmitGPU.describe())
 	}
-	if job.MemRequestBytes != nil {
-		parts = append(parts, units.Bytes(*job.MemRequestBytes)+" of RAM per node")
+	next.rest(p)
+	if len(s.Resubmit) > 0 {
+		p.line("Resubmit with:")
+		p.list("", s.Resubmit)
 	}
-	if job.TimeLimitS != nil {
-		parts = append(parts, "up to "+seconds(*job.TimeLimitS))
-	}
-	return cmp.Or(strings.Join(parts, ", "), "unknown")
 }
 
 func (s Story) used() string {
@@ -167,8 +265,8 @@ func (s Story) used() string {
 			return
 		}
 		text := units.Bytes(peak.Bytes) + " of " + name
-		if advised != nil && peak.Bytes > advised.BoundBytes {
-			text += " (above the bound)"
+		if advised != nil && advised.Known() && peak.Bytes > advised.BoundBytes {
+			text += " (more than expected)"
 		}
 		if peak.MayIncludeCache {
 			text += " (may include page cache)"
@@ -185,6 +283,9 @@ func (s Story) used() string {
 	}
 	if s.RunTimeS != nil {
 		parts = append(parts, seconds(*s.RunTimeS))
+	}
+	if s.CPUEfficiency != nil {
+		parts = append(parts, fmt.Sprintf("CPU efficiency %.0f%%", 100**s.CPUEfficiency))
 	}
 	if s.GPUBusy != nil {
 		parts = append(parts, fmt.Sprintf("GPU busy %.0f%% of the time", 100**s.GPUBusy))

@@ -43,7 +43,7 @@ type Entry struct {
 	// PerCPU says that the amounts are a Slurm job's memory per CPU, and not per node.
 	PerCPU bool   `json:"per_cpu,omitempty"`
 	Reason string `json:"reason,omitempty"`
-	// Workloads are the keys under which the cut of a pod, or its failure, is remembered for later pods.
+	// Workloads are the keys under which a cut, or how it went, is remembered for later pods and tasks.
 	Workloads []string `json:"workloads,omitempty"`
 
 	// These are of a Counted entry. Changed says that the job ran with a cut request.
@@ -115,6 +115,7 @@ func (a *Audit) take(e Entry) {
 		a.tally.changed = window{closedThrough: e.Time}
 	case Counted:
 		a.tally.add(e)
+		a.workloads.add(e)
 	case Ended:
 		delete(a.open, e.Key)
 	case Applied, Refused, DryRun, Undone, PutBack:

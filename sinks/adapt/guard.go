@@ -53,11 +53,14 @@ type Guard struct {
 }
 
 // Add takes the outcome of one run of a job that the policy covers. The key names the run,
-// which counts once however often it is given, before or after a restart.
-func (g *Guard) Add(key string, end time.Time, outcome Outcome, changed bool) error {
+// which counts once however often it is given, before or after a restart. A changed task's also counts for its array: see [Audit.Room].
+func (g *Guard) Add(key string, end time.Time, outcome Outcome, changed bool, arrayKeys ...string) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	entry := Entry{Action: Counted, Key: key, EndTime: end.UTC(), Outcome: outcome, Changed: changed}
+	if changed {
+		entry.Workloads = arrayKeys
+	}
 	if g.Audit.hasCounted(entry) {
 		return nil
 	}

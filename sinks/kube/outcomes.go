@@ -75,10 +75,10 @@ func (o *Outcomes) See(pod *corev1.Pod, deleted bool) {
 	}
 	state := pods.LastState(pod, run)
 	if outcome, has := outcomes[state]; has && run != nil {
-		o.report(o.guard.Add(string(pod.UID), run.FinishedAt.Time, outcome, changed))
+		o.report(o.guard.Add(string(pod.UID), run.FinishedAt.Time, outcome, changed, siblingsOf(pod)...))
 	} else if state == schemas.StateTimeout {
 		// A kubelet may report the deadline before the container has stopped.
-		o.report(o.guard.Add(string(pod.UID), time.Now(), adapt.TimedOut, changed))
+		o.report(o.guard.Add(string(pod.UID), time.Now(), adapt.TimedOut, changed, siblingsOf(pod)...))
 	}
 	switch {
 	case !changed:

@@ -11,9 +11,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gpucast/internal/pods"
 	"gpucast/internal/units"
@@ -38,6 +40,9 @@ type Webhook struct {
 	Policy             adapt.Policy
 	Audit              *adapt.Audit
 	Log                *slog.Logger
+
+	// cutting keeps pods that are made at once from all finding room among their siblings.
+	cutting sync.Mutex
 }
 
 type review struct {
@@ -147,7 +152,13 @@ func (h *Webhook) mutate(ctx context.Context, pod *corev1.Pod, out *response) er
 		out.Warnings = []string{fmt.Sprintf("gpucast: %d MiB of GPU memory would do, in place of %d", toMiB, fromMiB)}
 		return h.Audit.Write(entry)
 	}
-	entry.Workloads = workloads
+	h.cutting.Lock()
+	defer h.cutting.Unlock()
+	siblings := siblingsOf(pod)
+	if !h.hasRoom(siblings) {
+		return nil
+	}
+	entry.Workloads = slices.Concat(workloads, siblings)
 	annotations := map[string]string{pods.OriginalMemory: fmt.Sprint(fromMiB), auditKey: entry.Key}
 	for name, value := range pod.Annotations {
 		annotations[name] = cmp.Or(annotations[name], value)
@@ -175,10 +186,32 @@ func workloadsOf(job *schemas.Job, askedMiB int64) []string {
 	return []string{key("script", job.Script), key("name", job.Name)}
 }
 
+// siblingsOf returns the key by which the trail remembers the pods of one controller, which are as an array's tasks. A pod with none has no key.
+func siblingsOf(pod *corev1.Pod) []string {
+	if controller := metav1.GetControllerOf(pod); controller != nil {
+		return []string{pod.Namespace + "/" + string(controller.UID)}
+	}
+	return nil
+}
+
+// hasRoom reports whether one more pod of a controller may be cut.
+func (h *Webhook) hasRoom(siblings []string) bool {
+	if len(siblings) == 0 {
+		return true
+	}
+	unended := 0
+	for _, e := range h.Audit.Open() {
+		if slices.Contains(e.Workloads, siblings[0]) {
+			unended++
+		}
+	}
+	return h.Audit.Room(siblings[0], unended) > 0
+}
+
 // cutOf returns the MiB that a pod should get, or 0 to leave it.
 func (h *Webhook) cutOf(fromMiB int64, advice *schemas.Estimate, workloads []string) int64 {
 	fromBytes, toBytes := fromMiB*units.MiB, advice.GetRecommendedBytes()
-	if toBytes == 0 || advice.Preallocated || float64(advice.EstimateBytes) >= fixedShare*float64(fromBytes) {
+	if toBytes == 0 || advice.Confidence != schemas.ConfidenceMeasured || advice.Preallocated || float64(advice.EstimateBytes) >= fixedShare*float64(fromBytes) {
 		return 0
 	}
 	// Work that takes some other fixed share of its limit peaks lower after each cut, and the advice follows

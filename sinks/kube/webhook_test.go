@@ -29,7 +29,7 @@ func advising(estimate *schemas.Estimate, err error) func(context.Context, *sche
 
 func newWebhook(t testing.TB, recommendedMiB int64) (*Webhook, trail) {
 	audit := newTrail(t)
-	return &Webhook{Advise: advising(&schemas.Estimate{RecommendedBytes: new(recommendedMiB << 20)}, nil), Policy: vision, Audit: audit.Audit, Log: quiet}, audit
+	return &Webhook{Advise: advising(&schemas.Estimate{Confidence: schemas.ConfidenceMeasured, RecommendedBytes: new(recommendedMiB << 20)}, nil), Policy: vision, Audit: audit.Audit, Log: quiet}, audit
 }
 
 // admit gives the pod its new annotations, and returns the other changes and the warning. The request's id is the pod's name.
@@ -107,8 +107,11 @@ func TestWhatTheWebhookLeavesAlone(t *testing.T) {
 		"no history":        func(h *Webhook, _ *corev1.Pod) { h.Advise = advising(nil, nil) },
 		"no server":         func(h *Webhook, _ *corev1.Pod) { h.Advise = advising(nil, errors.New("down")) },
 		"no trail":          func(h *Webhook, _ *corev1.Pod) { check(t, h.Audit.Close()) },
+		"advice that is only inferred": func(h *Webhook, _ *corev1.Pod) {
+			h.Advise = advising(&schemas.Estimate{Confidence: schemas.ConfidenceInferred, RecommendedBytes: new(int64(5 << 30))}, nil)
+		},
 		"preallocated": func(h *Webhook, _ *corev1.Pod) {
-			h.Advise = advising(&schemas.Estimate{RecommendedBytes: new(int64(1 << 30)), Preallocated: true}, nil)
+			h.Advise = advising(&schemas.Estimate{Confidence: schemas.ConfidenceMeasured, RecommendedBytes: new(int64(1 << 30)), Preallocated: true}, nil)
 		},
 	} {
 		h, audit := newWebhook(t, 5000)
@@ -118,6 +121,39 @@ func TestWhatTheWebhookLeavesAlone(t *testing.T) {
 			t.Errorf("%s: got %s, %q and %s", name, changes, warning, audit)
 		}
 	}
+}
+
+func TestAControllersPodsAreCutAFewAtATimeWhileTheyEndWell(t *testing.T) {
+	h, _ := newWebhook(t, 5000)
+	guard := &adapt.Guard{Audit: h.Audit, Log: quiet}
+	outcomes := NewOutcomes(vision, guard, func(*corev1.Pod) error { return nil })
+	var cut []*corev1.Pod
+	made := 0
+	expectCuts := func(want int) {
+		t.Helper()
+		for range 10 {
+			made++
+			pod := newPod(t, fmt.Sprint("p", made), hami)
+			pod.OwnerReferences = []metav1.OwnerReference{{UID: "the-job", Controller: new(true)}}
+			if changes, _ := admit(t, h, pod); changes != "" {
+				cut = append(cut, pod)
+			}
+		}
+		if len(cut) != want {
+			t.Fatalf("%d pods are cut, want %d", len(cut), want)
+		}
+	}
+	end := func(pod *corev1.Pod, phase corev1.PodPhase, exitCode int32) {
+		state := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: exitCode, FinishedAt: metav1.Now()}}
+		pod.Status = corev1.PodStatus{Phase: phase, ContainerStatuses: []corev1.ContainerStatus{{Name: pod.Spec.Containers[0].Name, State: state}}}
+		outcomes.See(pod, false)
+	}
+	expectCuts(3)
+	end(cut[0], corev1.PodSucceeded, 0)
+	expectCuts(5)
+	end(cut[1], corev1.PodFailed, 1)
+	end(cut[2], corev1.PodSucceeded, 0)
+	expectCuts(5)
 }
 
 func TestADryRunOnlySaysWhatWouldDo(t *testing.T) {
@@ -229,7 +265,7 @@ func TestWorkThatTakesAShareOfItsLimitIsNotCutAgainAndAgain(t *testing.T) {
 		for run := range 4 {
 			// The advice is a tenth above the last run's peak.
 			peakBytes := int64(share*float64(limitMiB)) << 20
-			h.Advise = advising(&schemas.Estimate{EstimateBytes: peakBytes, RecommendedBytes: new(peakBytes / 10 * 11)}, nil)
+			h.Advise = advising(&schemas.Estimate{Confidence: schemas.ConfidenceMeasured, EstimateBytes: peakBytes, RecommendedBytes: new(peakBytes / 10 * 11)}, nil)
 			h.Audit = audit.reopen()
 			pod := rerun(t, fmt.Sprint("run", run))
 			admit(t, h, pod)
@@ -284,7 +320,7 @@ func TestAPodLearnsNothingOfTheAdvicesReasons(t *testing.T) {
 	for _, dryRun := range []bool{false, true} {
 		h, _ := newWebhook(t, 0)
 		h.Policy.DryRun = dryRun
-		h.Advise = advising(&schemas.Estimate{RecommendedBytes: new(int64(5000 << 20)), Reasons: []string{"data went from /proj/patients in job 4812"}}, nil)
+		h.Advise = advising(&schemas.Estimate{Confidence: schemas.ConfidenceMeasured, RecommendedBytes: new(int64(5000 << 20)), Reasons: []string{"data went from /proj/patients in job 4812"}}, nil)
 		pod := newPod(t, "a", hami)
 		changes, warning := admit(t, h, pod)
 		if told := fmt.Sprint(changes, warning, pod.Annotations); warning == "" || strings.Contains(told, "patients") || strings.Contains(told, "4812") {

@@ -8,6 +8,7 @@ import (
 
 	"gpucast/internal/cutnote"
 	"gpucast/internal/units"
+	"gpucast/schemas"
 	"gpucast/schemas/public"
 	"gpucast/sinks/adapt"
 )
@@ -26,30 +27,39 @@ func awaited(jobs []job) map[string]bool {
 	return ids
 }
 
-// cutOf returns the memory per node that a job should get, or 0. A job is changed once, and only on advice that knew its present request.
+// cutOf returns the MiB that a job should get, in its own kind of request, or 0. A job is changed once, and only on measured advice that knew its present request.
 func (a *Adapter) cutOf(j job, p public.Placement, entries trail, awaitedIDs map[string]bool) int64 {
 	limit, advised := p.Mem.LimitBytes, p.Mem.RecommendedBytes
-	if limit == nil || advised == nil || *limit/units.MiB != j.nodeMiB || !a.Policy.Covers(j.account, strings.Split(j.partition, ",")...) {
+	if p.Mem.Confidence != schemas.ConfidenceMeasured || limit == nil || advised == nil || *limit/units.MiB != j.nodeMiB {
 		return 0
 	}
 	// What a dry run has entered holds back only another dry run.
-	if entries.change(j).Action != "" || (a.Policy.DryRun && len(entries.about(j)) > 0) {
+	if !a.Policy.Covers(j.account, strings.Split(j.partition, ",")...) || (a.Policy.DryRun && len(entries.about(j)) > 0) {
 		return 0
 	}
 	// A requeue would not mend the death of these: Slurm decides a dependency once, and requeues a heterogeneous job only whole.
 	if awaitedIDs[j.arrayID] || awaitedIDs[j.rawID] || strings.Contains(j.name, "+") {
 		return 0
 	}
-	return a.Policy.Cut(*limit, *advised)
+	toMiB := j.inOwnKind(a.Policy.Cut(*limit, *advised))
+	earlier := entries.change(j)
+	if earlier.Action == "" || toMiB == 0 {
+		return toMiB
+	}
+	// An array's later tasks get the cut that its first ones tried, while the advice still allows that.
+	if j.inArray() && !j.requeued && earlier.Action == adapt.Applied && earlier.FromMiB == j.askedMiB && toMiB <= earlier.ToMiB {
+		return earlier.ToMiB
+	}
+	return 0
 }
 
 // stepMemory matches a line of a script, other than a comment, that states an amount of memory as srun takes it.
 var stepMemory = regexp.MustCompile(`(?m)^[^#\n]*--mem(-per-cpu)?[= ]`)
 
-// cut lowers a job's memory to nodeMiB per node, in the job's own kind of request.
+// cut lowers a job's memory to toMiB, in the job's own kind of request.
 // It reports whether it has written to the trail. If not, the job is unfit for a cut, and that will not change soon.
-func (a *Adapter) cut(ctx context.Context, edit *editor, j job, nodeMiB int64, perCPU bool) (entered bool, err error) {
-	note := cutnote.Note{FromMiB: j.askedMiB, ToMiB: j.inOwnKind(nodeMiB), PerCPU: perCPU}
+func (a *Adapter) cut(ctx context.Context, edit *editor, j job, toMiB int64, perCPU bool) (entered bool, err error) {
+	note := cutnote.Note{FromMiB: j.askedMiB, ToMiB: toMiB, PerCPU: perCPU}
 	comment := withNote(j.comment, note.String())
 	// Without the note, neither the owner nor the collector would know of the cut.
 	if note.ToMiB >= note.FromMiB || !strings.HasSuffix(comment, note.String()) {
@@ -69,6 +79,9 @@ func (a *Adapter) cut(ctx context.Context, edit *editor, j job, nodeMiB int64, p
 	entry := adapt.Entry{
 		Action: adapt.Applied, Key: keyOf(j.arrayID, j.submitS), Job: j.name, Account: j.account,
 		FromMiB: note.FromMiB, ToMiB: note.ToMiB, PerCPU: perCPU,
+	}
+	if j.inArray() {
+		entry.Workloads = []string{entry.Key}
 	}
 	if a.Policy.DryRun {
 		entry.Action = adapt.DryRun

@@ -1,10 +1,12 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -31,6 +33,8 @@ type controller struct {
 	// startsFirst makes a job start just before the adapter's first change to it. A call that holds failing fails.
 	startsFirst bool
 	failing     string
+	// confidence is that of later advice. The default is measured.
+	confidence string
 }
 
 func newController(t *testing.T, policy adapt.Policy) *controller {
@@ -66,7 +70,7 @@ func (c *controller) submit(state, account, comment string) map[string]string {
 func (c *controller) adviseOn(j map[string]string) {
 	p := public.Placement{SchedulerID: j["JobID"], Submit: time.Unix(number(j["SubmitTime"]), 0), Expires: new(time.Now().Add(time.Hour))}
 	p.ID = j["JobID"] + "/" + j["SubmitTime"]
-	p.Mem = public.Request{LimitBytes: new(4000 * units.MiB), RecommendedBytes: new(1000 * units.MiB)}
+	p.Mem = public.Request{LimitBytes: new(4000 * units.MiB), RecommendedBytes: new(1000 * units.MiB), Confidence: cmp.Or(c.confidence, "measured")}
 	p.Reasons = []string{"data went from /proj/patients in job 4812"}
 	_ = c.Book.Add(p)
 }
@@ -122,6 +126,22 @@ func (c *controller) job(id string) map[string]string {
 	return c.jobs[slices.IndexFunc(c.jobs, func(j map[string]string) bool { return id == j["JobID"] || id == j["JobArrayID"] })]
 }
 
+// split returns the row that an id names. For some of a range's tasks, it first makes that a row of its own, as Slurm does.
+func (c *controller) split(id string) map[string]string {
+	arrayID, _, _ := strings.Cut(id, "_")
+	if slices.ContainsFunc(c.jobs, func(j map[string]string) bool { return id == j["JobID"] || id == j["JobArrayID"] }) {
+		return c.job(id)
+	}
+	rest := c.job(arrayID)
+	taken := job{name: id}.indexes(mostAtOnce)
+	left := job{name: rest["JobArrayID"]}.indexes(mostAtOnce)[len(taken):]
+	some := maps.Clone(rest)
+	some["JobArrayID"], some["JobID"] = id, fmt.Sprint(len(c.jobs)+1)
+	rest["JobArrayID"] = fmt.Sprintf("%s_[%s]", arrayID, strings.Join(left, ","))
+	c.jobs = append(c.jobs, some)
+	return some
+}
+
 func (c *controller) change(args []string) error {
 	var j map[string]string
 	for _, arg := range args {
@@ -130,7 +150,7 @@ func (c *controller) change(args []string) error {
 			j = c.job(args[1])
 			j["State"], j["SubmitTime"], j["RestartCnt"] = "PENDING", "300", "1"
 		case "JobId":
-			j = c.job(value)
+			j = c.split(value)
 		case "ExcNodeList":
 			if c.startsFirst && value != j["excluded"] {
 				return errors.New("job is no longer pending")

@@ -1,12 +1,13 @@
 package slurm
 
 import (
-	"fmt"
 	"regexp"
 	"strings"
 
 	"gpucast/internal/cutnote"
+	"gpucast/internal/request"
 	"gpucast/internal/units"
+	"gpucast/schemas"
 	"gpucast/schemas/public"
 	"gpucast/sinks/adapt"
 )
@@ -38,16 +39,16 @@ func withNote(comment, note string) string {
 // Every login can read a comment, so the note never holds the advice's reasons, which may quote a script or name other jobs.
 func noteOn(j job, p public.Placement, perCPU bool) string {
 	var parts []string
-	if limit, advised := p.Mem.LimitBytes, p.Mem.RecommendedBytes; limit != nil && advised != nil {
-		request := fmt.Sprintf("%s=%dM", cutnote.Option(perCPU), j.inOwnKind((*advised+units.MiB-1)/units.MiB))
+	if limit, advised := p.Mem.LimitBytes, p.Mem.RecommendedBytes; limit != nil && advised != nil && p.Mem.Confidence != schemas.ConfidenceUnknown {
+		option := j.optionFor(*advised, perCPU)
 		if *advised > *limit {
-			parts = append(parts, "may need "+request)
+			parts = append(parts, "may need "+option+inBrackets(p.Mem.Confidence))
 		} else if (adapt.Policy{MaxCut: 1}).Cut(*limit, *advised) > 0 {
-			parts = append(parts, request+" would do")
+			parts = append(parts, option+" would do"+inBrackets(p.Mem.Confidence))
 		}
 	}
-	if advised := p.VRAM.RecommendedBytes; advised != nil {
-		parts = append(parts, "needs "+units.Bytes(*advised)+" of VRAM")
+	if advised := p.VRAM.RecommendedBytes; advised != nil && p.VRAM.Confidence != schemas.ConfidenceUnknown {
+		parts = append(parts, "needs "+units.Bytes(*advised)+" of VRAM"+inBrackets(p.VRAM.Confidence))
 	}
 	switch {
 	case p.Verdict == "never_fits":
@@ -59,4 +60,20 @@ func noteOn(j job, p public.Placement, perCPU bool) string {
 		return ""
 	}
 	return "[gpucast: " + strings.ReplaceAll(strings.Join(parts, "; "), "]", ")") + "]"
+}
+
+// optionFor spells an amount per node in the job's own kind of request, as `gpucast advise` does.
+func (j job) optionFor(nodeBytes int64, perCPU bool) string {
+	if j.memGPUs > 0 {
+		return "--mem-per-gpu=" + request.Size((nodeBytes*max(1, j.nodes)+j.memGPUs-1)/j.memGPUs)
+	}
+	return cutnote.Option(perCPU) + "=" + request.Size(j.inOwnKind((nodeBytes+units.MiB-1)/units.MiB)*units.MiB)
+}
+
+// inBrackets spells a confidence. What release 0.1 published has none.
+func inBrackets(confidence string) string {
+	if confidence == "" {
+		return ""
+	}
+	return " (" + confidence + ")"
 }

@@ -27,6 +27,8 @@ type job struct {
 	// nodeMiB is what that comes to per node, or 0 if it is of a kind that is not cut.
 	nodeMiB     int64
 	cpus, nodes int64
+	// memGPUs is the number of its GPUs if it asks for memory per GPU, and otherwise 0.
+	memGPUs int64
 }
 
 var (
@@ -51,6 +53,9 @@ func readQueue(ctx context.Context, run slurmcli.Runner) ([]job, error) {
 		// --mem=0 asks for all of a node, and scontrol cannot set --mem-per-gpu.
 		if j.askedMiB > 0 && j.nodes > 0 && !strings.Contains(row["mem-per-tres"], "gpu") {
 			j.nodeMiB = mebibytes(amountOf(tres, "mem")) / j.nodes
+		}
+		if strings.Contains(row["mem-per-tres"], "gpu") {
+			j.memGPUs = number(amountOf(tres, "gres/gpu"))
 		}
 		jobs[i] = j
 	}

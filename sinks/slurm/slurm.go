@@ -126,6 +126,7 @@ func (a *Adapter) advise(ctx context.Context, edit *editor, jobs []job, cutting 
 		entries = readTrail(a.Guard.Audit)
 	}
 	awaitedIDs, handled := awaited(jobs), 0
+	unended := unendedCuts(jobs, entries)
 	for _, p := range a.Book.All() {
 		j, found := pending[p.SchedulerID]
 		if !found || j.submitS != p.Submit.Unix() {
@@ -134,14 +135,25 @@ func (a *Adapter) advise(ctx context.Context, edit *editor, jobs []job, cutting 
 		if handled == jobsPerRound {
 			return true, nil
 		}
-		var nodeMiB int64
-		// An array's tasks share an entry, which another may have got in this round.
-		if cutting && a.Guard.Audit.Latest(keyOf(j.arrayID, j.submitS)).Action != adapt.Applied {
-			nodeMiB = a.cutOf(j, p, entries, awaitedIDs)
+		var cut plannedCut
+		if cutting {
+			cut = plannedCut{j, a.cutOf(j, p, entries, awaitedIDs)}
 		}
-		called, err := a.adviseOne(ctx, edit, j, p, nodeMiB)
+		if cut.toMiB > 0 && j.inArray() {
+			var tasks int
+			cut.job, tasks = j.firstTasks(a.Guard.Audit.Room(keyOf(j.arrayID, j.submitS), unended[j.arrayID]))
+			unended[j.arrayID] += tasks
+			if tasks == 0 {
+				cut = plannedCut{}
+			}
+		}
+		called, err := a.adviseOne(ctx, edit, j, p, cut)
 		if err != nil {
 			return false, err
+		}
+		// An array's tasks share an entry, which its other rows must see.
+		if called && cut.toMiB > 0 && j.inArray() {
+			entries = readTrail(a.Guard.Audit)
 		}
 		if called {
 			handled++
@@ -150,8 +162,14 @@ func (a *Adapter) advise(ctx context.Context, edit *editor, jobs []job, cutting 
 	return false, nil
 }
 
-// adviseOne cuts a job to nodeMiB, or else notes the advice on it. It reports whether it has called Slurm.
-func (a *Adapter) adviseOne(ctx context.Context, edit *editor, j job, p public.Placement, nodeMiB int64) (called bool, err error) {
+// A plannedCut is a job, or some of an array's tasks, and the MiB that it should get. The zero value is no cut.
+type plannedCut struct {
+	job   job
+	toMiB int64
+}
+
+// adviseOne makes a cut, or else notes the advice on the job. It reports whether it has called Slurm.
+func (a *Adapter) adviseOne(ctx context.Context, edit *editor, j job, p public.Placement, cut plannedCut) (called bool, err error) {
 	w := a.waiting[j.attempt()]
 	if j.nodeMiB > 0 && w.askedMiB != j.askedMiB {
 		w.askedMiB = j.askedMiB
@@ -164,8 +182,8 @@ func (a *Adapter) adviseOne(ctx context.Context, edit *editor, j job, p public.P
 			w.perCPU, w.unfit = shown.perCPU, err != nil
 		}
 	}
-	if nodeMiB > 0 && !w.unfit {
-		entered, err := a.cut(ctx, edit, j, nodeMiB, w.perCPU)
+	if cut.toMiB > 0 && !w.unfit {
+		entered, err := a.cut(ctx, edit, cut.job, cut.toMiB, w.perCPU)
 		if entered || err != nil {
 			return true, err
 		}

@@ -3,6 +3,7 @@ package slurm
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"strings"
 	"testing"
@@ -25,7 +26,7 @@ func asOwner(id any, memory, comment string) string {
 func cutCall(id any) string { return asOwner(id, "Node=2000", cutNote) }
 
 func noteCall(id any) string {
-	return fmt.Sprintf("update JobId=%v Comment=[gpucast: --mem=1000M would do]", id)
+	return fmt.Sprintf("update JobId=%v Comment=[gpucast: --mem=1000M would do (measured)]", id)
 }
 
 // The advice has reasons, which no comment may repeat.
@@ -37,7 +38,7 @@ func TestByDefaultItOnlyAddsToComments(t *testing.T) {
 	c.submit("PENDING", "vision", strings.Repeat("x", 1020))
 	c.submit("RUNNING", "vision", "(null)")
 	c.submit("PENDING", "vision", "(null)")["SubmitTime"] = "200"
-	c.expectRound("update JobId=1 Comment=mine; $(id) [gpucast: --mem=1000M would do]", "update JobId=2 Comment=old words [gpucast: --mem=1000M would do]")
+	c.expectRound("update JobId=1 Comment=mine; $(id) [gpucast: --mem=1000M would do (measured)]", "update JobId=2 Comment=old words [gpucast: --mem=1000M would do (measured)]")
 	c.expectRound()
 }
 
@@ -71,7 +72,7 @@ func TestARequestPerCPUStaysPerCPU(t *testing.T) {
 	c.submit("PENDING", "vision", "")["kind"] = "CPU"
 	c.expectRound(
 		asOwner(1, "CPU=500", "[gpucast: --mem-per-cpu was 1000M, now 500M; --comment=gpucast=off prevents this]"),
-		"update JobId=2 Comment=[gpucast: --mem-per-cpu=250M would do]",
+		"update JobId=2 Comment=[gpucast: --mem-per-cpu=250M would do (measured)]",
 		asOwner(3, "CPU=2000", "[gpucast: --mem-per-cpu was 4000M, now 2000M; --comment=gpucast=off prevents this]"))
 	c.expectUndo(asOwner(1, "CPU=1000", ""), asOwner(3, "CPU=4000", ""))
 }
@@ -240,14 +241,56 @@ func TestPuttingBackIsFinishedAfterACrashAtAnyStep(t *testing.T) {
 
 func TestAKilledTaskGivesItsWholeArrayItsRequestBack(t *testing.T) {
 	c := newController(t, forVision)
-	rest := c.submit("PENDING", "vision", "")
-	rest["JobArrayID"] = "1_[1-9]"
-	c.expectRound(cutCall("1_[1-9]"))
-	task := c.submit("RUNNING", "vision", cutNote)
-	task["JobArrayID"], task["ArrayJobID"], task["MinMemory"] = "1_1", "1", "2000M"
-	rest["JobArrayID"] = "1_[2-9]"
-	c.end(task, "OUT_OF_MEMORY", "OUT_OF_MEMORY", 2000)
-	c.expectRound("requeuehold 1_1", asOwner("1_[2-9]", "Node=4000", ""), asOwner("1_1", "Node=4000", putBackNote), "release 1_1")
+	c.submit("PENDING", "vision", "")["JobArrayID"] = "1_[1-9]"
+	c.expectRound(cutCall("1_[1,2,3]"))
+	c.expectRound(noteCall("1_[4,5,6,7,8,9]"))
+	first := c.jobs[1]
+	task := maps.Clone(first)
+	task["JobArrayID"], task["JobID"], first["JobArrayID"] = "1_1", "9", "1_[2-3]"
+	c.jobs = append(c.jobs, task)
+	// The script went on after its step was killed, so the task counts as one that ended well.
+	c.end(task, "COMPLETED", "OUT_OF_MEMORY", 2000)
+	c.expectRound("requeuehold 1_1", asOwner("1_[2-3]", "Node=4000", ""), asOwner("1_1", "Node=4000", putBackNote), "release 1_1")
+	c.restart(forVision)
+	c.expectRound()
+}
+
+func TestAnArrayIsCutAFewTasksAtATimeWhileTheyEndWell(t *testing.T) {
+	c := newController(t, forVision)
+	c.submit("PENDING", "vision", "")["JobArrayID"] = "1_[0-24:2]"
+	c.expectRound(cutCall("1_[0,2,4]"))
+	c.expectRound(noteCall("1_[6,8,10,12,14,16,18,20,22,24]"))
+	first := c.jobs[1]
+	endTask := func(name, left, state string) {
+		task := maps.Clone(first)
+		task["JobArrayID"], task["JobID"], first["JobArrayID"] = name, fmt.Sprint(100+len(c.jobs)), left
+		c.jobs = append(c.jobs, task)
+		c.end(task, state, state, 100)
+	}
+	endTask("1_0", "1_[2,4]", "COMPLETED")
+	c.expectRound(cutCall("1_[6,8]"))
+	c.expectRound()
+	// What has ended well outlasts a restart, and counts once.
+	c.restart(forVision)
+	c.expectRound()
+	endTask("1_2", "1_4", "FAILED")
+	c.end(first, "COMPLETED", "COMPLETED", 100)
+	c.expectRound()
+}
+
+func TestOnlyMeasuredAdviceIsApplied(t *testing.T) {
+	c := newController(t, forVision)
+	for _, c.confidence = range []string{"inferred", "unknown"} {
+		c.submit("PENDING", "vision", "")
+	}
+	c.expectRound("update JobId=1 Comment=[gpucast: --mem=1000M would do (inferred)]")
+}
+
+func TestANoteOnRAMPerGPUIsPerGPU(t *testing.T) {
+	c := newController(t, forVision)
+	j := c.submit("PENDING", "vision", "")
+	j["mem-per-tres"], j["tres-alloc"] = "gres:gpu:2000", "cpu=2,mem=200M,node=2,gres/gpu=4"
+	c.expectRound("update JobId=1 Comment=[gpucast: --mem-per-gpu=500M would do (measured)]")
 }
 
 func TestTimeoutsStopItAcrossRestartsAndGiveWaitingJobsTheirRequestsBack(t *testing.T) {

@@ -79,7 +79,8 @@ func (a *Adapter) count(jobs []job) error {
 		if !ended || !a.Policy.Covers(j.account, j.partition) {
 			continue
 		}
-		err := a.Guard.Add(j.attempt(), time.Unix(j.endS, 0), outcome, j.hasCut(entries.change(j)))
+		entry := entries.change(j)
+		err := a.Guard.Add(j.attempt(), time.Unix(j.endS, 0), outcome, j.hasCut(entry), entry.Workloads...)
 		if err != nil {
 			return err
 		}

@@ -43,7 +43,7 @@ func TestTheAdviceTokenReadsNothing(t *testing.T) {
 			s.expect(http.StatusForbidden, "only for POST /v1/advice", r.pattern, "", asAdviser)
 		}
 	}
-	s.expect(http.StatusOK, "", "POST /v1/advice?user=ann", script, asText, asAdviser)
+	s.expect(http.StatusOK, "", "POST /v1/advice?user=ann", trainScript, asText, asAdviser)
 	s.expect(http.StatusOK, "", "GET /v1/jobs", "", "Host: gpucast.example", "Authorization: Basic "+base64.StdEncoding.EncodeToString([]byte("anyone:"+adminToken)))
 }
 
@@ -78,7 +78,7 @@ func TestResearchersSeeTheirOwnJobsAndAdminsSeeNames(t *testing.T) {
 	s.expect(http.StatusNotFound, "", "GET /v1/jobs/2", "", bob)
 	s.expect(http.StatusNotFound, "", "GET /v1/jobs/2", "", "X-Forwarded-User: @hpc")
 	s.expect(http.StatusForbidden, "only your own", "GET /v1/jobs?user="+siteKey.User("ann"), "", bob)
-	s.expect(http.StatusForbidden, "only in that name", "POST /v1/advice?user=ann", script, asText, bob)
+	s.expect(http.StatusForbidden, "only in that name", "POST /v1/advice?user=ann", trainScript, asText, bob)
 	s.expect(http.StatusForbidden, "for admins", "DELETE /v1/users/ann", "", bob)
 	s.expect(http.StatusOK, `"user":"bob"`, "POST /v1/advice", `{"name":"train"}`, bob)
 	s.expect(http.StatusOK, `"items":[]`, "GET /v1/warnings", "", bob)

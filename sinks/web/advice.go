@@ -20,6 +20,8 @@ import (
 
 	"gpucast/internal/advice"
 	"gpucast/internal/plain"
+	"gpucast/internal/request"
+	"gpucast/internal/script"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/web/client"
@@ -42,7 +44,7 @@ func wantsLine(r *http.Request) bool {
 // adviceMessage is the answer of POST /v1/advice.
 type adviceMessage struct {
 	Cluster string `json:"cluster"`
-	advice.Advice
+	advice.Answer
 	Headline string `json:"headline"`
 }
 
@@ -51,19 +53,18 @@ func (s *Server) postAdvice(c call) error {
 	if err != nil {
 		return err
 	}
-	job, syntax, err := s.jobOf(q)
+	document, err := documentOf(q)
 	if err != nil {
 		return errorf(http.StatusBadRequest, "%w", err)
 	}
-	reply, err := s.advise(c, q.Cluster, job)
+	answer, reply, err := s.answer(c, q, document)
 	if err != nil {
 		return err
 	}
-	sizing := reply.GetReply().Sizing
-	answer := advice.For(job, sizing, syntax)
 	headline := plain.Text(answer.Line())
 	switch {
 	case accepts(c.Request, client.RecordsType):
+		job := document.Parts[document.Main()].Job
 		job.Script = ""
 		return c.sendRecords(&schemas.Record{Cluster: reply.Cluster, Body: &schemas.Record_Query{Query: &schemas.Query{Job: job}}}, reply)
 	case !wantsLine(c.Request):
@@ -74,8 +75,23 @@ func (s *Server) postAdvice(c call) error {
 	return c.send("text/plain; charset=utf-8", []byte(headline))
 }
 
+// answer asks about each part of a document. It also returns the stage's reply on the main one.
+func (s *Server) answer(c call, q client.Question, document *request.Document) (advice.Answer, *schemas.Record, error) {
+	var replies []*schemas.Record
+	var sizings []*schemas.Sizing
+	for _, part := range document.Parts {
+		reply, err := s.advise(c, q.Cluster, part.Job, q.Choices)
+		if err != nil {
+			return advice.Answer{}, nil, err
+		}
+		replies = append(replies, reply)
+		sizings = append(sizings, reply.GetReply().Sizing)
+	}
+	return advice.On(document, sizings), replies[document.Main()], nil
+}
+
 // advise returns the stage's reply about a job, as the caller may have it. A job with no user gets the name of the caller.
-func (s *Server) advise(c call, clusterName string, job *schemas.Job) (*schemas.Record, error) {
+func (s *Server) advise(c call, clusterName string, job *schemas.Job, choices client.Choices) (*schemas.Record, error) {
 	if c.Role == access.Researcher && !slices.Contains([]string{"", c.Name, c.Only}, job.User) {
 		return nil, errorf(http.StatusForbidden, "you are %s, and may ask only in that name", c.Name)
 	}
@@ -114,35 +130,41 @@ func (s *Server) advise(c call, clusterName string, job *schemas.Job) (*schemas.
 	return shown, nil
 }
 
-// jobOf reads the script or manifest, and lays the other fields over it. It also returns how to spell the answer's lines.
-func (s *Server) jobOf(q client.Question) (job *schemas.Job, syntax advice.Syntax, err error) {
-	if s.config.ReadManifest != nil {
-		job, err = s.config.ReadManifest([]byte(q.Script))
-		if err != nil {
-			return nil, 0, err
-		}
-	}
+// documentOf reads the script or manifest, and lays the other fields over it.
+func documentOf(q client.Question) (*request.Document, error) {
+	syntax, known := map[string]request.Syntax{"": request.Sbatch, "sbatch": request.Sbatch, "pod": request.Pod}[q.Syntax]
+	hasText := strings.TrimSpace(q.Script) != "" || len(q.Options) > 0
 	switch {
-	case job != nil && len(q.Options) > 0:
-		return nil, 0, errors.New("options are sbatch's, and do not go with a manifest")
-	case job != nil:
-		q.Syntax, q.User = cmp.Or(q.Syntax, "pod"), cmp.Or(q.User, job.User)
-	case strings.TrimSpace(q.Script) != "" || len(q.Options) > 0:
-		job, err = s.config.ReadScript(q.Script, q.Options)
-		if err != nil {
-			return nil, 0, fmt.Errorf("the script or its options: %w", err)
-		}
-	case q.Name == "" && q.ScriptHash == "":
-		return nil, 0, errors.New("give a script, or at least the job's name")
-	default:
-		job = &schemas.Job{}
+	case !known:
+		return nil, errors.New("syntax must be sbatch or pod")
+	case !slices.Contains([]string{"", "node", "cpu", "gpu"}, q.MemBasis):
+		return nil, errors.New("mem_basis must be node, cpu or gpu")
+	case q.FieldsOnly && len(q.Options) > 0:
+		return nil, errors.New("options do not go with fields_only")
+	case !hasText && !q.FieldsOnly && q.Name == "" && q.ScriptHash == "":
+		return nil, errors.New("give a script, or at least the job's name")
+	case !hasText || q.FieldsOnly:
+		job := &schemas.Job{}
+		script.Attach(job, q.Script)
+		q.Override(job)
+		return request.OfJob(job, syntax), nil
 	}
-	syntax, known := map[string]advice.Syntax{"": advice.Sbatch, "sbatch": advice.Sbatch, "pod": advice.Pod}[q.Syntax]
-	if !known {
-		return nil, 0, errors.New("syntax must be sbatch or pod")
+	document, err := request.Read([]byte(q.Script), q.Options)
+	if err != nil {
+		return nil, fmt.Errorf("the script or its options: %w", err)
 	}
-	q.Override(job)
-	return job, syntax, nil
+	for _, part := range document.Parts {
+		own := q
+		own.User = cmp.Or(q.User, part.Job.User)
+		own.Override(part.Job)
+	}
+	if q.Syntax == "" {
+		syntax = document.Syntax
+	}
+	if q.Resizes() || syntax != document.Syntax {
+		return request.OfJob(document.Parts[document.Main()].Job, syntax), nil
+	}
+	return document, nil
 }
 
 // readQuestion reads a JSON body, or a script with the other fields in the query.
@@ -198,7 +220,7 @@ func questionOf(query string) (q client.Question, err error) {
 		return q, errorf(http.StatusBadRequest, "the URL's query: %w", err)
 	}
 	kinds := map[string]reflect.Kind{}
-	for field := range reflect.TypeOf(q).Fields() {
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(q)) {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		kinds[name] = field.Type.Kind()
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
-	"gpucast/agents/files"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/web/client"
@@ -66,7 +65,7 @@ func TestWrongRequestsSayWhy(t *testing.T) {
 		{404, "no such path", "GET /v1/job", "", nil},
 		{405, "takes POST", "GET /v1/advice", "", nil},
 		{403, "for admins", "DELETE /v1/users/ann", "", []string{"Login: bob"}},
-		{400, "use Content-Type: text/plain", "POST /v1/advice", script, nil},
+		{400, "use Content-Type: text/plain", "POST /v1/advice", trainScript, nil},
 		{400, "not one JSON object", "POST /v1/advice", `{"name":"a"}{}`, nil},
 		{400, "give a script", "POST /v1/advice", `{}`, nil},
 		{400, `unknown field \"mem\"`, "POST /v1/advice", `{"mem":1}`, nil},
@@ -75,12 +74,12 @@ func TestWrongRequestsSayWhy(t *testing.T) {
 		{400, "syntax must be", "POST /v1/advice", `{"name":"a","syntax":"pbs"}`, nil},
 		{404, "cluster named", "POST /v1/advice", `{"name":"a","cluster":"x"}`, nil},
 		{400, "a JSON body holds its own", "POST /v1/advice?user=ann", `{"name":"a"}`, nil},
-		{400, "gpus must be a whole number", "POST /v1/advice?gpus=two", script, []string{asText}},
-		{400, `unknown field "usr"`, "POST /v1/advice?usr=ann", script, []string{asText}},
-		{400, "--mem", "POST /v1/advice?options=--mem=lots", script, []string{asText}},
+		{400, "gpus must be a whole number", "POST /v1/advice?gpus=two", trainScript, []string{asText}},
+		{400, `unknown field "usr"`, "POST /v1/advice?usr=ann", trainScript, []string{asText}},
+		{400, "--mem", "POST /v1/advice?options=--mem=lots", trainScript, []string{asText}},
 		{400, "NUL", "POST /v1/advice", "\x7fELF\x00", []string{asText}},
 		{413, "limit of 1 MiB", "POST /v1/advice", strings.Repeat("x", maxBodyBytes+1), []string{asText}},
-		{403, "another site's page", "POST /v1/advice", script, []string{asText, "Sec-Fetch-Site: cross-site"}},
+		{403, "another site's page", "POST /v1/advice", trainScript, []string{asText, "Sec-Fetch-Site: cross-site"}},
 		{403, "as localhost", "GET /v1/jobs", "", []string{"Host: example.org"}},
 	} {
 		s.expect(c.status, c.want, c.line, c.body, c.headers...)
@@ -101,14 +100,14 @@ func TestAdviceFindsHistoryAndLeavesNoTrace(t *testing.T) {
 	server.Start()
 	defer server.Close()
 	api := client.Client{URL: server.URL}
-	otherSecret := strings.Replace(script, "hf_abc", "hf_xyz", 1)
+	otherSecret := strings.Replace(trainScript, "hf_abc", "hf_xyz", 1)
 	for user, want := range map[string]int64{"ann": 10, "bob": 90, siteKey.User("bob"): 90} {
 		job, sizing, err := api.Ask(t.Context(), client.Question{User: user, Script: otherSecret})
 		if gib := float64(sizing.GetMem().GetEstimateBytes()) / float64(want*units.GiB); err != nil || gib < 0.9 || gib > 1.1 || job.GetMemRequestBytes() != 200*units.GiB {
 			t.Errorf("%s: %v, %v", user, sizing, err)
 		}
 	}
-	s.expect(http.StatusOK, `"user":"ann","name":"train"`, "POST /v1/advice", question(map[string]any{"user": "ann", "script": script, "file_name": "x.sh"}))
+	s.expect(http.StatusOK, `"user":"ann","name":"train"`, "POST /v1/advice", question(map[string]any{"user": "ann", "script": trainScript, "file_name": "x.sh"}))
 
 	past := must(api.Job(t.Context(), "", "2"))[0].GetAttempt().Job
 	if asked := s.asked[len(s.asked)-1].GetQuery().Job; asked.ScriptHash != past.ScriptHash || asked.User != siteKey.User(past.User) || strings.Contains(asked.String(), "ann") || strings.Contains(asked.String(), "hf_") {
@@ -127,13 +126,13 @@ func TestAdviceFindsHistoryAndLeavesNoTrace(t *testing.T) {
 
 func TestAScriptIsAnsweredWithOneLineOrNone(t *testing.T) {
 	s := newSite(t)
-	if line := s.expect(http.StatusOK, "RAM", "POST /v1/advice?user=bob&options=--mem%3D20G&partition=&gpus=", script, asText); strings.Count(line, "\n") != 1 {
+	if line := s.expect(http.StatusOK, "RAM", "POST /v1/advice?user=bob&options=--mem%3D20G&partition=&gpus=", trainScript, asText); strings.Count(line, "\n") != 1 {
 		t.Errorf("for a likely failure: %q", line)
 	}
 	if line := s.expect(http.StatusOK, "", "POST /v1/advice?user=new", "#!/bin/sh\ntrue\n", asText); line != "" {
 		t.Errorf("with nothing to say: %q", line)
 	}
-	s.expect(http.StatusOK, `"request_bytes":1024,`, "POST /v1/advice?options=--mem%3D20G&mem_request_bytes=1024&name=12", script, asText, "Accept: application/json")
+	s.expect(http.StatusOK, `"request_bytes":1024,`, "POST /v1/advice?options=--mem%3D20G&mem_request_bytes=1024&name=12", trainScript, asText, "Accept: application/json")
 	// A script in an old encoding has the hash that a collector gives it.
 	s.expect(http.StatusOK, "", "POST /v1/advice", "echo caf\xe9\r\n", asText)
 	if got := s.asked[len(s.asked)-1].GetQuery().Job.ScriptHash; got != schemas.HashScript("echo café") {
@@ -144,7 +143,7 @@ func TestAScriptIsAnsweredWithOneLineOrNone(t *testing.T) {
 func TestAnUnansweredQuestionFailsInTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var failure error
-		s := &site{t: t, Server: must(New(Config{ReadScript: files.ParseScript, Publish: func(context.Context, *schemas.Record) error { return failure }}))}
+		s := &site{t: t, Server: must(New(Config{Publish: func(context.Context, *schemas.Record) error { return failure }}))}
 		began := time.Now()
 		s.expect(http.StatusGatewayTimeout, "gpucast doctor", "POST /v1/advice", `{"name":"a"}`)
 		if time.Since(began) != askTimeout {

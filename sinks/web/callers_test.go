@@ -24,7 +24,7 @@ func TestALocalLoginIsThatResearcher(t *testing.T) {
 		s.expect(http.StatusOK, `"user":"bob"`, "GET /v1/jobs/3", "", bob)
 		s.expect(http.StatusNotFound, "", "GET /v1/jobs/2", "", bob)
 		s.expect(http.StatusForbidden, "only your own", "GET /v1/jobs?user=ann", "", bob)
-		s.expect(http.StatusForbidden, "only in that name", "POST /v1/advice?user=ann", script, asText, bob)
+		s.expect(http.StatusForbidden, "only in that name", "POST /v1/advice?user=ann", trainScript, asText, bob)
 		s.expect(http.StatusForbidden, "for admins", "DELETE /v1/users/ann", "", bob)
 		s.expect(http.StatusOK, `"other_job_ids":[]`, "GET /v1/warnings", "", "Login: ann")
 		s.expect(http.StatusOK, `"other_job_ids":[]`, "GET /v1/jobs/2", "", "Login: ann")
@@ -59,7 +59,7 @@ func TestReasonsAreForTheOwnerAndAdmins(t *testing.T) {
 		s.Add(&schemas.Record{Cluster: "lab", Body: &schemas.Record_Reply{Reply: &schemas.Reply{QueryId: r.GetQuery().Id, Sizing: sizing}}})
 		return nil
 	}
-	asked, records := question(map[string]any{"user": "ann", "script": script}), "Accept: "+client.RecordsType
+	asked, records := question(map[string]any{"user": "ann", "script": trainScript}), "Accept: "+client.RecordsType
 	for _, route := range [][3]string{
 		{"POST /v1/advice", asked, "Accept: application/json"}, {"POST /v1/advice", asked, records},
 		{"POST /advise", "user=ann&script=true", "Accept: text/html"},

@@ -22,11 +22,12 @@ const redrawEvery = 15 * time.Second
 
 func (s *Server) routePages() {
 	for pattern, build := range map[string]func(*pages.Request) (pages.Page, error){
-		"/{$}": pages.Overview, "/partition": pages.Partition, "/jobs": pages.Jobs, "/job": pages.Job, "/waste": pages.Waste,
+		"/{$}": pages.Overview, "/partition": pages.Partition, "/jobs": pages.Jobs, "/waste": pages.Waste,
 		"/placement": pages.Placement, "/node": pages.Node, "/advise": s.advisePage, "/health": s.healthPage,
 	} {
 		s.handle("GET "+pattern, access.Researcher, func(c call) error { return s.sendPageOf(c, build) })
 	}
+	s.handle("GET /job", access.Researcher, s.getJobPage)
 	s.handle("POST /advise", access.Researcher, s.postAdvisePage)
 	for _, path := range s.config.Files {
 		s.handle("GET /"+filepath.Base(path), s.leastRoleFor(path), func(c call) error {
@@ -83,6 +84,14 @@ func (s *Server) sendPageOf(c call, build func(*pages.Request) (pages.Page, erro
 	return c.send("text/html; charset=utf-8", body)
 }
 
+// getJobPage asks the stage what an ended job would be advised now, so that the page agrees with Advise.
+func (s *Server) getJobPage(c call) error {
+	ask := func(job *schemas.Job) (*schemas.Record, error) {
+		return s.advise(c, job.Cluster, job, client.Choices{})
+	}
+	return s.sendPageOf(c, func(r *pages.Request) (pages.Page, error) { return pages.Job(r, ask) })
+}
+
 func (s *Server) healthPage(r *pages.Request) (pages.Page, error) {
 	return pages.Health(r, s.config.Lags), nil
 }
@@ -104,21 +113,21 @@ func (s *Server) postAdvisePage(c call) error {
 	return s.sendPageOf(c, func(r *pages.Request) (pages.Page, error) {
 		// A browser sends line ends as CRLF, whatever was pasted.
 		asked := pages.Asked{User: strings.TrimSpace(form.Get("user")), Script: strings.ReplaceAll(form.Get("script"), "\r\n", "\n"), Options: form.Get("options")}
-		q := client.Question{User: asked.User, Script: asked.Script}
+		q := client.Question{Cluster: r.Query.Get("cluster"), User: asked.User, Script: asked.Script}
 		if strings.TrimSpace(asked.Options) != "" {
 			q.Options = []string{asked.Options}
 		}
-		var reply *schemas.Record
-		job, syntax, err := s.jobOf(q)
+		var answer advice.Answer
+		document, err := documentOf(q)
 		if err == nil {
-			reply, err = s.advise(c, r.Query.Get("cluster"), job)
+			answer, _, err = s.answer(c, q, document)
 		}
 		if err != nil {
 			asked.Failure = err.Error()
 		} else {
-			asked.Advice = new(advice.For(job, reply.GetReply().Sizing, syntax))
-			asked.User = job.User
-			asked.Stranger = job.User != "" && !s.hasJobs(c.InHistory(job.User, s.hasJobs))
+			asked.Answer = &answer
+			asked.User = answer.User
+			asked.Stranger = answer.User != "" && !s.hasJobs(c.InHistory(answer.User, s.hasJobs))
 		}
 		return pages.Advise(r, asked), nil
 	})

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"html"
@@ -13,7 +14,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"gpucast/agents/files"
 	"gpucast/internal/kafka/lag"
 	"gpucast/internal/units"
 	"gpucast/schemas"
@@ -219,7 +219,7 @@ func TestALargeClusterIsMappedWholeAndListedByThePage(t *testing.T) {
 
 func TestTheAdvisePageAnswersOrKeepsTheScript(t *testing.T) {
 	s := newSite(t)
-	form := url.Values{"user": {"ann"}, "script": {strings.ReplaceAll(script, "\n", "\r\n")}, "options": {"--mem=64G -c 4"}}
+	form := url.Values{"user": {"ann"}, "script": {strings.ReplaceAll(trainScript, "\n", "\r\n")}, "options": {"--mem=64G -c 4"}}
 	if page := textOf(s.expect(http.StatusOK, "", "POST /advise", form.Encode())); !regexp.MustCompile(`Requested 64 GiB Predicted (9\.|10)`).MatchString(page) {
 		t.Error(page)
 	}
@@ -233,13 +233,9 @@ func TestTheAdvisePageAnswersOrKeepsTheScript(t *testing.T) {
 
 func TestAManifestIsAnsweredInItsOwnSyntax(t *testing.T) {
 	s := newSite(t)
-	s.config.ReadManifest = func([]byte) (*schemas.Job, error) {
-		job, err := files.ParseScript(script, nil)
-		job.User = "ann"
-		return job, err
-	}
-	s.expect(http.StatusOK, "memory: 1", "POST /advise", "script=kind:+Pod")
-	s.expect(http.StatusOK, `"lines":["resources:"`, "POST /v1/advice", `{"script":"kind: Pod"}`)
+	const pod = "kind: Pod\nmetadata: {namespace: ann, name: train}\nspec: {containers: [{name: c, resources: {limits: {memory: 200Gi, nvidia.com/gpu: 1}}}]}\n"
+	s.expect(http.StatusOK, "Replace line 3 with", "POST /advise", url.Values{"script": {pod}}.Encode())
+	s.expect(http.StatusOK, `"lines":["resources:"`, "POST /v1/advice", string(must(json.Marshal(map[string]string{"script": pod}))))
 	s.expect(http.StatusBadRequest, "do not go with a manifest", "POST /v1/advice", `{"script":"kind: Pod","options":["--mem=1G"]}`)
 }
 

@@ -23,9 +23,9 @@ func FuzzRequests(f *testing.F) {
 	} {
 		f.Add(seed[0], seed[1], "")
 	}
-	f.Add("v1/advice", "", question(map[string]any{"script": script, "user": "ann", "options": []string{"--mem=1G"}}))
-	f.Add("v1/advice", "options=--mem%3D20G&mem_request_bytes=1024&name=12", script)
-	f.Add("advise", "", "user=ann&script="+url.QueryEscape(script))
+	f.Add("v1/advice", "", question(map[string]any{"script": trainScript, "user": "ann", "options": []string{"--mem=1G"}}))
+	f.Add("v1/advice", "options=--mem%3D20G&mem_request_bytes=1024&name=12", trainScript)
+	f.Add("advise", "", "user=ann&script="+url.QueryEscape(trainScript))
 	var s *site
 	f.Fuzz(func(t *testing.T, path, query, body string) {
 		if s == nil {

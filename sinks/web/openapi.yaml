@@ -47,6 +47,10 @@ paths:
                 required: [cluster, headline]
                 properties:
                   cluster: {type: string}
+                  parts:
+                    description: Each part, where the script or manifest has several. The fields beside this are those of the first with a GPU, or else the first, but `edits` and `warnings` are of all.
+                    type: array
+                    items: {$ref: "#/components/schemas/Advice"}
                   headline: {description: "One line for a real saving or a likely failure, or empty.", type: string}
             text/plain:
               schema: {description: "The headline and a newline, or nothing.", type: string, pattern: "^([^\\n]+\\n)?$"}
@@ -350,7 +354,7 @@ components:
       properties:
         cluster: {description: "The default is that of the user's latest job, or else the one with the latest result.", type: string}
         user: {description: A login name. The default is the caller who has signed on., type: string}
-        script: {description: "A batch script, or a pod's command.", type: string}
+        script: {description: "A batch script, a manifest, or a pod's command.", type: string}
         script_hash: {description: Stands for a script that is left out., type: string}
         file_name: {description: "Names a job that nothing else names, as sbatch does.", type: string}
         options: {description: "sbatch's options, such as --mem=16G.", $ref: "#/components/schemas/Texts"}
@@ -367,13 +371,44 @@ components:
         gpu_capacity_bytes: {description: Per GPU., type: integer, minimum: 1}
         mem_request_bytes: {description: Per node., type: integer, minimum: 1}
         time_limit_s: {type: integer, minimum: 0}
+        tasks: {description: Over all nodes., type: integer, minimum: 1}
+        mem_basis: {description: "What the job's own option for RAM counts by.", enum: [node, cpu, gpu]}
+        mem_whole_node: {description: As with --mem=0., type: boolean}
+        exclusive: {type: boolean}
+        array_range: {description: As --array spells it., type: string}
+        part: {description: "Which component of a heterogeneous job it is, from 0.", type: integer, minimum: 0}
+        workload_key: {description: Tells apart different work under one script or name., type: string}
+        fields_only: {description: "The fields are the whole request, so the script's directives are not read.", type: boolean}
+        coverage: {description: "In place of the server's --coverage.", type: number, minimum: 0.5, maximum: 0.999}
+        headroom: {description: "In place of the server's --headroom.", type: number, minimum: 0, maximum: 4}
+        recommend_time: {description: "In place of the server's --recommend-time.", type: boolean}
+
+    Confidence:
+      description: How far the evidence goes. Where it is unknown, the estimate and the bound are only guesses. It is empty in what release 0.1 stored.
+      enum: [measured, inferred, unknown, ""]
 
     Advice:
       type: object
-      required: [name, mem, vram, run_time, gpu_busy, gpu, options, lines, warnings]
+      required: [name, request, confidence, mem, vram, run_time, cpus, gpu_busy, gpu, options, lines, edits, unchanged, misfits, warnings]
       properties:
         user: {type: string}
         name: {type: string}
+        part: {description: "Names the component or template, where there are several.", type: string}
+        request:
+          description: What it asks for, as that was read.
+          type: object
+          required: [nodes, cpus, gpus, mem_bytes, time_limit_s]
+          properties:
+            pods: {description: "How many are made from a manifest's template. The rest is then that of each.", type: integer}
+            nodes: {$ref: "#/components/schemas/Whole"}
+            cpus: {$ref: "#/components/schemas/Amount"}
+            gpus: {$ref: "#/components/schemas/Whole"}
+            mem_bytes: {description: Per node., $ref: "#/components/schemas/Whole"}
+            mem_basis: {enum: [node, cpu, gpu]}
+            mem_whole_node: {type: boolean}
+            exclusive: {type: boolean}
+            time_limit_s: {$ref: "#/components/schemas/Whole"}
+        confidence: {description: "The lowest behind the changes, or that of RAM where there are none.", $ref: "#/components/schemas/Confidence"}
         mem: {description: RAM per node., $ref: "#/components/schemas/Memory"}
         vram: {description: VRAM per GPU., $ref: "#/components/schemas/Memory"}
         run_time:
@@ -385,6 +420,19 @@ components:
             recommended_s: {type: integer}
             request_s: {type: integer}
             route: {type: string}
+            confidence: {$ref: "#/components/schemas/Confidence"}
+            reasons: {type: [array, "null"], items: {type: string}}
+        cpus:
+          description: The CPUs that it keeps busy, over all nodes.
+          type: [object, "null"]
+          required: [estimate, bound, route, reasons]
+          properties:
+            estimate: {type: number}
+            bound: {type: number}
+            recommended: {type: integer}
+            request: {type: number}
+            route: {type: string}
+            confidence: {$ref: "#/components/schemas/Confidence"}
             reasons: {type: [array, "null"], items: {type: string}}
         gpu_busy: {description: The expected mean utilisation., $ref: "#/components/schemas/Share"}
         gpu:
@@ -398,7 +446,22 @@ components:
             in_cluster: {type: boolean}
         options: {description: "sbatch's options to change; none where the request should be left alone.", $ref: "#/components/schemas/Texts"}
         lines: {description: Lines to paste., $ref: "#/components/schemas/Texts"}
-        warnings: {description: Why the job may fail as it is., $ref: "#/components/schemas/Texts"}
+        edits:
+          description: The changes, in the lines of the script or manifest that was sent.
+          type: array
+          items:
+            type: object
+            required: [action, line, new]
+            properties:
+              part: {type: string}
+              container: {type: string}
+              action: {enum: [replace, add]}
+              line: {description: "From 1, in the text as it was sent. The new lines replace it, or go after it; 0 is the top.", type: integer, minimum: 0}
+              old: {type: string}
+              new: {$ref: "#/components/schemas/Texts"}
+        unchanged: {description: Why a recommendation is not among the changes., $ref: "#/components/schemas/Texts"}
+        misfits: {description: Why the job cannot run on the cluster., $ref: "#/components/schemas/Texts"}
+        warnings: {description: "Why the job may fail or be refused as it is, misfits first.", $ref: "#/components/schemas/Texts"}
 
     Memory:
       type: [object, "null"]
@@ -406,9 +469,10 @@ components:
       properties:
         estimate_bytes: {type: integer}
         bound_bytes: {type: integer}
-        recommended_bytes: {description: Left out where the request should be left alone., type: integer}
+        recommended_bytes: {description: "It may be above the request, and equals one that is right. It is left out for want of evidence.", type: integer}
         request_bytes: {description: "The request, or the card's capacity.", type: integer}
         route: {description: Which evidence was used., type: string}
+        confidence: {$ref: "#/components/schemas/Confidence"}
         reasons: {type: [array, "null"], items: {type: string}}
 
     Identity:

@@ -14,9 +14,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"gpucast/agents/files"
 	"gpucast/internal/app/pipeline"
 	"gpucast/internal/redact"
+	"gpucast/internal/request"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/web/internal/access"
@@ -28,7 +28,7 @@ const (
 	adminToken  = "the-admins-long-token"
 	adviceToken = "the-token-for-advice"
 	startMs     = int64(1772409600000) // Monday 2 March 2026
-	script      = "#!/bin/bash\n#SBATCH -J train\n#SBATCH --mem=200G --gres=gpu:1\nexport HF_TOKEN=hf_abcdefghijklmnopqrstuvwxyz012345\npython /home/ann/train.py\n"
+	trainScript = "#!/bin/bash\n#SBATCH -J train\n#SBATCH --mem=200G --gres=gpu:1\nexport HF_TOKEN=hf_abcdefghijklmnopqrstuvwxyz012345\npython /home/ann/train.py\n"
 )
 
 var siteKey = redact.Key("0123456789abcdef")
@@ -73,7 +73,7 @@ func settingsOf(t *testing.T, args ...string) (Settings, error) {
 func emptySite(t *testing.T, args ...string) *site {
 	s := &site{t: t}
 	s.Server = must(New(Config{
-		Settings: must(settingsOf(t, args...)), Key: siteKey, ReadScript: files.ParseScript, Replay: true,
+		Settings: must(settingsOf(t, args...)), Key: siteKey, Replay: true,
 		Publish: func(_ context.Context, r *schemas.Record) error {
 			s.mu.Lock()
 			defer s.mu.Unlock()
@@ -98,7 +98,7 @@ func newSite(t *testing.T, args ...string) *site {
 	card := &schemas.Gpu{Model: "h100", CapacityBytes: new(80 * units.GiB)}
 	send(startMs, &schemas.Record{Body: &schemas.Record_Node{Node: &schemas.Node{Name: "n1", Partitions: []string{"gpu"}, Cpus: new(64.0), MemBytes: new(1024 * units.GiB), Gpus: []*schemas.Gpu{card, card}}}})
 	for i := range int64(60) {
-		job, atMs := must(files.ParseScript(script, nil)), startMs+i*schemas.HourMs
+		job, atMs := must(request.Read([]byte(trainScript), nil)).Parts[0].Job, startMs+i*schemas.HourMs
 		job.JobId, job.User, job.Partition, job.SubmitMs = fmt.Sprint(i), []string{"ann", "bob"}[i%2], "gpu", &atMs
 		event := func() *schemas.Record {
 			return &schemas.Record{Body: &schemas.Record_JobEvent{JobEvent: &schemas.JobEvent{Job: siteKey.Job(job), Unsampled: true}}}

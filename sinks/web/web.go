@@ -39,10 +39,6 @@ type Config struct {
 	Publish func(context.Context, *schemas.Record) error
 	// StateClusters, if set, returns the clock of each cluster that the stage has state for, or an error until that is known.
 	StateClusters func() (clocksMs map[string]int64, err error)
-	// ReadScript returns the job that a batch script and sbatch's options ask for.
-	ReadScript func(script string, options []string) (*schemas.Job, error)
-	// ReadManifest, if set, returns the job that a pod's manifest asks for, or nil for a text that is no manifest.
-	ReadManifest func(text []byte) (*schemas.Job, error)
 	// Replay says that the results are of files, so that the present is their end.
 	Replay bool
 	// Troubles, if set, describes the parts of the process that are not working.

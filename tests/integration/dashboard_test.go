@@ -76,7 +76,7 @@ func TestDashboardOfTheDemo(t *testing.T) {
 
 func TestDashboardFollowsResultsAndShowsTextAsText(t *testing.T) {
 	const markup = `</svg></table><img src=x onerror=alert(1)>"'&`
-	site := must(web.New(web.Config{Replay: true, ReadScript: files.ParseScript}))
+	site := must(web.New(web.Config{Replay: true}))
 	address, stop := rig.ServeSite(t, site, "127.0.0.1:0")
 	r := rig.NewReader(t, "http://"+address+"/", 390)
 	r.Visit("jobs", "no jobs yet")

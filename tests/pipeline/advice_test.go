@@ -15,7 +15,7 @@ import (
 // serveWeb runs a server with only the web role, and returns a client of it.
 func serveWeb(t *testing.T, b *kafkatest.Broker) *client.Client {
 	listener := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
-	kit.ServeConfig(t, b, server.Config{Web: web.Config{ReadScript: files.ParseScript}, Listener: listener})
+	kit.ServeConfig(t, b, server.Config{Listener: listener})
 	return &client.Client{URL: "http://" + listener.Addr().String()}
 }
 

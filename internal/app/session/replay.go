@@ -12,11 +12,6 @@ import (
 
 // Replay runs the pipeline with progress, and reports whatever it could not use. It is a backtest.Runner.
 func (s *Session) Replay(config pipeline.Config, replay *files.Replay, sink func(*schemas.Record) error) error {
-	return s.ReplayThen(config, replay, nil, sink)
-}
-
-// ReplayThen is [Session.Replay] followed by one more record, such as a query, unless that is nil.
-func (s *Session) ReplayThen(config pipeline.Config, replay *files.Replay, last *schemas.Record, sink func(*schemas.Record) error) error {
 	s.Note(replay.Notes...)
 	progress := s.StartProgress("replaying", int64(replay.Len()))
 	records := func(yield func(*schemas.Record) bool) {
@@ -27,9 +22,6 @@ func (s *Session) ReplayThen(config pipeline.Config, replay *files.Replay, last 
 			if !yield(r) {
 				return
 			}
-		}
-		if last != nil {
-			yield(last)
 		}
 	}
 	if s.Encoder != nil {

@@ -51,8 +51,22 @@ func (c *Client) Advise(ctx context.Context, job *schemas.Job) (*schemas.Sizing,
 	return sizing, err
 }
 
+// Reply is [Client.Advise] for a job whose fields are its whole request. It returns the Reply, whose record has its cluster and its time.
+func (c *Client) Reply(ctx context.Context, job *schemas.Job, choices Choices) (*schemas.Record, error) {
+	q := questionOf(job)
+	q.FieldsOnly, q.Choices = true, choices
+	_, reply, err := c.ask(ctx, q)
+	return reply, err
+}
+
 // Ask returns the job that the server made of a question, less its script, and the job's sizing.
+// Of a script or manifest with several parts, that is the first with a GPU, or else the first.
 func (c *Client) Ask(ctx context.Context, q Question) (*schemas.Job, *schemas.Sizing, error) {
+	job, reply, err := c.ask(ctx, q)
+	return job, reply.GetReply().GetSizing(), err
+}
+
+func (c *Client) ask(ctx context.Context, q Question) (job *schemas.Job, reply *schemas.Record, err error) {
 	body, err := json.Marshal(q)
 	if err != nil {
 		return nil, nil, err
@@ -64,7 +78,7 @@ func (c *Client) Ask(ctx context.Context, q Question) (*schemas.Job, *schemas.Si
 	if len(records) != 2 || records[0].GetQuery().GetJob() == nil || records[1].GetReply().GetSizing() == nil {
 		return nil, nil, errors.New("the server's answer holds no sizing")
 	}
-	return records[0].GetQuery().Job, records[1].GetReply().Sizing, nil
+	return records[0].GetQuery().Job, records[1], nil
 }
 
 // Job returns a job's story: for each of its attempts, the earliest first, the latest Attempt and

@@ -2,6 +2,7 @@ package client
 
 import (
 	"cmp"
+	"strings"
 
 	"gpucast/schemas"
 )
@@ -36,6 +37,25 @@ type Question struct {
 	TimeLimitS       *int64   `json:"time_limit_s,omitempty"`
 	// ScriptHash stands for a script that is left out or cut short.
 	ScriptHash string `json:"script_hash,omitempty"`
+	// These are the [schemas.Job] fields of the same names. MemBasis is "node", "cpu" or "gpu".
+	Tasks        *int32 `json:"tasks,omitempty"`
+	MemBasis     string `json:"mem_basis,omitempty"`
+	MemWholeNode bool   `json:"mem_whole_node,omitempty"`
+	Exclusive    bool   `json:"exclusive,omitempty"`
+	ArrayRange   string `json:"array_range,omitempty"`
+	Part         *int32 `json:"part,omitempty"`
+	WorkloadKey  string `json:"workload_key,omitempty"`
+	// FieldsOnly says that the fields are the whole request. Script is then only the work, and its directives are not read.
+	FieldsOnly bool `json:"fields_only,omitempty"`
+
+	Choices
+}
+
+// Choices replace the server's settings for one question. Nil keeps the server's own.
+type Choices struct {
+	Coverage      *float64 `json:"coverage,omitempty"`
+	Headroom      *float64 `json:"headroom,omitempty"`
+	RecommendTime *bool    `json:"recommend_time,omitempty"`
 }
 
 // questionOf returns the question that describes a job.
@@ -44,7 +64,15 @@ func questionOf(job *schemas.Job) Question {
 		Cluster: job.Cluster, User: job.User, Script: job.Script, ScriptHash: job.ScriptHash, Name: job.Name, Partition: job.Partition,
 		Account: job.Account, QOS: job.Qos, Nodes: job.Nodes, CPUs: job.Cpus, GPUs: job.Gpus, GPUShare: job.GpuShare, GPUModels: job.GpuModelsWanted,
 		GPUCapacityBytes: job.GpuCapacityBytes, MemRequestBytes: job.MemRequestBytes, TimeLimitS: job.TimeLimitS,
+		Tasks: job.Tasks, MemBasis: job.MemBasis.Word(), MemWholeNode: job.MemWholeNode, Exclusive: job.Exclusive, ArrayRange: job.ArrayRange,
+		Part: job.Part, WorkloadKey: job.WorkloadKey,
 	}
+}
+
+// Resizes reports whether the question's fields override a size in the script, whose lines then no longer say what is asked for.
+func (q Question) Resizes() bool {
+	return cmp.Or(q.Nodes, q.GPUs, q.Tasks) != nil || cmp.Or(q.MemRequestBytes, q.TimeLimitS) != nil || q.CPUs != nil ||
+		len(q.GPUModels) > 0 || q.MemBasis != "" || q.MemWholeNode || q.Exclusive
 }
 
 // Override sets those of a job's fields that the question gives.
@@ -57,6 +85,15 @@ func (q Question) Override(job *schemas.Job) {
 	if q.MemRequestBytes != nil {
 		job.MemRequestBytes, job.MemWholeNode = q.MemRequestBytes, false
 	}
+	if q.MemWholeNode {
+		job.MemRequestBytes, job.MemWholeNode = nil, true
+	}
+	if basis := schemas.MemBasis_value["MEM_BASIS_"+strings.ToUpper(q.MemBasis)]; basis != 0 {
+		job.MemBasis = schemas.MemBasis(basis)
+	}
+	job.Tasks, job.Part = cmp.Or(q.Tasks, job.Tasks), cmp.Or(q.Part, job.Part)
+	job.ArrayRange, job.WorkloadKey = cmp.Or(q.ArrayRange, job.ArrayRange), cmp.Or(q.WorkloadKey, job.WorkloadKey)
+	job.Exclusive = job.Exclusive || q.Exclusive
 	if len(q.GPUModels) > 0 {
 		job.GpuModelsWanted = q.GPUModels
 	}

@@ -41,15 +41,17 @@ func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
 
 func functions() template.FuncMap {
 	return template.FuncMap{
-		"number":  spell(units.Number),
-		"bytes":   spell(func(n float64) string { return units.Bytes(int64(n)) }),
-		"percent": spell(percent),
-		"seconds": spell(func(s float64) string { return units.Duration(int64(s * 1000)) }),
-		"count":   func(n any, noun string) string { return units.Count(int64(numberOf(n)), noun) },
-		"join":    func(list []string) string { return strings.Join(list, ", ") },
-		"words":   strings.NewReplacer("_", " ", "vram_", "VRAM ", "mem_", "RAM ", "gpu", "GPU").Replace,
-		"list":    func(items ...any) []any { return items },
-		"static":  staticVersion,
+		"number":     spell(units.Number),
+		"bytes":      spell(func(n float64) string { return units.Bytes(int64(n)) }),
+		"percent":    spell(percent),
+		"seconds":    spell(func(s float64) string { return units.Duration(int64(s * 1000)) }),
+		"count":      func(n any, noun string) string { return units.Count(int64(numberOf(n)), noun) },
+		"join":       func(list []string) string { return strings.Join(list, ", ") },
+		"words":      strings.NewReplacer("_", " ", "vram_", "VRAM ", "mem_", "RAM ", "gpu", "GPU").Replace,
+		"evidence":   evidenceWords,
+		"confidence": confidenceWords,
+		"list":       func(items ...any) []any { return items },
+		"static":     staticVersion,
 	}
 }
 

@@ -28,7 +28,7 @@ type jobRow struct {
 // A gauge is one resource's figures, each of which may be nil.
 type gauge struct {
 	Limit, Estimate, Bound, Used *int64
-	Route                        string
+	Route, Confidence            string
 }
 
 // Known reports whether there is anything to draw.
@@ -47,9 +47,12 @@ func gaugeOf(limit *int64, predicted *advice.Memory, peak *schemas.Peak) gauge {
 	g := gauge{Limit: limit}
 	if predicted != nil {
 		g.Limit = cmp.Or(limit, predicted.RequestBytes)
+		g.Route = predicted.Route
+		g.Confidence = predicted.Confidence
+	}
+	if predicted != nil && predicted.Known() {
 		g.Estimate = &predicted.EstimateBytes
 		g.Bound = &predicted.BoundBytes
-		g.Route = predicted.Route
 	}
 	if peak != nil {
 		g.Used = &peak.Bytes
@@ -129,26 +132,19 @@ func Jobs(r *Request) (Page, error) {
 type storyRow struct {
 	jobRow
 	Warnings []*schemas.Warning
-	// Ending, Next and NextGPU are as 'gpucast explain' gives them.
-	Ending  string
-	Next    []string
-	NextGPU *advice.GPU
-	// WasCut says that Ending tells of a cut, which is news even if the job did not fail.
-	WasCut bool
+	// Story is as 'gpucast explain' gives it.
+	Story advice.Story
 }
 
+// NextMs returns when the advice on submitting the job again was given.
+func (row storyRow) NextMs() int64 { return row.Story.NextTime.UnixMilli() }
+
 func (row *storyRow) tell(story advice.Story) {
-	row.Ending = story.Ending
-	row.Next = story.Resubmit
-	row.NextGPU = story.ResubmitGPU
-	if row.EndMs == nil {
-		row.Next = story.Advice.Lines
-	}
+	row.Story = story
 	if story.Cut == nil {
 		return
 	}
 	// The page shows the owner's own request, and no warning that is about the one that gpucast set.
-	row.WasCut = true
 	row.Advice = story.Advice
 	if row.Cut.Vram {
 		row.VRAM.Limit = &story.Cut.FromBytes
@@ -157,8 +153,8 @@ func (row *storyRow) tell(story advice.Story) {
 	}
 }
 
-// Job tells one job's story, its latest attempt first.
-func Job(r *Request) (Page, error) {
+// Job tells one job's story, its latest attempt first. ask returns the reply to a question about a job.
+func Job(r *Request, ask func(*schemas.Job) (*schemas.Record, error)) (Page, error) {
 	const mostAttempts = 20
 	var rows []storyRow
 	for _, story := range slices.Backward(r.Store.Stories(store.Filter{Cluster: r.Cluster.Name, User: r.Only, JobID: r.Query.Get("id")}, mostAttempts)) {
@@ -168,6 +164,9 @@ func Job(r *Request) (Page, error) {
 		}
 		records := slices.DeleteFunc([]*schemas.Record{story.Attempt, r.Result(row.User, story.Sizing())}, func(record *schemas.Record) bool { return record == nil })
 		for _, told := range advice.Stories(records) {
+			if job := told.Question(); job != nil && len(rows) == 0 {
+				told.Take(ask(job))
+			}
 			row.tell(told)
 		}
 		rows = append(rows, row)
@@ -177,21 +176,3 @@ func Job(r *Request) (Page, error) {
 	}
 	return r.page("job", "jobs", "Job "+rows[0].JobId, rows), nil
 }
-
-// Asked is the form of the Advise page, and what came of it.
-type Asked struct {
-	User, Script, Options string
-	Failure               string
-	Advice                *advice.Advice
-	// Stranger says that the user has no recent job.
-	Stranger bool
-}
-
-// Mem returns the RAM figures.
-func (a Asked) Mem() any { return gaugeOf(nil, a.Advice.Mem, nil) }
-
-// VRAM returns the VRAM figures.
-func (a Asked) VRAM() any { return gaugeOf(nil, a.Advice.VRAM, nil) }
-
-// Advise shows the form for a script, with its answer if it has been sent.
-func Advise(r *Request, asked Asked) Page { return r.page("advise", "advise", "Advise", asked) }

@@ -10,7 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"gpucast/internal/advice"
+	"gpucast/internal/request"
 	"gpucast/schemas"
 )
 
@@ -64,7 +64,7 @@ func (j *Job) Phase() schemas.Phase { return j.Attempt.GetAttempt().Phase }
 func (j *Job) Ended() bool { return j.Phase() >= schemas.Phase_PHASE_ENDED }
 
 // Syntax returns how the job's request is spelt.
-func (j *Job) Syntax() advice.Syntax { return advice.SyntaxOf(j.Facts()) }
+func (j *Job) Syntax() request.Syntax { return request.SyntaxOf(j.Facts()) }
 
 // Cursor returns the position of the job in a list.
 func (j *Job) Cursor() Cursor { return j.cursor }

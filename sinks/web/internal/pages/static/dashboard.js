@@ -19,7 +19,7 @@ function adopt(fresh) {
     if (!next) continue;
     for (const details of part.querySelectorAll("details[open]")) fresh.getElementById(details.id)?.setAttribute("open", "");
     if (next.innerHTML === part.innerHTML) continue;
-    const stops = (element) => [...element.querySelectorAll("a, summary")];
+    const stops = (element) => [...element.querySelectorAll("a, summary, button")];
     const focused = part.contains(document.activeElement) ? document.activeElement : null;
     const place = stops(part).indexOf(focused);
     const scrolled = [...part.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
@@ -86,6 +86,21 @@ function switchTheme() {
   remember("theme", root.dataset.theme);
 }
 
+// A page that is not served securely has no clipboard API, so there the older command copies the selection.
+async function copyLines(button) {
+  const lines = button.previousElementSibling;
+  let copied = true;
+  try {
+    await navigator.clipboard.writeText(lines.textContent);
+  } catch {
+    getSelection().selectAllChildren(lines);
+    copied = document.execCommand("copy");
+    if (copied) getSelection().removeAllRanges();
+  }
+  button.textContent = copied ? "Copied" : "Press Ctrl-C";
+  setTimeout(() => { button.textContent = "Copy"; }, 2000);
+}
+
 let lastKey = "";
 
 function onKey(event) {
@@ -110,6 +125,7 @@ function onKey(event) {
 
 offerZones();
 addEventListener("keydown", onKey);
+addEventListener("click", (event) => { if (event.target.matches("[data-copy]")) copyLines(event.target); });
 byId("theme").addEventListener("click", switchTheme);
 byId("help").addEventListener("click", () => byId("keys").showModal());
 byId("cluster")?.addEventListener("change", (event) => location.assign(event.target.value));
