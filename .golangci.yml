@@ -48,7 +48,7 @@ linters:
           deny: [*no-streams, *no-operators, *no-agents, *no-sinks]
         # Operators and the leaves that they use are pure: no clock, I/O, goroutines or randomness.
         operators:
-          files: ["**/operators/**/*.go", "**/internal/{conformal,fingerprint,units}/*.go", "!$test"]
+          files: ["**/operators/**/*.go", "**/internal/{conformal,fingerprint,units,workload}/*.go", "!$test"]
           list-mode: strict
           allow:
             - bytes$
@@ -80,6 +80,8 @@ linters:
             - gpucast/internal/conformal$
             - gpucast/internal/fingerprint$
             - gpucast/internal/units$
+            - gpucast/internal/workload$
+            - path$
             - gpucast/operators/demand/internal/
             - gpucast/operators/placement/internal/
             - gpucast/operators/sizing/internal/

@@ -1257,7 +1257,11 @@ type Query struct {
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Job   *Job                   `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
 	// No reply is made once the cluster's clock has passed this.
-	DeadlineMs    *int64 `protobuf:"varint,3,opt,name=deadline_ms,json=deadlineMs,proto3,oneof" json:"deadline_ms,omitempty"`
+	DeadlineMs *int64 `protobuf:"varint,3,opt,name=deadline_ms,json=deadlineMs,proto3,oneof" json:"deadline_ms,omitempty"`
+	// Each of these replaces the sizing operator's setting of the same name, for this question.
+	Coverage      *float64 `protobuf:"fixed64,4,opt,name=coverage,proto3,oneof" json:"coverage,omitempty"`
+	Headroom      *float64 `protobuf:"fixed64,5,opt,name=headroom,proto3,oneof" json:"headroom,omitempty"`
+	RecommendTime *bool    `protobuf:"varint,6,opt,name=recommend_time,json=recommendTime,proto3,oneof" json:"recommend_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1311,6 +1315,27 @@ func (x *Query) GetDeadlineMs() int64 {
 		return *x.DeadlineMs
 	}
 	return 0
+}
+
+func (x *Query) GetCoverage() float64 {
+	if x != nil && x.Coverage != nil {
+		return *x.Coverage
+	}
+	return 0
+}
+
+func (x *Query) GetHeadroom() float64 {
+	if x != nil && x.Headroom != nil {
+		return *x.Headroom
+	}
+	return 0
+}
+
+func (x *Query) GetRecommendTime() bool {
+	if x != nil && x.RecommendTime != nil {
+		return *x.RecommendTime
+	}
+	return false
 }
 
 // ImportEnd follows an import's last event.
@@ -1684,13 +1709,19 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x17\n" +
 	"\afrom_ms\x18\x02 \x01(\x03R\x06fromMs\x12(\n" +
 	"\x04gpus\x18\x03 \x03(\v2\x14.gpucast.v1.GpuUsageR\x04gpus\x12(\n" +
-	"\x04jobs\x18\x04 \x03(\v2\x14.gpucast.v1.JobUsageR\x04jobs\"p\n" +
+	"\x04jobs\x18\x04 \x03(\v2\x14.gpucast.v1.JobUsageR\x04jobs\"\x8b\x02\n" +
 	"\x05Query\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
 	"\x03job\x18\x02 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x12$\n" +
 	"\vdeadline_ms\x18\x03 \x01(\x03H\x00R\n" +
-	"deadlineMs\x88\x01\x01B\x0e\n" +
-	"\f_deadline_ms\"\v\n" +
+	"deadlineMs\x88\x01\x01\x12\x1f\n" +
+	"\bcoverage\x18\x04 \x01(\x01H\x01R\bcoverage\x88\x01\x01\x12\x1f\n" +
+	"\bheadroom\x18\x05 \x01(\x01H\x02R\bheadroom\x88\x01\x01\x12*\n" +
+	"\x0erecommend_time\x18\x06 \x01(\bH\x03R\rrecommendTime\x88\x01\x01B\x0e\n" +
+	"\f_deadline_msB\v\n" +
+	"\t_coverageB\v\n" +
+	"\t_headroomB\x11\n" +
+	"\x0f_recommend_time\"\v\n" +
 	"\tImportEnd\"\b\n" +
 	"\x06Resume\"\x1b\n" +
 	"\x05Erase\x12\x12\n" +

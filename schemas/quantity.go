@@ -10,11 +10,12 @@ const (
 	UnitBytes Unit = iota
 	UnitSeconds
 	UnitShare // from 0 to 1
+	UnitCount
 )
 
 // Suffix returns what ends the name of a column or JSON field in this unit, as in "bound_bytes".
 func (u Unit) Suffix() string {
-	return [...]string{UnitBytes: "_bytes", UnitSeconds: "_s", UnitShare: ""}[u]
+	return [...]string{UnitBytes: "_bytes", UnitSeconds: "_s", UnitShare: "", UnitCount: ""}[u]
 }
 
 // A Quantity is one thing that sizing predicts of a job, with the way to each of its figures.
@@ -39,7 +40,7 @@ type Quantity struct {
 	Copies func(*Job) float64
 	// Estimate returns the sizing's prediction, or nil. The sizing may be nil.
 	Estimate func(*Sizing) *Prediction
-	// SetEstimate stores a prediction whose amounts are whole numbers, unless they are shares.
+	// SetEstimate stores a prediction whose amounts are whole numbers, if its unit's are.
 	SetEstimate func(*Sizing, *Prediction)
 }
 
@@ -49,6 +50,7 @@ const (
 	QuantityVRAM
 	QuantityRunTime
 	QuantityGPUBusy
+	QuantityCPUs
 )
 
 // Quantities lists all that is predicted. Sizing, files, columns and pages are driven by it. Do not change it at run time.
@@ -84,6 +86,14 @@ var Quantities = [...]Quantity{
 		Copies:      gpuCount,
 		Estimate:    gpuBusyPrediction,
 		SetEstimate: func(s *Sizing, p *Prediction) { s.GpuBusy = new(p.Estimate) },
+	},
+	QuantityCPUs: {
+		Name: "cpus", Title: "CPUs", StateKey: "cpus", Unit: UnitCount, Bounded: true,
+		Limit:       (*Job).GetCpus,
+		Peak:        cpuUsage,
+		Copies:      func(*Job) float64 { return 1 },
+		Estimate:    func(s *Sizing) *Prediction { return s.GetCpus().prediction() },
+		SetEstimate: func(s *Sizing, p *Prediction) { s.Cpus = p.cpuUse() },
 	},
 }
 
@@ -121,6 +131,15 @@ func runTimeUsage(j *Job) Usage {
 	}
 	seconds := max(1, float64(*j.EndMs-*j.StartMs)/float64(SecondMs))
 	return Usage{Known: true, Amount: seconds, Complete: j.Succeeded(), Killed: j.State == StateTimeout}
+}
+
+// cpuUsage returns how many CPUs the attempt kept busy on average. An idle job counts as a hundredth, since the models work in logarithms.
+func cpuUsage(j *Job) Usage {
+	runTime := runTimeUsage(j)
+	if j.CpuTimeS == nil || !runTime.Known {
+		return Usage{}
+	}
+	return Usage{Known: true, Amount: max(0.01, *j.CpuTimeS/runTime.Amount), Complete: runTime.Complete}
 }
 
 func gpuBusyUsage(j *Job) Usage {

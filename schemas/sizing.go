@@ -1,5 +1,7 @@
 package schemas
 
+import "errors"
+
 // The routes that a prediction can take.
 const (
 	// RouteHistory is the user's own runs of the same script, which the gate found reliable.
@@ -79,6 +81,21 @@ func (p *Prediction) runTime() *RunTime {
 	return &RunTime{EstimateS: int64(p.Estimate), BoundS: int64(p.Bound), RecommendedS: unlessZero(p.Recommended), Route: p.Route, Confidence: p.Confidence, Reasons: p.Reasons}
 }
 
+func (c *CpuUse) prediction() *Prediction {
+	if c == nil {
+		return nil
+	}
+	return &Prediction{Estimate: c.Estimate, Bound: c.Bound, Recommended: float64(c.GetRecommended()), Route: c.Route, Confidence: c.Confidence, Reasons: c.Reasons}
+}
+
+func (p *Prediction) cpuUse() *CpuUse {
+	c := &CpuUse{Estimate: p.Estimate, Bound: p.Bound, Route: p.Route, Confidence: p.Confidence, Reasons: p.Reasons}
+	if p.Recommended > 0 {
+		c.Recommended = new(int32(p.Recommended))
+	}
+	return c
+}
+
 func gpuBusyPrediction(s *Sizing) *Prediction {
 	if s == nil || s.GpuBusy == nil {
 		return nil
@@ -91,4 +108,16 @@ func unlessZero(amount float64) *int64 {
 		return nil
 	}
 	return new(int64(amount))
+}
+
+// CheckChoices checks the settings that a question may replace. Either may be nil.
+func CheckChoices(coverage, headroom *float64) error {
+	// Written this way round so that NaN fails.
+	if coverage != nil && !(*coverage >= 0.5 && *coverage <= 0.999) {
+		return errors.New("coverage must be from 0.5 to 0.999, such as 0.95 for 95%")
+	}
+	if headroom != nil && !(*headroom >= 0 && *headroom <= 4) {
+		return errors.New("headroom must be from 0 to 4, such as 0.1 for 10%")
+	}
+	return nil
 }

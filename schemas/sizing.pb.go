@@ -239,6 +239,8 @@ type GpuKind struct {
 	Model         string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
 	CapacityBytes int64                  `protobuf:"varint,2,opt,name=capacity_bytes,json=capacityBytes,proto3" json:"capacity_bytes,omitempty"`
 	Mig           bool                   `protobuf:"varint,3,opt,name=mig,proto3" json:"mig,omitempty"`
+	// The scheduler's name for it, as in --gres=gpu:NAME:1. Empty if unknown.
+	RequestName   string `protobuf:"bytes,4,opt,name=request_name,json=requestName,proto3" json:"request_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -292,6 +294,13 @@ func (x *GpuKind) GetMig() bool {
 		return x.Mig
 	}
 	return false
+}
+
+func (x *GpuKind) GetRequestName() string {
+	if x != nil {
+		return x.RequestName
+	}
+	return ""
 }
 
 // Estimate is a prediction for one resource.
@@ -527,11 +536,12 @@ const file_schemas_sizing_proto_rawDesc = "" +
 	"\n" +
 	"confidence\x18\x06 \x01(\tR\n" +
 	"confidenceB\x0e\n" +
-	"\f_recommended\"X\n" +
+	"\f_recommended\"{\n" +
 	"\aGpuKind\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12%\n" +
 	"\x0ecapacity_bytes\x18\x02 \x01(\x03R\rcapacityBytes\x12\x10\n" +
-	"\x03mig\x18\x03 \x01(\bR\x03mig\"\xf0\x02\n" +
+	"\x03mig\x18\x03 \x01(\bR\x03mig\x12!\n" +
+	"\frequest_name\x18\x04 \x01(\tR\vrequestName\"\xf0\x02\n" +
 	"\bEstimate\x12%\n" +
 	"\x0eestimate_bytes\x18\x01 \x01(\x03R\restimateBytes\x12\x1f\n" +
 	"\vbound_bytes\x18\x02 \x01(\x03R\n" +

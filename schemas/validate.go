@@ -65,7 +65,8 @@ func (r *Record) Validate() error {
 	case *Record_DemandPoint:
 		return body.DemandPoint.Validate()
 	case *Record_Query:
-		return first(checkName("query id", body.Query.Id), body.Query.Job.Validate(), checkScript(body.Query.Job))
+		return first(checkName("query id", body.Query.Id), body.Query.Job.Validate(), checkScript(body.Query.Job),
+			CheckChoices(body.Query.Coverage, body.Query.Headroom))
 	case *Record_ImportEnd:
 		if r.History == nil {
 			return errors.New("the end of an import names no period")

@@ -20,8 +20,6 @@ type evidenceFlags struct {
 	server   client.Flags
 	cluster  string
 	asJSON   bool
-	// given reports whether a flag was set.
-	given func(name string) bool
 }
 
 func (f *evidenceFlags) register(command *cobra.Command) {
@@ -35,7 +33,6 @@ func (f *evidenceFlags) register(command *cobra.Command) {
 	command.MarkFlagsOneRequired("history", "server")
 	command.MarkFlagsMutuallyExclusive("history", "server")
 	complete(command, "cluster")
-	f.given = flags.Changed
 }
 
 func (f *evidenceFlags) load(s *session.Session) (advise.Evidence, error) {
@@ -62,13 +59,13 @@ func (f *evidenceFlags) load(s *session.Session) (advise.Evidence, error) {
 
 // choices returns the settings that were given. For the others, a server's own hold.
 func (f *evidenceFlags) choices() (c client.Choices) {
-	if f.given("coverage") {
+	if f.settings.given("coverage") {
 		c.Coverage = &f.settings.coverage
 	}
-	if f.given("headroom") {
+	if f.settings.given("headroom") {
 		c.Headroom = &f.settings.headroom
 	}
-	if f.given("recommend-time") {
+	if f.settings.given("recommend-time") {
 		c.RecommendTime = &f.settings.recommendTime
 	}
 	return c

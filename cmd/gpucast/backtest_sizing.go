@@ -16,7 +16,7 @@ import (
 func newBacktestSizing() *cobra.Command {
 	var settings sizingFlags
 	var endpoint encoder.Flags
-	var from, without string
+	var at, from, without string
 	command := &cobra.Command{
 		Use:   "sizing FILE...",
 		Short: "Score sizings against the last peak, the highest plus 15%, and Kubernetes VPA's rule",
@@ -30,6 +30,8 @@ func newBacktestSizing() *cobra.Command {
 	endpoint.Register(flags)
 	flags.StringVar(&from, "from", "", "score only the jobs submitted from this `TIME` on; the models still learn from all")
 	flags.StringVar(&without, "without", "", "leave a `PART` out, to see what it adds: encoder, history, gate or trust-region")
+	flags.StringVar(&at, "at", "submit", "`MOMENT` whose advice is scored: submit, or start for the last revision before each job started")
+	complete(command, "at", "submit", "start")
 	parts := []string{string(sizing.PartEncoder), string(sizing.PartHistory), string(sizing.PartGate), string(sizing.PartTrustRegion)}
 	complete(command, "without", parts...)
 	return asBacktest(command, arguments, func(s *session.Session, paths []string, options files.Options) (*backtest.Result, error) {
@@ -37,6 +39,10 @@ func newBacktestSizing() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
+		if at != "submit" && at != "start" {
+			return nil, session.Usagef("--at must be submit or start, not %q", at)
+		}
+		config.AtSubmitOnly = at == "submit"
 		config.Without = sizing.Part(without)
 		if without != "" && !slices.Contains(parts, without) {
 			return nil, session.Usagef("--without must be encoder, history, gate or trust-region, not %q", without)

@@ -79,22 +79,26 @@ func (f *demandFlags) load() (demand.Config, error) {
 type sizingFlags struct {
 	coverage, headroom float64
 	recommendTime      bool
+	// given reports whether a flag was set.
+	given func(name string) bool
 }
 
 func (f *sizingFlags) register(command *cobra.Command) {
 	flags := command.Flags()
 	flags.Float64Var(&f.coverage, "coverage", sizing.DefaultCoverage, "`SHARE` of jobs that should stay within their bound")
 	flags.Float64Var(&f.headroom, "headroom", sizing.DefaultHeadroom, "`SHARE` that a recommended request adds for safety")
-	flags.BoolVar(&f.recommendTime, "recommend-time", false, "recommend time limits too")
+	flags.BoolVar(&f.recommendTime, "recommend-time", false,
+		"recommend a shorter time limit wherever one is known, or with =false never (default: where it is measured and far too long)")
+	f.given = flags.Changed
 }
 
 func (f *sizingFlags) load() (sizing.Config, error) {
-	c := sizing.Config{Coverage: f.coverage, Headroom: &f.headroom, RecommendTime: f.recommendTime}
-	if !(f.coverage >= 0.5 && f.coverage <= 0.999) {
-		return c, session.Usagef("--coverage must be from 0.5 to 0.999, such as 0.95 for 95%%")
+	c := sizing.Config{Coverage: f.coverage, Headroom: &f.headroom}
+	if f.given("recommend-time") {
+		c.RecommendTime = &f.recommendTime
 	}
-	if !(f.headroom >= 0 && f.headroom <= 4) {
-		return c, session.Usagef("--headroom must be from 0 to 4, such as 0.1 for 10%%")
+	if err := schemas.CheckChoices(&f.coverage, &f.headroom); err != nil {
+		return c, session.Usagef("--%v", err)
 	}
 	return c, nil
 }

@@ -67,5 +67,5 @@ func rewrite(path string, read, edited []byte) error {
 	if err := pending.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	return syncDir(dir)
+	return SyncDir(dir)
 }

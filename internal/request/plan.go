@@ -97,10 +97,10 @@ func Known(confidence, route string) bool {
 func gpuMoveOf(sizing *schemas.Sizing) *gpuMove {
 	kind, vram := sizing.GetSmallestGpu(), sizing.GetVram()
 	cardBytes := vram.GetLimitBytes()
-	if !schedulerName.MatchString(requestName(kind)) || cardBytes == 0 || kind.CapacityBytes <= 0 || !Known(vram.GetConfidence(), vram.GetRoute()) {
+	if !schedulerName.MatchString(kind.GetRequestName()) || cardBytes == 0 || kind.CapacityBytes <= 0 || !Known(vram.GetConfidence(), vram.GetRoute()) {
 		return nil
 	}
-	move := &gpuMove{name: requestName(kind), mig: kind.Mig}
+	move := &gpuMove{name: kind.GetRequestName(), mig: kind.Mig}
 	if vram.GetRecommendedBytes() > cardBytes {
 		return move
 	}
@@ -126,8 +126,6 @@ func (m *gpuMove) fitsTime(limitS int64, p *Plan) bool {
 	p.leave("The GPU", "%s would hold it, but may be too slow for its time limit of %s", m.name, units.Duration(limitS*schemas.SecondMs))
 	return false
 }
-
-func requestName(*schemas.GpuKind) string { return "" }
 
 func ceilDiv(amount, divisor int64) int64 { return (amount + divisor - 1) / divisor }
 

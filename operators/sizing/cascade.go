@@ -11,7 +11,7 @@ import (
 
 // A prediction is the cascade's answer for one quantity.
 type prediction struct {
-	route string
+	route, confidence string
 	// recommended is 0 where the request is left alone.
 	estimate, bound, recommended float64
 	quantiles                    *state.SizingLadder
@@ -36,8 +36,9 @@ func (o *operator) size(q *question) (sizing *schemas.Sizing, allQuantiles []*st
 		what.about().SetEstimate(sizing, p.rounded(what, q.job))
 	}
 	if need := sizing.Vram.GetRecommendedBytes(); need > 0 {
-		sizing.SmallestGpu = o.smallestGPU(q.job, need)
+		sizing.SmallestGpu = o.cluster.smallestGPU(q.job, need)
 	}
+	sizing.Misfits = o.cluster.misfits(q, sizing)
 	return sizing, allQuantiles
 }
 
@@ -51,10 +52,14 @@ func (p *prediction) rounded(what quantity, job *schemas.Job) *schemas.Predictio
 	if !what.about().Bounded {
 		return &schemas.Prediction{Estimate: min(what.about().Limit(job), max(0, p.estimate-what.offset()))}
 	}
-	return &schemas.Prediction{
-		Estimate: whole(max(1, math.Round(p.estimate))), Bound: whole(p.bound), Recommended: whole(p.recommended), Limit: what.limit(job),
-		Route: p.route, Reasons: p.reasons, Preallocated: p.preallocated, MayIncludeCache: p.cache,
+	rounded := &schemas.Prediction{
+		Estimate: p.estimate, Bound: p.bound, Recommended: whole(p.recommended), Limit: what.limit(job),
+		Route: p.route, Confidence: p.confidence, Reasons: p.reasons, Preallocated: p.preallocated, MayIncludeCache: p.cache,
 	}
+	if what.about().Unit.Whole() {
+		rounded.Estimate, rounded.Bound = whole(max(1, math.Round(p.estimate))), whole(p.bound)
+	}
+	return rounded
 }
 
 // predict returns nil where there is nothing to say, not even the request.
@@ -67,21 +72,52 @@ func (o *operator) predict(e *evidence) *prediction {
 		}
 		return p
 	}
-	p.estimate = math.Round(p.estimate)
+	k := o.findKin(e)
+	apart := e.apart(k)
+	if apart == "" && k.tie == editedScript {
+		apart = e.beyond()
+	}
+	if apart != "" {
+		return o.withoutAdvice(e, p, apart)
+	}
+	p.confidence = e.confidenceOf(k)
 	if p.quantiles != nil {
-		o.bound(e, p)
+		o.calibrate(e, p)
 	} else {
-		p.bound = e.limit
+		// The cascade found nothing that it could use, so the kin are all that there is.
+		p.route, p.estimate, p.bound = schemas.RouteHistory, k.Usual(), k.Need()
 	}
-	o.heedKills(e, p)
-	o.recommend(e, p)
+	e.heedKill(k, p)
+	o.advise(e, k, p)
+	p.agree()
+	p.addCaveats(e, k)
 	if p.quantiles != nil {
-		p.quantiles.Bound = p.bound
+		p.quantiles.Given, p.quantiles.Confidence = p.bound, p.confidence
 	}
-	if p.bound == 0 || (p.route == schemas.RouteRequest && e.what == runTime) {
+	return p
+}
+
+// calibrate sets the bound. Each confidence has scores of its own. Inferred bounds go on with those that release 0.1 stored.
+func (o *operator) calibrate(e *evidence, p *prediction) {
+	if p.confidence != schemas.ConfidenceInferred {
+		p.quantiles.Scores += "/" + p.confidence
+	}
+	o.bound(e, p)
+}
+
+// withoutAdvice finishes a prediction whose evidence is not safe to act on. Its estimate is only a guess, and its bound is the request.
+func (o *operator) withoutAdvice(e *evidence, p *prediction, why string) *prediction {
+	p.confidence, p.reasons = schemas.ConfidenceUnknown, []string{why}
+	p.cache, p.preallocated = false, false
+	switch {
+	case e.what == runTime && p.quantiles != nil:
+		// Expected waits need a run time for every job, and nothing is killed by it.
+		o.calibrate(e, p)
+	case e.asked == 0 || (p.route == schemas.RouteRequest && !e.what.isMemory()):
 		return nil
+	default:
+		p.estimate, p.bound, p.quantiles = min(p.estimate, e.asked), e.asked, nil
 	}
-	p.addCaveats()
 	return p
 }
 
@@ -113,7 +149,7 @@ func (o *operator) route(e *evidence) *prediction {
 		r = o.encode(e)
 	}
 	if r == nil {
-		return &prediction{route: schemas.RouteRequest, estimate: e.limit, reasons: []string{noEvidence}}
+		return &prediction{route: schemas.RouteRequest, estimate: e.asked}
 	}
 	p := &prediction{route: schemas.RouteEncoder, estimate: math.Exp(r.median()), cache: e.cache, preallocated: e.label(r.best.run).Preallocated}
 	switch {
@@ -129,7 +165,6 @@ func (o *operator) route(e *evidence) *prediction {
 		}
 		p.route = schemas.RouteCluster
 		p.preallocated = false
-		p.reasons = []string{noEvidence, "the estimate is only a guess from unlike jobs"}
 		return p
 	default:
 		p.reasons = []string{e.describeMatch(r.best)}
@@ -151,7 +186,7 @@ func (e *evidence) quantiles(scores string, levels mixture.Quantiles) *state.Siz
 func (e *evidence) usersLast() *prediction {
 	for i := len(e.recent) - 1; i >= max(0, len(e.recent)-latestRuns); i-- {
 		if run := e.recent[i]; e.usable(run) {
-			return &prediction{route: schemas.RouteCluster, estimate: e.label(run).Amount, reasons: []string{noEvidence}}
+			return &prediction{route: schemas.RouteCluster, estimate: e.label(run).Amount}
 		}
 	}
 	return nil

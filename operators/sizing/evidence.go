@@ -9,7 +9,6 @@ import (
 	"gpucast/operators/sizing/internal/gate"
 	"gpucast/operators/sizing/internal/history"
 	"gpucast/operators/sizing/internal/mixture"
-	"gpucast/schemas"
 	"gpucast/schemas/state"
 )
 
@@ -28,46 +27,6 @@ type scratch struct {
 	ranked     []*match
 	components []mixture.Component
 }
-
-// A question is one job to be sized.
-type question struct {
-	job      *schemas.Job
-	workload *history.Workload
-	request  []features.Feature
-	submitMs int64
-	// past are the workload's runs that ended before the submission, and recent the user's.
-	past, recent []*history.Run
-	// byName is set when those of the workload are known by its name alone.
-	byName bool
-	// strict keeps models that have learned from later runs out of the answer.
-	strict bool
-
-	neighbours []neighbour
-	searched   bool
-	// encoded is set when the gate has sent RAM or VRAM to the encoder.
-	encoded bool
-}
-
-// question gathers the history for a job. It resets the scratch memory, so the previous question must not be used again.
-func (o *operator) question(job *schemas.Job, workload *history.Workload) *question {
-	o.scratch.changes = o.scratch.changes[:0]
-	submitMs := job.ArrivalMs()
-	q := &question{
-		job: job, workload: workload, request: features.OfRequest(job), submitMs: submitMs, byName: workload.Row.ScriptHash == "",
-		past: history.Before(workload.Runs, submitMs), recent: o.workloads.ByUser(workload.Row.User, submitMs),
-	}
-	// Accounting often has no scripts. Until the user has a run with one, the job's name stands for it.
-	if len(q.past) == 0 && len(q.recent) > 0 && q.recent[len(q.recent)-1].Workload.Row.ScriptHash == "" && workload.Row.Name != "" {
-		if named := o.workloads.byKey[workloadKey(workload.Row.User, "", workload.Row.Name)]; named != nil {
-			q.past = history.Before(named.Runs, submitMs)
-			q.byName = q.byName || len(q.past) > 0
-		}
-	}
-	return q
-}
-
-// late reports whether the models have learned from runs that ended after the job was submitted.
-func (o *operator) late(q *question) bool { return q.strict && o.models.throughMs() >= q.submitMs }
 
 func (o *operator) effects(q *question, what quantity) effects.Model {
 	if o.late(q) {
@@ -115,7 +74,7 @@ func (o *operator) comparison(q *question, run *history.Run, others []neighbour)
 		}
 	}
 	n := comparison{own: workload.User == q.workload.User && workload.Row.User == q.workload.Row.User, sameName: workload.Name == q.workload.Name && workload.Row.Name == q.workload.Row.Name}
-	n.sameWorkload = workload == q.workload || (n.own && workload.Key == q.workload.Key)
+	n.sameWorkload = n.own && (workload.Key == q.workload.Key || (!q.byName && slices.Contains(q.past, run)))
 	from := len(s.changes)
 	theirs, ours := workload.Features, q.workload.Features
 	scripts := workload.Knobs > 0 && q.workload.Knobs > 0
@@ -168,16 +127,8 @@ func (o *operator) search(q *question) []neighbour {
 	add(q.past, gate.Window)
 	latest := q.recent[max(0, len(q.recent)-5*latestRuns):]
 	add(latest, latestRuns/2)
-	ofMem, ofVRAM := o.effects(q, mem), o.effects(q, vram)
-	weight := func(t *features.Feature) float64 {
-		w := ofMem.Weight(t)
-		if vram.about().AppliesTo(q.job) {
-			w = max(w, ofVRAM.Weight(t))
-		}
-		return min(3, 3*math.Sqrt(w))
-	}
-	for _, workload := range o.workloads.Search(q.workload, q.request, q.submitMs, similarWorkloads, weight) {
-		add(history.Before(workload.Runs, q.submitMs), runsPerWorkload)
+	for _, workload := range o.similar(q) {
+		add(history.Before(workload.Runs, q.asOfMs), runsPerWorkload)
 	}
 	add(latest, latestRuns)
 	o.scratch.neighbours = found
@@ -189,11 +140,12 @@ func (o *operator) search(q *question) []neighbour {
 // evidence is a question together with the models and labels of one quantity.
 type evidence struct {
 	*question
-	what    quantity
-	limit   float64
-	model   *state.SizingModel
-	effects effects.Model
-	noise   float64
+	what quantity
+	// asked is what the job may use, and limit what the cascade's reference may. Each is 0 if unknown.
+	asked, limit float64
+	model        *state.SizingModel
+	effects      effects.Model
+	noise        float64
 	// confined keeps a blend within the trust region.
 	confined bool
 	// cache says whether the peaks in use may include page cache. The two kinds are never mixed: the first run that is looked at decides.
@@ -204,7 +156,7 @@ type evidence struct {
 }
 
 func (o *operator) evidence(q *question, what quantity) *evidence {
-	e := &evidence{question: q, what: what, limit: what.limit(q.job), model: o.models.of(what), effects: o.effects(q, what)}
+	e := &evidence{question: q, what: what, asked: what.limit(q.job), limit: what.limit(q.reference), model: o.models.of(what), effects: o.effects(q, what)}
 	if o.late(q) {
 		e.model = o.models.blank
 	}
@@ -257,10 +209,6 @@ func (e *evidence) history() *gate.Case {
 		c.RequestChange = math.Abs(math.Log(e.limit / before))
 	}
 	return c
-}
-
-func (q *question) hoursSince(ms int64) float64 {
-	return float64(q.submitMs-ms) / float64(schemas.HourMs)
 }
 
 // span returns the least and the most that some runs used.

@@ -27,16 +27,16 @@ func (o *operator) askModel(id string, open *state.SizingOpen, q *question, scri
 	if row.ScriptHash == "" || row.Reading != nil {
 		return
 	}
-	if script != "" && (row.AskedMs == 0 || q.submitMs >= row.AskedMs+askAgainMs) {
-		row.AskedMs = q.submitMs
+	if script != "" && (row.AskedMs == 0 || q.asOfMs >= row.AskedMs+askAgainMs) {
+		row.AskedMs = q.asOfMs
 		o.workloads.put(q.workload)
-		o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: q.submitMs, Body: &schemas.Record_EncodeRequest{
+		o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: q.asOfMs, Body: &schemas.Record_EncodeRequest{
 			EncodeRequest: &schemas.EncodeRequest{ScriptHash: row.ScriptHash, Script: script},
 		}})
 	}
 	open.Waiting = q.job
 	o.open.Put(id, open)
-	o.waiting.Put(waitingKey(row.ScriptHash, id), &state.Instant{Ms: q.submitMs})
+	o.waiting.Put(waitingKey(row.ScriptHash, id), &state.Instant{Ms: q.asOfMs})
 	o.waiting.Trim(maxOpen, (*state.Instant).GetMs)
 }
 
@@ -69,7 +69,10 @@ func (o *operator) takeEncoding(encoding *schemas.Encoding) {
 		o.waiting.Delete(key)
 		o.stopWaiting(id, open)
 		if job != nil {
-			o.publish(id, open, o.question(job, o.workloads.peek(job, "")))
+			q := o.question(job, o.workloads.peek(job, ""), job.ArrivalMs(), false)
+			q.ahead = int(o.siblings.Get(open.Sibling).GetAhead())
+			open.Ladders = o.publish(id, open, q)
+			o.open.Put(id, open)
 		}
 	}
 }

@@ -97,7 +97,7 @@ func (o *operator) train(submitMs int64) {
 // learn predicts the run again, from the history that its submission had, and fits each model to the error.
 func (o *operator) learn(workload *history.Workload, example *state.SizingLesson) {
 	run := example.Run
-	q, endMs := o.question(run.Job, workload), run.Job.GetEndMs()
+	q, endMs := o.question(run.Job, workload, run.Job.ArrivalMs(), false), run.Job.GetEndMs()
 	// Runs are subsampled. The draw comes from the attempt's hash, so that it is the same in every replay.
 	importance, drawn := o.importance(q, endMs), float64(run.Attempt>>11)/(1<<53)
 	// A run that an earlier release stored has no labels for the quantities that were added since.
@@ -127,6 +127,7 @@ func (o *operator) learn(workload *history.Workload, example *state.SizingLesson
 				conformal.Add(scores, mixture.Quantiles(quantiles.Rungs).LogOddsOf(value), endMs, scoresKept)
 				o.models.scores.Put(quantiles.Scores, scores)
 				o.adaptCoverage(model, label.Amount > quantiles.Bound)
+				tally(model, quantiles, label.Amount)
 			}
 		}
 	}
@@ -144,7 +145,7 @@ func (o *operator) fit(e *evidence, run *state.SizingRun, value float64) {
 	model, c := e.model, e.history()
 	if encoded := o.encode(e); encoded != nil {
 		if c != nil {
-			gate.Learn(model.Gate, c, encoded.answer(), value, e.submitMs, run.Job.GetEndMs())
+			gate.Learn(model.Gate, c, encoded.answer(), value, e.asOfMs, run.Job.GetEndMs())
 		}
 		encoded.Learn(model.Mixture, value)
 	}
@@ -166,7 +167,7 @@ func (o *operator) importance(q *question, endMs int64) float64 {
 	const looked, inFull, togetherMs = 100, 4, 2 * schemas.MinuteMs
 	own, siblings := o.workloads.ByUser(q.workload.Row.User, endMs+1), 0
 	for _, run := range own[max(0, len(own)-looked):] {
-		if gap := run.SubmitMs - q.submitMs; max(gap, -gap) <= togetherMs {
+		if gap := run.SubmitMs - q.asOfMs; max(gap, -gap) <= togetherMs {
 			siblings++
 		}
 	}
@@ -180,7 +181,7 @@ func (o *operator) learnEffects(e *evidence, run *state.SizingRun, value float64
 	matches := e.matches[:min(len(e.matches), pairs)]
 	own := o.workloads.ByUser(e.workload.Row.User, run.Job.GetEndMs())
 	for _, other := range own[max(0, len(own)-siblings):] {
-		if other.EndMs >= e.submitMs && e.usable(other) {
+		if other.EndMs >= e.asOfMs && e.usable(other) {
 			matches = append(matches, new(e.match(new(o.neighbour(e.question, other, e.neighbours)), nil)))
 		}
 	}

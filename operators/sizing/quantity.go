@@ -14,6 +14,7 @@ const (
 	mem        quantity = schemas.QuantityMem
 	vram       quantity = schemas.QuantityVRAM
 	runTime    quantity = schemas.QuantityRunTime
+	cpus       quantity = schemas.QuantityCPUs
 	quantities          = quantity(len(schemas.Quantities))
 )
 
@@ -42,10 +43,14 @@ func (q quantity) afterKill() float64 {
 }
 
 func (q quantity) spell(amount float64) string {
-	if q == runTime {
+	switch q.about().Unit {
+	case schemas.UnitSeconds:
 		return units.Duration(int64(amount * float64(schemas.SecondMs)))
+	case schemas.UnitBytes:
+		return units.Bytes(int64(amount))
+	default:
+		return units.Number(amount)
 	}
-	return units.Bytes(int64(amount))
 }
 
 // runOf returns what history keeps of an ended attempt. The user, name and script are kept with its workload.
@@ -54,6 +59,7 @@ func runOf(a *schemas.Attempt) *state.SizingRun {
 	run.Job.User = ""
 	run.Job.Name = ""
 	run.Job.ScriptHash = ""
+	run.Job.WorkloadKey = ""
 	run.Job.EndMs = a.Job.EndMs
 	for q := range quantities {
 		run.Labels = append(run.Labels, q.labelOf(a.Job))
@@ -68,6 +74,8 @@ func (q quantity) labelOf(job *schemas.Job) *state.SizingLabel {
 	switch {
 	case used.Killed && hit > 0:
 		label.Kind, label.Amount = state.SizingLabel_KIND_KILLED, hit
+	case q == mem && job.PeakMem.GetOfOneTask():
+		label.Kind, label.Amount, label.OfOneTask = state.SizingLabel_KIND_PARTIAL, used.Amount, true
 	case used.Complete:
 		label.Kind, label.Amount = state.SizingLabel_KIND_MEASURED, used.Amount+q.offset()
 	case q.isMemory() && used.Amount > 0:

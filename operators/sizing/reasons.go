@@ -2,19 +2,18 @@ package sizing
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
 
 	"gpucast/internal/units"
+	"gpucast/internal/workload"
 	"gpucast/operators/sizing/internal/effects"
 	"gpucast/operators/sizing/internal/features"
 	"gpucast/operators/sizing/internal/history"
 	"gpucast/operators/sizing/internal/knobs"
-	"gpucast/schemas"
 )
-
-const noEvidence = "no earlier run like this one was measured, so the request is left alone"
 
 const (
 	// changesNamed is how many changes a reason names, of those that move or blur the logarithm by more than notable.
@@ -27,6 +26,9 @@ const (
 func (q quantity) verb() string {
 	if q == runTime {
 		return "took "
+	}
+	if q == cpus {
+		return "kept busy "
 	}
 	return "peaked at "
 }
@@ -105,10 +107,12 @@ func spellKnob(name, value string) string {
 	return strings.TrimSpace(name + " " + value)
 }
 
-func (p *prediction) addCaveats() {
-	if p.route == schemas.RouteCluster {
-		return
+func (p *prediction) addCaveats(e *evidence, k *kin) {
+	if hidden := e.traits.Hidden; hidden != "" && k.Runs < measuredIfHidden {
+		p.reasons = append(p.reasons, fmt.Sprintf("its work is set by %s, which gpucast cannot read, so it takes %d runs to be measured; "+
+			"a comment with %sNAME tells kinds of work apart", hidden, measuredIfHidden, workload.Declaration))
 	}
+	p.reasons = append(p.reasons, e.coverageClaim(p.confidence))
 	if p.cache {
 		p.reasons = append(p.reasons, "those peaks may include page cache, so the job may need less")
 	}

@@ -2,6 +2,8 @@ package sizing
 
 import (
 	"cmp"
+	"strconv"
+	"strings"
 
 	"gpucast/internal/fingerprint"
 	"gpucast/operators/sizing/internal/history"
@@ -25,8 +27,11 @@ type Config struct {
 	Coverage float64
 	// Headroom is the share that a recommendation adds.
 	Headroom *float64
-	// RecommendTime has a time limit recommended too.
-	RecommendTime bool
+	// RecommendTime has a shorter time limit recommended wherever one is known, or never.
+	// Nil recommends one where it is measured and the request is far too long.
+	RecommendTime *bool
+	// AtSubmitOnly keeps a waiting job's advice from being revised as its siblings end.
+	AtSubmitOnly bool
 	// Encoder makes the gate ask for a language model's Encoding of the scripts that it does not trust to history.
 	Encoder bool
 	// Without leaves a part of the cascade out, to measure what it adds.
@@ -52,7 +57,9 @@ func New(config Config) streams.Spec {
 			Config: config, env: env, workloads: openWorkloads(env), models: openModels(env),
 			open:          streams.OpenPackedTable[*state.SizingOpen](env, "open", 1),
 			waiting:       streams.OpenPackedTable[*state.Instant](env, "waiting", 1),
-			gpus:          streams.OpenTable[*state.SizingGpu](env, "gpus", 1),
+			families:      streams.OpenTable[*state.SizingFamily](env, "families", 1),
+			siblings:      streams.OpenTable[*state.SizingSibling](env, "siblings", 1),
+			cluster:       openCluster(env),
 			trainingQueue: openTrainingQueue(env),
 		}
 	}}
@@ -67,8 +74,11 @@ type operator struct {
 	// open is keyed by attempt, and waiting by script hash and attempt.
 	open    *streams.Table[*state.SizingOpen]
 	waiting *streams.Table[*state.Instant]
-	gpus    *streams.Table[*state.SizingGpu]
-	scratch scratch
+	// families is keyed by a hash, and siblings by that, the submission and the attempt.
+	families *streams.Table[*state.SizingFamily]
+	siblings *streams.Table[*state.SizingSibling]
+	cluster  *cluster
+	scratch  scratch
 }
 
 func (o *operator) Step(r *schemas.Record) {
@@ -88,20 +98,30 @@ func (o *operator) Step(r *schemas.Record) {
 	case *schemas.Record_Encoding:
 		o.takeEncoding(body.Encoding)
 	case *schemas.Record_Node:
-		o.noteGPUs(r.TimeMs, body.Node)
+		if !o.env.Superseded() {
+			o.cluster.addNode(r.TimeMs, body.Node)
+		}
+	case *schemas.Record_Partition:
+		if !o.env.Superseded() {
+			o.cluster.addPartition(body.Partition)
+		}
 	case *schemas.Record_Erase:
 		o.erase(body.Erase.User)
 	}
 }
 
-func (o *operator) Wake(string, int64) {}
-
 // requestOf returns the fields of a job that a sizing depends on.
 func requestOf(job *schemas.Job) *schemas.Job {
+	part := job.Part
+	_, component, _ := strings.Cut(job.JobId, "+")
+	if number, err := strconv.ParseUint(component, 10, 16); err == nil {
+		part = new(int32(number))
+	}
 	return &schemas.Job{
 		JobId: job.JobId, SubmitMs: new(job.ArrivalMs()), User: job.User, Name: job.Name, ScriptHash: job.ScriptHash,
 		Partition: job.Partition, Nodes: job.Nodes, Cpus: job.Cpus, Gpus: job.Gpus, TimeLimitS: job.TimeLimitS,
-		MemRequestBytes: job.MemRequestBytes, GpuCapacityBytes: job.GpuCapacityBytes,
+		MemRequestBytes: job.MemRequestBytes, GpuCapacityBytes: job.GpuCapacityBytes, GpuModelsWanted: job.GpuModelsWanted,
+		WorkloadKey: job.WorkloadKey, Part: part, Tasks: job.Tasks, Exclusive: job.Exclusive, MemBasis: job.MemBasis, ArrayRange: job.ArrayRange,
 	}
 }
 
@@ -111,6 +131,9 @@ func (o *operator) sizeAttempt(a *schemas.Attempt) {
 	if open != nil && (open.Erased || a.Phase >= schemas.Phase_PHASE_ENDED) {
 		o.stopWaiting(a.Id, open)
 		return
+	}
+	if open.GetSibling() != "" && a.Phase >= schemas.Phase_PHASE_RUNNING {
+		o.start(a.Id, open)
 	}
 	job := requestOf(a.Job)
 	sum := fingerprint.Message(job)
@@ -122,26 +145,33 @@ func (o *operator) sizeAttempt(a *schemas.Attempt) {
 		open = &state.SizingOpen{SubmitMs: job.ArrivalMs()}
 	}
 	o.stopWaiting(a.Id, open)
+	o.leave(open)
 	open.Fingerprint, open.User = sum, job.User
 	// Attempts carry no script, so it is taken from the event that led to this one.
 	script := o.env.Input().GetJobEvent().GetJob().GetScript()
-	q := o.question(job, o.workloads.keep(job, script))
-	o.publish(a.Id, open, q)
+	// A first sizing that comes late may not use what the models have learned since.
+	q := o.question(job, o.workloads.keep(job, script), job.ArrivalMs(), open.Revision == 0)
+	q.ahead = o.unfinished(q.familyKey())
+	open.Ladders = o.publish(a.Id, open, q)
+	o.join(a, open, q)
+	o.open.Put(a.Id, open)
 	if q.encoded && o.Encoder {
 		o.askModel(a.Id, open, q, script)
 	}
-	o.env.Count("evicted_predictions", len(o.open.Trim(maxOpen, (*state.SizingOpen).GetSubmitMs)))
+	evicted := o.open.Trim(maxOpen, (*state.SizingOpen).GetSubmitMs)
+	o.env.Count("evicted_predictions", len(evicted))
+	for _, old := range evicted {
+		o.leave(old)
+	}
 }
 
-// publish emits an attempt's next revision.
-func (o *operator) publish(id string, open *state.SizingOpen, q *question) {
-	// A first sizing that comes late may not use what the models have learned since.
-	q.strict = open.Revision == 0
+// publish emits an attempt's next revision, and returns the quantiles that its bounds were read from.
+func (o *operator) publish(id string, open *state.SizingOpen, q *question) []*state.SizingLadder {
 	sizing, allQuantiles := o.size(q)
-	open.Revision, open.Ladders = open.Revision+1, allQuantiles
+	open.Revision++
 	sizing.Id, sizing.Revision = id, open.Revision
-	o.open.Put(id, open)
 	o.env.Give(&schemas.Record{Cluster: o.env.Key(), TimeMs: open.SubmitMs, Body: &schemas.Record_Sizing{Sizing: sizing}})
+	return allQuantiles
 }
 
 func (o *operator) answer(timeMs int64, query *schemas.Query) {
@@ -151,7 +181,19 @@ func (o *operator) answer(timeMs int64, query *schemas.Query) {
 	}
 	job := requestOf(query.Job)
 	job.ScriptHash = cmp.Or(job.ScriptHash, schemas.HashScript(query.Job.Script))
-	sizing, _ := o.size(o.question(job, o.workloads.peek(job, query.Job.Script)))
+	if card := o.cluster.cardFor(job); job.GetGpus() > 0 && job.GpuCapacityBytes == nil && card > 0 {
+		job.GpuCapacityBytes = new(int64(card))
+	}
+	q := o.question(job, o.workloads.peek(job, query.Job.Script), job.ArrivalMs(), false)
+	if job.Exclusive && job.MemBasis == schemas.MemBasis_MEM_BASIS_CPU && job.MemRequestBytes == nil {
+		// It asks for RAM for each CPU of a node, and only its earlier runs show what that came to.
+		job.MemRequestBytes = q.reference.MemRequestBytes
+	}
+	q.ahead = o.unfinished(q.familyKey())
+	q.Coverage = cmp.Or(query.GetCoverage(), o.Coverage)
+	q.Headroom = cmp.Or(query.Headroom, o.Headroom)
+	q.RecommendTime = cmp.Or(query.RecommendTime, o.RecommendTime)
+	sizing, _ := o.size(q)
 	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: timeMs, Body: &schemas.Record_Reply{
 		Reply: &schemas.Reply{QueryId: query.Id, Sizing: sizing},
 	}})
@@ -160,14 +202,22 @@ func (o *operator) answer(timeMs int64, query *schemas.Query) {
 // finish adds a final attempt to history. A later revision replaces its labels there, but the models learn only from the first.
 func (o *operator) finish(a *schemas.Attempt) {
 	open := o.open.Get(a.Id)
+	family := open.GetFamily()
 	o.stopWaiting(a.Id, open)
+	o.leave(open)
 	o.open.Delete(a.Id)
 	if open.GetErased() {
 		return
 	}
-	run := runOf(a)
-	key, kept := o.workloads.record(a.Job, run)
-	if kept && open != nil && history.ClassOf(run) == state.SizingLabel_KIND_MEASURED {
+	run, job := runOf(a), requestOf(a.Job)
+	job.EndMs = a.Job.EndMs
+	key, kept := o.workloads.record(job, run)
+	if !kept {
+		return
+	}
+	o.cluster.addCard(job.GetEndMs(), &state.SizingGpu{Model: a.Job.GpuModel, CapacityBytes: job.GetGpuCapacityBytes(), Mig: migProfile(a.Job.GpuModel) != ""})
+	o.noteEnd(family, run)
+	if open != nil && history.ClassOf(run) == state.SizingLabel_KIND_MEASURED {
 		o.trainingQueue.add(&state.SizingLesson{Work: key, Run: run, Ladders: open.Ladders})
 	}
 }
@@ -179,6 +229,7 @@ func (o *operator) erase(user string) {
 	for id, open := range o.open.Scan("") {
 		if open.User == user {
 			o.stopWaiting(id, open)
+			o.leave(open)
 			o.open.Put(id, &state.SizingOpen{SubmitMs: open.SubmitMs, Revision: open.Revision, Erased: true})
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 
+	"gpucast/internal/fingerprint"
+	"gpucast/internal/workload"
 	"gpucast/operators/sizing/internal/history"
 	"gpucast/operators/sizing/internal/knobs"
 	"gpucast/schemas"
@@ -52,31 +54,48 @@ func openWorkloads(env *streams.Env) *workloads {
 
 func userPrefix(user string) string { return strconv.Itoa(len(user)) + ":" + user }
 
-func workloadKey(user, scriptHash, name string) string {
-	if scriptHash != "" {
-		return userPrefix(user) + "s" + scriptHash
+// rowKey returns the key of a row, if it had that script hash. With none, its name stands for the script.
+func rowKey(row *state.SizingWork, scriptHash string) string {
+	key := userPrefix(row.User)
+	// These come before the name, which may hold any text. A row with neither has the key that release 0.1 gave it.
+	if row.Part != nil {
+		key += "p" + strconv.Itoa(int(*row.Part))
 	}
-	return userPrefix(user) + "n" + name
+	if row.WorkloadKey != "" {
+		key += "k" + strconv.Itoa(len(row.WorkloadKey)) + ":" + row.WorkloadKey
+	}
+	if scriptHash != "" {
+		return key + "s" + scriptHash
+	}
+	return key + "n" + row.Name
 }
 
 // peek returns the job's workload without storing anything. The script's text may be unknown.
 func (w *workloads) peek(job *schemas.Job, script string) *history.Workload {
-	key := workloadKey(job.User, job.ScriptHash, job.Name)
+	row := &state.SizingWork{User: job.User, ScriptHash: job.ScriptHash, Name: job.Name, WorkloadKey: job.WorkloadKey, Part: job.Part}
+	if workload.IsFromWorkflow(job.WorkloadKey) {
+		// A workflow manager writes a new script and name for every task.
+		row.ScriptHash, row.Name, script = "", job.WorkloadKey, ""
+	}
+	key := rowKey(row, row.ScriptHash)
 	known := w.byKey[key]
 	if known != nil && (script == "" || len(known.Row.KnobNames) > 0) {
 		return known
 	}
-	row := &state.SizingWork{User: job.User, ScriptHash: job.ScriptHash, Name: job.Name}
 	read := knobs.Read(script)
 	row.KnobNames, row.KnobValues = make([]string, len(read)), make([]string, len(read))
 	for i, k := range read {
 		row.KnobNames[i], row.KnobValues[i] = k.Name, k.Value
+	}
+	if script != "" {
+		row.WorkHash = fingerprint.Text(knobs.WorkOf(script))
 	}
 	if known != nil {
 		if len(row.KnobNames) == 0 {
 			return known
 		}
 		row.Runs = known.Row.Runs
+		row.Earlier = known.Row.Earlier
 		row.FirstEndMs = known.Row.FirstEndMs
 		row.Reading = known.Row.Reading
 	}
@@ -159,6 +178,9 @@ func (w *workloads) erase(user string) {
 // record sets an attempt's run in its workload's history, and returns the workload's key. It returns false for a run that shows nothing.
 func (w *workloads) record(job *schemas.Job, row *state.SizingRun) (string, bool) {
 	workload, class := w.keep(job, ""), history.ClassOf(row)
+	if job.Name != workload.Row.Name && job.WorkloadKey == "" {
+		row.Job.Name = job.Name
+	}
 	runs := slices.DeleteFunc(slices.Clone(workload.Runs), func(r *history.Run) bool { return r.Attempt == row.Attempt })
 	if class != state.SizingLabel_KIND_UNSPECIFIED {
 		runs = append(runs, history.NewRun(workload, row))
@@ -167,6 +189,7 @@ func (w *workloads) record(job *schemas.Job, row *state.SizingRun) (string, bool
 	slices.SortFunc(runs, func(a, b *history.Run) int {
 		return cmp.Or(cmp.Compare(a.EndMs, b.EndMs), cmp.Compare(a.Attempt, b.Attempt))
 	})
+	earlier := workload.Earlier
 	var seen [state.SizingLabel_KIND_PARTIAL + 1]int
 	for i, r := range slices.Backward(runs) {
 		// A kill or a crash is forgotten once a whole history of good runs has followed it.
@@ -174,14 +197,19 @@ func (w *workloads) record(job *schemas.Job, row *state.SizingRun) (string, bool
 		seen[c]++
 		if outlived || seen[c] > runsKept(c) {
 			runs = slices.Delete(runs, i, i+1)
+			earlier = history.Summarise(workload, earlier, r)
 		}
 	}
-	w.SetRuns(workload, runs)
-	workload.Row.Runs = make([][]byte, 0, len(runs))
-	for _, r := range runs {
-		workload.Row.Runs = append(workload.Row.Runs, r.Row)
-	}
+	w.SetRuns(workload, runs, earlier)
+	workload.Row.Runs, workload.Row.Earlier = rowsOf(runs), rowsOf(earlier)
 	workload.Row.UsedMs = max(workload.Row.UsedMs, job.GetEndMs())
 	w.put(workload)
 	return workload.Key, class != state.SizingLabel_KIND_UNSPECIFIED
+}
+
+func rowsOf(runs []*history.Run) (rows [][]byte) {
+	for _, run := range runs {
+		rows = append(rows, run.Row)
+	}
+	return rows
 }

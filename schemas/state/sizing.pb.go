@@ -93,7 +93,14 @@ type SizingWork struct {
 	UsedMs     int64          `protobuf:"varint,8,opt,name=used_ms,json=usedMs,proto3" json:"used_ms,omitempty"`
 	Reading    *SizingReading `protobuf:"bytes,9,opt,name=reading,proto3" json:"reading,omitempty"`
 	// When a language model was last asked for one.
-	AskedMs       int64 `protobuf:"varint,10,opt,name=asked_ms,json=askedMs,proto3" json:"asked_ms,omitempty"`
+	AskedMs int64 `protobuf:"varint,10,opt,name=asked_ms,json=askedMs,proto3" json:"asked_ms,omitempty"`
+	// These tell apart different work under one script or name. See Job.
+	WorkloadKey string `protobuf:"bytes,11,opt,name=workload_key,json=workloadKey,proto3" json:"workload_key,omitempty"`
+	Part        *int32 `protobuf:"varint,12,opt,name=part,proto3,oneof" json:"part,omitempty"`
+	// A hash of the script without its comments and its request. It is 0 where the text was never seen, and in what release 0.1 stored.
+	WorkHash uint64 `protobuf:"fixed64,13,opt,name=work_hash,json=workHash,proto3" json:"work_hash,omitempty"`
+	// Each is a SizingRun that sums up runs which have left `runs`, in order of end.
+	Earlier       [][]byte `protobuf:"bytes,14,rep,name=earlier,proto3" json:"earlier,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -198,6 +205,34 @@ func (x *SizingWork) GetAskedMs() int64 {
 	return 0
 }
 
+func (x *SizingWork) GetWorkloadKey() string {
+	if x != nil {
+		return x.WorkloadKey
+	}
+	return ""
+}
+
+func (x *SizingWork) GetPart() int32 {
+	if x != nil && x.Part != nil {
+		return *x.Part
+	}
+	return 0
+}
+
+func (x *SizingWork) GetWorkHash() uint64 {
+	if x != nil {
+		return x.WorkHash
+	}
+	return 0
+}
+
+func (x *SizingWork) GetEarlier() [][]byte {
+	if x != nil {
+		return x.Earlier
+	}
+	return nil
+}
+
 // SizingReading is a language model's reading of a script.
 type SizingReading struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -268,15 +303,17 @@ func (x *SizingReading) GetVramBytes() int64 {
 	return 0
 }
 
-// SizingRun is one ended attempt.
+// SizingRun is one ended attempt, or a summary of several with one request: the latest, with the highest label of each quantity.
 type SizingRun struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A hash of the attempt's id.
 	Attempt uint64 `protobuf:"fixed64,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// Only its id, times and request.
 	Job *schemas.Job `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
-	// RAM, VRAM, run time and busy share.
-	Labels        []*SizingLabel `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty"`
+	// In the order of the table of quantities. An earlier release may have stored fewer.
+	Labels []*SizingLabel `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty"`
+	// Only in a summary: the lowest and the highest index of the array tasks among its runs.
+	Indexes       []int32 `protobuf:"varint,4,rep,packed,name=indexes,proto3" json:"indexes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -332,6 +369,13 @@ func (x *SizingRun) GetLabels() []*SizingLabel {
 	return nil
 }
 
+func (x *SizingRun) GetIndexes() []int32 {
+	if x != nil {
+		return x.Indexes
+	}
+	return nil
+}
+
 // SizingLabel is what a run showed of one quantity.
 type SizingLabel struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
@@ -339,8 +383,12 @@ type SizingLabel struct {
 	Amount          float64                `protobuf:"fixed64,2,opt,name=amount,proto3" json:"amount,omitempty"`
 	MayIncludeCache bool                   `protobuf:"varint,3,opt,name=may_include_cache,json=mayIncludeCache,proto3" json:"may_include_cache,omitempty"`
 	Preallocated    bool                   `protobuf:"varint,4,opt,name=preallocated,proto3" json:"preallocated,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// It is partial because only the largest of several tasks was measured.
+	OfOneTask bool `protobuf:"varint,5,opt,name=of_one_task,json=ofOneTask,proto3" json:"of_one_task,omitempty"`
+	// Only in a summary: how many of its runs were measured.
+	Runs          int32 `protobuf:"varint,6,opt,name=runs,proto3" json:"runs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SizingLabel) Reset() {
@@ -401,6 +449,20 @@ func (x *SizingLabel) GetPreallocated() bool {
 	return false
 }
 
+func (x *SizingLabel) GetOfOneTask() bool {
+	if x != nil {
+		return x.OfOneTask
+	}
+	return false
+}
+
+func (x *SizingLabel) GetRuns() int32 {
+	if x != nil {
+		return x.Runs
+	}
+	return 0
+}
+
 // SizingOpen is a prediction that waits for its label.
 type SizingOpen struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -413,7 +475,11 @@ type SizingOpen struct {
 	Waiting *schemas.Job `protobuf:"bytes,5,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	User    string       `protobuf:"bytes,6,opt,name=user,proto3" json:"user,omitempty"`
 	// Its user was erased, so it is neither sized again nor learned from.
-	Erased        bool `protobuf:"varint,7,opt,name=erased,proto3" json:"erased,omitempty"`
+	Erased bool `protobuf:"varint,7,opt,name=erased,proto3" json:"erased,omitempty"`
+	// The key of its SizingFamily, until it ends.
+	Family string `protobuf:"bytes,8,opt,name=family,proto3" json:"family,omitempty"`
+	// The key of its SizingSibling, while it waits.
+	Sibling       string `protobuf:"bytes,9,opt,name=sibling,proto3" json:"sibling,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -497,6 +563,188 @@ func (x *SizingOpen) GetErased() bool {
 	return false
 }
 
+func (x *SizingOpen) GetFamily() string {
+	if x != nil {
+		return x.Family
+	}
+	return ""
+}
+
+func (x *SizingOpen) GetSibling() string {
+	if x != nil {
+		return x.Sibling
+	}
+	return ""
+}
+
+// SizingFamily is a user's unfinished jobs that have one workload key, or one name but for its numbers.
+type SizingFamily struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Waiting int32                  `protobuf:"varint,1,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Running int32                  `protobuf:"varint,2,opt,name=running,proto3" json:"running,omitempty"`
+	// How many have ended since the family last had no unfinished job.
+	Ended int32 `protobuf:"varint,3,opt,name=ended,proto3" json:"ended,omitempty"`
+	// The highest label of each quantity among those, and what `ended` was when one last rose markedly.
+	Highest       []float64 `protobuf:"fixed64,4,rep,packed,name=highest,proto3" json:"highest,omitempty"`
+	RoseAt        int32     `protobuf:"varint,5,opt,name=rose_at,json=roseAt,proto3" json:"rose_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingFamily) Reset() {
+	*x = SizingFamily{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingFamily) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingFamily) ProtoMessage() {}
+
+func (x *SizingFamily) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingFamily.ProtoReflect.Descriptor instead.
+func (*SizingFamily) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SizingFamily) GetWaiting() int32 {
+	if x != nil {
+		return x.Waiting
+	}
+	return 0
+}
+
+func (x *SizingFamily) GetRunning() int32 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
+}
+
+func (x *SizingFamily) GetEnded() int32 {
+	if x != nil {
+		return x.Ended
+	}
+	return 0
+}
+
+func (x *SizingFamily) GetHighest() []float64 {
+	if x != nil {
+		return x.Highest
+	}
+	return nil
+}
+
+func (x *SizingFamily) GetRoseAt() int32 {
+	if x != nil {
+		return x.RoseAt
+	}
+	return 0
+}
+
+// SizingSibling is a waiting job of a family, with what its latest sizing knew.
+type SizingSibling struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Attempt string                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// Only its request.
+	Job *schemas.Job `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
+	// The family's count of ended jobs.
+	Ended int32 `protobuf:"varint,3,opt,name=ended,proto3" json:"ended,omitempty"`
+	// How many runs its advice rested on.
+	Runs int32 `protobuf:"varint,4,opt,name=runs,proto3" json:"runs,omitempty"`
+	// How many unfinished siblings could be ahead of a job that got a full cut, and how many were ahead of this one.
+	Window        int32 `protobuf:"varint,5,opt,name=window,proto3" json:"window,omitempty"`
+	Ahead         int32 `protobuf:"varint,6,opt,name=ahead,proto3" json:"ahead,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingSibling) Reset() {
+	*x = SizingSibling{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingSibling) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingSibling) ProtoMessage() {}
+
+func (x *SizingSibling) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingSibling.ProtoReflect.Descriptor instead.
+func (*SizingSibling) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SizingSibling) GetAttempt() string {
+	if x != nil {
+		return x.Attempt
+	}
+	return ""
+}
+
+func (x *SizingSibling) GetJob() *schemas.Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *SizingSibling) GetEnded() int32 {
+	if x != nil {
+		return x.Ended
+	}
+	return 0
+}
+
+func (x *SizingSibling) GetRuns() int32 {
+	if x != nil {
+		return x.Runs
+	}
+	return 0
+}
+
+func (x *SizingSibling) GetWindow() int32 {
+	if x != nil {
+		return x.Window
+	}
+	return 0
+}
+
+func (x *SizingSibling) GetAhead() int32 {
+	if x != nil {
+		return x.Ahead
+	}
+	return 0
+}
+
 // SizingLadder is the upper quantiles that one quantity's bound was read from, as logarithms.
 type SizingLadder struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -504,15 +752,18 @@ type SizingLadder struct {
 	// The set of scores that calibrates it.
 	Scores string    `protobuf:"bytes,2,opt,name=scores,proto3" json:"scores,omitempty"`
 	Rungs  []float64 `protobuf:"fixed64,3,rep,packed,name=rungs,proto3" json:"rungs,omitempty"`
-	// The bound that was given.
-	Bound         float64 `protobuf:"fixed64,4,opt,name=bound,proto3" json:"bound,omitempty"`
+	// The bound that was read from it.
+	Bound float64 `protobuf:"fixed64,4,opt,name=bound,proto3" json:"bound,omitempty"`
+	// The bound that was given, which the advice may have widened, and with what confidence. Release 0.1 stored neither.
+	Given         float64 `protobuf:"fixed64,5,opt,name=given,proto3" json:"given,omitempty"`
+	Confidence    string  `protobuf:"bytes,6,opt,name=confidence,proto3" json:"confidence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SizingLadder) Reset() {
 	*x = SizingLadder{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[5]
+	mi := &file_schemas_state_sizing_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +775,7 @@ func (x *SizingLadder) String() string {
 func (*SizingLadder) ProtoMessage() {}
 
 func (x *SizingLadder) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[5]
+	mi := &file_schemas_state_sizing_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +788,7 @@ func (x *SizingLadder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingLadder.ProtoReflect.Descriptor instead.
 func (*SizingLadder) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{5}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SizingLadder) GetQuantity() int32 {
@@ -568,6 +819,20 @@ func (x *SizingLadder) GetBound() float64 {
 	return 0
 }
 
+func (x *SizingLadder) GetGiven() float64 {
+	if x != nil {
+		return x.Given
+	}
+	return 0
+}
+
+func (x *SizingLadder) GetConfidence() string {
+	if x != nil {
+		return x.Confidence
+	}
+	return ""
+}
+
 // SizingLesson is an ended attempt that the models have yet to learn from.
 type SizingLesson struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -581,7 +846,7 @@ type SizingLesson struct {
 
 func (x *SizingLesson) Reset() {
 	*x = SizingLesson{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[6]
+	mi := &file_schemas_state_sizing_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +858,7 @@ func (x *SizingLesson) String() string {
 func (*SizingLesson) ProtoMessage() {}
 
 func (x *SizingLesson) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[6]
+	mi := &file_schemas_state_sizing_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +871,7 @@ func (x *SizingLesson) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingLesson.ProtoReflect.Descriptor instead.
 func (*SizingLesson) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{6}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SizingLesson) GetWork() string {
@@ -645,14 +910,16 @@ type SizingModel struct {
 	// How many labels it has been given.
 	Lessons int64 `protobuf:"varint,7,opt,name=lessons,proto3" json:"lessons,omitempty"`
 	// A running median of the logarithm of their ratio to the limit, or 0 before the first.
-	TypicalShare  float64 `protobuf:"fixed64,8,opt,name=typical_share,json=typicalShare,proto3" json:"typical_share,omitempty"`
+	TypicalShare float64 `protobuf:"fixed64,8,opt,name=typical_share,json=typicalShare,proto3" json:"typical_share,omitempty"`
+	// By confidence.
+	Tallies       map[string]*SizingTally `protobuf:"bytes,9,rep,name=tallies,proto3" json:"tallies,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SizingModel) Reset() {
 	*x = SizingModel{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[7]
+	mi := &file_schemas_state_sizing_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -664,7 +931,7 @@ func (x *SizingModel) String() string {
 func (*SizingModel) ProtoMessage() {}
 
 func (x *SizingModel) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[7]
+	mi := &file_schemas_state_sizing_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -677,7 +944,7 @@ func (x *SizingModel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingModel.ProtoReflect.Descriptor instead.
 func (*SizingModel) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{7}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SizingModel) GetMixture() *SizingWeights {
@@ -736,6 +1003,66 @@ func (x *SizingModel) GetTypicalShare() float64 {
 	return 0
 }
 
+func (x *SizingModel) GetTallies() map[string]*SizingTally {
+	if x != nil {
+		return x.Tallies
+	}
+	return nil
+}
+
+// SizingTally counts recent bounds, and those of them that held.
+type SizingTally struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Bounds        float64                `protobuf:"fixed64,1,opt,name=bounds,proto3" json:"bounds,omitempty"`
+	Held          float64                `protobuf:"fixed64,2,opt,name=held,proto3" json:"held,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingTally) Reset() {
+	*x = SizingTally{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingTally) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingTally) ProtoMessage() {}
+
+func (x *SizingTally) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingTally.ProtoReflect.Descriptor instead.
+func (*SizingTally) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SizingTally) GetBounds() float64 {
+	if x != nil {
+		return x.Bounds
+	}
+	return 0
+}
+
+func (x *SizingTally) GetHeld() float64 {
+	if x != nil {
+		return x.Held
+	}
+	return 0
+}
+
 // SizingWeights are weights with their sums of squared gradients.
 type SizingWeights struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -747,7 +1074,7 @@ type SizingWeights struct {
 
 func (x *SizingWeights) Reset() {
 	*x = SizingWeights{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[8]
+	mi := &file_schemas_state_sizing_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +1086,7 @@ func (x *SizingWeights) String() string {
 func (*SizingWeights) ProtoMessage() {}
 
 func (x *SizingWeights) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[8]
+	mi := &file_schemas_state_sizing_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +1099,7 @@ func (x *SizingWeights) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingWeights.ProtoReflect.Descriptor instead.
 func (*SizingWeights) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{8}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SizingWeights) GetValues() []float64 {
@@ -810,7 +1137,7 @@ type SizingGate struct {
 
 func (x *SizingGate) Reset() {
 	*x = SizingGate{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[9]
+	mi := &file_schemas_state_sizing_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -822,7 +1149,7 @@ func (x *SizingGate) String() string {
 func (*SizingGate) ProtoMessage() {}
 
 func (x *SizingGate) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[9]
+	mi := &file_schemas_state_sizing_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -835,7 +1162,7 @@ func (x *SizingGate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingGate.ProtoReflect.Descriptor instead.
 func (*SizingGate) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{9}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SizingGate) GetFitting() *SizingWeights {
@@ -911,7 +1238,7 @@ type SizingSlot struct {
 
 func (x *SizingSlot) Reset() {
 	*x = SizingSlot{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[10]
+	mi := &file_schemas_state_sizing_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +1250,7 @@ func (x *SizingSlot) String() string {
 func (*SizingSlot) ProtoMessage() {}
 
 func (x *SizingSlot) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[10]
+	mi := &file_schemas_state_sizing_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +1263,7 @@ func (x *SizingSlot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingSlot.ProtoReflect.Descriptor instead.
 func (*SizingSlot) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{10}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SizingSlot) GetValues() []float32 {
@@ -959,7 +1286,7 @@ type SizingGpu struct {
 
 func (x *SizingGpu) Reset() {
 	*x = SizingGpu{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[11]
+	mi := &file_schemas_state_sizing_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -971,7 +1298,7 @@ func (x *SizingGpu) String() string {
 func (*SizingGpu) ProtoMessage() {}
 
 func (x *SizingGpu) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[11]
+	mi := &file_schemas_state_sizing_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -984,7 +1311,7 @@ func (x *SizingGpu) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingGpu.ProtoReflect.Descriptor instead.
 func (*SizingGpu) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{11}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SizingGpu) GetModel() string {
@@ -1015,6 +1342,101 @@ func (x *SizingGpu) GetSeenMs() int64 {
 	return 0
 }
 
+// SizingNode is what one node offers a job.
+type SizingNode struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The scheduler's word, which is missing until it has listed the node.
+	Listed     bool     `protobuf:"varint,1,opt,name=listed,proto3" json:"listed,omitempty"`
+	Partitions []string `protobuf:"bytes,2,rep,name=partitions,proto3" json:"partitions,omitempty"`
+	Cpus       float64  `protobuf:"fixed64,3,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	MemBytes   int64    `protobuf:"varint,4,opt,name=mem_bytes,json=memBytes,proto3" json:"mem_bytes,omitempty"`
+	Gpus       int32    `protobuf:"varint,5,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	// The kinds of GPU as the scheduler names them, and as the node's agent does.
+	Offered       []*SizingGpu `protobuf:"bytes,6,rep,name=offered,proto3" json:"offered,omitempty"`
+	Seen          []*SizingGpu `protobuf:"bytes,7,rep,name=seen,proto3" json:"seen,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingNode) Reset() {
+	*x = SizingNode{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingNode) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingNode) ProtoMessage() {}
+
+func (x *SizingNode) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingNode.ProtoReflect.Descriptor instead.
+func (*SizingNode) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *SizingNode) GetListed() bool {
+	if x != nil {
+		return x.Listed
+	}
+	return false
+}
+
+func (x *SizingNode) GetPartitions() []string {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
+}
+
+func (x *SizingNode) GetCpus() float64 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+func (x *SizingNode) GetMemBytes() int64 {
+	if x != nil {
+		return x.MemBytes
+	}
+	return 0
+}
+
+func (x *SizingNode) GetGpus() int32 {
+	if x != nil {
+		return x.Gpus
+	}
+	return 0
+}
+
+func (x *SizingNode) GetOffered() []*SizingGpu {
+	if x != nil {
+		return x.Offered
+	}
+	return nil
+}
+
+func (x *SizingNode) GetSeen() []*SizingGpu {
+	if x != nil {
+		return x.Seen
+	}
+	return nil
+}
+
 // Scores is a rolling set of calibration scores in rising order.
 type Scores struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1027,7 +1449,7 @@ type Scores struct {
 
 func (x *Scores) Reset() {
 	*x = Scores{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[12]
+	mi := &file_schemas_state_sizing_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +1461,7 @@ func (x *Scores) String() string {
 func (*Scores) ProtoMessage() {}
 
 func (x *Scores) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[12]
+	mi := &file_schemas_state_sizing_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +1474,7 @@ func (x *Scores) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scores.ProtoReflect.Descriptor instead.
 func (*Scores) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{12}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Scores) GetValues() []float64 {
@@ -1073,7 +1495,7 @@ var File_schemas_state_sizing_proto protoreflect.FileDescriptor
 
 const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\n" +
-	"\x1aschemas/state/sizing.proto\x12\x10gpucast.state.v1\x1a\x11schemas/job.proto\"\xba\x02\n" +
+	"\x1aschemas/state/sizing.proto\x12\x10gpucast.state.v1\x1a\x11schemas/job.proto\"\xb6\x03\n" +
 	"\n" +
 	"SizingWork\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x1f\n" +
@@ -1090,27 +1512,35 @@ const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\aused_ms\x18\b \x01(\x03R\x06usedMs\x129\n" +
 	"\areading\x18\t \x01(\v2\x1f.gpucast.state.v1.SizingReadingR\areading\x12\x19\n" +
 	"\basked_ms\x18\n" +
-	" \x01(\x03R\aaskedMs\"y\n" +
+	" \x01(\x03R\aaskedMs\x12!\n" +
+	"\fworkload_key\x18\v \x01(\tR\vworkloadKey\x12\x17\n" +
+	"\x04part\x18\f \x01(\x05H\x00R\x04part\x88\x01\x01\x12\x1b\n" +
+	"\twork_hash\x18\r \x01(\x06R\bworkHash\x12\x18\n" +
+	"\aearlier\x18\x0e \x03(\fR\aearlierB\a\n" +
+	"\x05_part\"y\n" +
 	"\rSizingReading\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12\x16\n" +
 	"\x06vector\x18\x02 \x03(\x02R\x06vector\x12\x1b\n" +
 	"\tmem_bytes\x18\x03 \x01(\x03R\bmemBytes\x12\x1d\n" +
 	"\n" +
-	"vram_bytes\x18\x04 \x01(\x03R\tvramBytes\"\x7f\n" +
+	"vram_bytes\x18\x04 \x01(\x03R\tvramBytes\"\x99\x01\n" +
 	"\tSizingRun\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x06R\aattempt\x12!\n" +
 	"\x03job\x18\x02 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x125\n" +
-	"\x06labels\x18\x03 \x03(\v2\x1d.gpucast.state.v1.SizingLabelR\x06labels\"\x81\x02\n" +
+	"\x06labels\x18\x03 \x03(\v2\x1d.gpucast.state.v1.SizingLabelR\x06labels\x12\x18\n" +
+	"\aindexes\x18\x04 \x03(\x05R\aindexes\"\xb5\x02\n" +
 	"\vSizingLabel\x126\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\".gpucast.state.v1.SizingLabel.KindR\x04kind\x12\x16\n" +
 	"\x06amount\x18\x02 \x01(\x01R\x06amount\x12*\n" +
 	"\x11may_include_cache\x18\x03 \x01(\bR\x0fmayIncludeCache\x12\"\n" +
-	"\fpreallocated\x18\x04 \x01(\bR\fpreallocated\"R\n" +
+	"\fpreallocated\x18\x04 \x01(\bR\fpreallocated\x12\x1e\n" +
+	"\vof_one_task\x18\x05 \x01(\bR\tofOneTask\x12\x12\n" +
+	"\x04runs\x18\x06 \x01(\x05R\x04runs\"R\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rKIND_MEASURED\x10\x01\x12\x0f\n" +
 	"\vKIND_KILLED\x10\x02\x12\x10\n" +
-	"\fKIND_PARTIAL\x10\x03\"\xf8\x01\n" +
+	"\fKIND_PARTIAL\x10\x03\"\xaa\x02\n" +
 	"\n" +
 	"SizingOpen\x12\x1b\n" +
 	"\tsubmit_ms\x18\x01 \x01(\x03R\bsubmitMs\x12\x1a\n" +
@@ -1119,16 +1549,35 @@ const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\aladders\x18\x04 \x03(\v2\x1e.gpucast.state.v1.SizingLadderR\aladders\x12)\n" +
 	"\awaiting\x18\x05 \x01(\v2\x0f.gpucast.v1.JobR\awaiting\x12\x12\n" +
 	"\x04user\x18\x06 \x01(\tR\x04user\x12\x16\n" +
-	"\x06erased\x18\a \x01(\bR\x06erased\"n\n" +
+	"\x06erased\x18\a \x01(\bR\x06erased\x12\x16\n" +
+	"\x06family\x18\b \x01(\tR\x06family\x12\x18\n" +
+	"\asibling\x18\t \x01(\tR\asibling\"\x8b\x01\n" +
+	"\fSizingFamily\x12\x18\n" +
+	"\awaiting\x18\x01 \x01(\x05R\awaiting\x12\x18\n" +
+	"\arunning\x18\x02 \x01(\x05R\arunning\x12\x14\n" +
+	"\x05ended\x18\x03 \x01(\x05R\x05ended\x12\x18\n" +
+	"\ahighest\x18\x04 \x03(\x01R\ahighest\x12\x17\n" +
+	"\arose_at\x18\x05 \x01(\x05R\x06roseAt\"\xa4\x01\n" +
+	"\rSizingSibling\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\tR\aattempt\x12!\n" +
+	"\x03job\x18\x02 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x12\x14\n" +
+	"\x05ended\x18\x03 \x01(\x05R\x05ended\x12\x12\n" +
+	"\x04runs\x18\x04 \x01(\x05R\x04runs\x12\x16\n" +
+	"\x06window\x18\x05 \x01(\x05R\x06window\x12\x14\n" +
+	"\x05ahead\x18\x06 \x01(\x05R\x05ahead\"\xa4\x01\n" +
 	"\fSizingLadder\x12\x1a\n" +
 	"\bquantity\x18\x01 \x01(\x05R\bquantity\x12\x16\n" +
 	"\x06scores\x18\x02 \x01(\tR\x06scores\x12\x14\n" +
 	"\x05rungs\x18\x03 \x03(\x01R\x05rungs\x12\x14\n" +
-	"\x05bound\x18\x04 \x01(\x01R\x05bound\"\x8b\x01\n" +
+	"\x05bound\x18\x04 \x01(\x01R\x05bound\x12\x14\n" +
+	"\x05given\x18\x05 \x01(\x01R\x05given\x12\x1e\n" +
+	"\n" +
+	"confidence\x18\x06 \x01(\tR\n" +
+	"confidence\"\x8b\x01\n" +
 	"\fSizingLesson\x12\x12\n" +
 	"\x04work\x18\x01 \x01(\tR\x04work\x12-\n" +
 	"\x03run\x18\x02 \x01(\v2\x1b.gpucast.state.v1.SizingRunR\x03run\x128\n" +
-	"\aladders\x18\x03 \x03(\v2\x1e.gpucast.state.v1.SizingLadderR\aladders\"\xa6\x02\n" +
+	"\aladders\x18\x03 \x03(\v2\x1e.gpucast.state.v1.SizingLadderR\aladders\"\xc7\x03\n" +
 	"\vSizingModel\x129\n" +
 	"\amixture\x18\x01 \x01(\v2\x1f.gpucast.state.v1.SizingWeightsR\amixture\x120\n" +
 	"\x04gate\x18\x02 \x01(\v2\x1c.gpucast.state.v1.SizingGateR\x04gate\x12\x1d\n" +
@@ -1138,7 +1587,14 @@ const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\atypical\x18\x05 \x01(\x01R\atypical\x12\x1a\n" +
 	"\boverhead\x18\x06 \x01(\x01R\boverhead\x12\x18\n" +
 	"\alessons\x18\a \x01(\x03R\alessons\x12#\n" +
-	"\rtypical_share\x18\b \x01(\x01R\ftypicalShare\"A\n" +
+	"\rtypical_share\x18\b \x01(\x01R\ftypicalShare\x12D\n" +
+	"\atallies\x18\t \x03(\v2*.gpucast.state.v1.SizingModel.TalliesEntryR\atallies\x1aY\n" +
+	"\fTalliesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x123\n" +
+	"\x05value\x18\x02 \x01(\v2\x1d.gpucast.state.v1.SizingTallyR\x05value:\x028\x01\"9\n" +
+	"\vSizingTally\x12\x16\n" +
+	"\x06bounds\x18\x01 \x01(\x01R\x06bounds\x12\x12\n" +
+	"\x04held\x18\x02 \x01(\x01R\x04held\"A\n" +
 	"\rSizingWeights\x12\x16\n" +
 	"\x06values\x18\x01 \x03(\x01R\x06values\x12\x18\n" +
 	"\asquares\x18\x02 \x03(\x01R\asquares\"\xba\x02\n" +
@@ -1160,7 +1616,18 @@ const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12%\n" +
 	"\x0ecapacity_bytes\x18\x02 \x01(\x03R\rcapacityBytes\x12\x10\n" +
 	"\x03mig\x18\x03 \x01(\bR\x03mig\x12\x17\n" +
-	"\aseen_ms\x18\x04 \x01(\x03R\x06seenMs\";\n" +
+	"\aseen_ms\x18\x04 \x01(\x03R\x06seenMs\"\xf1\x01\n" +
+	"\n" +
+	"SizingNode\x12\x16\n" +
+	"\x06listed\x18\x01 \x01(\bR\x06listed\x12\x1e\n" +
+	"\n" +
+	"partitions\x18\x02 \x03(\tR\n" +
+	"partitions\x12\x12\n" +
+	"\x04cpus\x18\x03 \x01(\x01R\x04cpus\x12\x1b\n" +
+	"\tmem_bytes\x18\x04 \x01(\x03R\bmemBytes\x12\x12\n" +
+	"\x04gpus\x18\x05 \x01(\x05R\x04gpus\x125\n" +
+	"\aoffered\x18\x06 \x03(\v2\x1b.gpucast.state.v1.SizingGpuR\aoffered\x12/\n" +
+	"\x04seen\x18\a \x03(\v2\x1b.gpucast.state.v1.SizingGpuR\x04seen\";\n" +
 	"\x06Scores\x12\x16\n" +
 	"\x06values\x18\x01 \x03(\x01R\x06values\x12\x19\n" +
 	"\btimes_ms\x18\x02 \x03(\x03R\atimesMsB\x17Z\x15gpucast/schemas/stateb\x06proto3"
@@ -1178,7 +1645,7 @@ func file_schemas_state_sizing_proto_rawDescGZIP() []byte {
 }
 
 var file_schemas_state_sizing_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schemas_state_sizing_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_schemas_state_sizing_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_schemas_state_sizing_proto_goTypes = []any{
 	(SizingLabel_Kind)(0), // 0: gpucast.state.v1.SizingLabel.Kind
 	(*SizingWork)(nil),    // 1: gpucast.state.v1.SizingWork
@@ -1186,33 +1653,43 @@ var file_schemas_state_sizing_proto_goTypes = []any{
 	(*SizingRun)(nil),     // 3: gpucast.state.v1.SizingRun
 	(*SizingLabel)(nil),   // 4: gpucast.state.v1.SizingLabel
 	(*SizingOpen)(nil),    // 5: gpucast.state.v1.SizingOpen
-	(*SizingLadder)(nil),  // 6: gpucast.state.v1.SizingLadder
-	(*SizingLesson)(nil),  // 7: gpucast.state.v1.SizingLesson
-	(*SizingModel)(nil),   // 8: gpucast.state.v1.SizingModel
-	(*SizingWeights)(nil), // 9: gpucast.state.v1.SizingWeights
-	(*SizingGate)(nil),    // 10: gpucast.state.v1.SizingGate
-	(*SizingSlot)(nil),    // 11: gpucast.state.v1.SizingSlot
-	(*SizingGpu)(nil),     // 12: gpucast.state.v1.SizingGpu
-	(*Scores)(nil),        // 13: gpucast.state.v1.Scores
-	(*schemas.Job)(nil),   // 14: gpucast.v1.Job
+	(*SizingFamily)(nil),  // 6: gpucast.state.v1.SizingFamily
+	(*SizingSibling)(nil), // 7: gpucast.state.v1.SizingSibling
+	(*SizingLadder)(nil),  // 8: gpucast.state.v1.SizingLadder
+	(*SizingLesson)(nil),  // 9: gpucast.state.v1.SizingLesson
+	(*SizingModel)(nil),   // 10: gpucast.state.v1.SizingModel
+	(*SizingTally)(nil),   // 11: gpucast.state.v1.SizingTally
+	(*SizingWeights)(nil), // 12: gpucast.state.v1.SizingWeights
+	(*SizingGate)(nil),    // 13: gpucast.state.v1.SizingGate
+	(*SizingSlot)(nil),    // 14: gpucast.state.v1.SizingSlot
+	(*SizingGpu)(nil),     // 15: gpucast.state.v1.SizingGpu
+	(*SizingNode)(nil),    // 16: gpucast.state.v1.SizingNode
+	(*Scores)(nil),        // 17: gpucast.state.v1.Scores
+	nil,                   // 18: gpucast.state.v1.SizingModel.TalliesEntry
+	(*schemas.Job)(nil),   // 19: gpucast.v1.Job
 }
 var file_schemas_state_sizing_proto_depIdxs = []int32{
 	2,  // 0: gpucast.state.v1.SizingWork.reading:type_name -> gpucast.state.v1.SizingReading
-	14, // 1: gpucast.state.v1.SizingRun.job:type_name -> gpucast.v1.Job
+	19, // 1: gpucast.state.v1.SizingRun.job:type_name -> gpucast.v1.Job
 	4,  // 2: gpucast.state.v1.SizingRun.labels:type_name -> gpucast.state.v1.SizingLabel
 	0,  // 3: gpucast.state.v1.SizingLabel.kind:type_name -> gpucast.state.v1.SizingLabel.Kind
-	6,  // 4: gpucast.state.v1.SizingOpen.ladders:type_name -> gpucast.state.v1.SizingLadder
-	14, // 5: gpucast.state.v1.SizingOpen.waiting:type_name -> gpucast.v1.Job
-	3,  // 6: gpucast.state.v1.SizingLesson.run:type_name -> gpucast.state.v1.SizingRun
-	6,  // 7: gpucast.state.v1.SizingLesson.ladders:type_name -> gpucast.state.v1.SizingLadder
-	9,  // 8: gpucast.state.v1.SizingModel.mixture:type_name -> gpucast.state.v1.SizingWeights
-	10, // 9: gpucast.state.v1.SizingModel.gate:type_name -> gpucast.state.v1.SizingGate
-	9,  // 10: gpucast.state.v1.SizingGate.fitting:type_name -> gpucast.state.v1.SizingWeights
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	8,  // 4: gpucast.state.v1.SizingOpen.ladders:type_name -> gpucast.state.v1.SizingLadder
+	19, // 5: gpucast.state.v1.SizingOpen.waiting:type_name -> gpucast.v1.Job
+	19, // 6: gpucast.state.v1.SizingSibling.job:type_name -> gpucast.v1.Job
+	3,  // 7: gpucast.state.v1.SizingLesson.run:type_name -> gpucast.state.v1.SizingRun
+	8,  // 8: gpucast.state.v1.SizingLesson.ladders:type_name -> gpucast.state.v1.SizingLadder
+	12, // 9: gpucast.state.v1.SizingModel.mixture:type_name -> gpucast.state.v1.SizingWeights
+	13, // 10: gpucast.state.v1.SizingModel.gate:type_name -> gpucast.state.v1.SizingGate
+	18, // 11: gpucast.state.v1.SizingModel.tallies:type_name -> gpucast.state.v1.SizingModel.TalliesEntry
+	12, // 12: gpucast.state.v1.SizingGate.fitting:type_name -> gpucast.state.v1.SizingWeights
+	15, // 13: gpucast.state.v1.SizingNode.offered:type_name -> gpucast.state.v1.SizingGpu
+	15, // 14: gpucast.state.v1.SizingNode.seen:type_name -> gpucast.state.v1.SizingGpu
+	11, // 15: gpucast.state.v1.SizingModel.TalliesEntry.value:type_name -> gpucast.state.v1.SizingTally
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_schemas_state_sizing_proto_init() }
@@ -1220,13 +1697,14 @@ func file_schemas_state_sizing_proto_init() {
 	if File_schemas_state_sizing_proto != nil {
 		return
 	}
+	file_schemas_state_sizing_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_state_sizing_proto_rawDesc), len(file_schemas_state_sizing_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   13,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -95,6 +95,9 @@ func (s *Server) advise(c call, clusterName string, job *schemas.Job, choices cl
 	if c.Role == access.Researcher && !slices.Contains([]string{"", c.Name, c.Only}, job.User) {
 		return nil, errorf(http.StatusForbidden, "you are %s, and may ask only in that name", c.Name)
 	}
+	if err := schemas.CheckChoices(choices.Coverage, choices.Headroom); err != nil {
+		return nil, errorf(http.StatusBadRequest, "%w", err)
+	}
 	// An admin with no jobs of their own may be asking about a history that names no users.
 	if job.User == "" && (c.Role == access.Researcher || s.hasJobs(c.InHistory(c.Name, s.hasJobs))) {
 		job.User = c.Name
@@ -113,7 +116,7 @@ func (s *Server) advise(c call, clusterName string, job *schemas.Job, choices cl
 	nowMs, id := s.nowMs(cluster), rand.Text()
 	// Only what ended strictly before a submission counts as its history.
 	asked.JobId, asked.SubmitMs = "advice", new(max(nowMs, cluster.TimeMs)+1)
-	query := &schemas.Query{Id: id, Job: asked}
+	query := &schemas.Query{Id: id, Job: asked, Coverage: choices.Coverage, Headroom: choices.Headroom, RecommendTime: choices.RecommendTime}
 	if !s.config.Replay {
 		query.DeadlineMs = new(*asked.SubmitMs + schemas.MaxAheadMs)
 	}

@@ -4,7 +4,6 @@ import (
 	"net"
 	"testing"
 
-	"gpucast/agents/files"
 	"gpucast/internal/app/server"
 	"gpucast/internal/testkit/kafkatest"
 	"gpucast/sinks/web"

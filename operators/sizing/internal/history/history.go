@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"gpucast/operators/sizing/internal/features"
+	"gpucast/operators/sizing/internal/knobs"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
 )
@@ -25,15 +26,20 @@ type Workload struct {
 	// User and Name are hashes of the user's name and the job's, and Knobs counts the script's. They let a comparison skip the row.
 	User, Name uint32
 	Knobs      int
-	// Runs are the row's.
-	Runs []*Run
+	// Runs and Earlier are the row's.
+	Runs, Earlier []*Run
+	// Scope joins its user, workload key and part. Only workloads of one scope are kin.
+	Scope  string
+	Traits knobs.Traits
+
+	scriptKey uint64
 
 	// tokens are the index's keys that list it, and place is its entry there. tokens is nil while it is not indexed.
 	tokens []uint32
 	place  place
 }
 
-// A Run is one ended attempt of a workload.
+// A Run is one ended attempt of a workload, or a summary of several.
 type Run struct {
 	Workload *Workload
 	// Row is encoded.
@@ -51,6 +57,12 @@ type Run struct {
 	Labels [len(schemas.Quantities)]Label
 	// Limits are what it could use of each quantity, or 0.
 	Limits [len(schemas.Quantities)]float64
+	// Nodes, GPUs and Tasks are -1 where they are unknown.
+	Nodes, GPUs, Tasks int32
+	Keys               Keys
+	Family             uint64
+	Array              Array
+	IsSummary          bool
 }
 
 // A Label is a stored label with its amount's logarithm.
@@ -58,6 +70,8 @@ type Label struct {
 	Amount, Log                   float64
 	Kind                          state.SizingLabel_Kind
 	MayIncludeCache, Preallocated bool
+	OfOneTask                     bool
+	Runs                          int32
 }
 
 // NewWorkload derives a workload from its row.
@@ -68,14 +82,26 @@ func NewWorkload(key string, row *state.SizingWork) *Workload {
 	if len(row.KnobNames) > 0 {
 		w.NameFeatures = features.OfWorkload(nil, nil, row.Name)
 	}
+	w.Scope = scopeOf(row)
+	w.Traits = knobs.TraitsOf(row.KnobNames, row.KnobValues)
+	w.scriptKey = scriptKey(w)
 	for _, data := range row.Runs {
-		run := &state.SizingRun{}
-		if err := proto.Unmarshal(data, run); err != nil {
-			panic(err) // Only a restore can meet this, and it refuses the state.
-		}
-		w.Runs = append(w.Runs, newRun(w, run, data))
+		w.Runs = append(w.Runs, newRun(w, decode(data), data))
+	}
+	for _, data := range row.Earlier {
+		summary := newRun(w, decode(data), data)
+		summary.IsSummary = true
+		w.Earlier = append(w.Earlier, summary)
 	}
 	return w
+}
+
+func decode(data []byte) *state.SizingRun {
+	run := &state.SizingRun{}
+	if err := proto.Unmarshal(data, run); err != nil {
+		panic(err) // Only a restore can meet this, and it refuses the state.
+	}
+	return run
 }
 
 // NewRun derives a run from its row.
@@ -89,7 +115,7 @@ func newRun(w *Workload, row *state.SizingRun, data []byte) *Run {
 	measured := slices.ContainsFunc(row.Labels, func(l *state.SizingLabel) bool { return l.Kind == state.SizingLabel_KIND_MEASURED })
 	var labels [len(schemas.Quantities)]Label
 	for i, l := range row.Labels {
-		labels[i] = Label{l.Amount, math.Log(l.Amount), l.Kind, l.MayIncludeCache, l.Preallocated}
+		labels[i] = Label{l.Amount, math.Log(l.Amount), l.Kind, l.MayIncludeCache, l.Preallocated, l.OfOneTask, l.Runs}
 	}
 	request := features.OfRequest(row.Job)
 	if n := len(w.Runs); n > 0 && slices.Equal(w.Runs[n-1].Request, request) {
@@ -100,9 +126,16 @@ func newRun(w *Workload, row *state.SizingRun, data []byte) *Run {
 	for i := range limits {
 		limits[i] = schemas.Quantities[i].Limit(job)
 	}
+	array := ArrayOf(job)
+	if len(row.Indexes) == 2 {
+		array.Indexes, array.Tasks = Indexes{row.Indexes[0], row.Indexes[1]}, 1
+	}
+	name, unknown := cmp.Or(job.Name, w.Row.Name), new(int32(-1))
 	return &Run{
 		Workload: w, Row: data, JobID: job.JobId, SubmitMs: job.ArrivalMs(), EndMs: job.GetEndMs(), Attempt: row.Attempt, Class: ClassOf(row), Measured: measured,
 		Request: request, Labels: labels, Limits: limits,
+		Nodes: *cmp.Or(job.Nodes, unknown), GPUs: *cmp.Or(job.Gpus, unknown), Tasks: *cmp.Or(job.Tasks, unknown),
+		Keys: w.KeysOf(name, limits[schemas.QuantityMem]), Family: w.Family(name), Array: array,
 	}
 }
 
@@ -125,6 +158,7 @@ type Index struct {
 	entries     []entry
 	free        []place
 	byUser      map[string][]*Run
+	kin         map[uint64][]*Run
 	accumulator accumulator
 }
 
@@ -141,7 +175,7 @@ const everyToken = 0
 
 // NewIndex returns an index of the workloads.
 func NewIndex(workloads []*Workload) *Index {
-	x := &Index{postings: map[uint32][]place{}, byUser: map[string][]*Run{}}
+	x := &Index{postings: map[uint32][]place{}, byUser: map[string][]*Run{}, kin: map[uint64][]*Run{}}
 	slices.SortFunc(workloads, func(a, b *Workload) int {
 		return cmp.Or(cmp.Compare(a.Row.FirstEndMs, b.Row.FirstEndMs), cmp.Compare(a.Key, b.Key))
 	})
@@ -230,9 +264,7 @@ func (x *Index) Add(w *Workload) {
 	for _, token := range w.tokens {
 		insert(x.postings, token, w.place, x.comparePlaces)
 	}
-	for _, run := range w.Runs {
-		insert(x.byUser, w.Row.User, run, compareRuns)
-	}
+	x.relist(nil, slices.Concat(w.Runs, w.Earlier))
 }
 
 // Remove undoes Add.
@@ -240,9 +272,7 @@ func (x *Index) Remove(w *Workload) {
 	for _, token := range w.tokens {
 		remove(x.postings, token, w.place, x.comparePlaces)
 	}
-	for _, run := range w.Runs {
-		remove(x.byUser, w.Row.User, run, compareRuns)
-	}
+	x.relist(slices.Concat(w.Runs, w.Earlier), nil)
 	if w.tokens != nil {
 		w.tokens = nil
 		x.entries[w.place] = entry{}
@@ -250,11 +280,11 @@ func (x *Index) Remove(w *Workload) {
 	}
 }
 
-// SetRuns replaces a workload's runs, which must be in order of end.
-func (x *Index) SetRuns(w *Workload, runs []*Run) {
+// SetRuns replaces a workload's runs, which must be in order of end, and its summaries.
+func (x *Index) SetRuns(w *Workload, runs, earlier []*Run) {
 	if len(runs) == 0 || w.tokens == nil || x.entries[w.place].firstEndMs != w.Row.FirstEndMs {
 		x.Remove(w)
-		w.Runs = runs
+		w.Runs, w.Earlier = runs, earlier
 		x.Add(w)
 		return
 	}
@@ -272,17 +302,31 @@ func (x *Index) SetRuns(w *Workload, runs []*Run) {
 		}
 		w.tokens = now
 	}
-	for _, run := range w.Runs {
-		if !slices.Contains(runs, run) {
-			remove(x.byUser, w.Row.User, run, compareRuns)
+	x.relist(w.Runs, runs)
+	x.relist(w.Earlier, earlier)
+	w.Runs, w.Earlier = runs, earlier
+}
+
+// relist lists one set of runs in place of another. Summaries are only kin, since the cascade reads single runs.
+func (x *Index) relist(before, after []*Run) {
+	for _, run := range before {
+		if slices.Contains(after, run) {
+			continue
+		}
+		x.removeKin(run)
+		if !run.IsSummary {
+			remove(x.byUser, run.Workload.Row.User, run, compareRuns)
 		}
 	}
-	for _, run := range runs {
-		if !slices.Contains(w.Runs, run) {
-			insert(x.byUser, w.Row.User, run, compareRuns)
+	for _, run := range after {
+		if slices.Contains(before, run) {
+			continue
+		}
+		x.addKin(run)
+		if !run.IsSummary {
+			insert(x.byUser, run.Workload.Row.User, run, compareRuns)
 		}
 	}
-	w.Runs = runs
 }
 
 // Before returns those of the runs, which are in order of end, that ended before a time.

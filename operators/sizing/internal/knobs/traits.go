@@ -1,0 +1,137 @@
+package knobs
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// choosingDirective matches the few directives that choose what a job works on, rather than what it is given.
+var choosingDirective = regexp.MustCompile(`^#SBATCH\s.*?((?:--(?:export|chdir|input|container)[\w-]*|-[Di])[=\s]\S+)`)
+
+// WorkOf returns the part of a script that says what the work is. It leaves out comments, and so the request.
+func WorkOf(script string) string {
+	var work strings.Builder
+	for line := range strings.Lines(script) {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "#") {
+			line = choice(line)
+		}
+		if line != "" {
+			work.WriteString(line + "\n")
+		}
+	}
+	return work.String()
+}
+
+func choice(comment string) string {
+	if match := choosingDirective.FindStringSubmatch(comment); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// Traits are what a script's knobs show of how far its earlier runs can be trusted.
+type Traits struct {
+	// Hidden names what holds settings that the script does not show, such as "the file conf.yaml". It is empty if nothing does.
+	Hidden string
+	// Opaque is set if the script shows no setting of its work beside that.
+	Opaque bool
+	// CountsCPUs is set if the script starts as many threads or ranks as it has CPUs.
+	CountsCPUs bool
+}
+
+// argument matches what the script is given on sbatch's command line.
+var argument = regexp.MustCompile(`\$[@*1-9]`)
+
+// TraitsOf returns the traits of a script's knobs, which are given pair by pair.
+func TraitsOf(names, values []string) (t Traits) {
+	showsNumber := false
+	for i, value := range values {
+		if strings.HasPrefix(value, "submitit.") {
+			return Traits{Hidden: "submitit's pickle", Opaque: true}
+		}
+		_, isNumber := Number(value)
+		switch {
+		case isNumber:
+			showsNumber = showsNumber || names[i] != ""
+		case isConfig(names[i], value):
+			t.Hidden = "the file " + path.Base(value)
+		case strings.Contains(value, "$") && argument.MatchString(value):
+			t.Hidden = "the arguments given to sbatch"
+		}
+		t.CountsCPUs = t.CountsCPUs || countsCPUs(value)
+	}
+	t.Opaque = t.Hidden != "" && !showsNumber
+	return t
+}
+
+func isConfig(name, value string) bool {
+	if name == "config" || name == "config file" || name == "config name" || name == "cfg" {
+		return true
+	}
+	// JSON is left out, since it is data or output more often than settings.
+	return slices.Contains([]string{".yaml", ".yml", ".toml", ".cfg", ".ini", ".gin"}, path.Ext(value))
+}
+
+func countsCPUs(value string) bool {
+	return value == "mpirun" || value == "mpiexec" || strings.Contains(value, "SLURM_CPUS") || strings.Contains(value, "SLURM_JOB_CPUS")
+}
+
+// SetsThreads reports whether a knob fixes a number of threads or workers that is above a number of CPUs.
+func SetsThreads(names, values []string, cpus float64) bool {
+	for i, name := range names {
+		isCount := slices.Contains([]string{"t", "p", "j", "np"}, name) || threadWord.MatchString(name)
+		if n, ok := Number(values[i]); ok && isCount && n > cpus {
+			return true
+		}
+	}
+	return false
+}
+
+var threadWord = regexp.MustCompile(`thread|worker|proc|cpu|core|jobs`)
+
+// leastParameters is the least number in a model's name that is taken for its size, and not for a version.
+const leastParameters = 1e7
+
+// Parameters returns the size in a model's name, as in model=Qwen2.5-72B, or 0.
+func Parameters(name, value string) float64 {
+	if !strings.Contains(name, "model") {
+		return 0
+	}
+	size, _ := Number(modelSize.FindString(path.Base(value)))
+	if size < leastParameters {
+		return 0
+	}
+	return size
+}
+
+var modelSize = regexp.MustCompile(`\d+(\.\d+)?[bBmM]\b`)
+
+// elsewhere matches the knobs of a job that may keep its model's weights off its GPUs.
+var elsewhere = regexp.MustCompile(`offload|deepspeed|fsdp|device map|api|url|gguf|download|tokenizer|layers`)
+
+// quantised matches the knobs of a job whose weights may take only half a byte each.
+var quantised = regexp.MustCompile(`[48] ?-?bit|int[48]|fp[48]|nf4|awq|gptq|quant|qlora`)
+
+// WeightBytes returns the least memory that the weights of the script's model take on its GPUs, or 0 if that is unknown.
+func WeightBytes(names, values []string) float64 {
+	parameters := 0.0
+	for i, name := range names {
+		parameters = max(parameters, Parameters(name, values[i]))
+	}
+	if parameters == 0 {
+		return 0
+	}
+	all := strings.ToLower(strings.Join(slices.Concat(names, values), "\n"))
+	switch {
+	case elsewhere.MatchString(all):
+		return 0
+	case quantised.MatchString(all):
+		return parameters / 2
+	case strings.Contains(all, "fp32") || strings.Contains(all, "float32"):
+		return parameters * 4
+	}
+	return parameters * 2
+}
