@@ -15,7 +15,7 @@ import (
 
 const (
 	// editCoverage is the quantile of the cascade that an edited script's target must reach.
-	editCoverage = 0.997
+	editCoverage = 0.98
 	// otherWork is the further margin on runs that may be of quite other work.
 	otherWork = 1.35
 	// fewRuns is the number under which runs of one name may all be of its small cases.
@@ -49,9 +49,9 @@ func (q quantity) policy() policy {
 	}
 }
 
-// roundUp rounds to a figure that a person would write, adding at most an eighth to all but the smallest.
+// roundUp rounds to a figure that a person would write, adding at most a sixteenth to all but the smallest.
 func (p policy) roundUp(amount float64) float64 {
-	step := p.step * max(1, math.Exp2(math.Floor(math.Log2(amount/p.step))-3))
+	step := p.step * max(1, math.Exp2(math.Floor(math.Log2(amount/p.step))-4))
 	return math.Ceil(amount/step) * step
 }
 
@@ -81,7 +81,7 @@ func (o *operator) target(e *evidence, k *kin, p *prediction) float64 {
 	policy, headroom := e.what.policy(), 1+*e.Headroom
 	least := e.least(k)
 	target := o.need(e, k, p)*policy.factor*headroom + policy.extra
-	target = max(target, e.keptShare(k)*k.limit)
+	target = max(target, e.keptShare(k)*k.limit*headroom)
 	target = o.limitExposure(e, k, p, target)
 	target = policy.roundUp(min(mostAmount, max(target, least)))
 
@@ -142,14 +142,17 @@ func (e *evidence) keptShare(k *kin) float64 {
 	switch {
 	case e.what == vram || e.what == cpus:
 		return 0
+	case k.tie == history.SameScript && k.Runs < measuredByScript && e.model.Tallies[schemas.ConfidenceInferred].GetBounds() < leastTallied:
+		// Neither the script nor the cluster has yet shown how much reruns vary.
+		return 0.45
 	case k.tie == history.SameRequest:
-		return 1.0 / 3
+		return 0.3
 	case e.traits.Hidden != "" && k.Runs < measuredIfHidden:
 		return 1.0 / 4
 	case e.traits.Hidden == "" && k.tie <= history.SameScript && e.what == mem:
 		return 1.0 / 20
 	}
-	return 1.0 / 7
+	return 1.0 / 8
 }
 
 // mayCut reports whether a request may be lowered to the target. If it is worth saying why not, it adds that to the reasons.

@@ -64,3 +64,18 @@ func (e *evidence) matters(c features.Change) bool {
 	effect := e.effects.Of(effects.Pair{Changes: []features.Change{c}, Elasticity: 1})
 	return effect.Shift+math.Sqrt(effect.Residual) > marked
 }
+
+// differsOnlyInFiles reports whether the job is another script's work on other data.
+func (q *question) differsOnlyInFiles(other *history.Workload) bool {
+	var names, values []string
+	note := func(w *history.Workload, t *features.Feature) {
+		if t != nil && t.Kind != features.NamePart {
+			names, values = append(names, w.Row.KnobNames[t.Index]), append(values, w.Row.KnobValues[t.Index])
+		}
+	}
+	for _, c := range features.Diff(nil, other.Features, q.workload.Features) {
+		note(other, c.From)
+		note(q.workload, c.To)
+	}
+	return q.job.Name != "" && q.job.Name == other.Row.Name && knobs.NameOnlyData(names, values)
+}

@@ -62,6 +62,9 @@ func (k *kin) isOwn(q *question) bool {
 // findKin returns the runs of the strongest tie that has any.
 func (o *operator) findKin(e *evidence) *kin {
 	for _, tie := range [...]history.Tie{history.SameScript, editedScript, history.SameName, history.SameFamily, history.SameRequest} {
+		if tie == editedScript && e.onOtherInput {
+			continue
+		}
 		k := e.gather(tie, o.tied(e.question, tie, e.keys))
 		// Other work must not stand in for runs that are known to have used more than was measured.
 		if k.exists() || k.ofOneTask {

@@ -42,6 +42,8 @@ type question struct {
 	byName bool
 	// relatives are the runs of the user's scripts that the job's is an edit of. There are none if it has runs of its own.
 	relatives []*history.Run
+	// onOtherInput is set if the edit is only of the files that it works on, so that all runs with its name speak for it.
+	onOtherInput bool
 	// reference is the job as the cascade sees it, and request has its features.
 	reference *schemas.Job
 	request   []features.Feature
@@ -114,6 +116,7 @@ func (o *operator) findRelatives(q *question) {
 	}
 	for i, w := range candidates {
 		if q.similarity(w) >= max(related, closest-asClose) && !slices.Contains(candidates[:i], w) {
+			q.onOtherInput = q.onOtherInput || q.differsOnlyInFiles(w)
 			q.relatives = append(q.relatives, history.Before(w.Earlier, q.asOfMs)...)
 			q.relatives = append(q.relatives, history.Before(w.Runs, q.asOfMs)...)
 		}

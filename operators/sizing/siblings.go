@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"gpucast/internal/units"
+	"gpucast/operators/sizing/internal/history"
 	"gpucast/operators/sizing/internal/margin"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
@@ -30,9 +31,17 @@ const (
 	markedRise = 1.1
 )
 
+// window returns how many unfinished siblings may be ahead of a job that gets a full cut.
+func (k *kin) window() int { return firstWindow + 2*k.ofBatch + min(k.Runs, margin.Recent)/2 }
+
 // limitExposure raises the target of a job that has too many unfinished siblings ahead of it.
 func (o *operator) limitExposure(e *evidence, k *kin, p *prediction, target float64) float64 {
-	window := firstWindow + 2*k.ofBatch + min(k.Runs, margin.Recent)/2
+	window := k.window()
+	// Siblings often have a script or a name each. Those that have ended still show whether the batch behaves as before.
+	for tie := max(k.tie+1, history.SameName); tie <= history.SameFamily && e.ahead >= window; tie++ {
+		keys := e.workload.KeysOf(e.job.Name, k.memLimit)
+		window = max(window, e.gather(tie, o.tied(e.question, tie, keys)).window())
+	}
 	if e.what == mem || e.window == 0 {
 		e.runs, e.window = k.Runs, window
 	}

@@ -43,7 +43,7 @@ type Traits struct {
 }
 
 // argument matches what the script is given on sbatch's command line.
-var argument = regexp.MustCompile(`\$[@*1-9]`)
+var argument = regexp.MustCompile(`^\$[@*1-9]|[/=]\$[1-9]`)
 
 // TraitsOf returns the traits of a script's knobs, which are given pair by pair.
 func TraitsOf(names, values []string) (t Traits) {
@@ -70,6 +70,10 @@ func TraitsOf(names, values []string) (t Traits) {
 func isConfig(name, value string) bool {
 	if name == "config" || name == "config file" || name == "config name" || name == "cfg" {
 		return true
+	}
+	// Every nf-core step writes a versions.yml.
+	if strings.Contains(name, "out") || path.Base(value) == "versions.yml" {
+		return false
 	}
 	// JSON is left out, since it is data or output more often than settings.
 	return slices.Contains([]string{".yaml", ".yml", ".toml", ".cfg", ".ini", ".gin"}, path.Ext(value))
@@ -134,4 +138,30 @@ func WeightBytes(names, values []string) float64 {
 		return parameters * 4
 	}
 	return parameters * 2
+}
+
+// dataFile matches a file's name, and program matches those that hold code.
+var (
+	dataFile = regexp.MustCompile(`\.[A-Za-z]\w*$`)
+	program  = regexp.MustCompile(`(?i)\.(py|sh|r|pl|jl|m|jar|sif|ipynb)$`)
+)
+
+// NameOnlyData reports whether there are knobs, and each is a file of data or a part of such a file's name, as a sample's id is.
+func NameOnlyData(names, values []string) bool {
+	var files []string
+	for i, value := range values {
+		if dataFile.MatchString(value) && !program.MatchString(value) && !isConfig(names[i], value) && !strings.Contains(names[i], "model") {
+			files = append(files, value)
+		}
+	}
+	for i, value := range values {
+		_, isNumber := Number(value)
+		// An id may come with a tag, as in SM:sample8.
+		id := value[strings.LastIndexByte(value, ':')+1:]
+		inFile := slices.ContainsFunc(files, func(file string) bool { return strings.Contains(file, id) })
+		if isNumber || !inFile || strings.Contains(names[i], "model") {
+			return false
+		}
+	}
+	return len(files) > 0
 }

@@ -18,7 +18,7 @@ const (
 	// mostSpread caps what the gap between the highest and the usual amount adds to that. Beyond it, the highest is a rare case already.
 	mostSpread = 1
 	// deviations is how far above the usual amount a rerun is allowed to fall, in standard deviations of the logarithm.
-	deviations = 2.8
+	deviations = 2.75
 	// mostDeviation caps a standard deviation. Runs that differ more are of different inputs, and have no bell curve.
 	mostDeviation = 0.6
 	// trendRuns is how many runs at each end of the recent ones are compared for a trend.
