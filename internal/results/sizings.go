@@ -58,7 +58,7 @@ func (s *Set) WriteSizings(w io.Writer) error {
 	out := csvout.New(w, slices.Concat([]any{
 		"job_id", "resource", "estimate_bytes", "bound_bytes", "route", "recommended_bytes", "limit_bytes",
 		"peak_bytes", "peak_source", "peak_may_include_cache", "state", "submit", "user", "name", "partition", "cluster",
-	}, predictionHeader(early), []any{"reasons"}, predictionHeader(late), []any{"confidence"})...)
+	}, predictionHeader(early), []any{"reasons"}, predictionHeader(late), []any{"confidence"}, adviceHeader())...)
 	memories := schemas.Memories()
 	for _, a := range s.Attempts() {
 		sizing := &schemas.Sizing{}
@@ -74,9 +74,10 @@ func (s *Set) WriteSizings(w io.Writer) error {
 				peakBytes, cache = int64(peak.Amount), peak.MayIncludeCache
 			}
 			out.Row(slices.Concat([]any{
-				a.Job.JobId, q.Name, int64(p.Estimate), int64(p.Bound), p.Route, bytesIfAny(p.Recommended), bytesIfAny(p.Limit),
+				a.Job.JobId, q.Name, int64(p.Estimate), int64(p.Bound), p.Route, wholeIfAny(p.Recommended), wholeIfAny(p.Limit),
 				peakBytes, peak.Source, cache, a.Job.State, stamp(a.Job.ArrivalMs()), a.Job.User, a.Job.Name, a.Job.Partition, a.Cluster,
-			}, predictionCells(early, sizing), []any{strings.Join(p.Reasons, "; ")}, predictionCells(late, sizing), []any{p.Confidence})...)
+			}, predictionCells(early, sizing), []any{strings.Join(p.Reasons, "; ")}, predictionCells(late, sizing), []any{p.Confidence},
+				adviceCells(sizing))...)
 		}
 	}
 	return cmp.Or(s.spill.failure(), out.Close())
@@ -114,7 +115,32 @@ func predictionCells(quantities []schemas.Quantity, sizing *schemas.Sizing) (cel
 	return cells
 }
 
-func bytesIfAny(amount float64) any {
+// advisedInColumns returns the quantities whose advice has columns. Memory has rows instead.
+func advisedInColumns() (quantities []*schemas.Quantity) {
+	for i := range schemas.Quantities {
+		if q := &schemas.Quantities[i]; q.Bounded && q.Unit != schemas.UnitBytes {
+			quantities = append(quantities, q)
+		}
+	}
+	return quantities
+}
+
+func adviceHeader() (names []any) {
+	for _, q := range advisedInColumns() {
+		names = append(names, q.Column("recommended"), q.Name+"_confidence")
+	}
+	return names
+}
+
+func adviceCells(sizing *schemas.Sizing) (cells []any) {
+	for _, q := range advisedInColumns() {
+		p := cmp.Or(q.Estimate(sizing), &schemas.Prediction{})
+		cells = append(cells, wholeIfAny(p.Recommended), p.Confidence)
+	}
+	return cells
+}
+
+func wholeIfAny(amount float64) any {
 	if amount == 0 {
 		return nil
 	}

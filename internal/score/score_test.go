@@ -71,3 +71,14 @@ func TestVPAsRuleAndTheRecommendationsAgainstAWorkedExample(t *testing.T) {
 		t.Errorf("the interval is %v to %v", low, high)
 	}
 }
+
+func TestOnlyACutKillsAndOnlyACutFrees(t *testing.T) {
+	job := &schemas.Job{SubmitMs: new(schemas.HourMs), EndMs: new(2 * schemas.HourMs)}
+	// Each job completed over its own request, as one that fills the page cache does.
+	for recommended, want := range map[float64][4]float64{0: {0, 0, 0, 0}, 100: {0, 0, 0, 0}, 125: {0, 1, 0, -0.25}, 50: {1, 0, 1, -0.5}} {
+		s := score.Sizing([]score.Case{{Job: job, Limit: 100, Peak: 130, Recommended: recommended}}, 0)
+		if got := [4]float64{s.Cut, s.Raised, float64(s.Kills), s.Freed}; got != want {
+			t.Errorf("recommending %v of 100: cut, raised, kills and freed are %v, want %v", recommended, got, want)
+		}
+	}
+}

@@ -20,19 +20,26 @@ type Case struct {
 	Route, Confidence string
 }
 
-// Hours returns the attempt's run time, taking at least a second.
-func (c Case) Hours() float64 {
-	return float64(max(schemas.SecondMs, c.Job.GetEndMs()-cmp.Or(c.Job.GetStartMs(), c.Job.ArrivalMs()))) / float64(schemas.HourMs)
+// Hours returns how long an ended attempt ran after fromMs, taking at least a second. With no start time it ran from its submission.
+func Hours(job *schemas.Job, fromMs int64) float64 {
+	startMs := max(fromMs, cmp.Or(job.GetStartMs(), job.ArrivalMs()))
+	return float64(max(schemas.SecondMs, job.GetEndMs()-startMs)) / float64(schemas.HourMs)
 }
 
-// reserved returns the bytes that the attempt would have held had it asked for
-// bound. If that falls short, it pays for it and then for a second run at its limit.
-func (c Case) reserved(bound float64) float64 {
-	if bound < c.Peak {
-		return bound + max(c.Limit, c.Peak)
+// KilledBy reports whether a request would have killed the attempt. It completed under its own limit,
+// even if its peak was above that, so only a cut can.
+func (c Case) KilledBy(request float64) bool { return request < c.Peak && request < c.Limit }
+
+// Held returns what the attempt would have held with another request. If that kills it, it pays for a second run at its own.
+func (c Case) Held(request float64) float64 {
+	if c.KilledBy(request) {
+		return request + c.Limit
 	}
-	return bound
+	return request
 }
+
+// Unused returns the part of the limit that the attempt never used.
+func Unused(limit, peak float64) float64 { return max(0, limit-peak) }
 
 // SizingErrors sums up one method.
 type SizingErrors struct {
@@ -55,9 +62,13 @@ type SizingScore struct {
 	Model, Baseline, VPA SizingErrors
 	// Bypassed is the share of attempts that history sized alone.
 	Bypassed float64
-	// Recommended is the share of attempts with a recommendation, and Killed the share of those that peaked above it.
+	// Recommended is the share of attempts with a recommendation, and Killed the share of those that it would have killed.
 	Recommended, Killed float64
+	// Kills counts those that were killed. Cut and Raised are the shares of attempts that were told to ask for less, and for more.
+	Kills       int
+	Cut, Raised float64
 	// Freed is the share of the limits' byte-hours that following every recommendation frees, with a killed attempt run again.
+	// A raise counts against it.
 	Freed float64
 
 	// days are the model's and the baseline's tallies, by day of submission.
@@ -88,13 +99,12 @@ func Sizing(cases []Case, fromMs int64) SizingScore {
 
 		s.Bypassed += one(c.Route == schemas.RouteHistory)
 		s.Recommended += one(c.Recommended > 0)
-		s.Killed += one(c.Recommended > 0 && c.Recommended < c.Peak)
-		asked += c.Limit * c.Hours()
-		if c.Recommended > 0 {
-			held += c.reserved(c.Recommended) * c.Hours()
-		} else {
-			held += c.Limit * c.Hours()
-		}
+		request := cmp.Or(c.Recommended, c.Limit)
+		s.Cut += one(request < c.Limit)
+		s.Raised += one(request > c.Limit)
+		s.Kills += int(one(c.KilledBy(request)))
+		asked += c.Limit * Hours(c.Job, 0)
+		held += c.Held(request) * Hours(c.Job, 0)
 	}
 	for _, d := range s.days {
 		model.add(d[0])
@@ -105,7 +115,8 @@ func Sizing(cases []Case, fromMs int64) SizingScore {
 	s.Baseline = baseline.errors()
 	s.VPA = vpa.errors()
 	s.Bypassed = s.Bypassed / model.n
-	s.Killed = s.Killed / s.Recommended
+	s.Killed = float64(s.Kills) / s.Recommended
+	s.Cut, s.Raised = s.Cut/model.n, s.Raised/model.n
 	s.Recommended = s.Recommended / model.n
 	s.Freed = 1 - held/asked
 	return s
@@ -152,11 +163,19 @@ func one(condition bool) float64 {
 
 type tally struct{ n, absolute, squared, close, log2, short, waste, wasteAtLimit float64 }
 
+// leastEstimate keeps the logarithm of an error finite.
+const leastEstimate = 0.01
+
 func tallyOf(c Case, estimate, bound float64) tally {
 	miss := math.Abs(min(1, estimate/c.Limit) - min(1, c.Peak/c.Limit))
+	// A bound that falls short is all wasted, and so is the unused part of a second run at the limit.
+	waste := bound - c.Peak
+	if bound < c.Peak {
+		waste = bound + Unused(c.Limit, c.Peak)
+	}
 	return tally{
-		n: 1, absolute: miss, squared: miss * miss, close: one(miss <= 0.1), log2: math.Abs(math.Log2(max(estimate, 1) / c.Peak)),
-		short: one(bound < c.Peak), waste: (c.reserved(bound) - c.Peak) * c.Hours(), wasteAtLimit: max(0, c.Limit-c.Peak) * c.Hours(),
+		n: 1, absolute: miss, squared: miss * miss, close: one(miss <= 0.1), log2: math.Abs(math.Log2(max(estimate, leastEstimate) / c.Peak)),
+		short: one(bound < c.Peak), waste: waste * Hours(c.Job, 0), wasteAtLimit: Unused(c.Limit, c.Peak) * Hours(c.Job, 0),
 	}
 }
 

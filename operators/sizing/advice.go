@@ -145,6 +145,9 @@ func (e *evidence) keptShare(k *kin) float64 {
 	case k.tie == history.SameScript && k.Runs < measuredByScript && e.model.Tallies[schemas.ConfidenceInferred].GetBounds() < leastTallied:
 		// Neither the script nor the cluster has yet shown how much reruns vary.
 		return 0.45
+	case e.what == runTime && k.tie != history.SameScript:
+		// Run time grows with the input far more surely than memory does.
+		return 0.4
 	case k.tie == history.SameRequest:
 		return 0.3
 	case e.traits.Hidden != "" && k.Runs < measuredIfHidden:
@@ -196,7 +199,7 @@ func (q *question) hasCPUsToSpare() bool {
 // mustRaise reports whether a request under its target is too tight.
 func (e *evidence) mustRaise(k *kin, target float64) bool {
 	if e.asked < e.least(k) {
-		return true
+		return e.what.isMemory() || k.isOwn(e.question)
 	}
 	// Only a workload's own runs show that a request which has been enough so far is a gamble.
 	return e.what.isMemory() && !k.cache && k.tie <= history.SameScript && target > aboutRight*e.asked

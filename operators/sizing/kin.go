@@ -140,6 +140,8 @@ func (k *kin) add(e *evidence, run *history.Run) {
 		k.ofSameArray = k.ofSameArray || run.Array.ID == e.array.ID
 	}
 	switch {
+	case label.Kind == state.SizingLabel_KIND_KILLED && e.what == runTime && len(k.Latest) >= measuredByScript:
+		// Jobs also run out of time because they hang, so a timeout calls for a raise only until a few runs have ended in time.
 	case label.Kind == state.SizingLabel_KIND_KILLED && (k.killed == nil || label.Amount > e.label(k.killed).Amount):
 		k.killed = run
 	case label.Kind == state.SizingLabel_KIND_MEASURED && !run.IsSummary && len(k.Latest) < margin.Recent:

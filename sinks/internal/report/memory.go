@@ -83,7 +83,7 @@ func (r *Report) newMemory(set *results.Set, attempts []*results.Attempt, resour
 		if c.Job.ArrivalMs() < r.SinceMs {
 			continue
 		}
-		weight := c.Hours() * resource.Copies(c.Job) / float64(units.GiB)
+		weight := score.Hours(c.Job, 0) * resource.Copies(c.Job) / float64(units.GiB)
 		m.Cases++
 		reserved := c.Bound
 		if c.Bound < c.Peak {
