@@ -15,7 +15,7 @@ import (
 
 const (
 	// editCoverage is the quantile of the cascade that an edited script's target must reach.
-	editCoverage = 0.98
+	editCoverage = 0.99
 	// otherWork is the further margin on runs that may be of quite other work.
 	otherWork = 1.35
 	// fewRuns is the number under which runs of one name may all be of its small cases.
@@ -69,7 +69,7 @@ func (o *operator) advise(e *evidence, k *kin, p *prediction) {
 	case isCut && !o.mayCut(e, k, p, target):
 	case e.asked == 0 || target*aboutRight < e.asked:
 		p.recommended = o.apartFromOthers(e, k, target)
-	case target > e.asked && e.mustRaise(k, target):
+	case target > e.asked && e.mustRaise(k, p, target):
 		p.recommended = target
 	case target <= aboutRight*e.asked && !e.what.policy().bigCutsOnly:
 		p.recommended = e.asked
@@ -79,7 +79,7 @@ func (o *operator) advise(e *evidence, k *kin, p *prediction) {
 // target returns what work like the job's should ask for, or 0 if it should keep whatever it asks for.
 func (o *operator) target(e *evidence, k *kin, p *prediction) float64 {
 	policy, headroom := e.what.policy(), 1+*e.Headroom
-	least := e.least(k)
+	least := e.least(k, p)
 	target := o.need(e, k, p)*policy.factor*headroom + policy.extra
 	target = max(target, e.keptShare(k)*k.limit*headroom)
 	target = o.limitExposure(e, k, p, target)
@@ -93,7 +93,7 @@ func (o *operator) target(e *evidence, k *kin, p *prediction) float64 {
 		}
 	}
 	if most := o.cluster.most(e.job, e.what); most > 0 && target > most {
-		if most < max(k.Next(), p.estimate) || (k.killed != nil && most <= e.label(k.killed).Amount) {
+		if most < max(k.Next(), p.expected) || (k.killed != nil && most <= e.label(k.killed).Amount) {
 			return 0 // Nothing here would do, and the misfits say so.
 		}
 		target = most
@@ -110,7 +110,7 @@ func (o *operator) need(e *evidence, k *kin, p *prediction) float64 {
 	case k.tie == editedScript && p.quantiles != nil:
 		// The cascade knows what such edits have done before. An edit is never trusted to need less than its original.
 		far, _ := o.calibrated(e, p.quantiles, editCoverage)
-		need = max(need, far)
+		need = max(need, far, k.Highest*e.growth())
 	case k.tie == history.SameRequest:
 		need *= otherWork
 	}
@@ -124,11 +124,14 @@ func (o *operator) need(e *evidence, k *kin, p *prediction) float64 {
 }
 
 // least returns the request under which the job has no headroom left, or 0 if its kin cannot tell.
-func (e *evidence) least(k *kin) float64 {
+func (e *evidence) least(k *kin, p *prediction) float64 {
 	least := 0.0
 	// A peak with page cache fills any limit, and CPUs that are all busy kill nothing.
 	if !k.cache && e.what != cpus && k.tie < history.SameFamily {
 		least = k.Next() * (1 + *e.Headroom)
+	}
+	if least > 0 && k.tie == editedScript {
+		least = max(least, p.expected*(1+*e.Headroom))
 	}
 	if k.killed != nil {
 		least = max(least, e.what.afterKill()*e.label(k.killed).Amount)
@@ -197,12 +200,25 @@ func (q *question) hasCPUsToSpare() bool {
 }
 
 // mustRaise reports whether a request under its target is too tight.
-func (e *evidence) mustRaise(k *kin, target float64) bool {
-	if e.asked < e.least(k) {
+func (e *evidence) mustRaise(k *kin, p *prediction, target float64) bool {
+	if e.asked < e.least(k, p) {
 		return e.what.isMemory() || k.isOwn(e.question)
 	}
-	// Only a workload's own runs show that a request which has been enough so far is a gamble.
-	return e.what.isMemory() && !k.cache && k.tie <= history.SameScript && target > aboutRight*e.asked
+	// Other jobs cannot show that a request which has been enough so far is a gamble.
+	return e.what.isMemory() && !k.cache && k.tie <= history.SameName && target > aboutRight*e.asked
+}
+
+// undoCut advises a job that has outgrown its relatives to go back to its owner's request, if it asks for less than that.
+// It reports whether it does.
+func (e *evidence) undoCut(k *kin, p *prediction, why string) bool {
+	if e.what != mem || e.asked == 0 || e.asked >= k.limit {
+		return false
+	}
+	p.confidence, p.quantiles = schemas.ConfidenceInferred, nil
+	p.bound, p.recommended = k.limit, k.limit
+	p.reasons = []string{why, "until then, the " + e.what.spell(k.limit) + " that such work has asked for before is safer"}
+	p.agree()
+	return true
 }
 
 // apartFromOthers moves a target off any amount of RAM that the user's other jobs ask for.

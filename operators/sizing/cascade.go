@@ -14,9 +14,11 @@ type prediction struct {
 	route, confidence string
 	// recommended is 0 where the request is left alone.
 	estimate, bound, recommended float64
-	quantiles                    *state.SizingLadder
-	reasons                      []string
-	cache, preallocated          bool
+	// expected is the cascade's estimate, before it is held within the request.
+	expected            float64
+	quantiles           *state.SizingLadder
+	reasons             []string
+	cache, preallocated bool
 }
 
 // size runs the cascade for each quantity. It changes no state.
@@ -76,11 +78,14 @@ func (o *operator) predict(e *evidence) *prediction {
 	apart := e.apart(k)
 	if apart == "" && k.tie == editedScript {
 		apart = e.beyond()
+		if apart != "" && e.undoCut(k, p, apart) {
+			return p
+		}
 	}
 	if apart != "" {
 		return o.withoutAdvice(e, p, apart)
 	}
-	p.confidence = e.confidenceOf(k)
+	p.confidence, p.expected = e.confidenceOf(k), p.estimate
 	if p.quantiles != nil {
 		o.calibrate(e, p)
 	} else {

@@ -1,6 +1,7 @@
 package sizing
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -9,41 +10,60 @@ import (
 	"gpucast/operators/sizing/internal/features"
 	"gpucast/operators/sizing/internal/history"
 	"gpucast/operators/sizing/internal/knobs"
+	"gpucast/schemas/state"
 )
 
 // farBeyond is the factor by which a setting must exceed all that its script has been run with, for those runs to say nothing of it.
 const farBeyond = 4
 
-// beyond returns why an edited script is too far from its relatives to be sized from them, or "".
+// beyond returns why an edited script is too far from anything that its user has run to be sized, or "".
 func (e *evidence) beyond() string {
+	growth, knob := e.largestRise(slices.Concat(e.relatives, e.recent[max(0, len(e.recent)-kinLookedAt):]))
+	// The logarithms have single precision.
+	if growth <= farBeyond*1.001 {
+		return ""
+	}
 	row := e.workload.Row
+	return spellKnob(row.KnobNames[knob], row.KnobValues[knob]) + " is " + units.Number(math.Round(growth)) +
+		" times the most that has been run; one measured run of it would help"
+}
+
+// growth returns the factor by which the job would outgrow its relatives if it grew in step with its settings.
+func (e *evidence) growth() float64 {
+	growth, _ := e.largestRise(e.relatives)
+	return min(farBeyond, growth)
+}
+
+// largestRise finds the knob that matters and is furthest above the highest that some runs had. It returns the factor, at least 1, and the knob's index.
+func (e *evidence) largestRise(runs []*history.Run) (growth float64, knob uint8) {
+	growth = 1
 	for i := range e.workload.Features {
 		ours := &e.workload.Features[i]
-		if ours.Kind != features.Number && ours.Kind != features.Setting {
-			continue
-		}
 		size := sizeOf(e.workload, ours)
 		if size == 0 {
 			continue
 		}
-		var largest float64
-		var theirs *features.Feature
-		for _, run := range slices.Concat(e.relatives, e.recent[max(0, len(e.recent)-kinLookedAt):]) {
-			all := run.Workload.Features
-			at := slices.IndexFunc(all, func(t features.Feature) bool { return t.Key == ours.Key })
-			if at >= 0 && run.Measured && sizeOf(run.Workload, &all[at]) > largest {
-				largest, theirs = sizeOf(run.Workload, &all[at]), &all[at]
-			}
-			if farBeyond*largest >= size {
-				break
-			}
-		}
-		if theirs != nil && size > farBeyond*largest && (!ours.Numeric || e.matters(features.Change{From: theirs, To: ours})) {
-			return spellKnob(row.KnobNames[ours.Index], row.KnobValues[ours.Index]) + " is " + units.Number(math.Round(size/largest)) +
-				" times the most that has been run; one measured run of it would help"
+		largest, theirs := highestOf(ours.Key, runs, size)
+		if theirs != nil && size > growth*largest && (!ours.Numeric || e.matters(features.Change{From: theirs, To: ours})) {
+			growth, knob = size/largest, ours.Index
 		}
 	}
-	return ""
+	return growth, knob
+}
+
+// highestOf returns the highest size that a knob had in some measured runs, and its feature there, or nil. It stops at one that is enough.
+func highestOf(key uint32, runs []*history.Run, enough float64) (highest float64, feature *features.Feature) {
+	for _, run := range runs {
+		all := run.Workload.Features
+		at, found := slices.BinarySearchFunc(all, key, func(t features.Feature, key uint32) int { return cmp.Compare(t.Key, key) })
+		if found && run.Class == state.SizingLabel_KIND_MEASURED && sizeOf(run.Workload, &all[at]) > highest {
+			highest, feature = sizeOf(run.Workload, &all[at]), &all[at]
+		}
+		if highest >= enough {
+			break
+		}
+	}
+	return highest, feature
 }
 
 // sizeOf returns a knob's number, or the size in its model's name, or 0.

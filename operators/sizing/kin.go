@@ -68,10 +68,24 @@ func (o *operator) findKin(e *evidence) *kin {
 		k := e.gather(tie, o.tied(e.question, tie, e.keys))
 		// Other work must not stand in for runs that are known to have used more than was measured.
 		if k.exists() || k.ofOneTask {
+			o.widenLimit(e, k)
 			return k
 		}
 	}
 	return &kin{}
+}
+
+// widenLimit raises the kin's limit to the most that the job's name has asked for. The closest runs may all
+// have followed advice, and the request that their owner first chose is the one that is known to be enough.
+func (o *operator) widenLimit(e *evidence, k *kin) {
+	if k.tie >= history.SameName || e.what == vram {
+		return
+	}
+	for _, run := range o.tied(e.question, history.SameName, e.keys) {
+		if run.Limits[e.what] > k.limit && e.comparable(history.SameName, run) {
+			k.limit = run.Limits[e.what]
+		}
+	}
 }
 
 // tied returns the latest runs that have a tie with the job, in order of end.
@@ -152,8 +166,7 @@ func (k *kin) add(e *evidence, run *history.Run) {
 // comparable reports whether a run had the job's shape, and is not known to be of other work.
 func (e *evidence) comparable(tie history.Tie, run *history.Run) bool {
 	job := e.job
-	differ := func(ours *int32, theirs int32) bool { return ours != nil && theirs >= 0 && *ours != theirs }
-	if differ(job.Nodes, run.Nodes) || differ(job.Gpus, run.GPUs) || differ(job.Tasks, run.Tasks) {
+	if !e.hasShapeOf(run) {
 		return false
 	}
 	// A run on a larger card was probably a faster one. Cards of one model differ a little in what they report.
@@ -168,6 +181,13 @@ func (e *evidence) comparable(tie history.Tie, run *history.Run) bool {
 	}
 	// Where both scripts are known, they say more than a name or a request does.
 	return e.workload.Knobs == 0 || run.Workload.Knobs == 0 || e.similarity(run.Workload) >= leastSimilarity
+}
+
+// hasShapeOf reports whether the job has as many nodes, tasks and GPUs as a run, as far as both are known.
+// A script that names no GPU may still get one from its partition or its command line.
+func (q *question) hasShapeOf(run *history.Run) bool {
+	differ := func(ours, theirs int32) bool { return ours > 0 && theirs > 0 && ours != theirs }
+	return !differ(q.job.GetNodes(), run.Nodes) && !differ(q.job.GetGpus(), run.GPUs) && !differ(q.job.GetTasks(), run.Tasks)
 }
 
 // isLargerWork reports whether a run is of other work under the same name: it asked for many times as much as the job,
@@ -192,6 +212,8 @@ func (e *evidence) apart(k *kin) string {
 		return "its earlier runs had several tasks, and only the largest one's peak is known; add NTasks and TRESUsageInTot to the export"
 	case !k.exists() && job.Part != nil:
 		return "no earlier run of this part of the heterogeneous job was measured on its own" + help
+	case !k.exists() && len(e.past) > 0 && !slices.ContainsFunc(e.past, e.hasShapeOf):
+		return "its earlier runs had another number of nodes, tasks or GPUs" + help
 	case !k.exists():
 		return "no earlier run like this one was measured" + help
 	case k.memLimit > 0 && float64(job.GetMemRequestBytes()) > manyTimes*k.memLimit:

@@ -57,7 +57,7 @@ type Run struct {
 	Labels [len(schemas.Quantities)]Label
 	// Limits are what it could use of each quantity, or 0.
 	Limits [len(schemas.Quantities)]float64
-	// Nodes, GPUs and Tasks are -1 where they are unknown.
+	// Nodes, GPUs and Tasks are 0 where they are unknown.
 	Nodes, GPUs, Tasks int32
 	Keys               Keys
 	Family             uint64
@@ -130,11 +130,11 @@ func newRun(w *Workload, row *state.SizingRun, data []byte) *Run {
 	if len(row.Indexes) == 2 {
 		array.Indexes, array.Tasks = Indexes{row.Indexes[0], row.Indexes[1]}, 1
 	}
-	name, unknown := cmp.Or(job.Name, w.Row.Name), new(int32(-1))
+	name := cmp.Or(job.Name, w.Row.Name)
 	return &Run{
 		Workload: w, Row: data, JobID: job.JobId, SubmitMs: job.ArrivalMs(), EndMs: job.GetEndMs(), Attempt: row.Attempt, Class: ClassOf(row), Measured: measured,
 		Request: request, Labels: labels, Limits: limits,
-		Nodes: *cmp.Or(job.Nodes, unknown), GPUs: *cmp.Or(job.Gpus, unknown), Tasks: *cmp.Or(job.Tasks, unknown),
+		Nodes: job.GetNodes(), GPUs: job.GetGpus(), Tasks: job.GetTasks(),
 		Keys: w.KeysOf(name, limits[schemas.QuantityMem]), Family: w.Family(name), Array: array,
 	}
 }
