@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"gpucast/operators/sizing/internal/gate"
+	"gpucast/operators/sizing/internal/history"
 	"gpucast/operators/sizing/internal/mixture"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
@@ -85,12 +86,16 @@ func (o *operator) predict(e *evidence) *prediction {
 	if apart != "" {
 		return o.withoutAdvice(e, p, apart)
 	}
-	p.confidence, p.expected = e.confidenceOf(k), p.estimate
+	p.confidence = e.confidenceOf(k)
 	if p.quantiles != nil {
+		p.expected = p.estimate
 		o.calibrate(e, p)
 	} else {
 		// The cascade found nothing that it could use, so the kin are all that there is.
-		p.route, p.estimate, p.bound = schemas.RouteHistory, k.Usual(), k.Need()
+		if p.route == schemas.RouteRequest || k.tie < history.SameFamily {
+			p.estimate = k.Usual()
+		}
+		p.route, p.bound = schemas.RouteHistory, max(p.estimate, lesser(k.Need(), e.asked))
 	}
 	e.heedKill(k, p)
 	o.advise(e, k, p)

@@ -40,7 +40,7 @@ func (e *evidence) largestRise(runs []*history.Run) (growth float64, knob uint8)
 	for i := range e.workload.Features {
 		ours := &e.workload.Features[i]
 		size := sizeOf(e.workload, ours)
-		if size == 0 {
+		if size == 0 || knobs.IsLabel(e.workload.Row.KnobNames[ours.Index]) {
 			continue
 		}
 		largest, theirs := highestOf(ours.Key, runs, size)
@@ -78,7 +78,7 @@ func sizeOf(w *history.Workload, t *features.Feature) float64 {
 	}
 }
 
-// matters reports whether a change may raise the amount. Until a knob such as a seed has been seen not to, it may.
+// matters reports whether a change may raise the amount. Until a knob has been seen not to, it may.
 func (e *evidence) matters(c features.Change) bool {
 	const marked = 0.3
 	effect := e.effects.Of(effects.Pair{Changes: []features.Change{c}, Elasticity: 1})

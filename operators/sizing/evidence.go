@@ -127,7 +127,7 @@ func (o *operator) search(q *question) []neighbour {
 	add(q.past, gate.Window)
 	latest := q.recent[max(0, len(q.recent)-5*latestRuns):]
 	add(latest, latestRuns/2)
-	for _, workload := range o.similar(q) {
+	for _, workload := range o.similar(q, q.request) {
 		add(history.Before(workload.Runs, q.asOfMs), runsPerWorkload)
 	}
 	add(latest, latestRuns)

@@ -50,7 +50,6 @@ type question struct {
 	// strict keeps models that have learned from later runs out of the answer.
 	strict bool
 
-	similar      []*history.Workload
 	similarities map[*history.Workload]float64
 	neighbours   []neighbour
 	searched     bool
@@ -104,8 +103,9 @@ func (o *operator) findPast(q *question) {
 	}
 }
 
+// findRelatives leaves the request out of its search, so that following the advice cannot change what it finds.
 func (o *operator) findRelatives(q *question) {
-	candidates := slices.Clone(o.similar(q))
+	candidates := slices.Clone(o.similar(q, nil))
 	for _, run := range q.recent[max(0, len(q.recent)-latestRuns):] {
 		candidates = append(candidates, run.Workload)
 	}
@@ -135,11 +135,8 @@ func withRequestOf(job *schemas.Job, run *history.Run) *schemas.Job {
 	return job
 }
 
-// similar returns the workloads that share the most with the job's, the best first. A script is looked up without its request.
-func (o *operator) similar(q *question) []*history.Workload {
-	if q.similar != nil {
-		return q.similar
-	}
+// similar returns the workloads that share the most with the job's, the best first. The request may be nil.
+func (o *operator) similar(q *question, request []features.Feature) []*history.Workload {
 	ofMem, ofVRAM := o.effects(q, mem), o.effects(q, vram)
 	weight := func(t *features.Feature) float64 {
 		w := ofMem.Weight(t)
@@ -148,12 +145,7 @@ func (o *operator) similar(q *question) []*history.Workload {
 		}
 		return min(3, 3*math.Sqrt(w))
 	}
-	request := q.request
-	if q.workload.Knobs > 0 {
-		request = nil
-	}
-	q.similar = o.workloads.Search(q.workload, request, q.asOfMs, similarWorkloads, weight)
-	return q.similar
+	return o.workloads.Search(q.workload, request, q.asOfMs, similarWorkloads, weight)
 }
 
 // similarity returns the share of their knobs that the job's script and another have in common, where a changed value counts half.

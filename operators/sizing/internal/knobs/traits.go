@@ -96,6 +96,12 @@ func SetsThreads(names, values []string, cpus float64) bool {
 
 var threadWord = regexp.MustCompile(`thread|worker|proc|cpu|core|jobs`)
 
+// IsLabel reports whether a knob's number only names something, so that a larger one is no more work.
+func IsLabel(name string) bool {
+	last := name[strings.LastIndexByte(name, ' ')+1:]
+	return slices.Contains([]string{"seed", "port", "id", "fold", "date", "version"}, last)
+}
+
 // leastParameters is the least number in a model's name that is taken for its size, and not for a version.
 const leastParameters = 1e7
 
