@@ -51,6 +51,20 @@ func (j *Job) HomePartition() string {
 	return cmp.Or(first, DefaultName)
 }
 
+// Component returns which part of a heterogeneous job this is, or nil if it is none. A submitted part has that in its id: "123+1".
+func (j *Job) Component() *int32 {
+	leader, component, found := strings.Cut(j.JobId, "+")
+	if !found {
+		return j.Part
+	}
+	_, leaderErr := strconv.ParseUint(leader, 10, 64)
+	part, partErr := strconv.ParseUint(component, 10, 16)
+	if leaderErr != nil || partErr != nil {
+		return j.Part
+	}
+	return new(int32(part))
+}
+
 // GPUAmount returns the GPUs that one task asks for, with a shared GPU as a
 // fraction. It is 0 when Gpus is unknown, so check that first.
 func (j *Job) GPUAmount() float64 { return float64(j.GetGpus()) * cmp.Or(j.GetGpuShare(), 1) }

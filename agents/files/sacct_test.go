@@ -200,9 +200,9 @@ func TestARealSlurmsTextAndJSONAgree(t *testing.T) {
 		return string(data)
 	}
 	text := load("sacct.txt")
-	header, _, _ := strings.Cut(text, "\n")
+	header, _, _ := strings.Cut(load("usage.txt"), "\n")
 	if _, fields, _ := strings.Cut(files.SacctCommand, " -o "); fields != strings.ReplaceAll(header, "|", ",") {
-		t.Error("the recommended command's fields have not been tried on a real Slurm; capture sacct.txt again")
+		t.Error("the recommended command's fields have not been tried on a real Slurm; capture usage.txt again")
 	}
 	fromText := read(t, text, load("sacct-scripts.txt"), load("nodes.txt"))
 	want := []row{
@@ -220,6 +220,15 @@ func TestARealSlurmsTextAndJSONAgree(t *testing.T) {
 	if !strings.HasSuffix(fromText.Jobs[6].Script, "\nsleep 300\n") || fromText.Jobs[3].Script != "" {
 		t.Errorf("scripts: %q and %q", fromText.Jobs[6].Script, fromText.Jobs[3].Script)
 	}
+	usage := []row{
+		{"job_id": 16, "cpu_time_s": 2.856, "workload_key": "snakemake:align"},
+		{"job_id": 17, "workload_key": "small", "tasks": 3},
+		{"job_id": 20, "state": "CANCELLED", "peak_mem_bytes": nil},
+		{"job_id": "18+0", "mem_request_bytes": 300 * mib},
+		{"job_id": "18+1", "mem_request_bytes": 200 * mib, "peak_mem_bytes": 3645440},
+	}
+	expectJobs(t, read(t, load("usage.txt"), load("usage-scripts.txt")), usage...)
+	expectJobs(t, read(t, load("usage.json.gz")), append([]row{{"job_id": 16, "workload_key": "snakemake:align"}}, usage[1:]...)...)
 	if n := fromText.Nodes[0]; len(n.Gpus) != 4 || n.GetCpus() != 8 || n.GetMemBytes() != 8000*mib || n.Partitions[0] != "gpu" {
 		t.Errorf("node: %v", n)
 	}

@@ -38,7 +38,10 @@ func TestAServerGivesTheAdviceAndTheStoryThatItsHistoryDoes(t *testing.T) {
 	for lines := bufio.NewScanner(stdout); url == "" && lines.Scan(); {
 		url = regexp.MustCompile(`http://\S+`).FindString(lines.Text())
 	}
-	for args, line := range map[string]string{"advise train.sbatch --user ann": "#SBATCH --mem=3584M", "explain 1": "#SBATCH --mem=3G"} {
+	for args, line := range map[string]string{
+		"advise train.sbatch --user ann": "#SBATCH --mem=8G", "explain 1": "#SBATCH --mem=8G",
+		"advise train.sbatch --user ann --headroom 0.5 --coverage 0.9": "#SBATCH --mem=11G",
+	} {
 		want, errHistory := gpucast(args + " --history jobs.jsonl").CombinedOutput()
 		got, errServer := gpucast(args + " --server " + url).CombinedOutput()
 		if err := errors.Join(errHistory, errServer); err != nil || string(got) != string(want) || !strings.Contains(string(got), line) {

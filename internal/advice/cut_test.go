@@ -39,11 +39,17 @@ func TestTheStoryOfACutJobBlamesNoOneElse(t *testing.T) {
 			sizing = &schemas.Sizing{Mem: estimate}
 		}
 		story := storyOf(&schemas.Attempt{Job: job}, sizing)
+		// The operator, asked again, still believes in the cut.
+		again := &schemas.Sizing{Mem: &schemas.Estimate{EstimateBytes: units.GiB, BoundBytes: units.GiB, RecommendedBytes: limit}}
+		if c.vram {
+			again = &schemas.Sizing{Vram: again.Mem}
+		}
+		story.Take(&schemas.Record{Body: &schemas.Record_Reply{Reply: &schemas.Reply{Sizing: again}}}, nil)
 		text := story.Text()
 		if !strings.Contains(story.Ending, c.ending) || strings.Join(story.Resubmit, "\n") != c.next || story.ResubmitGPU != nil {
 			t.Errorf("%s:\n%s", name, text)
 		}
-		if strings.Contains(text, "may not fit") || strings.Contains(text, "2 GiB of RAM per node") || (c.next == "" && strings.Contains(text, "--mem")) {
+		if strings.Contains(text, "request of 2 GiB") || strings.Contains(text, "2 GiB of RAM per node") || (c.next == "" && strings.Contains(text, "--mem")) {
 			t.Errorf("%s: the cut is told as the owner's request, or advised again:\n%s", name, text)
 		}
 	}

@@ -3,7 +3,6 @@ package advice
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -145,10 +144,7 @@ func (s Story) Question() *schemas.Job {
 	if _, index, isTask := strings.Cut(past.JobId, "_"); isTask && past.ArrayId != "" {
 		job.ArrayRange = strings.Trim(index, "[]")
 	}
-	_, component, _ := strings.Cut(past.JobId, "+")
-	if part, err := strconv.ParseUint(component, 10, 16); err == nil {
-		job.Part = new(int32(part))
-	}
+	job.Part = past.Component()
 	return job
 }
 
@@ -158,8 +154,11 @@ func (s *Story) Take(reply *schemas.Record, err error) {
 		s.Unanswered = err.Error()
 		return
 	}
-	job, sizing := s.job, proto.CloneOf(reply.GetReply().GetSizing())
-	if mem := sizing.GetMem(); mem != nil && s.Cut.clearsOwner(job) && mem.GetRecommendedBytes() < job.GetMemRequestBytes() {
+	job, sizing := s.job, proto.CloneOf(cmp.Or(reply.GetReply().GetSizing(), &schemas.Sizing{}))
+	switch mem := sizing.GetMem(); {
+	case !s.Cut.clearsOwner(job):
+		outgrowKill(job, sizing)
+	case mem != nil && mem.GetRecommendedBytes() < job.GetMemRequestBytes():
 		mem.RecommendedBytes = job.MemRequestBytes
 	}
 	s.Next = new(For(job, sizing, request.SyntaxOf(job)))
@@ -167,6 +166,22 @@ func (s *Story) Take(reply *schemas.Record, err error) {
 	s.Resubmit = s.Next.Lines
 	if job.FailedOnFullGPU() && s.Next.GPU != nil && s.Next.GPU.CapacityBytes > job.GetGpuCapacityBytes() {
 		s.ResubmitGPU = s.Next.GPU
+	}
+}
+
+// outgrowKill has the sizing recommend more RAM or time than the job was killed at, if it does not.
+// History cannot tie a job that has neither a script nor a name to itself, but its own story can.
+func outgrowKill(job *schemas.Job, sizing *schemas.Sizing) {
+	for _, q := range []*schemas.Quantity{&schemas.Quantities[schemas.QuantityMem], &schemas.Quantities[schemas.QuantityRunTime]} {
+		hit := max(q.Limit(job), q.Peak(job).Amount)
+		known := q.Estimate(sizing)
+		if !q.Peak(job).Killed || q.Limit(job) == 0 || len(sizing.Misfits) > 0 || (known != nil && known.Recommended > q.Limit(job)) {
+			continue
+		}
+		q.SetEstimate(sizing, &schemas.Prediction{
+			Estimate: hit, Bound: schemas.AfterKill * hit, Recommended: schemas.AfterKill * hit, Limit: q.Limit(job),
+			Route: schemas.RouteHistory, Confidence: schemas.ConfidenceInferred, Reasons: []string{"this job " + q.Killed + " its limit"},
+		})
 	}
 }
 

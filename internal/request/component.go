@@ -112,7 +112,10 @@ func (c *component) job() (*schemas.Job, error) {
 	if cpus > maxCount || gpus > nodes*schemas.MaxNodeGPUs*schemas.MaxNodeGPUs {
 		return nil, errors.New("it asks for more CPUs or GPUs than any cluster has")
 	}
-	job.Nodes = new(int32(nodes))
+	// With --gpus alone, Slurm takes as many nodes as it needs to find them.
+	if name != "gpus" || gpus <= 1 || c.has("nodes") || c.has("ntasks") {
+		job.Nodes = new(int32(nodes))
+	}
 	job.Tasks = new(int32(tasks))
 	job.Cpus = new(float64(cpus))
 	job.Gpus = new(int32(gpus))

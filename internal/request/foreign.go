@@ -69,8 +69,10 @@ func foreignWords(lines []line, kind dialect) ([]word, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(own) > 0 && own[0].text == "-cwd" {
-			own[0] = own[0].cut(0, len("-c"))
+		for i := range own {
+			if kind == bsub && own[i].text == "-cwd" {
+				own[i] = own[i].cut(0, len("-c"))
+			}
 		}
 		words = append(words, own...)
 	}

@@ -208,7 +208,7 @@ func FuzzRead(f *testing.F) {
 		edited, _ := planAll(d, recommending(1000, 600, 2))
 		after := mustRead(t, edited, strings.Fields(option)...)
 		for _, part := range after.Parts {
-			if job := part.Job; job.GetGpus() < 0 || job.GetCpus() < 0 || job.GetMemRequestBytes() < 0 || job.GetNodes() < 1 {
+			if job := part.Job; job.GetGpus() < 0 || job.GetCpus() < 0 || job.GetMemRequestBytes() < 0 || (job.Nodes != nil && *job.Nodes < 1) {
 				t.Fatalf("got %v", job)
 			}
 		}

@@ -57,7 +57,9 @@ func (p policy) roundUp(amount float64) float64 {
 
 // advise sets the recommendation, for kin that can speak for the job.
 func (o *operator) advise(e *evidence, k *kin, p *prediction) {
-	if k.Runs > 0 {
+	// The cascade's reasons tell of the workload's latest runs, which may be all that there are.
+	isTold := k.isOwn(e.question) && k.Runs == len(e.own) && len(p.reasons) > 0 && k.Growth() == 1
+	if k.Runs > 0 && !isTold {
 		p.reasons = append(p.reasons, k.describe(e))
 	}
 	target := o.target(e, k, p)
@@ -65,13 +67,19 @@ func (o *operator) advise(e *evidence, k *kin, p *prediction) {
 		return
 	}
 	isCut := e.asked == 0 || target < e.asked
+	most := o.cluster.most(e.job, e.what)
 	switch {
+	case most > 0 && e.asked > most && k.tie < history.SameFamily:
+		p.recommended = target // It cannot run as it is.
 	case isCut && !o.mayCut(e, k, p, target):
 	case e.asked == 0 || target*aboutRight < e.asked:
 		p.recommended = o.apartFromOthers(e, k, target)
+		if p.whyKept != "" {
+			p.reasons = append(p.reasons, p.whyKept)
+		}
 	case target > e.asked && e.mustRaise(k, p, target):
 		p.recommended = target
-	case target <= aboutRight*e.asked && !e.what.policy().bigCutsOnly:
+	case target <= aboutRight*e.asked && (most == 0 || e.asked <= most) && !e.what.policy().bigCutsOnly:
 		p.recommended = e.asked
 	}
 }
@@ -81,7 +89,10 @@ func (o *operator) target(e *evidence, k *kin, p *prediction) float64 {
 	policy, headroom := e.what.policy(), 1+*e.Headroom
 	least := e.least(k, p)
 	target := o.need(e, k, p)*policy.factor*headroom + policy.extra
-	target = max(target, e.keptShare(k)*k.limit*headroom)
+	if kept := e.keptShare(k) * k.limit * headroom; kept > target {
+		target = kept
+		p.whyKept = "a cut keeps part of the " + e.what.spell(k.limit) + " that was asked for before, in case this run is unlike those"
+	}
 	target = o.limitExposure(e, k, p, target)
 	target = policy.roundUp(min(mostAmount, max(target, least)))
 

@@ -2,7 +2,6 @@ package sizing
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 
 	"gpucast/internal/conformal"
@@ -84,13 +83,4 @@ func tally(model *state.SizingModel, quantiles *state.SizingLadder, amount float
 	t.Bounds = kept*t.Bounds + 1
 	t.Held = kept*t.Held + one(amount <= quantiles.Given)
 	model.Tallies[quantiles.Confidence] = t
-}
-
-// coverageClaim says how often bounds of one confidence have held on this cluster.
-func (e *evidence) coverageClaim(confidence string) string {
-	t := e.model.Tallies[confidence]
-	if t.GetBounds() < leastTallied {
-		return "too few jobs have ended to say how often such a bound holds"
-	}
-	return fmt.Sprintf("%s bounds have held for %.0f%% of about the last %.0f jobs", confidence, math.Floor(100*t.Held/t.Bounds), t.Bounds)
 }

@@ -15,6 +15,8 @@ type prediction struct {
 	route, confidence string
 	// recommended is 0 where the request is left alone.
 	estimate, bound, recommended float64
+	// whyKept is a reason to give with a cut that could have been deeper.
+	whyKept string
 	// expected is the cascade's estimate, before it is held within the request.
 	expected            float64
 	quantiles           *state.SizingLadder
@@ -60,7 +62,7 @@ func (p *prediction) rounded(what quantity, job *schemas.Job) *schemas.Predictio
 		Route: p.route, Confidence: p.confidence, Reasons: p.reasons, Preallocated: p.preallocated, MayIncludeCache: p.cache,
 	}
 	if what.about().Unit.Whole() {
-		rounded.Estimate, rounded.Bound = whole(max(1, math.Round(p.estimate))), whole(p.bound)
+		rounded.Estimate, rounded.Bound = whole(max(1, p.estimate)), whole(p.bound)
 	}
 	return rounded
 }
@@ -74,6 +76,9 @@ func (o *operator) predict(e *evidence) *prediction {
 			return nil
 		}
 		return p
+	}
+	if e.what.about().Unit.Whole() {
+		p.estimate = math.Round(p.estimate)
 	}
 	k := o.findKin(e)
 	apart := e.apart(k)

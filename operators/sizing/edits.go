@@ -80,7 +80,7 @@ func sizeOf(w *history.Workload, t *features.Feature) float64 {
 
 // matters reports whether a change may raise the amount. Until a knob has been seen not to, it may.
 func (e *evidence) matters(c features.Change) bool {
-	const marked = 0.3
+	const marked = 0.15
 	effect := e.effects.Of(effects.Pair{Changes: []features.Change{c}, Elasticity: 1})
 	return effect.Shift+math.Sqrt(effect.Residual) > marked
 }

@@ -221,7 +221,7 @@ func (e *evidence) apart(k *kin) string {
 	case e.what == runTime && k.limit > 0 && e.asked > manyTimes*k.limit:
 		return "it asks for many times the " + e.what.spell(k.limit) + " that its like had, so it may be other work" + help
 	case k.mostCPUs > 0 && job.GetCpus() > manyTimes*k.mostCPUs:
-		return "it asks for many times the " + units.Number(k.mostCPUs) + " CPUs that its like had, so it may be other work" + help
+		return "it asks for many times the " + units.Count(int(math.Ceil(k.mostCPUs)), "CPU") + " that its like had, so it may be other work" + help
 	case e.hasNewIndexes(k):
 		return fmt.Sprintf("only tasks %d to %d of such an array have run, and others may have other inputs", k.arrays.Lowest, k.arrays.Highest) + help
 	}

@@ -69,7 +69,7 @@ func (o *offer) refusals(job *schemas.Job) (found []string) {
 
 // shortages returns where the job is expected to need more than the partition has.
 func (o *offer) shortages(q *question, sizing *schemas.Sizing) (found []string) {
-	for what, largest := range [...]string{mem: "the largest node", vram: "the largest GPU", runTime: "the longest time limit"} {
+	for what, largest := range [...]string{mem: "the largest node", vram: "the largest known GPU", runTime: "the longest time limit"} {
 		what := quantity(what)
 		p := what.about().Estimate(sizing)
 		if most := o.most(what); p != nil && p.Confidence != schemas.ConfidenceUnknown && !p.Preallocated && most > 0 && p.Estimate > most {
@@ -83,7 +83,7 @@ func (o *offer) shortages(q *question, sizing *schemas.Sizing) (found []string) 
 		return found
 	}
 	if weights := knobs.WeightBytes(row.KnobNames, row.KnobValues); weights > room {
-		found = append(found, fmt.Sprintf("its model's weights alone take about %s, and %s of the largest in %s would hold %s",
+		found = append(found, fmt.Sprintf("its model's weights alone take about %s, and %s of the largest kind known in %s would hold %s",
 			vram.spell(weights), units.Count(q.job.GetGpus(), "GPU"), o.place(), vram.spell(room)))
 	}
 	return found

@@ -112,7 +112,10 @@ func (p *prediction) addCaveats(e *evidence, k *kin) {
 		p.reasons = append(p.reasons, fmt.Sprintf("its work is set by %s, which gpucast cannot read, so it takes %d runs to be measured; "+
 			"a comment with %sNAME tells kinds of work apart", hidden, measuredIfHidden, workload.Declaration))
 	}
-	p.reasons = append(p.reasons, e.coverageClaim(p.confidence))
+	if t := e.model.Tallies[p.confidence]; t.GetBounds() >= leastTallied {
+		p.reasons = append(p.reasons, fmt.Sprintf("%s bounds have held for %.0f%% of about the last %.0f jobs",
+			p.confidence, math.Floor(100*t.Held/t.Bounds), t.Bounds))
+	}
 	if p.cache {
 		p.reasons = append(p.reasons, "those peaks may include page cache, so the job may need less")
 	}

@@ -2,8 +2,6 @@ package sizing
 
 import (
 	"cmp"
-	"strconv"
-	"strings"
 
 	"gpucast/internal/fingerprint"
 	"gpucast/operators/sizing/internal/history"
@@ -112,16 +110,11 @@ func (o *operator) Step(r *schemas.Record) {
 
 // requestOf returns the fields of a job that a sizing depends on.
 func requestOf(job *schemas.Job) *schemas.Job {
-	part := job.Part
-	_, component, _ := strings.Cut(job.JobId, "+")
-	if number, err := strconv.ParseUint(component, 10, 16); err == nil {
-		part = new(int32(number))
-	}
 	return &schemas.Job{
 		JobId: job.JobId, SubmitMs: new(job.ArrivalMs()), User: job.User, Name: job.Name, ScriptHash: job.ScriptHash,
 		Partition: job.Partition, Nodes: job.Nodes, Cpus: job.Cpus, Gpus: job.Gpus, TimeLimitS: job.TimeLimitS,
 		MemRequestBytes: job.MemRequestBytes, GpuCapacityBytes: job.GpuCapacityBytes, GpuModelsWanted: job.GpuModelsWanted,
-		WorkloadKey: job.WorkloadKey, Part: part, Tasks: job.Tasks, Exclusive: job.Exclusive, MemBasis: job.MemBasis, ArrayRange: job.ArrayRange,
+		WorkloadKey: job.WorkloadKey, Part: job.Component(), Tasks: job.Tasks, Exclusive: job.Exclusive, MemBasis: job.MemBasis, ArrayRange: job.ArrayRange,
 	}
 }
 

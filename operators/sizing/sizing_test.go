@@ -80,14 +80,14 @@ func TestOnlyJobsThatEndedStrictlyBeforeCount(t *testing.T) {
 			t.Errorf("advice from nothing: %v", got)
 		}
 	}
-	expect(t, b.size(101, &schemas.Job{Script: train}).Mem, "history", 2*gib, 3*gib)
+	expect(t, b.size(101, &schemas.Job{Script: train}).Mem, "history", 2*gib, 8*gib)
 }
 
 func TestARepeatIsSizedFromItsFirstRun(t *testing.T) {
 	for _, c := range []struct {
 		config      sizing.Config
 		bytes, time int64
-	}{{sizing.Config{}, 3584 * units.MiB, 0}, {sizing.Config{Headroom: new(1.0), RecommendTime: true}, 6 * gib, 300}} {
+	}{{sizing.Config{}, 32 * gib, 0}, {sizing.Config{Headroom: new(0.0), RecommendTime: new(true)}, 29 * gib, 1800}} {
 		b := newBench(t, c.config)
 		job := func() *schemas.Job {
 			return &schemas.Job{Script: train, Gpus: new(int32(1)), TimeLimitS: new(int64(3600))}
@@ -111,7 +111,7 @@ func TestTheRouteFollowsTheEvidence(t *testing.T) {
 		t.Errorf("an edited script: %v", edited)
 	}
 	borrowed := b.size(50, &schemas.Job{Script: strings.Replace(train, "64", "32", 1), User: "bob"}).Mem
-	if borrowed.Route != "encoder" || borrowed.BoundBytes >= request {
+	if borrowed.Route != "encoder" || borrowed.EstimateBytes > 3*gib || borrowed.Confidence != schemas.ConfidenceUnknown {
 		t.Errorf("a newcomer's like script: %v", borrowed)
 	}
 	for _, private := range []string{"job 1", "ann", "secret", "64", "batch"} {
@@ -143,7 +143,7 @@ func TestARecommendationIsNeverUnderARecentPeak(t *testing.T) {
 	for i := range int64(8) {
 		b.ran(10+i, gib, &schemas.Job{Script: train})
 	}
-	if got := b.size(50, &schemas.Job{Script: train}).Mem; got.EstimateBytes != gib || got.GetRecommendedBytes() != 20*gib {
+	if got := b.size(50, &schemas.Job{Script: train}).Mem; got.EstimateBytes != gib || got.GetRecommendedBytes() < 20*gib {
 		t.Errorf("got %v", got)
 	}
 }
@@ -211,7 +211,7 @@ func TestPeaksWithPageCacheAreNotPooledWithOthers(t *testing.T) {
 		t.Errorf("no word of page cache: %v", got)
 	}
 	b.ran(20, 2*gib, &schemas.Job{Script: train})
-	expect(t, b.size(50, &schemas.Job{Script: train}).Mem, "history", 2*gib, 3*gib)
+	expect(t, b.size(50, &schemas.Job{Script: train}).Mem, "history", 2*gib, 8*gib)
 	if got := b.size(50, &schemas.Job{Script: train + "0"}).Mem; got.MayIncludeCache || got.EstimateBytes > 3*gib {
 		t.Errorf("the encoder pooled them: %v", got)
 	}
@@ -249,7 +249,7 @@ func TestACorrectedLabelReplacesTheFirst(t *testing.T) {
 	b.ran(10, 9*gib, job)
 	job.PeakMem = &schemas.Peak{Bytes: 2 * gib}
 	b.Job(11, job)
-	expect(t, b.size(50, &schemas.Job{Script: train}).Mem, "history", 2*gib, 3*gib)
+	expect(t, b.size(50, &schemas.Job{Script: train}).Mem, "history", 2*gib, 8*gib)
 }
 
 func TestAQueryIsAnsweredUntilItsDeadline(t *testing.T) {
@@ -265,7 +265,7 @@ func TestAQueryIsAnsweredUntilItsDeadline(t *testing.T) {
 	if len(b.Out) != 1 {
 		t.Fatalf("got %v", b.Out)
 	}
-	expect(t, b.Out[0].GetReply().Sizing.Mem, "history", 2*gib, 3*gib)
+	expect(t, b.Out[0].GetReply().Sizing.Mem, "history", 2*gib, 8*gib)
 }
 
 func TestAnEncodingRevisesTheJobsThatWaitForIt(t *testing.T) {

@@ -133,9 +133,9 @@ func TestAScriptIsAnsweredWithOneLineOrNone(t *testing.T) {
 		t.Errorf("with nothing to say: %q", line)
 	}
 	s.expect(http.StatusOK, `"request_bytes":1024,`, "POST /v1/advice?options=--mem%3D20G&mem_request_bytes=1024&name=12", trainScript, asText, "Accept: application/json")
-	// A script in an old encoding has the hash that a collector gives it.
+	// A script that is not UTF-8 has the hash that a collector gives it.
 	s.expect(http.StatusOK, "", "POST /v1/advice", "echo caf\xe9\r\n", asText)
-	if got := s.asked[len(s.asked)-1].GetQuery().Job.ScriptHash; got != schemas.HashScript("echo café") {
+	if got := s.asked[len(s.asked)-1].GetQuery().Job.ScriptHash; got != schemas.HashScript("echo caf\uFFFD") {
 		t.Errorf("the hash is %s", got)
 	}
 }

@@ -114,7 +114,7 @@ func TestJobsAreFoundAndTheirWasteIsSummed(t *testing.T) {
 	s.shows("/jobs?after="+url.QueryEscape(s.store.Job(fmt.Sprintf("lab/10/%d/0", startMs+10*schemas.HourMs)).Cursor().String()), " 9 train", "! 10 train", "!Older")
 	s.shows("/jobs?q=bob", " 59 train", "! 58 train")
 	s.shows("/jobs?q=nothing", "No job matches")
-	s.shows("/job?id=58", "Requested 200 GiB", "Used 10 GiB", "Ran 30 min", "history", "#SBATCH --mem=1")
+	s.shows("/job?id=58", "Requested 200 GiB", "Used 10 GiB", "Ran 30 min", "its own earlier runs", "#SBATCH --mem=1")
 	// Each ran 30 half hours with 200 GiB. Nothing measured their GPUs.
 	s.shows("/waste", "ann 30 15 – – 2,850 95% – – bob 30 15 – – 1,650 55%", "job 2 is idle")
 	s.shows("/waste", "no job that ended before Mon 2 Mar 00:30")
@@ -219,7 +219,7 @@ func TestALargeClusterIsMappedWholeAndListedByThePage(t *testing.T) {
 
 func TestTheAdvisePageAnswersOrKeepsTheScript(t *testing.T) {
 	s := newSite(t)
-	form := url.Values{"user": {"ann"}, "script": {strings.ReplaceAll(trainScript, "\n", "\r\n")}, "options": {"--mem=64G -c 4"}}
+	form := url.Values{"user": {"ann"}, "script": {strings.ReplaceAll(trainScript, "\n", "\r\n")}, "options": {"--mem=64G -c 2"}}
 	if page := textOf(s.expect(http.StatusOK, "", "POST /advise", form.Encode())); !regexp.MustCompile(`Requested 64 GiB Predicted (9\.|10)`).MatchString(page) {
 		t.Error(page)
 	}
@@ -233,7 +233,7 @@ func TestTheAdvisePageAnswersOrKeepsTheScript(t *testing.T) {
 
 func TestAManifestIsAnsweredInItsOwnSyntax(t *testing.T) {
 	s := newSite(t)
-	const pod = "kind: Pod\nmetadata: {namespace: ann, name: train}\nspec: {containers: [{name: c, resources: {limits: {memory: 200Gi, nvidia.com/gpu: 1}}}]}\n"
+	const pod = "kind: Pod\nmetadata: {namespace: ann, name: train}\nspec: {containers: [{name: c, command: [python, /home/ann/train.py], resources: {limits: {memory: 200Gi, nvidia.com/gpu: 1}}}]}\n"
 	s.expect(http.StatusOK, "Replace line 3 with", "POST /advise", url.Values{"script": {pod}}.Encode())
 	s.expect(http.StatusOK, `"lines":["resources:"`, "POST /v1/advice", string(must(json.Marshal(map[string]string{"script": pod}))))
 	s.expect(http.StatusBadRequest, "do not go with a manifest", "POST /v1/advice", `{"script":"kind: Pod","options":["--mem=1G"]}`)
@@ -246,7 +246,7 @@ func TestAKilledJobIsToldToAskForMore(t *testing.T) {
 			JobId: id, RawId: id, StartMs: new(startMs), EndMs: new(startMs), State: schemas.StateOutOfMemory, MemRequestBytes: new(8 * units.GiB),
 		}}}})
 		s.Add(&schemas.Record{Cluster: "lab", TimeMs: startMs, Body: &schemas.Record_Sizing{Sizing: &schemas.Sizing{Id: id, Mem: &schemas.Estimate{RecommendedBytes: new(2 * units.GiB)}}}})
-		s.shows("/job?id="+id, "out of memory", "Next time, ask for "+want)
+		s.shows("/job?id="+id, "out of memory", "Ask for: "+want)
 	}
 }
 

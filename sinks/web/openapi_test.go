@@ -127,8 +127,9 @@ func TestTheOpenAPIFileListsEveryOperationAndParameter(t *testing.T) {
 		}
 	}
 	fields, _ := theSpec().find("components", "schemas", "Question", "properties")
-	for field := range reflect.TypeFor[client.Question]().Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); fields[name] == nil || len(fields) != reflect.TypeFor[client.Question]().NumField() {
+	own := slices.DeleteFunc(reflect.VisibleFields(reflect.TypeFor[client.Question]()), func(f reflect.StructField) bool { return f.Anonymous })
+	for _, field := range own {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); fields[name] == nil || len(fields) != len(own) {
 			t.Errorf("a question's fields differ at %s", name)
 		}
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/spf13/pflag"
 
-	"gpucast/agents/files"
 	"gpucast/schemas"
 	"gpucast/sinks/web"
 	"gpucast/sinks/web/client"

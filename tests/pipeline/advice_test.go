@@ -6,7 +6,6 @@ import (
 
 	"gpucast/internal/app/server"
 	"gpucast/internal/testkit/kafkatest"
-	"gpucast/sinks/web"
 	"gpucast/sinks/web/client"
 	"gpucast/tests/internal/kit"
 )

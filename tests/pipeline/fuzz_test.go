@@ -136,7 +136,8 @@ func TestImpossibleNumbersAndFarFutureClocksAreRejected(t *testing.T) {
 				bad = []any{math.NaN(), math.Inf(1), math.Inf(-1), -1.0}
 			case field.Name() == "priority":
 				return
-			case m == r.ProtoReflect():
+			case m == r.ProtoReflect() && r.GetJobEvent() == nil && r.GetNode() == nil:
+				// What a source says only once is dated back instead, so that it is not lost.
 				bad = append(bad, original.TimeMs+schemas.DayMs)
 			}
 			good := m.Get(field)
