@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what the integration tests need, unless it is there: Apache Kafka, ClickHouse's engine, Kubernetes,
-# Helm and promtool under .tools, and gcc, kcat, Chromium and Slurm from the system's packages. The other scripts here source it.
+# Helm, promtool, submitit and Snakemake under .tools, and gcc, kcat, Chromium and Slurm from the system's packages. The other scripts here source it.
 set -euo pipefail
 
 stack_source=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -68,6 +68,17 @@ install_slurm() {
   need mariadb-install-db mariadb-server
   need ip iproute2
   need curl curl
+  install_workflows
+}
+
+# submitit and Snakemake submit the jobs of one test. They come from PyPI, with a Python that is new enough for them.
+install_workflows() {
+  local dir=$tools/workflows requirements=$stack_source/workflows.txt
+  conda_env "$dir" python=3.12 pip
+  cmp -s "$requirements" "$dir/installed.txt" && return
+  echo "Fetching submitit and Snakemake" >&2
+  "$dir/bin/python" -m pip install --quiet --root-user-action=ignore --requirement "$requirements" >&2
+  cp "$requirements" "$dir/installed.txt"
 }
 
 # Before Debian 13, promtool is in the server's package. That is only unpacked, since installing it would start the server.

@@ -69,9 +69,7 @@ func (o *operator) takeEncoding(encoding *schemas.Encoding) {
 		o.waiting.Delete(key)
 		o.stopWaiting(id, open)
 		if job != nil {
-			q := o.question(job, o.workloads.peek(job, ""), job.ArrivalMs(), false)
-			q.ahead = int(o.siblings.Get(open.Sibling).GetAhead())
-			open.Ladders = o.publish(id, open, q)
+			open.Ladders = o.publish(id, open, o.questionOn(open, job, o.workloads.peek(job, "")))
 			o.open.Put(id, open)
 		}
 	}

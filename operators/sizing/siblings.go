@@ -149,8 +149,8 @@ func (o *operator) Wake(key string, atMs int64) {
 		}
 		if isStale(sibling, family, ahead) {
 			open := o.open.Get(sibling.Attempt)
-			q := o.question(sibling.Job, o.workloads.peek(sibling.Job, ""), max(atMs, o.env.ClockMs(), open.SubmitMs), false)
-			q.ahead = ahead
+			open.AsOfMs, open.Ahead = max(atMs, o.env.ClockMs()), int32(ahead)
+			q := o.questionOn(open, sibling.Job, o.workloads.peek(sibling.Job, ""))
 			// The bounds of its submission are the ones that calibrate later submissions', so those are kept.
 			o.publish(sibling.Attempt, open, q)
 			o.open.Put(sibling.Attempt, open)

@@ -142,9 +142,7 @@ func (o *operator) sizeAttempt(a *schemas.Attempt) {
 	open.Fingerprint, open.User = sum, job.User
 	// Attempts carry no script, so it is taken from the event that led to this one.
 	script := o.env.Input().GetJobEvent().GetJob().GetScript()
-	// A first sizing that comes late may not use what the models have learned since.
-	q := o.question(job, o.workloads.keep(job, script), job.ArrivalMs(), open.Revision == 0)
-	q.ahead = o.unfinished(q.familyKey())
+	q := o.questionOn(open, job, o.workloads.keep(job, script))
 	open.Ladders = o.publish(a.Id, open, q)
 	o.join(a, open, q)
 	o.open.Put(a.Id, open)
@@ -156,6 +154,18 @@ func (o *operator) sizeAttempt(a *schemas.Attempt) {
 	for _, old := range evicted {
 		o.leave(old)
 	}
+}
+
+// questionOn returns the question for an attempt's next sizing. A later one keeps the history and the place in line of the one before.
+func (o *operator) questionOn(open *state.SizingOpen, job *schemas.Job, workload *history.Workload) *question {
+	// A first sizing that comes late may not use what the models have learned since.
+	isFirst := open.Revision == 0
+	q := o.question(job, workload, max(job.ArrivalMs(), open.AsOfMs), isFirst)
+	if isFirst {
+		open.Ahead = int32(o.unfinished(q.familyKey()))
+	}
+	q.ahead = int(open.Ahead)
+	return q
 }
 
 // publish emits an attempt's next revision, and returns the quantiles that its bounds were read from.

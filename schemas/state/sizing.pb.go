@@ -479,7 +479,10 @@ type SizingOpen struct {
 	// The key of its SizingFamily, until it ends.
 	Family string `protobuf:"bytes,8,opt,name=family,proto3" json:"family,omitempty"`
 	// The key of its SizingSibling, while it waits.
-	Sibling       string `protobuf:"bytes,9,opt,name=sibling,proto3" json:"sibling,omitempty"`
+	Sibling string `protobuf:"bytes,9,opt,name=sibling,proto3" json:"sibling,omitempty"`
+	// The time of its latest sizing's evidence, and how many unfinished siblings were ahead of it then. Release 0.1 stored neither.
+	AsOfMs        int64 `protobuf:"varint,10,opt,name=as_of_ms,json=asOfMs,proto3" json:"as_of_ms,omitempty"`
+	Ahead         int32 `protobuf:"varint,11,opt,name=ahead,proto3" json:"ahead,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -575,6 +578,20 @@ func (x *SizingOpen) GetSibling() string {
 		return x.Sibling
 	}
 	return ""
+}
+
+func (x *SizingOpen) GetAsOfMs() int64 {
+	if x != nil {
+		return x.AsOfMs
+	}
+	return 0
+}
+
+func (x *SizingOpen) GetAhead() int32 {
+	if x != nil {
+		return x.Ahead
+	}
+	return 0
 }
 
 // SizingFamily is a user's unfinished jobs that have one workload key, or one name but for its numbers.
@@ -1540,7 +1557,7 @@ const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rKIND_MEASURED\x10\x01\x12\x0f\n" +
 	"\vKIND_KILLED\x10\x02\x12\x10\n" +
-	"\fKIND_PARTIAL\x10\x03\"\xaa\x02\n" +
+	"\fKIND_PARTIAL\x10\x03\"\xda\x02\n" +
 	"\n" +
 	"SizingOpen\x12\x1b\n" +
 	"\tsubmit_ms\x18\x01 \x01(\x03R\bsubmitMs\x12\x1a\n" +
@@ -1551,7 +1568,10 @@ const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\x04user\x18\x06 \x01(\tR\x04user\x12\x16\n" +
 	"\x06erased\x18\a \x01(\bR\x06erased\x12\x16\n" +
 	"\x06family\x18\b \x01(\tR\x06family\x12\x18\n" +
-	"\asibling\x18\t \x01(\tR\asibling\"\x8b\x01\n" +
+	"\asibling\x18\t \x01(\tR\asibling\x12\x18\n" +
+	"\bas_of_ms\x18\n" +
+	" \x01(\x03R\x06asOfMs\x12\x14\n" +
+	"\x05ahead\x18\v \x01(\x05R\x05ahead\"\x8b\x01\n" +
 	"\fSizingFamily\x12\x18\n" +
 	"\awaiting\x18\x01 \x01(\x05R\awaiting\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\x05R\arunning\x12\x14\n" +

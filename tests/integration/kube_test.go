@@ -46,6 +46,9 @@ func TestKubernetes(t *testing.T) {
 	t.Log("only the control plane may reach the adapter's ports")
 	k.expectNetworkPolicy()
 
+	t.Log("the API server accepts every kind of edit")
+	k.expectEditsAccepted()
+
 	t.Log("a pod's true peak reaches ClickHouse")
 	first := k.createPod("vision", "first", agentsNode, true)
 	k.runPod(first)
@@ -58,9 +61,11 @@ func TestKubernetes(t *testing.T) {
 		}
 	}
 
-	t.Log("a repeat is sized from that run")
+	t.Log("a repeat is sized from its earlier runs, and three make the advice measured")
+	k.runPod(k.createPod("vision", "second", agentsNode, true))
+	k.runPod(k.createPod("vision", "third", agentsNode, true))
 	k.createPod("audio", "repeat", "", true)
-	k.awaitSQL("SELECT mem_estimate_bytes, vram_estimate_bytes, vram_route FROM sizings WHERE job_id = 'repeat'", 300<<20, 1<<30, "history")
+	k.awaitSQL("SELECT mem_estimate_bytes, vram_estimate_bytes, vram_confidence FROM sizings WHERE job_id = 'repeat'", 300<<20, 1<<30, "measured")
 
 	t.Log("the scheduler binds pods where gpucast advises, whether they only prefer that or are held to it")
 	k.expectBound(k.createPod("audio", "advised", "", false), agentsNode)

@@ -78,7 +78,7 @@ func (s applyingSite) explain(owner login, id string) string {
 func TestCutsOnRealSlurmDoNoHarm(t *testing.T) {
 	s := startApplyingSite(t)
 
-	t.Log("each script runs once, so that gpucast has advice on it")
+	t.Log("each script runs three times, so that the advice on it is measured")
 	s.write("mebibytes", "20")
 	type run struct {
 		owner  login
@@ -86,11 +86,13 @@ func TestCutsOnRealSlurmDoNoHarm(t *testing.T) {
 	}
 	firstRuns := map[string]login{}
 	for _, r := range []run{{firstResearcher, "steps.sh"}, {firstResearcher, "growing.sh"}, {secondResearcher, "growing.sh"}} {
-		id, _ := s.submitAs(r.owner, r.script)
-		firstRuns[id] = r.owner
+		for range 3 {
+			id, _ := s.submitAs(r.owner, r.script)
+			firstRuns[id] = r.owner
+		}
 	}
 	for id, owner := range firstRuns {
-		awaitText(t, "Resubmit with", func() string { return s.explain(owner, id) })
+		awaitText(t, "(measured):", func() string { return s.explain(owner, id) })
 	}
 	hog, _ := s.submitAs(secondResearcher, "--mem=2G", "--wrap=sleep 600")
 	blocker, _ := s.submit("--nodes=2", "--gres=gpu:2", "--wrap=sleep 600")

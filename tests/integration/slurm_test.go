@@ -112,7 +112,7 @@ func TestRealSlurm(t *testing.T) {
 		run  func(*slurmSite)
 	}{
 		{"every job is collected once, through a crash", collectThroughACrash},
-		{"a repeat is sized from its first run, and gets that memory", applyAdvice},
+		{"a repeat is sized from its earlier runs, and gets that memory", applyAdvice},
 		{"jobs run with gpucast stopped", runWithoutGpucast},
 		{"the pilot's history moves to Kafka", moveThePilot},
 	} {
@@ -155,6 +155,10 @@ func collectThroughACrash(s *slurmSite) {
 }
 
 func applyAdvice(s *slurmSite) {
+	// Only advice that rests on three runs is applied.
+	s.submit("train.sh")
+	s.submit("train.sh")
+	s.awaitAgreement(12, storedJobs(s.d), s.pilotsJobs)
 	audit := filepath.Join(s.home, "audit.jsonl")
 	adapter := s.d.Start("adapt", "slurm", "--apply-partitions", "gpu", "--audit-file", audit, "--max-cut", "100", "--poll-every", "300ms", "--probes-listen", "127.0.0.1:0").AwaitReady()
 	defer adapter.Stop()
@@ -185,7 +189,7 @@ func applyAdvice(s *slurmSite) {
 	s.run("scancel", blocker)
 	s.awaitOutput(repeat, "memory "+strings.Fields(advised)[1]+".")
 	s.awaitOutput(optedOut, "memory 4096.")
-	s.awaitAgreement(14, storedJobs(s.d), s.pilotsJobs)
+	s.awaitAgreement(16, storedJobs(s.d), s.pilotsJobs)
 	s.await(repeat, "State", "COMPLETED")
 	// The cut reaches the results on Kafka, and the one that was undone is not told.
 	for id, wasCut := range map[string]bool{repeat: true, undone: false} {
@@ -208,7 +212,7 @@ func runWithoutGpucast(s *slurmSite) {
 	if said != "" {
 		s.t.Errorf("sbatch said %q", said)
 	}
-	s.awaitAgreement(15, s.pilotsJobs)
+	s.awaitAgreement(17, s.pilotsJobs)
 }
 
 func moveThePilot(s *slurmSite) {
@@ -216,12 +220,12 @@ func moveThePilot(s *slurmSite) {
 	d := rig.NewDeployment(s.t)
 	d.Serve().AwaitReady()
 	d.Run("import", s.home+"/state")
-	s.awaitAgreement(15, storedJobs(d))
+	s.awaitAgreement(17, storedJobs(d))
 	d.ExpectSQL("SELECT count() >= 3 FROM jobs WHERE peak_mem_bytes > 300 * 1048576", 1)
 	// The collector that takes over sees the same jobs again.
 	s.d, d.Env = d, s.d.Env
 	check(os.RemoveAll(s.home + "/spool"))
 	s.startCollector()
 	s.submit("--wrap=true")
-	s.awaitAgreement(16, storedJobs(d))
+	s.awaitAgreement(18, storedJobs(d))
 }
