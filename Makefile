@@ -90,16 +90,15 @@ generate: linters
 	$(BUF) generate
 	$(MAKE) reference
 
-reference: build
-	go run ./internal/reference bin docs/reference
+# The tests fail if these pages are out of date.
+reference:
+	go test -count=1 ./cmd/... ./internal/testkit/reference -run '^TestTheReference' -update-reference
 
-check-generated: linters build
+check-generated: linters
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && $(BUF) generate --output "$$fresh" && \
 	for file in $$({ find schemas -name '*.pb.go'; cd "$$fresh" && find schemas -type f; } | sort -u); do \
 		cmp -s "$$file" "$$fresh/$$file" || { echo "$$file is out of date: run make generate"; exit 1; }; \
 	done
-	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && go run ./internal/reference bin "$$fresh" && \
-	{ diff -ru docs/reference "$$fresh" || { echo "docs/reference is out of date: run make generate"; exit 1; }; }
 	go mod tidy -diff
 
 linters:

@@ -1,11 +1,14 @@
 package streams
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 )
+
+var errForgotten = errors.New("the task has let go of its committed state")
 
 // Change is one state key's new value. A nil Value deletes the key.
 type Change struct {
@@ -71,7 +74,7 @@ func collect(changes *[]Change, s *scope, table *rows) func(key string, data []b
 }
 
 // Shed frees the prepared values that no operator will read, for a host that can restore them.
-// It reports whether there were any. If so, the task is of no use after a Rollback, and has no Snapshot.
+// It reports whether there were any. If so, the task can no longer be rolled back.
 func (t *Task) Shed() (some bool) {
 	for _, s := range t.touched {
 		for _, table := range s.tables {
@@ -81,6 +84,7 @@ func (t *Task) Shed() (some bool) {
 			}
 		}
 	}
+	t.forgetful = t.forgetful || some
 	return some
 }
 
@@ -100,8 +104,9 @@ func (t *Task) Commit() {
 }
 
 // Settle makes the counts final and forgets how to undo the changes, for a host that stores no state.
-// The task is then of no use after a Rollback, and has no Snapshot.
+// The task can then no longer be rolled back.
 func (t *Task) Settle() {
+	t.forgetful = true
 	for _, s := range t.touched {
 		for _, table := range s.tables {
 			table.commit()
@@ -120,7 +125,12 @@ func (t *Task) CommitOutputs() {
 }
 
 // Rollback undoes everything since the last commit, clocks and timers included.
+// After Shed or Settle there is nothing to return to, so the task fails from then on, and the host must restore another.
 func (t *Task) Rollback() {
+	if t.forgetful {
+		t.fail(errForgotten)
+		return
+	}
 	for _, s := range t.touched {
 		s.rollback()
 		if !s.holdsState() {
@@ -131,8 +141,11 @@ func (t *Task) Rollback() {
 	t.touched, t.err = nil, nil
 }
 
-// Snapshot returns the whole committed state, in key order.
+// Snapshot returns the whole committed state, in key order. It panics after Shed or Settle, since a part of the state would pass for all of it.
 func (t *Task) Snapshot() []Change {
+	if t.forgetful {
+		panic(errForgotten)
+	}
 	var changes []Change
 	for _, s := range t.scopes {
 		for _, table := range s.tables {

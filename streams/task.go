@@ -56,6 +56,8 @@ type Task struct {
 	trail *Trail
 
 	counts map[string]int64
+	// forgetful is set once the task no longer holds all of its committed state.
+	forgetful bool
 }
 
 // NewTask returns a task with no state.

@@ -348,3 +348,18 @@ func TestKeysPastTheLimitAreRejectedOrMakeRoom(t *testing.T) {
 		expect(t, feed(task, of("recent", query("a", 6)), of("silent", query("a", 6))), want[1:]...)
 	}
 }
+
+func TestATaskThatHasLetGoOfItsStateRefusesToGoBackToIt(t *testing.T) {
+	task := streams.NewTask(stage(1))
+	task.Settle()
+	task.Rollback()
+	if _, err := task.Prepare(); err == nil {
+		t.Error("it goes on after a rollback")
+	}
+	defer func() {
+		if recover() == nil {
+			t.Error("it gives a snapshot")
+		}
+	}()
+	task.Snapshot()
+}

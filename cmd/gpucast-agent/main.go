@@ -18,8 +18,21 @@ import (
 )
 
 func main() {
-	var f flags
 	var failure error
+	command := newRoot(func(s settings) { failure = run(s) })
+	if err := command.Execute(); err != nil {
+		fmt.Fprintf(os.Stderr, "gpucast-agent: %v\nSee 'gpucast-agent --help'.\n", err)
+		os.Exit(2)
+	}
+	if failure != nil {
+		fmt.Fprintln(os.Stderr, "gpucast-agent:", failure)
+		os.Exit(1)
+	}
+}
+
+// newRoot returns the command, which calls start once its settings are known to be good.
+func newRoot(start func(settings)) *cobra.Command {
+	var f flags
 	command := &cobra.Command{
 		Use:   "gpucast-agent (--brokers HOSTS | --out FILE)",
 		Short: "Sample this machine's GPUs, and each job's VRAM and RAM",
@@ -36,20 +49,13 @@ uses a GPU, and its script is its command line less any secrets.`,
 			board := health.NewBoard(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 			s, err := f.load(board)
 			if err == nil {
-				failure = run(s)
+				start(s)
 			}
 			return err
 		},
 	}
 	f.register(command.Flags())
-	if err := command.Execute(); err != nil {
-		fmt.Fprintf(os.Stderr, "gpucast-agent: %v\nSee 'gpucast-agent --help'.\n", err)
-		os.Exit(2)
-	}
-	if failure != nil {
-		fmt.Fprintln(os.Stderr, "gpucast-agent:", failure)
-		os.Exit(1)
-	}
+	return command
 }
 
 func run(s settings) error {

@@ -34,7 +34,7 @@ A job whose comment holds gpucast=off is left alone.`,
 			if err != nil {
 				return err
 			}
-			if err := checkPollEvery(every); err != nil {
+			if err := session.CheckPollEvery(every); err != nil {
 				return err
 			}
 			return adaptSlurm(s, f, a, time.Duration(every))

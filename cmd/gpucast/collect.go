@@ -16,6 +16,7 @@ import (
 	"gpucast/agents/publish"
 	"gpucast/agents/slurm"
 	"gpucast/internal/app/session"
+	"gpucast/internal/app/sources"
 	"gpucast/internal/health"
 	"gpucast/internal/redact"
 	"gpucast/schemas"
@@ -26,7 +27,7 @@ const fullSpoolBytes = 1 << 30
 
 type collectFlags struct {
 	serviceFlags
-	sources        sourceFlags
+	sources        sources.Settings
 	privacy        redact.Flags
 	probes         health.Flag
 	spool, jobcomp string
@@ -46,9 +47,9 @@ What Kafka cannot take yet waits on disk, and a restart resumes without gaps or 
 		},
 	}
 	command.AddCommand(
-		newCollector(fromSlurm, "Follow Slurm with squeue, sacct and scontrol", "--backfill 4w"),
-		newCollector(fromKube, "Follow Kubernetes' GPU pods and nodes", "--partition-label cloud.google.com/gke-nodepool"),
-		newCollector(fromDCGM, "Take samples from dcgm-exporters, in place of gpucast-agent", "--cluster hpc --dcgm-exporters 'gpu[01-16]'"))
+		newCollector(sources.Slurm, "Follow Slurm with squeue, sacct and scontrol", "--backfill 4w"),
+		newCollector(sources.Kube, "Follow Kubernetes' GPU pods and nodes", "--partition-label cloud.google.com/gke-nodepool"),
+		newCollector(sources.DCGM, "Take samples from dcgm-exporters, in place of gpucast-agent", "--cluster hpc --dcgm-exporters 'gpu[01-16]'"))
 	return command
 }
 
@@ -60,18 +61,18 @@ func newCollector(kind, short, example string) *cobra.Command {
 		RunE: work(func(s *session.Session, _ []string) error { return runCollect(s, f, kind) }),
 	}
 	f.register(command)
-	f.sources.register(command, kind)
+	registerSources(command, &f.sources, kind)
 	registerProbes(command, &f.probes)
 	flags := command.Flags()
 	flags.StringVar(&f.spool, "spool", "", "`DIR` for what Kafka does not have yet, and for where to resume (default: gpucast in your cache folder)")
-	if kind == fromDCGM {
-		flags.BoolVar(&f.sources.onKube, "dcgm-pods", false, "the jobs are pods, whose UIDs are looked up in Kubernetes")
-		registerKubeconfig(command, &f.sources.kubeconfig)
+	if kind == sources.DCGM {
+		flags.BoolVar(&f.sources.OnKube, "dcgm-pods", false, "the jobs are pods, whose UIDs are looked up in Kubernetes")
+		registerKubeconfig(command, &f.sources.Kubeconfig)
 		return command
 	}
 	f.privacy.Register(flags)
-	flags.BoolVar(&f.sources.unsampled, "no-agents", false, "no node sends samples, so an ended job need not wait a minute for them")
-	if kind == fromSlurm {
+	flags.BoolVar(&f.sources.Unsampled, "no-agents", false, "no node sends samples, so an ended job need not wait a minute for them")
+	if kind == sources.Slurm {
 		flags.StringVar(&f.jobcomp, "jobcomp-topic", "", "`TOPIC` of Slurm's jobcomp/kafka plugin, on the same brokers, to learn of ends between polls")
 	}
 	return command
@@ -84,14 +85,14 @@ func runCollect(s *session.Session, f *collectFlags, kind string) error {
 	}
 	board := s.Board()
 	if f.jobcomp != "" {
-		f.sources.completions = make(chan []byte)
+		f.sources.Completions = make(chan []byte)
 	}
-	source, err := f.sources.source(kind, board, newSourceClock(board))
+	source, err := f.sources.Open(kind, board, sources.NewClock(board))
 	if err != nil {
 		return err
 	}
 	config := publish.Config{Conn: conn, Source: "collect " + kind, Check: board.Add("kafka")}
-	if kind != fromDCGM {
+	if kind != sources.DCGM {
 		config.Key, err = f.privacy.Load(func(path string) {
 			board.Log.Info("made a new key for users' pseudonyms; keep it, and give it to every source of this site", "path", path)
 		})
@@ -121,7 +122,7 @@ func runCollect(s *session.Session, f *collectFlags, kind string) error {
 	}
 	if f.jobcomp != "" {
 		group.Go(func() error {
-			return slurm.ReadCompletions(ctx, conn, f.jobcomp, board.Add("jobcomp"), f.sources.completions)
+			return slurm.ReadCompletions(ctx, conn, f.jobcomp, board.Add("jobcomp"), f.sources.Completions)
 		})
 	}
 	// Until there is something to send, nothing is known to be wrong.
@@ -139,7 +140,7 @@ func (f *collectFlags) openSpool(kind string, publisher *publish.Publisher) (_ *
 			return nil, fmt.Errorf("give one, since %w", err)
 		}
 	}
-	if kind == fromDCGM {
+	if kind == sources.DCGM {
 		// Samples that wait are lost anyway, so the oldest make room.
 		return publish.OpenSpool(filepath.Join(dir, kind), fullSpoolBytes/2, publisher)
 	}

@@ -3,7 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"gpucast/agents/files"
 	"gpucast/internal/app/demo"
+	"gpucast/internal/app/report"
 	"gpucast/internal/app/session"
 )
 
@@ -18,7 +20,7 @@ func newDemo() *cobra.Command {
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: work(func(s *session.Session, _ []string) error {
-			return runReport(s, flags, reportJob{load: demo.Input, about: demo.About, example: demo.NextJob(), midstream: true})
+			return flags.run(s, report.Job{Load: demo.Input, About: demo.About, Example: demo.NextJob(), Midstream: true}, files.Options{})
 		}),
 	}
 	flags.register(command)

@@ -68,7 +68,7 @@ func (f *fleetFlags) check() error {
 	case f.history > tenYears || f.duration > tenYears:
 		return session.Usagef("--history and --duration must be under ten years")
 	}
-	if err := checkCluster(f.fleet.Cluster); err != nil {
+	if err := session.CheckCluster(f.fleet.Cluster); err != nil {
 		return err
 	}
 	return firstOutside(bounded{"nodes", float64(f.fleet.Nodes), 1, 1_000_000}, bounded{"gpus-per-node", float64(f.fleet.GPUsPerNode), 1, schemas.MaxNodeGPUs},

@@ -61,7 +61,7 @@ Given the folder of a stopped 'serve --state', it publishes all that has collect
 func importFiles(s *session.Session, f *importFlags, paths []string) error {
 	conn, err := f.load()
 	if err == nil && f.cluster != "" {
-		err = checkCluster(f.cluster)
+		err = session.CheckCluster(f.cluster)
 	}
 	if err != nil {
 		return err

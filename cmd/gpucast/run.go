@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpucast/agents/files"
+	"gpucast/internal/app/report"
 	"gpucast/internal/app/session"
 	sink "gpucast/sinks/files"
 )
@@ -41,7 +42,7 @@ packed with gzip or zstd, and - is standard input.`,
 					return err
 				}
 			}
-			return runReport(s, output, reportJob{options: options, untilMs: untilMs, load: func() (*files.Input, error) { return s.ReadRunnable(paths, options) }})
+			return output.run(s, report.Job{UntilMs: untilMs, Load: func() (*files.Input, error) { return s.ReadRunnable(paths, options) }}, options)
 		}),
 	}
 	input.register(command)

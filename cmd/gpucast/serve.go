@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,13 +16,14 @@ import (
 	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/internal/redact"
 	"gpucast/sinks/clickhouse"
+	"gpucast/sinks/web"
 )
 
 type serveFlags struct {
 	serviceFlags
 	models         modelFlags
 	clickhouse     clickhouse.Flags
-	web            webFlags
+	web            web.Flags
 	pilot          pilotFlags
 	privacy        redact.Flags
 	roles          []string
@@ -57,7 +57,7 @@ the stages, serves the dashboard and keeps everything in that folder.`,
 	f.models.register(command)
 	flags := command.Flags()
 	f.clickhouse.Register(flags)
-	f.web.register(command)
+	registerWeb(command, &f.web)
 	f.pilot.register(command)
 	f.privacy.Register(flags)
 	flags.StringSliceVar(&f.roles, "roles", []string{"all"}, "`ROLES` of this process: usage and cluster (the stages), topics, clickhouse and web (the sinks), or all")
@@ -68,18 +68,14 @@ the stages, serves the dashboard and keeps everything in that folder.`,
 	return command
 }
 
-func (f *serveFlags) config() (c server.Config, err error) {
+// loadKafka sets the part of a configuration that is for a process on Kafka.
+func (f *serveFlags) loadKafka(c server.Config) (_ server.Config, err error) {
 	c.Conn, err = f.load()
-	if err != nil {
-		return c, err
-	}
-	models, err := f.models.load()
 	if err != nil {
 		return c, err
 	}
 	c.Conn.SessionTimeout = time.Duration(f.sessionTimeout)
 	c.Topics = f.topics
-	c.Stages = pipeline.Stages(models)
 	c.StartAfresh = f.startAfresh
 	if c.Conn.SessionTimeout < time.Second || c.Conn.SessionTimeout > 5*time.Minute {
 		return c, session.Usagef("--session-timeout must be from 1s to 5m")
@@ -108,28 +104,29 @@ func runServe(s *session.Session, f *serveFlags) error {
 	if err := applySettings(f.command); err != nil {
 		return err
 	}
-	if f.pilot.state != "" {
-		return servePilot(s, f)
-	}
-	c, err := f.config()
+	models, err := f.models.load()
 	if err != nil {
 		return err
 	}
+	c := server.Config{Board: s.Board(), Roles: []string{server.RoleWeb}}
+	if f.pilot.state == "" {
+		c, err = f.loadKafka(c)
+	} else {
+		c.Pilot, err = f.pilot.load(f.command, c.Board)
+	}
+	if err != nil {
+		return err
+	}
+	models.Sizing.Encoder = c.Pilot != nil && c.Pilot.Encoder != nil
+	c.Stages = pipeline.Stages(models)
 	ctx, stop := s.UntilStopped()
 	defer stop()
-	c.Board = s.Board()
-	if slices.Equal(c.Roles, []string{server.RoleUsage}) {
-		session.TuneGC(session.UsageGCPercent)
-	} else {
-		session.TuneGC(session.ServiceGCPercent)
-	}
 	c.Probes, err = f.probes.Listen(ctx, c.Board)
 	if err != nil {
 		return err
 	}
-	attributes := []any{"version", session.Version(), "brokers", strings.Join(c.Conn.Brokers, ","), "roles", strings.Join(c.Roles, ",")}
 	if slices.Contains(c.Roles, server.RoleWeb) {
-		c.Web, c.Listener, err = f.web.open(ctx)
+		c.Web, c.Listener, err = openWeb(ctx, &f.web)
 		if err != nil {
 			return err
 		}
@@ -137,18 +134,12 @@ func runServe(s *session.Session, f *serveFlags) error {
 		if err != nil {
 			return err
 		}
-		attributes = append(attributes, "dashboard", c.Web.URL(c.Listener))
 	}
-	c.Board.Log.Info("starting", attributes...)
-	if err := server.Run(ctx, c); err != nil {
-		return err
-	}
-	c.Board.Log.Info("stopped")
-	return nil
+	return server.Run(ctx, c)
 }
 
 // key returns the key for pseudonyms. A site that has named none, and where none can be kept, still
-// gets its dashboard: a key that nothing else has publishes no name, and matches no history.
+// gets its dashboard: a key that nothing else has publishes no name, and matches no history. A pilot needs a real one, since it collects too.
 func (f *serveFlags) key(log *slog.Logger) (redact.Key, error) {
 	key, err := f.privacy.Load(func(path string) {
 		log.Info("made a new key for users' pseudonyms; keep it, and give it to every source of this site", "path", path)
@@ -156,7 +147,7 @@ func (f *serveFlags) key(log *slog.Logger) (redact.Key, error) {
 	switch {
 	case err == nil:
 		return key, nil
-	case f.command.Flags().Changed("pseudonym-key-file"):
+	case f.command.Flags().Changed("pseudonym-key-file") || f.pilot.state != "":
 		return nil, session.Usage(err)
 	}
 	log.Warn("advice will not find the history of users who are published under pseudonyms", "error", err)

@@ -12,7 +12,6 @@ import (
 	"gpucast/internal/health"
 	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/internal/kafka/topics"
-	"gpucast/schemas"
 	"gpucast/sinks/subscribe"
 )
 
@@ -85,12 +84,4 @@ func subscriber(conn kafkaconn.Config, board *health.Board, name string) (subscr
 		Brokers: conn.Brokers, Prefix: conn.Prefix, TLS: conn.TLS, SASL: mechanism,
 		Trouble: func(err error) { check.Set(conn.Explain(err)) }, Skipped: func(err error) { board.Log.Warn(err.Error()) },
 	}, err
-}
-
-// checkCluster checks a cluster's name as the stages will.
-func checkCluster(name string) error {
-	if err := schemas.CheckCluster(name); err != nil {
-		return session.Usagef("--cluster: %w", err)
-	}
-	return nil
 }

@@ -1,12 +1,16 @@
-// Package results gathers a finite run's results, each at its latest revision.
+// Package results folds the pipeline's results into what the report, the dashboard, the API and the gauges show.
+//
+// [Demand] is the fold of series, and [History.Accuracy] scores them. [MemoryWaste] and [GPUWaste] say what jobs left unused.
+// A [Set] holds all of a finite run, however large, and writes its tables. A server instead keeps only the latest jobs,
+// beside a bounded Demand.
 package results
 
 import "gpucast/schemas"
 
-// A Set is the results of one run. The zero value is ready to use. Once Attempts has been called, it may be read concurrently.
+// A Set is the results of one run, each at its latest revision. The zero value is ready to use.
+// Once Attempts has been called, it may be read concurrently.
 type Set struct {
-	// ScoreFromMs is the origin from which forecasts count toward accuracy.
-	ScoreFromMs int64
+	Demand Demand
 	// Warnings are as they were first raised, in order.
 	Warnings []*schemas.Warning
 
@@ -15,8 +19,6 @@ type Set struct {
 	texts   texts
 	// attempts is nil until they are asked for.
 	attempts []*Attempt
-	series   []*Series
-	bySeries map[seriesKey]*Series
 }
 
 // Add takes the next result.
@@ -32,10 +34,8 @@ func (s *Set) Add(r *schemas.Record) error {
 		if body.Warning.Revision == 1 {
 			s.Warnings = append(s.Warnings, body.Warning)
 		}
-	case *schemas.Record_DemandWindow:
-		s.addWindow(r, body.DemandWindow)
-	case *schemas.Record_Forecast:
-		s.addForecast(r, body.Forecast)
+	case *schemas.Record_DemandWindow, *schemas.Record_Forecast:
+		s.Demand.Add(r)
 	}
 	return s.spill.failure()
 }

@@ -2,134 +2,79 @@ package results
 
 import (
 	"cmp"
-	"io"
-	"slices"
 
-	"gpucast/internal/csvout"
-	"gpucast/internal/score"
+	"gpucast/internal/units"
 	"gpucast/schemas"
 )
 
-// scoredHorizon is how many hours of each forecast a series' accuracy covers.
-const scoredHorizon = 24
-
-// WholeCluster stands for the partition of a whole cluster's series in files.
-const WholeCluster = "*"
-
-// A Series is one demand series, with its latest forecast.
-type Series struct {
+// A SeriesKey names a series of demand. The whole cluster has no partition.
+type SeriesKey struct {
 	Cluster, Partition string
 	Metric             schemas.Metric
-	// FirstMs is the start of the first of Values, which are hourly; nil is unknown.
-	FirstMs  int64
-	Values   []*float64
-	Capacity *float64
-	// Forecast is the one made after the last known hour, which ended at OriginMs.
-	Forecast *schemas.Forecast
-	OriginMs int64
-	Accuracy *score.Demand
 }
 
-type seriesKey struct {
-	cluster, partition string
-	metric             schemas.Metric
+// A Measure says what a series counts, for people.
+type Measure struct {
+	What, Unit string
+	// PerUnit is how many of the series' own units make one Unit.
+	PerUnit float64
 }
 
-func (s *Set) addWindow(r *schemas.Record, window *schemas.DemandWindow) {
-	s.seriesOf(r, window.Series).addWindow(r.TimeMs, window)
-}
-
-func (s *Set) addForecast(r *schemas.Record, forecast *schemas.Forecast) {
-	if forecast.StepMs != schemas.HourMs {
-		return
-	}
-	if series := s.seriesOf(r, forecast.Series); series.Values[len(series.Values)-1] != nil {
-		series.Forecast, series.OriginMs = forecast, r.TimeMs
-		if r.TimeMs >= s.ScoreFromMs {
-			series.Accuracy.Forecast(forecast)
-		}
+// Measure returns what the series counts.
+func (k SeriesKey) Measure() Measure {
+	switch k.Metric {
+	case schemas.Metric_METRIC_REQUESTED_CPUS:
+		return Measure{"requested CPUs", "CPUs", 1}
+	case schemas.Metric_METRIC_BUSY_GPUS:
+		return Measure{"busy GPUs", "GPUs", 1}
+	case schemas.Metric_METRIC_VRAM_BYTES:
+		return Measure{"VRAM in use", "GiB", float64(units.GiB)}
+	default:
+		return Measure{"requested GPUs", "GPUs", 1}
 	}
 }
 
-func (s *Set) seriesOf(r *schemas.Record, name *schemas.Series) *Series {
-	key := seriesKey{r.Cluster, name.Partition, name.Metric}
-	if s.bySeries[key] == nil {
-		if s.bySeries == nil {
-			s.bySeries = map[seriesKey]*Series{}
-		}
-		s.bySeries[key] = &Series{
-			Cluster: r.Cluster, Partition: name.Partition, Metric: name.Metric,
-			FirstMs: r.TimeMs - schemas.HourMs, Accuracy: score.NewDemand(scoredHorizon),
-		}
-		s.series = append(s.series, s.bySeries[key])
-	}
-	return s.bySeries[key]
+// A Series is the latest results of one series. Each record may be nil.
+type Series struct {
+	SeriesKey
+	// Hourly and Short are the latest forecasts in steps of an hour, and of less. Window is the last closed hour.
+	Hourly, Short, Window *schemas.Record
+	// Informed is the latest hourly forecast that followed an observed hour. It is older than Hourly during a gap.
+	Informed *schemas.Record
 }
 
-func (s *Series) addWindow(endMs int64, window *schemas.DemandWindow) {
-	// A gap comes as one window.
-	for s.FirstMs+int64(len(s.Values)+1)*schemas.HourMs < endMs {
-		s.Values = append(s.Values, nil)
-		s.Accuracy.Observe(nil)
+// Current returns the forecast in short steps, unless something later is known.
+func (s Series) Current() *schemas.Record {
+	if s.Short.GetTimeMs() >= max(s.Hourly.GetTimeMs(), s.Window.GetTimeMs()) {
+		return s.Short
 	}
-	s.Values, s.Capacity = append(s.Values, window.Value), window.Capacity
-	s.Accuracy.Observe(window.Value)
+	return nil
 }
 
-// Series returns the series that have a forecast: GPUs before CPUs, each by
-// cluster and partition. It leaves out a series of CPUs whose partition turned out
-// to have GPUs, and a whole cluster's series where it has just one partition.
-func (s *Set) Series() []*Series {
-	partitions := map[seriesKey]int{}
-	for _, series := range s.series {
-		if series.Partition != "" && !s.superseded(series) {
-			partitions[seriesKey{series.Cluster, "", series.Metric}]++
-		}
+// Demand returns the mean of the latest step, or nil if that was not observed.
+func (s Series) Demand() *float64 {
+	if short := s.Current(); short != nil {
+		return short.GetForecast().LastValue
 	}
-	kept := slices.DeleteFunc(slices.Clone(s.series), func(series *Series) bool {
-		return series.Forecast == nil || s.superseded(series) || partitions[seriesKey{series.Cluster, series.Partition, series.Metric}] == 1
-	})
-	ofCPUs := func(series *Series) int {
-		if series.Metric == schemas.Metric_METRIC_REQUESTED_CPUS {
-			return 1
-		}
-		return 0
-	}
-	slices.SortFunc(kept, func(a, b *Series) int {
-		return cmp.Or(cmp.Compare(ofCPUs(a), ofCPUs(b)), cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Metric, b.Metric))
-	})
-	return kept
+	return cmp.Or(s.Window.GetDemandWindow(), &schemas.DemandWindow{}).Value
 }
 
-func (s *Set) superseded(series *Series) bool {
-	return series.Metric == schemas.Metric_METRIC_REQUESTED_CPUS &&
-		s.bySeries[seriesKey{series.Cluster, series.Partition, schemas.Metric_METRIC_REQUESTED_GPUS}] != nil
+// Capacity returns what the available nodes offer, or nil without an inventory.
+func (s Series) Capacity() *float64 {
+	if short := s.Current(); short != nil {
+		return short.GetForecast().Capacity
+	}
+	return cmp.Or(s.Window.GetDemandWindow(), &schemas.DemandWindow{}).Capacity
 }
 
-// WriteForecasts writes each series' latest forecast. hourZeroMs has, for the
-// clusters whose input counts hours, the time of hour 0; their times are written as hour numbers.
-func (s *Set) WriteForecasts(w io.Writer, hourZeroMs map[string]int64) error {
-	out := csvout.New(w, "series", "origin", "step", "forecast", "p10", "p90", "time", "metric", "capacity", "cluster",
-		"p99", "burst_chance", "over_capacity_chance")
-	for _, series := range s.Series() {
-		at := func(ms int64) any {
-			if zeroMs := hourZeroMs[series.Cluster]; zeroMs != 0 {
-				return (ms - zeroMs) / schemas.HourMs
-			}
-			return stamp(ms)
-		}
-		name, f := series.Partition, series.Forecast
-		if name == "" {
-			name = WholeCluster
-		}
-		for i := range f.P50 {
-			var overCapacity *float64
-			if f.Capacity != nil {
-				overCapacity = &f.OverCapacityChance[i]
-			}
-			out.Row(name, at(series.OriginMs), i+1, f.P50[i], f.P10[i], f.P90[i], at(series.OriginMs+int64(i)*f.StepMs),
-				series.Metric.Word(), series.Capacity, series.Cluster, f.P99[i], f.BurstChance[i], overCapacity)
+// Covering returns the forecast with the shortest steps that reaches untilMs, or nil,
+// and the range of its steps that overlap the period.
+func (s Series) Covering(fromMs, untilMs int64) (f *schemas.Forecast, from, to int) {
+	for _, r := range []*schemas.Record{s.Current(), s.Hourly} {
+		f = r.GetForecast()
+		if f != nil && r.TimeMs+int64(len(f.P50))*f.StepMs >= untilMs {
+			return f, int(max(0, fromMs-r.TimeMs) / f.StepMs), int(max(1, (untilMs-r.TimeMs+f.StepMs-1)/f.StepMs))
 		}
 	}
-	return out.Close()
+	return nil, 0, 0
 }

@@ -3,7 +3,6 @@ package score
 
 import (
 	"math"
-	"slices"
 
 	"gpucast/schemas"
 )
@@ -31,87 +30,99 @@ type DemandScore struct {
 	Coverage float64
 }
 
-// A Demand scores one series as it unfolds. A forecast is scored once its whole
-// horizon has passed, on the hours for which it and both baselines can be.
-type Demand struct {
-	horizon int
-	// values has NaN for a missing hour.
-	values []float64
-	bursts []bool
-	// pending holds the forecasts that are not yet due, by origin.
-	pending map[int]*schemas.Forecast
+// Per returns the score with its errors in a unit that is so many of the series' own.
+func (s DemandScore) Per(unit float64) DemandScore {
+	for _, e := range []*Errors{&s.Model, &s.LastValue, &s.Yesterday} {
+		*e = Errors{e.MAE / unit, e.RMSE / unit, e.BurstMAE / unit}
+	}
+	return s
+}
 
+// An Hour is one hour of a series.
+type Hour struct {
+	// Value is nil if the hour was not observed.
+	Value *float64
+	// Forecast is the one made at the hour's start, so its first step is for this hour. It may be empty.
+	Forecast []Band
+	// Burst is set by [MarkBursts].
+	Burst bool
+}
+
+// A Band is one step of a forecast. It has single precision, since a server keeps weeks of them for every series.
+type Band struct{ P10, P50, P90 float32 }
+
+// Bands returns the first steps of a forecast, or all if it has fewer.
+func Bands(f *schemas.Forecast, steps int) []Band {
+	bands := make([]Band, min(steps, len(f.P50)))
+	for i := range bands {
+		bands[i] = Band{float32(f.P10[i]), float32(f.P50[i]), float32(f.P90[i])}
+	}
+	return bands
+}
+
+// MarkBursts marks the hours that are above the 90th percentile of the week before.
+func MarkBursts(hours []Hour) {
+	for i := week; i < len(hours); i++ {
+		below := 0
+		for _, earlier := range hours[i-week : i] {
+			if earlier.Value != nil && hours[i].Value != nil && *earlier.Value < *hours[i].Value {
+				below++
+			}
+		}
+		hours[i].Burst = below > burstRank
+	}
+}
+
+// Leads is a range of hours ahead, with both ends. A forecast's first step has lead 1.
+type Leads struct{ First, Last int }
+
+// Demand scores the forecasts made at hours[from] and later. A forecast counts once its last lead has passed, on the hours
+// for which it and both baselines have an answer. With no such hours, the figures are NaN.
+func Demand(hours []Hour, from int, leads Leads) DemandScore {
+	var sums demandSums
+	for origin := max(from, day); origin+leads.Last <= len(hours); origin++ {
+		forecast, last := hours[origin].Forecast, hours[origin-1].Value
+		if len(forecast) < leads.Last || last == nil {
+			continue
+		}
+		for step := leads.First - 1; step < leads.Last; step++ {
+			hour, yesterday := hours[origin+step], hours[origin-day+step%day].Value
+			if hour.Value != nil && yesterday != nil {
+				sums.add(hour, forecast[step], *last, *yesterday)
+			}
+		}
+	}
+	n := float64(sums.points)
+	errors := func(method int) Errors {
+		return Errors{sums.absolute[method] / n, math.Sqrt(sums.squared[method] / n), sums.inBursts[method] / float64(sums.burstPoints)}
+	}
+	return DemandScore{sums.points, errors(0), errors(1), errors(2), float64(sums.covered) / n}
+}
+
+type demandSums struct {
 	points, burstPoints, covered int
 	// By method: model, last value, yesterday.
 	absolute, squared, inBursts [3]float64
 }
 
-// NewDemand returns a scorer of the first horizon steps of each forecast.
-func NewDemand(horizon int) *Demand {
-	return &Demand{horizon: horizon, pending: map[int]*schemas.Forecast{}}
-}
-
-// Forecast adds a forecast for the hours after those observed so far.
-func (d *Demand) Forecast(f *schemas.Forecast) {
-	if len(d.values) >= day && len(f.P50) >= d.horizon {
-		d.pending[len(d.values)] = f
+func (s *demandSums) add(hour Hour, band Band, last, yesterday float64) {
+	// The slack is the rounding of the CSV files, so that a score worked out from them agrees.
+	const slack = 5e-5
+	actual := float32(*hour.Value)
+	s.points++
+	if band.P10-slack <= actual && actual <= band.P90+slack {
+		s.covered++
 	}
-}
-
-// Observe adds the next hour's value, or nil for a missing one.
-func (d *Demand) Observe(value *float64) {
-	v, burst := math.NaN(), false
-	if value != nil {
-		v = *value
+	if hour.Burst {
+		s.burstPoints++
 	}
-	if n := len(d.values); n >= week {
-		below := 0
-		for _, earlier := range d.values[n-week:] {
-			if earlier < v {
-				below++
-			}
-		}
-		burst = below > burstRank
-	}
-	d.values, d.bursts = append(d.values, v), append(d.bursts, burst)
-	if origin := len(d.values) - d.horizon; d.pending[origin] != nil {
-		d.score(origin, d.pending[origin])
-		delete(d.pending, origin)
-	}
-}
-
-func (d *Demand) score(origin int, f *schemas.Forecast) {
-	for step := range d.horizon {
-		actual := d.values[origin+step]
-		misses := [3]float64{f.P50[step] - actual, d.values[origin-1] - actual, d.values[origin-day+step%day] - actual}
-		if slices.ContainsFunc(misses[:], math.IsNaN) {
-			continue
-		}
-		d.points++
-		// The slack is the rounding of the CSV files.
-		if f.P10[step]-5e-5 <= actual && actual <= f.P90[step]+5e-5 {
-			d.covered++
-		}
-		if d.bursts[origin+step] {
-			d.burstPoints++
-		}
-		for method, miss := range misses {
-			d.absolute[method] += math.Abs(miss)
-			d.squared[method] += miss * miss
-			if d.bursts[origin+step] {
-				d.inBursts[method] += math.Abs(miss)
-			}
+	for method, miss := range [3]float64{float64(band.P50 - actual), last - *hour.Value, yesterday - *hour.Value} {
+		s.absolute[method] += math.Abs(miss)
+		s.squared[method] += miss * miss
+		if hour.Burst {
+			s.inBursts[method] += math.Abs(miss)
 		}
 	}
-}
-
-// Score returns the accuracy so far. With no points, its figures are NaN.
-func (d *Demand) Score() DemandScore {
-	n := float64(d.points)
-	errors := func(method int) Errors {
-		return Errors{d.absolute[method] / n, math.Sqrt(d.squared[method] / n), d.inBursts[method] / float64(d.burstPoints)}
-	}
-	return DemandScore{d.points, errors(0), errors(1), errors(2), float64(d.covered) / n}
 }
 
 // MeanDemand averages each figure over the series that have it.

@@ -10,30 +10,32 @@ import (
 )
 
 func TestDemandErrorsAgainstAWorkedExample(t *testing.T) {
-	d := score.NewDemand(2)
+	var hours []score.Hour
 	for hour := range 168 {
-		d.Observe(new(float64(hour % 24)))
+		hours = append(hours, score.Hour{Value: new(float64(hour % 24))})
 	}
 	// The last value is 23, and yesterday was 0 then 1. Only 30 is a burst.
-	d.Forecast(&schemas.Forecast{P10: []float64{0, 0}, P50: []float64{5, 26}, P90: []float64{9, 29}})
-	d.Observe(new(2.0))
-	if d.Score().Points != 0 {
+	leads := score.Leads{First: 1, Last: 2}
+	hours = append(hours, score.Hour{Value: new(2.0), Forecast: []score.Band{{P50: 5, P90: 9}, {P50: 26, P90: 29}}})
+	if score.Demand(hours, 0, leads).Points != 0 {
 		t.Error("scored before its horizon had passed")
 	}
-	d.Observe(new(30.0))
+	hours = append(hours, score.Hour{Value: new(30.0)})
+	score.MarkBursts(hours)
 	want := score.DemandScore{
 		Points: 2, Coverage: 0.5,
 		Model:     score.Errors{MAE: 3.5, RMSE: math.Sqrt(12.5), BurstMAE: 4},
 		LastValue: score.Errors{MAE: 14, RMSE: math.Sqrt(245), BurstMAE: 7},
 		Yesterday: score.Errors{MAE: 15.5, RMSE: math.Sqrt(422.5), BurstMAE: 29},
 	}
-	if got := d.Score(); got != want {
+	if got := score.Demand(hours, 0, leads); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	d.Forecast(&schemas.Forecast{P10: []float64{0, 0}, P50: []float64{9, 9}, P90: []float64{9, 9}})
-	d.Observe(nil)
-	d.Observe(nil)
-	if got := score.MeanDemand([]score.DemandScore{d.Score(), score.NewDemand(2).Score()}); got != want {
+	if got := score.Demand(hours, 0, score.Leads{First: 2, Last: 2}); got.Points != 1 || got.Model.MAE != 4 {
+		t.Errorf("two hours ahead, got %+v", got)
+	}
+	hours = append(hours, score.Hour{Forecast: make([]score.Band, 2)}, score.Hour{})
+	if got := score.MeanDemand([]score.DemandScore{score.Demand(hours, 0, leads), score.Demand(hours, 169, leads)}); got != want {
 		t.Errorf("missing hours or an unscored series changed the score: %+v", got)
 	}
 }

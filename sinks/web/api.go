@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"gpucast/internal/results"
 	"gpucast/schemas"
 	"gpucast/schemas/public"
 	"gpucast/sinks/topics"
@@ -88,10 +89,10 @@ func (s *Server) getForecasts(c call) error {
 	if err != nil {
 		return err
 	}
-	position := func(one store.Series) string {
+	position := func(one results.Series) string {
 		return fmt.Sprintf("%s\x00%s\x00%03d", one.Cluster, one.Partition, one.Metric)
 	}
-	return sendList(c, p, s.store.Series(p.Get("cluster")), position, func(one store.Series) any {
+	return sendList(c, p, s.store.Series(p.Get("cluster")), position, func(one results.Series) any {
 		switch {
 		case p.Has("partition") && p.Get("partition") != one.Partition, cmp.Or(p.Get("metric"), one.Metric.Word()) != one.Metric.Word():
 			return nil

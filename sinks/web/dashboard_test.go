@@ -149,7 +149,7 @@ func TestAPartitionShowsItsOutlookReasonsAndAccuracy(t *testing.T) {
 	s.shows("/", "p requested GPUs 80 71 97 94 to 100 Thu 23:00 likely Thu 5 Mar 06:00 (60%)", "time, UTC")
 	s.shows("/?tz=Asia/Kolkata", "likely Thu 5 Mar 11:30", "time, Asia/Kolkata")
 	s.expect(http.StatusOK, "likely Wed 4 Mar 22:00", "GET /", "", "Cookie: gpucast-tz=America/Los_Angeles")
-	s.shows("/partition", "the trend +97", "steady ramp", "25% of hours", "24 h ±7 60%", "1 h 2 1 24 100% 48 6 h 2 6 24 100% 48 24 h 2 24 24 100% 48")
+	s.shows("/partition", "the trend +97", "steady ramp", "25% of hours", "24 h ±7 60%", "1 h 2 1 24 100% 48 6 h 2 6 24 100% 43 24 h 2 24 24 100% 25 1 to 24 h 2 12.5 24 100% 600")
 }
 
 func TestWithoutAnInventoryNoShortageIsRuledOut(t *testing.T) {

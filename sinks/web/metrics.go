@@ -5,6 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"gpucast/internal/results"
 	"gpucast/schemas"
 	"gpucast/sinks/web/internal/store"
 )
@@ -49,7 +50,7 @@ func newMetrics() *metrics {
 	m.peak = ofSeries("gpucast_forecast_peak", "The highest step of a forecast's percentile, from now to the horizon.", "horizon", "percentile")
 	m.shortage = ofSeries("gpucast_forecast_shortage_chance", "The highest chance of a step being above capacity, from now to the horizon.", "horizon")
 	m.origin = ofSeries("gpucast_forecast_origin_timestamp_seconds", "When a series' latest hourly forecast was made.")
-	m.errors = ofSeries("gpucast_forecast_mean_absolute_error", "The running error of hourly forecasts, by the model and by the last value.", "method")
+	m.errors = ofSeries("gpucast_forecast_mean_absolute_error", "The error of forecasts 1 to 24 hours ahead over up to four weeks, by the model and by the last value.", "method")
 	m.clock = describe("gpucast_cluster_result_timestamp_seconds", "The event time of a cluster's latest result.", "cluster")
 	m.nodes = describe("gpucast_nodes", "Nodes that are available, unavailable or silent.", "cluster", "state")
 	m.gpus = describe("gpucast_gpus", "GPUs by their state on the dashboard's map.", "cluster", "state")
@@ -87,13 +88,14 @@ func (s *Server) Collect(out chan<- prometheus.Metric) {
 	for _, cluster := range s.store.Clusters() {
 		gauges(out).set(m.clock, float64(cluster.TimeMs)/1000, cluster.Name)
 		for _, series := range s.store.Series(cluster.Name) {
-			m.collectSeries(out, series, s.nowMs(cluster))
+			s.collectSeries(out, series, s.nowMs(cluster))
 		}
 		s.collectStates(out, cluster.Name)
 	}
 }
 
-func (m *metrics) collectSeries(out gauges, series store.Series, nowMs int64) {
+func (s *Server) collectSeries(out gauges, series results.Series, nowMs int64) {
+	m := s.metrics
 	set := func(desc *prometheus.Desc, value float64, more ...string) {
 		out.set(desc, value, append([]string{series.Cluster, series.Partition, series.Metric.Word()}, more...)...)
 	}
@@ -110,9 +112,9 @@ func (m *metrics) collectSeries(out gauges, series store.Series, nowMs int64) {
 	if capacity := series.Capacity(); capacity != nil {
 		set(m.capacity, *capacity)
 	}
-	if accuracy := series.Hourly.GetForecast().Accuracy; accuracy != nil {
-		set(m.errors, accuracy.Mae, "model")
-		set(m.errors, accuracy.LastValueMae, "last_value")
+	if accuracy := s.store.History(series).Accuracy(0, results.DayAhead); accuracy.Points > 0 {
+		set(m.errors, accuracy.Model.MAE, "model")
+		set(m.errors, accuracy.LastValue.MAE, "last_value")
 	}
 	for _, horizon := range horizons {
 		f, from, to := series.Covering(nowMs, nowMs+horizon.lengthMs)

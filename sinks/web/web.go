@@ -77,7 +77,12 @@ func New(c Config) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--%s: %w", usersFlag, err)
 	}
-	s := &Server{config: c, store: store.New(c.maxJobs), names: names, limiter: access.NewLimiter(c.rate), metrics: newMetrics(), mux: http.NewServeMux()}
+	keptHours := store.KeptHours
+	if c.Replay {
+		// A file is finite, and its report scores all of it.
+		keptHours = 0
+	}
+	s := &Server{config: c, store: store.New(c.maxJobs, keptHours), names: names, limiter: access.NewLimiter(c.rate), metrics: newMetrics(), mux: http.NewServeMux()}
 	s.routeAPI()
 	s.routePages()
 	return s, nil

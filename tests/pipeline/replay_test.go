@@ -19,7 +19,8 @@ import (
 func demand(t *testing.T, texts ...string) string {
 	t.Helper()
 	var words []string
-	values := kit.Collect(t, kit.Read(texts...)).Series()[0].Values
+	set := kit.Collect(t, kit.Read(texts...))
+	values := set.Demand.History(set.Series()[0]).Values(1)
 	for len(values) > 0 {
 		n := slices.IndexFunc(values, func(v *float64) bool { return (v == nil) != (values[0] == nil) || (v != nil && *v != *values[0]) })
 		if n < 0 {

@@ -149,24 +149,26 @@ func demandResult(tracks map[string]*track, rowsMs []int64, options DemandOption
 		t := tracks[name]
 		forecasts[name] = t.byOrigin(rowsMs, options)
 		firstMs := slices.Min(slices.Collect(maps.Keys(t.values)))
-		scorer := score.NewDemand(options.Horizon)
-		ridgeScorer := score.NewDemand(options.Horizon)
-		ridge := score.NewRidge(options.Horizon)
+		hours, ridgeHours := make([]score.Hour, len(rowsMs)), make([]score.Hour, len(rowsMs))
 		for row, ms := range rowsMs {
-			if row >= options.From {
-				scorer.Forecast(forecasts[name][row-options.From])
-				rival := ridge.Forecast()
-				ridgeScorer.Forecast(&schemas.Forecast{P10: rival, P50: rival, P90: rival})
-			}
-			value := t.values[ms+schemas.HourMs]
+			hours[row].Value = t.values[ms+schemas.HourMs]
 			if fromJobs && ms+schemas.HourMs < firstMs {
-				value = new(0.0) // The partition had no jobs yet.
+				hours[row].Value = new(0.0) // The partition had no jobs yet.
 			}
-			scorer.Observe(value)
-			ridgeScorer.Observe(value)
-			ridge.Observe(value)
 		}
-		scores, ridgeScores = append(scores, scorer.Score()), append(ridgeScores, ridgeScorer.Score())
+		score.MarkBursts(hours)
+		copy(ridgeHours, hours)
+		ridge := score.NewRidge(options.Horizon)
+		for row := range hours {
+			if row >= options.From {
+				rival := ridge.Forecast()
+				hours[row].Forecast = score.Bands(forecasts[name][row-options.From], options.Horizon)
+				ridgeHours[row].Forecast = score.Bands(&schemas.Forecast{P10: rival, P50: rival, P90: rival}, options.Horizon)
+			}
+			ridge.Observe(hours[row].Value)
+		}
+		leads := score.Leads{First: 1, Last: options.Horizon}
+		scores, ridgeScores = append(scores, score.Demand(hours, 0, leads)), append(ridgeScores, score.Demand(ridgeHours, 0, leads))
 	}
 	return &Result{
 		Summary: fmt.Sprintf("%d series of %s, origins %d to %d, %d h ahead. Errors are in %s, averaged over series.\n\n%s",

@@ -1,4 +1,4 @@
-// Package server joins stages and sinks into one process on Kafka.
+// Package server joins stages and sinks into one process, on Kafka or in a folder of its own.
 package server
 
 import (
@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"gpucast/internal/app/session"
 	"gpucast/internal/health"
 	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/internal/kafka/topics"
@@ -72,6 +73,8 @@ func Roles(words []string) ([]string, error) {
 
 // Config describes one process.
 type Config struct {
+	// Pilot, if not nil, takes the place of Kafka and ClickHouse. The one role is then web.
+	Pilot  *Pilot
 	Conn   kafkaconn.Config
 	Topics topics.Options
 	// Stages are those of pipeline.Stages.
@@ -82,7 +85,7 @@ type Config struct {
 	StartAfresh []string
 	// ClickHouse may be nil, and then that role does nothing.
 	ClickHouse *clickhouse.Target
-	// Web is served at Listener, if that is not nil. What joins it to Kafka is set here.
+	// Web is served at Listener, if that is not nil. What joins it to the stages is set here.
 	Web      web.Config
 	Listener net.Listener
 	// Probes, if not nil, is where metrics and health are served.
@@ -104,39 +107,70 @@ type process struct {
 
 // Run works until ctx ends. It retries through outages, and fails only if going on would harm the state.
 func Run(ctx context.Context, c Config) error {
-	p := &process{Config: c, broker: c.Board.Add("kafka")}
-	p.roleMetrics.Store(prometheus.NewRegistry())
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	c.Web.Troubles, c.Web.Log = c.Board.Troubles, c.Board.Log
+	open := openOnKafka
+	if c.Pilot != nil {
+		open = openPilot
+	}
+	h, err := open(c, registry)
+	if err != nil {
+		return err
+	}
+	attributes := append([]any{"version", session.Version()}, h.attributes...)
 	group, ctx := errgroup.WithContext(ctx)
 	// The dashboard is served at once, so that it can say if Kafka is down.
-	if c.Listener != nil {
-		if err := p.makeSite(); err != nil {
-			return err
-		}
-		registry.MustRegister(p.site)
-		// A blind source is named in /readyz, but is no reason to take this process out of service.
-		c.Board.AddWarnings(p.site.SourceTroubles)
-		group.Go(func() error { return p.site.Serve(ctx, c.Listener) })
+	if h.site != nil {
+		registry.MustRegister(h.site)
+		attributes = append(attributes, "dashboard", c.Web.URL(c.Listener))
+		group.Go(func() error { return h.site.Serve(ctx, c.Listener) })
 	}
 	if c.Probes != nil {
-		ofRoles := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return p.roleMetrics.Load().Gather() })
-		group.Go(func() error { return c.Board.Serve(ctx, c.Probes, prometheus.Gatherers{registry, ofRoles}) })
+		group.Go(func() error { return c.Board.Serve(ctx, c.Probes, h.metrics) })
 	}
-	group.Go(func() error { return p.keepRolesRunning(ctx) })
-	return group.Wait()
+	c.Board.Log.Info("starting", attributes...)
+	group.Go(func() error { return h.run(ctx) })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	c.Board.Log.Info("stopped")
+	return nil
 }
 
-func (p *process) makeSite() (err error) {
-	p.link = live.NewLink(p.Conn, p.Board.Add("web"))
-	config := p.Web
-	config.Publish = p.link.Publish
-	config.Lags = p.link.Lags
-	config.StateClusters = p.clusters.get
-	config.Troubles = p.Board.Troubles
-	config.Log = p.Board.Log
-	p.site, err = web.New(config)
-	return err
+// A host runs the stages: on Kafka, or in a folder.
+type host struct {
+	run func(context.Context) error
+	// site is nil without the web role.
+	site    *web.Server
+	metrics prometheus.Gatherer
+	// attributes describe it in the log.
+	attributes []any
+}
+
+func openOnKafka(c Config, registry *prometheus.Registry) (h host, err error) {
+	if slices.Equal(c.Roles, []string{RoleUsage}) {
+		session.TuneGC(session.UsageGCPercent)
+	} else {
+		session.TuneGC(session.ServiceGCPercent)
+	}
+	p := &process{Config: c, broker: c.Board.Add("kafka")}
+	p.roleMetrics.Store(prometheus.NewRegistry())
+	if c.Listener != nil {
+		p.link = live.NewLink(p.Conn, p.Board.Add("web"))
+		c.Web.Publish, c.Web.Lags, c.Web.StateClusters = p.link.Publish, p.link.Lags, p.clusters.get
+		p.site, err = web.New(c.Web)
+		if err != nil {
+			return h, err
+		}
+		// A blind source is named in /readyz, but is no reason to take this process out of service.
+		c.Board.AddWarnings(p.site.SourceTroubles)
+	}
+	ofRoles := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return p.roleMetrics.Load().Gather() })
+	return host{
+		run: p.keepRolesRunning, site: p.site, metrics: prometheus.Gatherers{registry, ofRoles},
+		attributes: []any{"brokers", strings.Join(c.Conn.Brokers, ","), "roles", strings.Join(c.Roles, ",")},
+	}, nil
 }
 
 // keepRolesRunning starts the roles again whenever a topic is deleted or made anew, as a restart of the process would.

@@ -61,14 +61,14 @@ func (r *Report) coverage(set *results.Set) func(fromMs, toMs int64) bool {
 	for _, a := range set.Attempts() {
 		firstEndMs = min(firstEndMs, cmp.Or(a.Job.GetEndMs(), firstEndMs))
 	}
-	requested := slices.DeleteFunc(set.Series(), func(s *results.Series) bool {
-		return s.Metric == schemas.Metric_METRIC_BUSY_GPUS || r.HourZeroMs[s.Cluster] != 0
-	})
-	return func(fromMs, toMs int64) bool {
-		hasGap := func(s *results.Series) bool {
-			index := func(ms int64) int { return min(len(s.Values), max(0, int((ms-s.FirstMs)/schemas.HourMs))) }
-			return slices.Contains(s.Values[index(fromMs):index(toMs)], nil)
+	var requested []results.History
+	for _, s := range set.Series() {
+		if s.Metric != schemas.Metric_METRIC_BUSY_GPUS && r.HourZeroMs[s.Cluster] == 0 {
+			requested = append(requested, set.Demand.History(s))
 		}
+	}
+	return func(fromMs, toMs int64) bool {
+		hasGap := func(h results.History) bool { return slices.Contains(h.Between(fromMs, toMs).Values(1), nil) }
 		return fromMs >= firstEndMs && toMs <= r.UntilMs && !slices.ContainsFunc(requested, hasGap)
 	}
 }

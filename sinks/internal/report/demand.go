@@ -46,26 +46,23 @@ type Reason struct{ Name, Description, Amount string }
 
 // A seriesView puts one series' amounts and times as the report shows them.
 type seriesView struct {
-	*results.Series
-	report *Report
+	results.Series
+	results.History
+	// Forecast is the latest that followed an observed hour, and was made at OriginMs.
+	Forecast *schemas.Forecast
+	OriginMs int64
+	report   *Report
 	// perUnit is how many of the series' own units make one of the report's.
 	perUnit float64
 }
 
-func (r *Report) newDemand(s *results.Series, nameCluster bool) Demand {
-	d := Demand{Name: cmp.Or(s.Partition, "Whole cluster"), What: "requested GPUs", Unit: "GPUs"}
-	v, f := seriesView{s, r, 1}, s.Forecast
-	switch s.Metric {
-	case schemas.Metric_METRIC_REQUESTED_CPUS:
-		d.What, d.Unit = "requested CPUs", "CPUs"
-	case schemas.Metric_METRIC_BUSY_GPUS:
-		d.What = "busy GPUs"
-	case schemas.Metric_METRIC_VRAM_BYTES:
-		d.What = "GiB of VRAM in use"
-		d.Unit = "GiB"
-		v.perUnit = 1 << 30
-	default:
+func (r *Report) newDemand(s results.Series, history results.History, nameCluster bool) Demand {
+	measure, f := s.Measure(), s.Informed.GetForecast()
+	d := Demand{Name: cmp.Or(s.Partition, "Whole cluster"), What: measure.What, Unit: measure.Unit}
+	if measure.PerUnit != 1 {
+		d.What = d.Unit + " of " + d.What
 	}
+	v := seriesView{s, history, f, s.Informed.TimeMs, r, measure.PerUnit}
 	if nameCluster {
 		d.Name = s.Cluster + " / " + d.Name
 	}
@@ -74,11 +71,11 @@ func (r *Report) newDemand(s *results.Series, nameCluster bool) Demand {
 	d.Chart = v.chart(d.Unit)
 	d.Risks = v.risks()
 	d.Cycles = v.cycles()
-	d.Score = v.score()
+	d.Score = history.Accuracy(r.SinceMs, results.DayAhead).Per(v.perUnit)
 	d.Outlook = fmt.Sprintf("%s in the last hour; the next %d h peak at %s (band %s to %s), %s",
 		v.number(f.GetLastValue()), len(f.P50), v.number(f.P50[peak]), v.number(f.P10[peak]), v.number(f.P90[peak]), d.PeakAt)
-	if s.Capacity != nil {
-		d.Outlook += "; capacity " + v.number(*s.Capacity)
+	if capacity := s.Capacity(); capacity != nil {
+		d.Outlook += "; capacity " + v.number(*capacity)
 	}
 	if f.Young() {
 		d.Caution = fmt.Sprintf("Only %s of history: daily and weekly patterns are not learned yet.", units.Count(f.ObservedSteps, "hour"))
@@ -106,13 +103,7 @@ func (v seriesView) chart(unit string) chart.Forecast {
 	if sinceMs := v.report.SinceMs; sinceMs != 0 {
 		start = min(end, max(0, end-mostPastHours, int((sinceMs-v.FirstMs)/schemas.HourMs)))
 	}
-	known := func(amount *float64) *float64 {
-		if amount == nil {
-			return nil
-		}
-		return new(*amount / v.perUnit)
-	}
-	s := chart.Series{Capacity: known(v.Capacity), Unit: unit, Label: func(step int) string {
+	s := chart.Series{Past: v.Values(v.perUnit)[start:end], Unit: unit, Label: func(step int) string {
 		switch ms := v.FirstMs + int64(start+step)*schemas.HourMs; {
 		case v.report.time(ms).Hour() == 0:
 			return v.at(ms, "Mon 2 Jan")
@@ -124,8 +115,8 @@ func (v seriesView) chart(unit string) chart.Forecast {
 	if v.report.HourZeroMs[v.Cluster] == 0 {
 		s.Axis = "time, " + v.report.Zone.String()
 	}
-	for _, value := range v.Values[start:end] {
-		s.Past = append(s.Past, known(value))
+	if capacity := v.Capacity(); capacity != nil {
+		s.Capacity = new(*capacity / v.perUnit)
 	}
 	for i, middle := range v.Forecast.P50 {
 		s.P10, s.P50, s.P90 = append(s.P10, v.Forecast.P10[i]/v.perUnit), append(s.P50, middle/v.perUnit), append(s.P90, v.Forecast.P90[i]/v.perUnit)
@@ -183,14 +174,6 @@ func (v seriesView) cycles() string {
 		cycles = append(cycles, fmt.Sprintf("%s h (±%s, %.0f%% of the variance)", units.Number(float64(p.Hours)), v.number(float64(p.Amplitude)), 100*p.Share))
 	}
 	return strings.Join(cycles, ", ")
-}
-
-func (v seriesView) score() score.DemandScore {
-	s := v.Accuracy.Score()
-	for _, e := range []*score.Errors{&s.Model, &s.LastValue, &s.Yesterday} {
-		*e = score.Errors{MAE: e.MAE / v.perUnit, RMSE: e.RMSE / v.perUnit, BurstMAE: e.BurstMAE / v.perUnit}
-	}
-	return s
 }
 
 // ScoredDemand returns the series whose forecasts could be scored.

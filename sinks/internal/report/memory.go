@@ -17,10 +17,11 @@ const worstShown = 10
 // Memory compares one resource's limits with its peaks, over successful attempts.
 type Memory struct {
 	Name string
-	// Cases counts the attempts that have both, and Short those whose bound was under their peak.
-	Cases, Short int
-	// In GiB-hours: the limits, the peaks, and the bounds with a second run after each shortfall.
-	Limit, Used, Sized float64
+	results.Waste
+	// Short counts the attempts whose bound was under their peak.
+	Short int
+	// Sized is the GiB-hours that the bounds would have held, with a second run after each shortfall.
+	Sized float64
 	// Spread is the attempts' shares by tenths of the limit used, then over it.
 	Spread []Bin
 	Worst  []OverRequest
@@ -55,7 +56,7 @@ type OverRequest struct {
 }
 
 // Saved returns the share of the limits that the bounds would have freed. It may be negative.
-func (m Memory) Saved() float64 { return 1 - m.Sized/m.Limit }
+func (m Memory) Saved() float64 { return 1 - m.Sized/m.Held }
 
 // Effect puts Saved into words: "freed 12.0%".
 func (m Memory) Effect() string { return effect(m.Saved()) }
@@ -80,22 +81,15 @@ func (r *Report) newMemory(set *results.Set, attempts []*results.Attempt, resour
 	}
 	groups := map[[2]string]*OverRequest{}
 	for _, c := range cases {
-		if c.Job.ArrivalMs() < r.SinceMs {
+		waste := results.MemoryWaste(resource, c.Job, r.SinceMs)
+		if waste.Jobs == 0 {
 			continue
 		}
-		weight := score.Hours(c.Job, 0) * resource.Copies(c.Job) / float64(units.GiB)
-		m.Cases++
-		reserved := c.Bound
+		m.Add(waste)
+		m.Sized += waste.Held * c.Held(c.Bound) / c.Limit
 		if c.Bound < c.Peak {
 			m.Short++
-			// A job that completed over its own request would do so again with no less.
-			if c.Bound < c.Limit {
-				reserved += c.Limit
-			}
 		}
-		m.Limit = m.Limit + c.Limit*weight
-		m.Used = m.Used + c.Peak*weight
-		m.Sized = m.Sized + reserved*weight
 		if c.Peak > c.Limit {
 			m.Spread[10].Jobs++
 		} else {
@@ -104,7 +98,7 @@ func (r *Report) newMemory(set *results.Set, attempts []*results.Attempt, resour
 		key := [2]string{c.Job.User, c.Job.Name}
 		g := cmp.Or(groups[key], &OverRequest{User: c.Job.User, Name: c.Job.Name})
 		g.Jobs, g.Peak, g.limits = g.Jobs+1, max(g.Peak, int64(c.Peak)), append(g.limits, int64(c.Limit))
-		g.Unused += max(0, c.Limit-c.Peak) * weight
+		g.Unused += waste.Unused
 		groups[key] = g
 	}
 	tallest := slices.MaxFunc(m.Spread, func(a, b Bin) int { return cmp.Compare(a.Jobs, b.Jobs) }).Jobs
@@ -172,7 +166,7 @@ func percentile(values []int64, percent int) int64 {
 
 // HasMemory reports whether any limit could be compared with a peak.
 func (r *Report) HasMemory() bool {
-	return slices.ContainsFunc(r.Memory, func(m Memory) bool { return m.Cases > 0 })
+	return slices.ContainsFunc(r.Memory, func(m Memory) bool { return m.Jobs > 0 })
 }
 
 func (r *Report) memoryText(line lineWriter) {
@@ -181,9 +175,9 @@ func (r *Report) memoryText(line lineWriter) {
 		line("Sizings")
 	}
 	for _, m := range r.Memory {
-		if m.Cases > 0 {
+		if m.Jobs > 0 {
 			line("  %s: %s peaked at %s of what they held; the bounds would have %s, and fell short for %s",
-				m.Name, units.Count(m.Cases, "job"), units.Percent(m.Used/m.Limit), m.Effect(), units.Percent(float64(m.Short)/float64(m.Cases)))
+				m.Name, units.Count(m.Jobs, "job"), units.Percent(m.Used/m.Held), m.Effect(), units.Percent(float64(m.Short)/float64(m.Jobs)))
 		} else if len(m.Labels) > 0 {
 			line("  %s: no completed job has both a peak and a limit to compare it with", m.Name)
 		}

@@ -68,9 +68,10 @@ func New(set *results.Set, options Options) *Report {
 
 	series := set.Series()
 	for _, s := range series {
-		r.Demand = append(r.Demand, r.newDemand(s, s.Cluster != series[0].Cluster || s.Cluster != series[len(series)-1].Cluster))
+		history := set.Demand.History(s)
+		r.Demand = append(r.Demand, r.newDemand(s, history, s.Cluster != series[0].Cluster || s.Cluster != series[len(series)-1].Cluster))
 		if len(attempts) == 0 && r.HourZeroMs[s.Cluster] == 0 {
-			fromMs, toMs = min(fromMs, s.FirstMs), max(toMs, s.OriginMs-1)
+			fromMs, toMs = min(fromMs, history.FirstMs), max(toMs, s.Informed.TimeMs-1)
 		}
 	}
 	fromMs = max(fromMs, r.SinceMs)

@@ -83,7 +83,7 @@ func TestSavingsChargeAShortfallForASecondRun(t *testing.T) {
 	unmeasured := job("unmeasured", "COMPLETED", 1, 0)
 	unmeasured.PeakMem = nil
 	m := newReport(t, report.Options{}, job("short", "COMPLETED", 1, 6), job("wide", "COMPLETED", 3, 1), job("crash", "FAILED", 9, 1), unmeasured).Memory[0]
-	if m.Cases != 2 || m.Short != 1 || m.Limit != 40 || m.Used != 9 || m.Sized != 4+10+3*4 || m.Spread[1].Jobs != 1 || m.Spread[6].Jobs != 1 {
+	if m.Jobs != 2 || m.Short != 1 || m.Held != 40 || m.Used != 9 || m.Sized != 4+10+3*4 || m.Spread[1].Jobs != 1 || m.Spread[6].Jobs != 1 {
 		t.Errorf("got %+v", m)
 	}
 	if len(m.Worst) != 2 || m.Worst[0].Name != "wide" || m.Worst[0].Unused != 27 {

@@ -2,9 +2,12 @@ package access
 
 import (
 	"maps"
+	"math"
 	"net/http"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -16,26 +19,24 @@ const (
 
 // A Limiter gives each caller a rate of requests. It is safe for concurrent use.
 type Limiter struct {
-	interval time.Duration
+	perSecond float64
 
-	mu sync.Mutex
-	// paidUntil is when each caller's requests so far will have been made up for.
-	paidUntil map[string]time.Time
-	sweptAt   time.Time
+	mu      sync.Mutex
+	callers map[string]*rate.Limiter
+	sweptAt time.Time
 }
 
 // NewLimiter returns a limiter. With a rate of 0 it allows everything.
 func NewLimiter(perSecond float64) *Limiter {
-	l := &Limiter{paidUntil: map[string]time.Time{}}
-	if perSecond > 0 {
-		l.interval = time.Duration(float64(time.Second) / perSecond)
-	}
-	return l
+	return &Limiter{perSecond: perSecond, callers: map[string]*rate.Limiter{}}
 }
 
 // Wait counts a request and returns 0, or returns how long its sender must wait first.
 // Callers whose login is known are told apart by name, and the others by address.
 func (l *Limiter) Wait(caller Caller, request *http.Request, now time.Time) time.Duration {
+	if l.perSecond <= 0 {
+		return 0
+	}
 	key := "user " + caller.Name
 	if caller.Name == "" {
 		key = peerOf(request).String()
@@ -43,16 +44,19 @@ func (l *Limiter) Wait(caller Caller, request *http.Request, now time.Time) time
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if now.Sub(l.sweptAt) > burst {
-		maps.DeleteFunc(l.paidUntil, func(_ string, until time.Time) bool { return until.Before(now) })
+		maps.DeleteFunc(l.callers, func(_ string, own *rate.Limiter) bool { return own.TokensAt(now) >= float64(own.Burst()) })
 		l.sweptAt = now
 	}
-	if _, known := l.paidUntil[key]; !known && len(l.paidUntil) >= maxCallers {
+	if l.callers[key] == nil && len(l.callers) >= maxCallers {
 		key = ""
 	}
-	owed := max(0, l.paidUntil[key].Sub(now))
-	if owed >= burst {
-		return owed - burst + time.Millisecond
+	if l.callers[key] == nil {
+		l.callers[key] = rate.NewLimiter(rate.Limit(l.perSecond), int(math.Ceil(l.perSecond*burst.Seconds())))
 	}
-	l.paidUntil[key] = now.Add(owed + l.interval)
-	return 0
+	reservation := l.callers[key].ReserveN(now, 1)
+	wait := reservation.DelayFrom(now)
+	if wait > 0 {
+		reservation.CancelAt(now)
+	}
+	return wait
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"gpucast/internal/results"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/internal/chart"
@@ -21,7 +22,7 @@ const (
 
 // An Outlook is one series' present and forecast, in the unit that people read.
 type Outlook struct {
-	store.Series
+	results.Series
 	Name, What, Unit string
 	// These are NaN if they are unknown. The peak is that of the next 24 hours.
 	Now, Offered, Peak, PeakLow, PeakHigh float64
@@ -37,18 +38,11 @@ type Outlook struct {
 	nowMs int64
 }
 
-func (r *Request) outlookOf(s store.Series) *Outlook {
-	o := &Outlook{Series: s, Name: cmp.Or(s.Partition, "Whole cluster"), What: "requested GPUs", Unit: "GPUs", r: r, scale: 1, nowMs: r.NowMs, Peak: math.NaN()}
-	switch s.Metric {
-	case schemas.Metric_METRIC_REQUESTED_CPUS:
-		o.What, o.Unit = "requested CPUs", "CPUs"
-	case schemas.Metric_METRIC_BUSY_GPUS:
-		o.What = "busy GPUs"
-	case schemas.Metric_METRIC_VRAM_BYTES:
-		o.What = "VRAM in use"
-		o.Unit = "GiB"
-		o.scale = 1 / float64(units.GiB)
-	default:
+func (r *Request) outlookOf(s results.Series) *Outlook {
+	measure := s.Measure()
+	o := &Outlook{
+		Series: s, Name: cmp.Or(s.Partition, "Whole cluster"), What: measure.What, Unit: measure.Unit,
+		r: r, scale: 1 / measure.PerUnit, nowMs: r.NowMs, Peak: math.NaN(),
 	}
 	o.Now, o.Offered = o.scale*numberOf(s.Demand()), o.scale*numberOf(s.Capacity())
 	f := s.Hourly.GetForecast()
@@ -127,13 +121,7 @@ func (o *Outlook) Chart(days int, width float64, tips bool) *chart.Forecast {
 	if o.Hourly == nil {
 		return nil
 	}
-	var past []*float64
-	for _, hour := range o.r.Store.Hours(o.SeriesKey, o.Hourly.TimeMs, 24*days) {
-		past = append(past, nil)
-		if hour.Value != nil {
-			past[len(past)-1] = new(o.scale * *hour.Value)
-		}
-	}
+	past := o.r.Store.History(o.Series).Between(o.Hourly.TimeMs-int64(days)*schemas.DayMs, o.Hourly.TimeMs).Values(1 / o.scale)
 	return o.chartOf(o.Hourly, past, width, tips)
 }
 
@@ -185,7 +173,7 @@ func Overview(r *Request) (Page, error) {
 		}
 	}
 	// A partition's first series is its demand: GPUs if it has any.
-	series := slices.CompactFunc(r.Store.Series(r.Cluster.Name), func(a, b store.Series) bool { return a.Partition == b.Partition })
+	series := slices.CompactFunc(r.Store.Series(r.Cluster.Name), func(a, b results.Series) bool { return a.Partition == b.Partition })
 	for _, s := range series {
 		o := r.outlookOf(s)
 		if s.Partition == "" {

@@ -7,10 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"gpucast/internal/results"
+	"gpucast/internal/score"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/internal/chart"
-	"gpucast/sinks/web/internal/store"
 )
 
 type partition struct {
@@ -28,7 +29,7 @@ type partition struct {
 	Shapes     []shape
 	Spectrum   *chart.Lines
 	Cycles     []cycle
-	Scores     []score
+	Scores     []results.Accuracy
 	Errors     *chart.Lines
 }
 
@@ -54,15 +55,12 @@ type cycle struct {
 	Amplitude, Share float64
 }
 
-// A score is the mean absolute error of the forecasts made so many hours ahead, beside two rules' on the same hours.
-type score struct {
-	Lead, Hours                           int
-	Model, LastValue, Yesterday, Coverage float64
-}
+// leadChoices are the hours ahead that may be looked at one by one. The first is the default.
+var leadChoices = []int{6, 1, 24}
 
 // Partition shows one series: its forecast, the reasons, the model's shapes and cycles, and its accuracy.
 func Partition(r *Request) (Page, error) {
-	v := partition{Days: r.choice("days", 7, 2, 14, 28), Lead: r.choice("lead", store.Leads[1], store.Leads[0], store.Leads[2])}
+	v := partition{Days: r.choice("days", 7, 2, 14, 28), Lead: r.choice("lead", leadChoices...)}
 	const mostChoices = 40
 	all, name := r.Store.Series(r.Cluster.Name), r.Query.Get("partition")
 	if len(all) == 0 {
@@ -184,22 +182,30 @@ func (v *partition) describeModel(f *schemas.Forecast) {
 
 // score scores the kept hours as a whole at each lead, and a day at a time at the chosen one.
 func (v *partition) score() {
-	hours := v.r.Store.Hours(v.SeriesKey, v.Hourly.TimeMs, store.KeptHours)
-	for i := range store.Leads {
-		if s := v.scoreOf(hours, 0, i); s.Hours > 0 {
-			v.Scores = append(v.Scores, s)
+	history := v.r.Store.History(v.Series)
+	accuracyOf := func(h results.History, fromMs int64, leads score.Leads) results.Accuracy {
+		accuracy := h.Accuracy(fromMs, leads)
+		accuracy.DemandScore = accuracy.Per(1 / v.scale)
+		return accuracy
+	}
+	for _, leads := range []score.Leads{{First: 1, Last: 1}, {First: 6, Last: 6}, {First: 24, Last: 24}, results.DayAhead} {
+		if accuracy := accuracyOf(history, 0, leads); accuracy.Points > 0 {
+			v.Scores = append(v.Scores, accuracy)
 		}
 	}
-	days := (len(hours) + 23) / 24
+	const mostDays = 28
+	days := min(mostDays, (len(history.Hours)+23)/24)
 	model := make([]float64, days)
 	lastValue := make([]float64, days)
 	scored := false
 	for day := range days {
-		until := len(hours) - 24*(days-1-day)
-		s := v.scoreOf(hours[:until], max(0, until-24), slices.Index(store.Leads[:], v.Lead))
-		model[day] = s.Model
-		lastValue[day] = s.LastValue
-		scored = scored || s.Hours > 0
+		untilMs := v.Hourly.TimeMs - int64(days-1-day)*schemas.DayMs
+		// The day's first hour was forecast this long before it ended.
+		madeMs := untilMs - schemas.DayMs - int64(v.Lead-1)*schemas.HourMs
+		accuracy := accuracyOf(history.Between(0, untilMs), madeMs, score.Leads{First: v.Lead, Last: v.Lead})
+		model[day] = accuracy.Model.MAE
+		lastValue[day] = accuracy.LastValue.MAE
+		scored = scored || accuracy.Points > 0
 	}
 	if scored {
 		day := func(i int) string { return v.r.local(v.Hourly.TimeMs - int64(days-i)*schemas.DayMs).Format("2 Jan") }
@@ -210,31 +216,4 @@ func (v *partition) score() {
 			},
 		}, chart.Line{Name: "gpucast", Values: model}, chart.Line{Name: "last value", Values: lastValue}))
 	}
-}
-
-// scoreOf scores the hours from one on, where the forecast and both rules have an answer. With none, its errors are NaN.
-func (v *partition) scoreOf(hours []store.Hour, from, leadIndex int) score {
-	s := score{Lead: store.Leads[leadIndex]}
-	for i := max(from, 24, s.Lead); i < len(hours); i++ {
-		actual := hours[i].Value
-		band := hours[i].Ahead[leadIndex]
-		last := hours[i-s.Lead].Value
-		yesterday := hours[i-24].Value
-		if actual == nil || !band.Made || last == nil || yesterday == nil {
-			continue
-		}
-		s.Hours++
-		s.Model += math.Abs(float64(band.P50) - *actual)
-		s.LastValue += math.Abs(*last - *actual)
-		s.Yesterday += math.Abs(*yesterday - *actual)
-		if float32(*actual) >= band.P10 && float32(*actual) <= band.P90 {
-			s.Coverage++
-		}
-	}
-	n := float64(s.Hours)
-	s.Model = v.scale * s.Model / n
-	s.LastValue = v.scale * s.LastValue / n
-	s.Yesterday = v.scale * s.Yesterday / n
-	s.Coverage = s.Coverage / n
-	return s
 }

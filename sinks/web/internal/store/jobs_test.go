@@ -8,7 +8,7 @@ import (
 
 func TestAnOpenJobIsNeverEvicted(t *testing.T) {
 	const open, ended = 30, 1000
-	s := New(10)
+	s := New(10, KeptHours)
 	// It was running when its history was exported, long ago.
 	lost := attempt(5000, 1, schemas.Phase_PHASE_RUNNING)
 	lost.GetAttempt().KnownUntilMs, lost.GetAttempt().Job.SubmitMs = new(int64(1)), new(int64(1))

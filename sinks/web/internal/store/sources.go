@@ -1,11 +1,6 @@
 package store
 
-import (
-	"maps"
-
-	"gpucast/internal/roster"
-	"gpucast/schemas"
-)
+import "gpucast/internal/roster"
 
 // Sources returns how the collectors and agents of every cluster stand at nowMs.
 func (s *Store) Sources(nowMs int64) []roster.Source {
@@ -19,15 +14,5 @@ func (s *Store) rewind(cluster string, nowMs int64) {
 	if c := s.clusters[cluster]; c != nil {
 		c.TimeMs = min(c.TimeMs, nowMs)
 	}
-	for key, one := range s.series {
-		if key.Cluster != cluster {
-			continue
-		}
-		for _, latest := range []**schemas.Record{&one.Hourly, &one.Short, &one.Window} {
-			if (*latest).GetTimeMs() > nowMs {
-				*latest = nil
-			}
-		}
-		maps.DeleteFunc(one.hours, func(startMs int64, _ Hour) bool { return startMs+schemas.HourMs > nowMs })
-	}
+	s.demand.Rewind(cluster, nowMs)
 }

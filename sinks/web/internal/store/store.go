@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/btree"
 
+	"gpucast/internal/results"
 	"gpucast/internal/roster"
 	"gpucast/schemas"
 )
@@ -37,7 +38,7 @@ type Store struct {
 	order    *btree.BTreeG[*Job]
 	// lastCluster has, for each user with a job here, the cluster of the latest.
 	lastCluster map[string]string
-	series      map[SeriesKey]*series
+	demand      results.Demand
 	nodes       map[nodeKey]Node
 	warnings    map[string]*schemas.Record
 	rejected    []Rejection
@@ -64,11 +65,12 @@ type Counts struct {
 	Rejected, Evicted, Ignored int64
 }
 
-// New returns an empty store. With a maxJobs of 0 it keeps [DefaultMaxJobs].
-func New(maxJobs int) *Store {
+// New returns an empty store. With a maxJobs of 0 it keeps [DefaultMaxJobs], and with a keptHours of 0 every hour of a series.
+func New(maxJobs, keptHours int) *Store {
 	return &Store{
 		maxJobs: cmp.Or(maxJobs, DefaultMaxJobs), clusters: map[string]*Cluster{}, jobs: map[string]*Job{}, order: btree.NewG(32, newerFirst),
-		lastCluster: map[string]string{}, series: map[SeriesKey]*series{}, nodes: map[nodeKey]Node{}, warnings: map[string]*schemas.Record{},
+		lastCluster: map[string]string{}, demand: results.Demand{MaxSeries: maxSeries, KeptHours: keptHours},
+		nodes: map[nodeKey]Node{}, warnings: map[string]*schemas.Record{},
 	}
 }
 
@@ -93,8 +95,8 @@ func (s *Store) Add(r *schemas.Record) {
 			s.addToJob(r)
 		}
 	case *schemas.Record_DemandWindow, *schemas.Record_Forecast:
-		if s.admit(r) {
-			s.addToSeries(r)
+		if s.admit(r) && !s.demand.Add(r) {
+			s.counts.Ignored++
 		}
 	case *schemas.Record_NodeState:
 		if s.admit(r) {

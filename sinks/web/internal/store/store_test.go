@@ -18,7 +18,7 @@ func sizing(id string, revision int32) *schemas.Record {
 }
 
 func TestTheHighestRevisionHoldsInAnyOrder(t *testing.T) {
-	s := New(0)
+	s := New(0, KeptHours)
 	for _, r := range []*schemas.Record{attempt(1, 2, schemas.Phase_PHASE_RUNNING), sizing("1", 3), attempt(1, 1, schemas.Phase_PHASE_PENDING), sizing("1", 2), sizing("2", 1)} {
 		s.Add(r)
 	}
@@ -32,13 +32,13 @@ func TestTheHighestRevisionHoldsInAnyOrder(t *testing.T) {
 	window(12, 1, 6)
 	window(10, 1, 5)
 	series := s.Series("c")[0]
-	if hours := s.Hours(series.SeriesKey, 12*schemas.HourMs, 5); *series.Demand() != 7 || len(hours) != 3 || *hours[0].Value != 5 || hours[1].Value != nil || *hours[2].Value != 7 {
+	if hours := s.History(series).Hours; *series.Demand() != 7 || len(hours) != 3 || *hours[0].Value != 5 || hours[1].Value != nil || *hours[2].Value != 7 {
 		t.Errorf("it has %v", hours)
 	}
 }
 
 func TestEndedJobsGoFirstAndAListStaysAsItWas(t *testing.T) {
-	s := New(10)
+	s := New(10, KeptHours)
 	s.Add(attempt(1, 1, schemas.Phase_PHASE_RUNNING))
 	early := s.Jobs(Filter{})
 	for id := range int64(100) {
@@ -57,7 +57,7 @@ func TestEndedJobsGoFirstAndAListStaysAsItWas(t *testing.T) {
 }
 
 func TestEverySetIsBounded(t *testing.T) {
-	s := New(0)
+	s := New(0, KeptHours)
 	for i := range int64(maxWarnings + 1) {
 		warning := &schemas.Warning{Id: fmt.Sprint(i), SinceMs: i}
 		if i > 0 {
@@ -68,7 +68,7 @@ func TestEverySetIsBounded(t *testing.T) {
 		s.Add(&schemas.Record{Cluster: fmt.Sprint(i), Body: &schemas.Record_NodeState{NodeState: &schemas.NodeState{}}})
 		s.Add(&schemas.Record{TimeMs: i, Body: &schemas.Record_Rejected{Rejected: &schemas.Rejected{}}})
 	}
-	warnings, rejections, hours := s.Warnings("", ""), s.Rejections(), len(s.series[SeriesKey{Cluster: "c"}].hours)
+	warnings, rejections, hours := s.Warnings("", ""), s.Rejections(), len(s.History(s.Series("c")[0]).Hours)
 	if len(warnings) > maxWarnings || warnings[0].GetWarning().Id != "0" || len(rejections) != maxRejected || rejections[0].TimeMs != maxWarnings ||
 		len(s.Clusters()) != maxClusters || hours < KeptHours || hours > 2*KeptHours {
 		t.Errorf("it has %d warnings, %d rejections, %d clusters and %d hours", len(warnings), len(rejections), len(s.Clusters()), hours)

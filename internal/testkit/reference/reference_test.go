@@ -1,7 +1,7 @@
-package main
+package reference
 
 import (
-	"slices"
+	"os"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -11,13 +11,13 @@ import (
 	"gpucast/internal/config"
 )
 
-func tree(body string) fstest.MapFS {
+func sourceOf(body string) fstest.MapFS {
 	source := []byte("package p\nimport \"github.com/prometheus/client_golang/prometheus\"\nfunc f() {\n" + body + "\n}")
 	return fstest.MapFS{"p/p.go": {Data: source}, "p/p_test.go": {Data: source}, ".tools/p.go": {Data: source}}
 }
 
 func TestMetricsAreFoundHoweverTheyAreMade(t *testing.T) {
-	metrics, err := readMetrics(tree(`
+	metrics, err := readMetrics(sourceOf(`
 		fixed := prometheus.Labels{"sink": name}
 		counter := func(name, help string, labels ...string) {
 			with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help, ConstLabels: fixed}, append([]string{"stage"}, labels...))
@@ -35,14 +35,13 @@ func TestMetricsAreFoundHoweverTheyAreMade(t *testing.T) {
 }
 
 func TestAMetricThatCannotBeReadIsNotLeftOut(t *testing.T) {
-	if _, err := readMetrics(tree(`prometheus.NewDesc("gpucast_c", help, nil, nil)`)); err == nil || !strings.Contains(err.Error(), "gpucast_c") {
+	if _, err := readMetrics(sourceOf(`prometheus.NewDesc("gpucast_c", help, nil, nil)`)); err == nil || !strings.Contains(err.Error(), "gpucast_c") {
 		t.Error(err)
 	}
 }
 
 func TestSettingsAreTheFlagsOfCommandsThatTakeAFile(t *testing.T) {
 	root := &cobra.Command{Use: "gpucast"}
-	var commands []command
 	for _, name := range []string{"run", "serve", "tail"} {
 		c := &cobra.Command{Use: name, Short: "Does " + name, Run: func(*cobra.Command, []string) {}}
 		root.AddCommand(c)
@@ -52,17 +51,22 @@ func TestSettingsAreTheFlagsOfCommandsThatTakeAFile(t *testing.T) {
 		c.InitDefaultHelpFlag()
 		c.Flags().StringP("out-dir", "o", "here", "`DIR` to write to")
 		c.Flags().Bool("quiet", false, "hush "+name)
-		commands = append(commands, command{"gpucast " + name, c.UsageString()})
 	}
 	const want = "|---|\n" +
-		"| `out-dir` | `GPUCAST_OUT_DIR` | DIR | DIR to write to (default \"here\") | serve, tail |\n" +
+		"| `out-dir` | `GPUCAST_OUT_DIR` | DIR | DIR to write to (default here) | serve, tail |\n" +
 		"| `quiet` | `GPUCAST_QUIET` | true or false | hush serve | serve |\n" +
 		"| `quiet` | `GPUCAST_QUIET` | true or false | hush tail | tail |\n"
-	if page := settingsPage(commands); !strings.HasSuffix(page, want) {
+	if page := Settings(root); !strings.HasSuffix(page, want) {
 		t.Error(page)
 	}
-	root.InitDefaultHelpCmd()
-	if names := (command{"gpucast", root.UsageString()}).subcommands(); !slices.Equal(names, []string{"run", "serve", "tail"}) {
-		t.Error(names)
+}
+
+func TestTheReferenceOfMetricsIsCurrent(t *testing.T) {
+	metrics, err := readMetrics(os.DirFS("../../.."))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := Check("../../../docs/reference/metrics.md", metricsPage(metrics)); err != nil {
+		t.Error(err)
 	}
 }
