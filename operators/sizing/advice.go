@@ -154,8 +154,10 @@ func (e *evidence) least(k *kin, p *prediction) float64 {
 // The last part of a cut frees little, and it is what kills a job that turns out to be other work.
 func (e *evidence) keptShare(k *kin) float64 {
 	switch {
-	case e.what == vram || e.what == cpus:
+	case e.what == cpus || (e.what == vram && k.tie == history.SameScript):
 		return 0
+	case e.what == vram:
+		return 1.0 / 20
 	case k.tie == history.SameScript && k.Runs < measuredByScript && e.model.Tallies[schemas.ConfidenceInferred].GetBounds() < leastTallied:
 		// Neither the script nor the cluster has yet shown how much reruns vary.
 		return 0.45

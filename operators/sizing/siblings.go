@@ -23,6 +23,8 @@ const (
 	mildWindows = 8
 	// mildMargin and mildShare make a cut mild: the further margin on its target, and the share of the request that it keeps.
 	mildMargin, mildShare = 1.5, 0.5
+	// mildShareOfOtherWork is the share where the evidence has only a request in common with the job.
+	mildShareOfOtherWork = 0.75
 	// burstMs is how long before a job others may have been submitted, and count as of the same batch.
 	burstMs = schemas.HourMs
 	// revisedAtOnce bounds the waiting siblings that are looked at when one ends. Those further back get their turn as the queue moves.
@@ -57,6 +59,9 @@ func (o *operator) limitExposure(e *evidence, k *kin, p *prediction, target floa
 	p.reasons = append(p.reasons, "too few have ended to cut all of "+units.Count(exposed+1, "such job")+" in full; the advice is revised as they end")
 	if exposed >= mildWindows*window {
 		return k.limit * aboutRight
+	}
+	if k.tie == history.SameRequest {
+		return max(mildMargin*target, mildShareOfOtherWork*k.limit)
 	}
 	return max(mildMargin*target, mildShare*k.limit)
 }

@@ -77,7 +77,7 @@ func TestTheViews(t *testing.T) {
 			4 4 3 1 1 3`,
 		"SELECT job_id, resource, estimate_bytes, bound_bytes, peak_bytes, error_bytes, within_bound FROM sizing_vs_actual ORDER BY 1": `
 			1 mem 1000 1000 100 900 1
-			2 mem 100 150 200 -100 0`,
+			2 mem 100 250 200 -100 1`,
 		`SELECT count(), max(abs(total - p50)) < 1e-9 FROM forecast_steps
 			JOIN (SELECT id, step, sum(value) AS total FROM forecast_components GROUP BY id, step) AS c USING (id, step) WHERE step_ms = 3600000`: "480 1",
 	} {

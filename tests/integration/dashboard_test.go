@@ -3,6 +3,8 @@
 package integration
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -75,7 +77,7 @@ func TestDashboardOfTheDemo(t *testing.T) {
 
 func TestDashboardFollowsResultsAndShowsTextAsText(t *testing.T) {
 	const markup = `</svg></table><img src=x onerror=alert(1)>"'&`
-	site := must(web.New(web.Config{Replay: true}))
+	site := must(web.New(web.Config{Replay: true, Publish: func(context.Context, *schemas.Record) error { return errors.New("there is no stage") }}))
 	address, stop := rig.ServeSite(t, site, "127.0.0.1:0")
 	r := rig.NewReader(t, "http://"+address+"/", 390)
 	r.Visit("jobs", "no jobs yet")
