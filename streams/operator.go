@@ -4,8 +4,6 @@
 package streams
 
 import (
-	"google.golang.org/protobuf/proto"
-
 	"gpucast/schemas"
 )
 
@@ -102,20 +100,6 @@ func (e *Env) Emit(r *schemas.Record) {
 	data := e.scope.task.emit(r)
 	e.scope.deliver(e.position+1, r)
 	e.scope.task.trail.note(delivered, data)
-}
-
-// Give is [Env.Emit] for a record of which no part will ever be changed. That saves some hosts a copy.
-func (e *Env) Give(r *schemas.Record) {
-	task := e.scope.task
-	r.Version, r.History = schemas.Version, task.input.History
-	if task.trail == nil || proto.Size(r) > MaxRecordBytes {
-		e.Emit(r)
-		return
-	}
-	m := &message{record: r}
-	task.trail.add(step{kind: output, message: m})
-	e.scope.deliver(e.position+1, r)
-	task.trail.add(step{kind: delivered, message: m})
 }
 
 // SetTimer asks for a Wake when the clock reaches atMs. It replaces a timer of

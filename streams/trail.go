@@ -30,7 +30,7 @@ const (
 	advanced
 )
 
-// A message is an emitted record. Unless it was given as it is, the first that needs it decodes it.
+// A message is an emitted record. The first that needs it decodes it.
 type message struct {
 	data   []byte
 	record *schemas.Record

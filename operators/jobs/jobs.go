@@ -211,7 +211,7 @@ func (o *operator) publish(timeMs int64, key string, a *state.JobsAttempt) {
 	a.Revision = out.Revision
 	a.Phase = out.Phase
 	a.Fingerprint = sum
-	o.env.Give(&schemas.Record{Cluster: o.env.Key(), TimeMs: timeMs, Body: &schemas.Record_Attempt{Attempt: out}})
+	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: timeMs, Body: &schemas.Record_Attempt{Attempt: out}})
 }
 
 // runsOf returns the job's runs whose middle lies within this attempt. Edges

@@ -60,5 +60,5 @@ func (o *operator) repeat(nowMs int64, key string, a *state.JobsAttempt) {
 	if !a.Watched {
 		out.KnownUntilMs = new(a.KnownUntilMs)
 	}
-	o.env.Give(&schemas.Record{Cluster: o.env.Key(), TimeMs: nowMs, Repeat: true, Body: &schemas.Record_Attempt{Attempt: out}})
+	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: nowMs, Repeat: true, Body: &schemas.Record_Attempt{Attempt: out}})
 }

@@ -62,7 +62,7 @@ func (o *operator) advise(e *evidence, k *kin, p *prediction) {
 	if k.Runs > 0 && !isTold {
 		p.reasons = append(p.reasons, k.describe(e))
 	}
-	target := o.target(e, k, p)
+	target := o.noteTarget(e, k, p)
 	if target == 0 {
 		return
 	}

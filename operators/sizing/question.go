@@ -55,8 +55,10 @@ type question struct {
 	searched     bool
 	// encoded is set when the gate has sent RAM or VRAM to the encoder.
 	encoded bool
-	// runs and window are those of the advice on RAM, for deciding when to revise it.
+	// These are noted for deciding when to revise the advice. All but targets are of that on RAM.
+	targets      [quantities]float64
 	runs, window int
+	measured     bool
 }
 
 // question gathers the history for a job. It resets the scratch memory, so the previous question must not be used again.

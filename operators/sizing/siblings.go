@@ -28,7 +28,7 @@ const (
 	// burstMs is how long before a job others may have been submitted, and count as of the same batch.
 	burstMs = schemas.HourMs
 	// revisedAtOnce bounds the waiting siblings that are looked at when one ends. Those further back get their turn as the queue moves.
-	revisedAtOnce = 256
+	revisedAtOnce = 64
 	// markedRise is the factor by which a label must exceed its family's highest to have every waiting sibling revised.
 	markedRise = 1.1
 )
@@ -92,6 +92,7 @@ func (o *operator) join(a *schemas.Attempt, open *state.SizingOpen, q *question)
 func (o *operator) putSibling(id string, open *state.SizingOpen, q *question, family *state.SizingFamily) {
 	o.siblings.Put(open.Sibling, &state.SizingSibling{
 		Attempt: id, Job: q.job, Ended: family.Ended, Runs: int32(q.runs), Window: int32(q.window), Ahead: int32(q.ahead),
+		Targets: q.targets[:], Measured: q.measured,
 	})
 }
 
@@ -128,7 +129,8 @@ func (o *operator) leave(open *state.SizingOpen) {
 // noteEnd has a family's waiting jobs looked at just after one of them has ended. Several that end together cause one look.
 func (o *operator) noteEnd(key string, run *state.SizingRun) {
 	family := o.families.Get(key)
-	if family == nil {
+	// A crash widens no window.
+	if family == nil || history.ClassOf(run) == state.SizingLabel_KIND_PARTIAL {
 		return
 	}
 	family.Ended++
@@ -156,8 +158,10 @@ func (o *operator) Wake(key string, atMs int64) {
 			open := o.open.Get(sibling.Attempt)
 			open.AsOfMs, open.Ahead = max(atMs, o.env.ClockMs()), int32(ahead)
 			q := o.questionOn(open, sibling.Job, o.workloads.peek(sibling.Job, ""))
-			// The bounds of its submission are the ones that calibrate later submissions', so those are kept.
-			o.publish(sibling.Attempt, open, q)
+			if o.hasNewTargets(q, sibling) {
+				// The bounds of its submission are the ones that calibrate later submissions', so those are kept.
+				o.publish(sibling.Attempt, open, q)
+			}
 			o.open.Put(sibling.Attempt, open)
 			o.putSibling(sibling.Attempt, open, q, family)
 		}
@@ -165,18 +169,53 @@ func (o *operator) Wake(key string, atMs int64) {
 	}
 }
 
-// isStale reports whether enough has happened since a sibling was sized: a higher peak, half as many runs again, or a move into a window.
+// hasNewTargets reports whether a sibling's advice would change. It leaves out the cascade, which is most of the cost of a sizing.
+func (o *operator) hasNewTargets(q *question, sibling *state.SizingSibling) bool {
+	for what := range quantities {
+		if !what.about().Bounded || !what.about().AppliesTo(q.job) {
+			continue
+		}
+		e := o.evidence(q, what)
+		k := o.findKin(e)
+		if e.apart(k) != "" {
+			continue
+		}
+		if k.tie == editedScript {
+			return true // Its target depends on the cascade.
+		}
+		o.noteTarget(e, k, &prediction{confidence: e.confidenceOf(k)})
+	}
+	return !slices.Equal(q.targets[:], sibling.Targets) || q.measured != sibling.Measured
+}
+
+// noteTarget returns the target, and notes it in the question.
+func (o *operator) noteTarget(e *evidence, k *kin, p *prediction) float64 {
+	target := o.target(e, k, p)
+	isMeasured := p.confidence == schemas.ConfidenceMeasured
+	if e.what == mem {
+		e.measured = isMeasured
+	}
+	// A change in a target that would not be advised is no cause for a revision.
+	e.targets[e.what] = 0
+	if e.what.isMemory() || isMeasured || e.RecommendTime != nil || target > e.asked {
+		e.targets[e.what] = target
+	}
+	return target
+}
+
+// isStale reports whether enough has happened since a sibling was sized: a higher peak, far more runs, or a move into a window.
 func isStale(s *state.SizingSibling, family *state.SizingFamily, ahead int) bool {
 	ended := int(family.Ended - s.Ended)
 	if ended == 0 {
 		return false
 	}
-	before := zone(int(s.Ahead), int(s.Window))
-	now := zone(ahead, max(firstWindow, int(s.Window))+2*ended)
-	if now == uncut && before == uncut {
-		return false
+	hasMoreEvidence := s.Ended < family.RoseAt || ended >= int(max(s.Runs/2, s.Ended))
+	if s.Window == 0 {
+		return hasMoreEvidence // It had no advice, and so no place in a window.
 	}
-	return now < before || s.Ended < family.RoseAt || 2*ended >= int(s.Runs)
+	before := zone(int(s.Ahead), int(s.Window))
+	now := zone(ahead, int(s.Window)+2*ended)
+	return now < before || (hasMoreEvidence && now != uncut)
 }
 
 // uncut is the zone behind the full and the mild cuts.

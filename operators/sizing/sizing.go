@@ -173,7 +173,7 @@ func (o *operator) publish(id string, open *state.SizingOpen, q *question) []*st
 	sizing, allQuantiles := o.size(q)
 	open.Revision++
 	sizing.Id, sizing.Revision = id, open.Revision
-	o.env.Give(&schemas.Record{Cluster: o.env.Key(), TimeMs: open.SubmitMs, Body: &schemas.Record_Sizing{Sizing: sizing}})
+	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: open.SubmitMs, Body: &schemas.Record_Sizing{Sizing: sizing}})
 	return allQuantiles
 }
 

@@ -684,8 +684,11 @@ type SizingSibling struct {
 	// How many runs its advice rested on.
 	Runs int32 `protobuf:"varint,4,opt,name=runs,proto3" json:"runs,omitempty"`
 	// How many unfinished siblings could be ahead of a job that got a full cut, and how many were ahead of this one.
-	Window        int32 `protobuf:"varint,5,opt,name=window,proto3" json:"window,omitempty"`
-	Ahead         int32 `protobuf:"varint,6,opt,name=ahead,proto3" json:"ahead,omitempty"`
+	Window int32 `protobuf:"varint,5,opt,name=window,proto3" json:"window,omitempty"`
+	Ahead  int32 `protobuf:"varint,6,opt,name=ahead,proto3" json:"ahead,omitempty"`
+	// What it was to ask for of each quantity, or 0, and whether its advice on RAM was measured.
+	Targets       []float64 `protobuf:"fixed64,7,rep,packed,name=targets,proto3" json:"targets,omitempty"`
+	Measured      bool      `protobuf:"varint,8,opt,name=measured,proto3" json:"measured,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -760,6 +763,20 @@ func (x *SizingSibling) GetAhead() int32 {
 		return x.Ahead
 	}
 	return 0
+}
+
+func (x *SizingSibling) GetTargets() []float64 {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *SizingSibling) GetMeasured() bool {
+	if x != nil {
+		return x.Measured
+	}
+	return false
 }
 
 // SizingLadder is the upper quantiles that one quantity's bound was read from, as logarithms.
@@ -1577,14 +1594,16 @@ const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\arunning\x18\x02 \x01(\x05R\arunning\x12\x14\n" +
 	"\x05ended\x18\x03 \x01(\x05R\x05ended\x12\x18\n" +
 	"\ahighest\x18\x04 \x03(\x01R\ahighest\x12\x17\n" +
-	"\arose_at\x18\x05 \x01(\x05R\x06roseAt\"\xa4\x01\n" +
+	"\arose_at\x18\x05 \x01(\x05R\x06roseAt\"\xda\x01\n" +
 	"\rSizingSibling\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\tR\aattempt\x12!\n" +
 	"\x03job\x18\x02 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x12\x14\n" +
 	"\x05ended\x18\x03 \x01(\x05R\x05ended\x12\x12\n" +
 	"\x04runs\x18\x04 \x01(\x05R\x04runs\x12\x16\n" +
 	"\x06window\x18\x05 \x01(\x05R\x06window\x12\x14\n" +
-	"\x05ahead\x18\x06 \x01(\x05R\x05ahead\"\xa4\x01\n" +
+	"\x05ahead\x18\x06 \x01(\x05R\x05ahead\x12\x18\n" +
+	"\atargets\x18\a \x03(\x01R\atargets\x12\x1a\n" +
+	"\bmeasured\x18\b \x01(\bR\bmeasured\"\xa4\x01\n" +
 	"\fSizingLadder\x12\x1a\n" +
 	"\bquantity\x18\x01 \x01(\x05R\bquantity\x12\x16\n" +
 	"\x06scores\x18\x02 \x01(\tR\x06scores\x12\x14\n" +
