@@ -31,7 +31,7 @@ var (
 // Each has a process of its own and works alone. What is measured is its CPU time for a backlog, once it is warm.
 func BenchmarkUsage(b *testing.B) {
 	classPath := strings.TrimSpace(string(must(exec.CommandContext(b.Context(), "peer/build.sh").Output())))
-	d, ceiling := rig.NewDeployment(b), rig.Build("ceiling", "../../tests/bench/ceiling", nil)
+	d, ceiling := rig.NewDeployment(b), rig.Build("ceiling", "../tests/bench/ceiling", nil)
 	layout := d.Ensure(topics.Options{})
 	samples, peerOutput := layout[topics.Samples].Name, d.Conn.Name("peer.jobs")
 	must(d.Admin.CreateTopic(b.Context(), 1, 1, nil, peerOutput))
