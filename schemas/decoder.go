@@ -50,6 +50,7 @@ func (r *rooms[T]) next() *T {
 
 // Decode returns what the function of that name does. But a sample must not be changed, and lasts only
 // until the next call. Its text is part of data, so it lasts only while that is unchanged.
+// A test overwrites the input after each record, and fails if the usage stage has kept any of it.
 func (d *Decoder) Decode(data []byte) (*Record, error) {
 	d.in = cursor{data: data, end: len(data)}
 	d.gpus.used = 0
