@@ -26,7 +26,7 @@ for platform in "$@"; do
   if [ "$platform" = "linux/$(go env GOHOSTARCH)" ] && [ "$(go env GOHOSTOS)" = linux ]; then
     CGO_ENABLED=1 go build -ldflags='-s -w -extldflags=-Wl,-z,lazy' -o "$work/$name/" ./cmd/gpucast-agent
   fi
-  git ls-files -z README.md docs 'schemas/public/*.json' sinks/web/openapi.yaml deploy/{encoder,grafana,helm,prometheus,slurm,systemd} |
+  git ls-files -z README.md CHANGELOG.md docs 'schemas/public/*.json' sinks/web/openapi.yaml deploy/{encoder,grafana,helm,prometheus,slurm,systemd} |
     tar --null --files-from - -cf - | tar -xf - -C "$work/$name"
   tar -czf "$out/$name.tar.gz" --owner=0 --group=0 -C "$work" "$name"
   archives+=("$name.tar.gz")

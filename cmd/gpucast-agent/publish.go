@@ -35,7 +35,7 @@ func publishAll(ctx context.Context, agent *node.Agent, s settings) error {
 	}
 	sampled, storing := make(chan struct{}), board.Add("spool")
 	// A full disk or spool costs samples, but the agent goes on.
-	store := func(records []*schemas.Record, _ collect.Memory) error {
+	store := func(records []*schemas.Record, _ collect.Memory) error { //nolint:unparam // It is a collect.Store.
 		before := spool.Dropped.Load()
 		err := spool.Add(records)
 		if dropped := spool.Dropped.Load(); err == nil && dropped > before {

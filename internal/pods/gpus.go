@@ -73,7 +73,7 @@ func gpusOf(c corev1.Container) gpus {
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		if profile, capacityBytes := MIG(name); profile != "" && Asked(&c, name) > 0 {
-			g.count = g.count + Asked(&c, name)
+			g.count += Asked(&c, name)
 			g.profile = profile
 			g.memBytes = capacityBytes
 		}

@@ -135,5 +135,5 @@ func (d *Document) Diff(name string, plans []Plan) ([]byte, error) {
 		name += "\t"
 	}
 	header := fmt.Appendf(nil, "--- %s\n+++ %s\n", name, name)
-	return append(header, hunks[bytes.Index(hunks, []byte("@@")):]...), nil
+	return append(header, hunks[max(0, bytes.Index(hunks, []byte("@@"))):]...), nil
 }

@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	// CollectorEveryMs is how often a collector repeats its status. An agent repeats one that is not healthy every AgentEveryMs.
+	// CollectorEveryMs is how often a collector repeats its status.
 	CollectorEveryMs = 30 * schemas.SecondMs
-	AgentEveryMs     = 10 * schemas.MinuteMs
+	// AgentEveryMs is how often an agent repeats one that is not healthy.
+	AgentEveryMs = 10 * schemas.MinuteMs
 
 	// A collector is silent after silentMs, and taken to be retired after retiredMs.
 	silentMs  = 5 * schemas.MinuteMs
@@ -69,7 +70,7 @@ func Lines(sources []Source) (troubles, warnings []string) {
 
 type key struct{ cluster, source string }
 
-// A Roster's zero value is empty and ready. It is not safe for concurrent use.
+// A Roster has the latest status of each source. The zero value is empty and ready. It is not safe for concurrent use.
 type Roster struct {
 	statuses map[key]*schemas.Record
 	// resets has each cluster's latest ClockReset.

@@ -114,10 +114,10 @@ func Sizing(cases []Case, fromMs int64) SizingScore {
 	s.Model = model.errors()
 	s.Baseline = baseline.errors()
 	s.VPA = vpa.errors()
-	s.Bypassed = s.Bypassed / model.n
+	s.Bypassed /= model.n
 	s.Killed = float64(s.Kills) / s.Recommended
 	s.Cut, s.Raised = s.Cut/model.n, s.Raised/model.n
-	s.Recommended = s.Recommended / model.n
+	s.Recommended /= model.n
 	s.Freed = 1 - held/asked
 	return s
 }

@@ -1,5 +1,3 @@
-// Package demand measures each partition's demand, and the whole cluster's, in
-// hourly windows, and forecasts it after every hour, and every 5 minutes while it is live.
 package demand
 
 import (

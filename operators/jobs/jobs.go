@@ -1,5 +1,3 @@
-// Package jobs joins a cluster's job events with its nodes' usage, in whatever
-// order they come, and emits an Attempt whenever what is known of one changes.
 package jobs
 
 import (

@@ -1,5 +1,3 @@
-// Package placement advises where and when each submission should run, and warns
-// of trouble on the jobs that do. docs/placement.md describes the method.
 package placement
 
 import (

@@ -103,7 +103,7 @@ func (p *projection) end(j *job, slots []*schemas.Slot, endMs int64) {
 	_, known := p.config.runMs(j)
 	p.atMs = endMs
 	p.sure = p.sure && known
-	p.steps = p.steps + 1
+	p.steps++
 	p.trial.Release(&j.need, slots)
 	p.offer(slots)
 }

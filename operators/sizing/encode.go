@@ -198,8 +198,8 @@ func (e *evidence) compare(components []mixture.Component) {
 	for i := range components {
 		w := math.Exp(2 * (nearest - components[i].Inputs[mixture.LogWidth]))
 		weights = append(weights, w)
-		total = total + w
-		centre = centre + w*components[i].Log
+		total += w
+		centre += w * components[i].Log
 	}
 	centre /= total
 	spread := 0.0

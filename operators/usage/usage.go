@@ -1,5 +1,3 @@
-// Package usage reduces one node's samples to peaks per job and to fixed windows
-// per node. Samples are the only data of high volume, and they go no further.
 package usage
 
 import (

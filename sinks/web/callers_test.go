@@ -100,7 +100,7 @@ func TestWithNoLoginsThePrintedLinkLetsIn(t *testing.T) {
 		s.expect(http.StatusForbidden, "open the link", "GET "+target, "", "Login: root")
 	}
 	response := s.do("GET /jobs?q=1&"+link.RawQuery, "")
-	cookies := response.Result().Cookies() //nolint:bodyclose // It is a recorder's.
+	cookies := response.Result().Cookies()
 	if response.Header().Get("Location") != "/jobs?q=1" || len(cookies) != 1 || !cookies[0].HttpOnly {
 		t.Fatalf("the link gives %d %v", response.Code, response.Header())
 	}

@@ -159,7 +159,7 @@ func BenchmarkDashboard(b *testing.B) {
 		b.Run(path, func(b *testing.B) {
 			before, size := cpuMs(), int64(0)
 			for range tries {
-				response := must(uncompressed.Do(must(http.NewRequestWithContext(b.Context(), http.MethodGet, r.URL+path, nil))))
+				response := must(uncompressed.Do(must(http.NewRequestWithContext(b.Context(), http.MethodGet, r.URL+path, nil)))) //nolint:bodyclose // It is closed below.
 				size = must(io.Copy(io.Discard, response.Body))
 				check(response.Body.Close())
 				if response.StatusCode != http.StatusOK {

@@ -42,7 +42,7 @@ type editTally struct{ strings.Builder }
 
 func (tally *editTally) add(answer advice.Answer) {
 	for _, edit := range answer.Edits {
-		tally.WriteString(fmt.Sprintln(edit.Action, edit.Part, edit.Container, edit.New))
+		fmt.Fprintln(tally, edit.Action, edit.Part, edit.Container, edit.New)
 	}
 }
 

@@ -143,7 +143,7 @@ func (s sweep) watch(to site, fromMs, untilMs int64) {
 	tracker := must(collector.NewTracker(schemas.DefaultName, true, nil))
 	send := func(records []*schemas.Record, _ collector.Memory) error {
 		for _, r := range records {
-			to.LocalHost.Send(r)
+			to.Send(r)
 		}
 		return nil
 	}

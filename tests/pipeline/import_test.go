@@ -27,7 +27,7 @@ func (s site) send(records ...*schemas.Record) []*schemas.Record {
 	s.T.Helper()
 	before := len(s.All)
 	for _, r := range records {
-		s.LocalHost.Send(r)
+		s.Send(r)
 	}
 	s.Restart()
 	if rejected := kit.Only(s.All, (*schemas.Record).GetRejected); len(rejected) > 0 {

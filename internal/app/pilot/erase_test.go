@@ -29,8 +29,8 @@ func folderHolds(t *testing.T, dir, text string) bool {
 	})
 }
 
-func erasureOf(user string, atMs int64) []*schemas.Record {
-	return []*schemas.Record{{Cluster: "lab", TimeMs: atMs, Body: &schemas.Record_Erase{Erase: &schemas.Erase{User: redact.Key(key).User(user)}}}}
+func erasureOfAnn(atMs int64) []*schemas.Record {
+	return []*schemas.Record{{Cluster: "lab", TimeMs: atMs, Body: &schemas.Record_Erase{Erase: &schemas.Erase{User: redact.Key(key).User("ann")}}}}
 }
 
 // storePod has a collector see a pod, whose id is its name, run and end. It is still remembered afterwards.
@@ -59,7 +59,7 @@ func TestAnErasureLeavesNoByteOfTheUsersJobsInAPrivateFolder(t *testing.T) {
 	invalid := &schemas.JobEvent{Job: &schemas.Job{User: "ann", Name: "trial-seven"}}
 	check(t, p.Store([]*schemas.Record{{Cluster: "lab", TimeMs: startMs, Body: &schemas.Record_JobEvent{JobEvent: invalid}}}, nil))
 
-	check(t, p.Store(erasureOf("ann", startMs+schemas.HourMs), nil))
+	check(t, p.Store(erasureOfAnn(startMs+schemas.HourMs), nil))
 	if folderHolds(t, dir, "trial-seven") || !folderHolds(t, dir, "weather") {
 		t.Errorf("ann's job is kept: %v; bob's: %v", folderHolds(t, dir, "trial-seven"), folderHolds(t, dir, "weather"))
 	}
@@ -95,7 +95,7 @@ func TestAStartCleansUpAfterACrashInAnErasureOrAfterRelease01(t *testing.T) {
 	check(t, p.db.Update(func(tx *bbolt.Tx) error {
 		return boltmap.Change(tx, memoryBucket, collect.Memory{"renamed\x00a7": old})
 	}))
-	check(t, p.store(erasureOf("ann", startMs+schemas.HourMs), nil))
+	check(t, p.store(erasureOfAnn(startMs+schemas.HourMs), nil))
 	check(t, os.WriteFile(filepath.Join(dir, copyName), []byte("half a copy of trial-seven"), 0o600))
 	check(t, p.Close())
 
@@ -111,15 +111,15 @@ func TestARepeatedErasureCopiesTheFileOnlyIfThereIsSomethingNew(t *testing.T) {
 	dir := t.TempDir()
 	p, _ := start(t, dir)
 	storePod(t, p, "ann", "trial-seven")
-	check(t, p.Store(erasureOf("ann", startMs+schemas.MinuteMs), nil))
+	check(t, p.Store(erasureOfAnn(startMs+schemas.MinuteMs), nil))
 	before := p.db
-	check(t, p.Store(erasureOf("ann", startMs+2*schemas.MinuteMs), nil))
+	check(t, p.Store(erasureOfAnn(startMs+2*schemas.MinuteMs), nil))
 	if p.db != before {
 		t.Error("it was copied again")
 	}
 	storePod(t, p, "ann", "trial-eight")
 	kept := folderHolds(t, dir, "trial-eight")
-	check(t, p.Store(erasureOf("ann", startMs+schemas.HourMs), nil))
+	check(t, p.Store(erasureOfAnn(startMs+schemas.HourMs), nil))
 	if !kept || folderHolds(t, dir, "trial-eight") {
 		t.Errorf("the new job was kept: %v; it is left: %v", kept, folderHolds(t, dir, "trial-eight"))
 	}

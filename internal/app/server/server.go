@@ -183,7 +183,7 @@ func (p *process) keepRolesRunning(ctx context.Context) error {
 			return err
 		}
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // Being stopped is no failure.
 		}
 		err = topics.While(ctx, p.Conn, slices.Collect(maps.Values(layout)), func(ctx context.Context) error {
 			group, ctx := errgroup.WithContext(ctx)

@@ -151,9 +151,9 @@ func strength(m *state.PrismModel, view *spectrum.View) float64 {
 	var products, squares, sum float64
 	for i, v := range past {
 		bands := view.Sum(i + 1 - len(past))
-		products = products + bands*(float64(v)-level)
-		squares = squares + bands*bands
-		sum = sum + bands
+		products += bands * (float64(v) - level)
+		squares += bands * bands
+		sum += bands
 	}
 	doubt := 0.3 * n * m.Swing * m.Swing
 	if doubt == 0 {

@@ -150,8 +150,8 @@ func (c Hourly) observe(m *state.PrismModel, endMs int64, value float32) {
 	hourly.Observe(m.Heads, previous, value)
 	dictionary.Follow(m.Dictionary, value)
 	m.EndMs = endMs
-	m.Observed = m.Observed + 1
-	m.Streak = m.Streak + 1
+	m.Observed++
+	m.Streak++
 
 	hour, seen := c.clockHour(endMs-schemas.HourMs), float64(m.Observed)
 	distance := push(m, hour, value)

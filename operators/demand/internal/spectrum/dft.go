@@ -50,8 +50,8 @@ func Push(s *state.PrismSpectrum, value float32) {
 	k, n := int(s.Count%bins), 0
 	var re, im float64
 	for _, v := range s.Window {
-		re = re + float64(v)*real(turns[n])
-		im = im - float64(v)*imag(turns[n])
+		re += float64(v) * real(turns[n])
+		im -= float64(v) * imag(turns[n])
 		n = wrap(n + k)
 	}
 	s.Real[k], s.Imaginary[k] = re, im

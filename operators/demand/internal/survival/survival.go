@@ -108,6 +108,6 @@ func (r *Rates) Curve(ageMs, stepMs int64, chances []float64) {
 		}
 		chances[step] = chance
 		ageMs = nextMs
-		nextMs = nextMs + stepMs
+		nextMs += stepMs
 	}
 }
