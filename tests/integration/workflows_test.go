@@ -4,6 +4,9 @@ package integration
 
 import (
 	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -54,7 +57,9 @@ func TestAdviceOnRealSlurmsScriptsAndWorkflows(t *testing.T) {
 	c.write("submit.py", submitter)
 	c.run(tools+"/python", "submit.py")
 	c.write("Snakefile", snakefile)
-	c.run("env", "HOME="+c.home, tools+"/snakemake", "--executor", "slurm", "--jobs", "6", "--default-resources", "slurm_partition=gpu", "slurm_account=root",
+	// Snakemake hides SLURM_CONF from srun, and this cluster's settings are not in the usual place.
+	check(os.WriteFile(c.home+"/srun", fmt.Appendf(nil, "#!/bin/sh\nSLURM_CONF=%s/slurm.conf exec %s \"$@\"\n", c.dir, must(exec.LookPath("srun"))), 0o755))
+	c.run("env", "HOME="+c.home, "PATH="+c.home+":"+os.Getenv("PATH"), tools+"/snakemake", "--executor", "slurm", "--jobs", "6", "--show-failed-logs", "--default-resources", "slurm_partition=gpu", "slurm_account=root",
 		"--slurm-init-seconds-before-status-checks", "3", "--seconds-between-status-checks", "2")
 	awaitText(t, "<10>", func() string {
 		return c.run("sh", "-c", `echo "<$(sacct -aXn -S now-1hour -E now -s CD | wc -l)>"`)
