@@ -118,7 +118,7 @@ func (p *componentPlan) memObstacle(bytes int64, cpus float64) string {
 	_, fixedNodes := p.nodes()
 	cut := p.want.askedBytes == 0 || bytes < p.want.askedBytes
 	switch {
-	case p.job.Exclusive && (p.job.MemWholeNode || !p.has(name)):
+	case p.job.Exclusive && (p.job.MemWholeNode || !p.has(name) || (name != "mem" && bytes < p.want.askedBytes)):
 		return "with --exclusive no other job could use what it gives up"
 	case name != "mem" && p.job.Exclusive && p.want.askedBytes == 0:
 		return fmt.Sprintf("with --exclusive, --%s=%s counts for all of a node, whose size is not known; --mem in its place would not depend on that", name, p.settings[name].text)

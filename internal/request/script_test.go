@@ -226,11 +226,13 @@ func TestAComponentDoesNotChangeTheNextOnesRequest(t *testing.T) {
 	}
 }
 
-func TestAnExclusiveJobsRAMPerCPUIsWorkedOutFromItsEarlierRuns(t *testing.T) {
-	sizing := recommending(4096, 0, 0)
-	sizing.Mem.LimitBytes = new(64 * units.GiB)
-	if got, _ := planAll(mustRead(t, "#SBATCH --exclusive --mem-per-cpu=2G\n"), sizing); got != "#SBATCH --exclusive --mem-per-cpu=128M\n" {
-		t.Error(got)
+func TestAnExclusiveJobsRAMPerCPUIsRaisedFromItsEarlierRunsAndNeverCut(t *testing.T) {
+	for mib, want := range map[int64]string{4096: "2G", 98304: "3G"} {
+		sizing := recommending(mib, 0, 0)
+		sizing.Mem.LimitBytes = new(64 * units.GiB)
+		if got, _ := planAll(mustRead(t, "#SBATCH --exclusive --mem-per-cpu=2G\n"), sizing); got != "#SBATCH --exclusive --mem-per-cpu="+want+"\n" {
+			t.Error(got)
+		}
 	}
 }
 

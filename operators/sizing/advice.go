@@ -3,6 +3,7 @@ package sizing
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"gpucast/internal/units"
 	"gpucast/operators/sizing/internal/history"
@@ -121,7 +122,7 @@ func (o *operator) need(e *evidence, k *kin, p *prediction) float64 {
 	case k.tie == editedScript && p.quantiles != nil:
 		// The cascade knows what such edits have done before. An edit is never trusted to need less than its original.
 		far, _ := o.calibrated(e, p.quantiles, editCoverage)
-		need = max(need, far, k.Highest*e.growth())
+		need = max(need, far, k.Highest*e.growth(), o.originalsNeed(e))
 	case k.tie == history.SameRequest:
 		need *= otherWork
 	}
@@ -129,6 +130,21 @@ func (o *operator) need(e *evidence, k *kin, p *prediction) float64 {
 		keys := e.workload.KeysOf(e.job.Name, k.memLimit)
 		if others := e.gather(history.SameRequest, o.tied(e.question, history.SameRequest, keys)); others.Runs > 0 {
 			need = max(need, others.Highest*aboutRight)
+		}
+	}
+	return need
+}
+
+// originalsNeed returns the most that any of an edited script's relatives would need if it were run again as it is.
+func (o *operator) originalsNeed(e *evidence) (need float64) {
+	var seen []uint64
+	for _, run := range e.relatives {
+		if slices.Contains(seen, run.Keys[history.SameScript]) {
+			continue
+		}
+		seen = append(seen, run.Keys[history.SameScript])
+		if own := e.gather(editedScript, o.tied(e.question, history.SameScript, run.Keys)); own.Runs > 0 {
+			need = max(need, own.Need(), own.Scatter())
 		}
 	}
 	return need
@@ -231,6 +247,18 @@ func (e *evidence) undoCut(k *kin, p *prediction, why string) bool {
 	p.bound, p.recommended = k.limit, k.limit
 	p.reasons = []string{why, "until then, the " + e.what.spell(k.limit) + " that such work has asked for before is safer"}
 	p.agree()
+	return true
+}
+
+// foreseeMisfit keeps the cascade's estimate for a job that has outgrown its relatives, if that is more than the job may use.
+// It is too loose to size the job by, but worth a warning. It reports whether it does.
+func (e *evidence) foreseeMisfit(p *prediction, why string) bool {
+	if !e.what.isMemory() || e.asked == 0 || p.quantiles == nil || p.estimate <= e.asked {
+		return false
+	}
+	p.confidence, p.quantiles = schemas.ConfidenceInferred, nil
+	p.bound = youngMargin * p.estimate
+	p.reasons = append(p.reasons, why)
 	return true
 }
 

@@ -156,6 +156,11 @@ func TestALargerEditNeverGetsLessAndOneFarBeyondGetsItsOwnersRequest(t *testing.
 	if doubled.GetRecommendedBytes() < max(8*gib, same.GetRecommendedBytes()) || doubled.Confidence != schemas.ConfidenceInferred {
 		t.Errorf("%v became %v", same, doubled)
 	}
+	// Runs of other relatives do not narrow the margin on the original.
+	b.repeat(12, asking(64*gib, batch("32")), always(2*gib))
+	if got := b.ask(asking(64*gib, strings.Replace(train, "--seed 1", "--seed 2", 1))).Mem; got.GetRecommendedBytes() < same.GetRecommendedBytes() {
+		t.Errorf("%v became %v", same, got)
+	}
 	if got := b.ask(asking(64*gib, batch("1024"))).Mem; !isUnknown(got, "batch size 1024 is 16 times the most") {
 		t.Errorf("far beyond: %v", got)
 	}

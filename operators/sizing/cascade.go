@@ -83,8 +83,8 @@ func (o *operator) predict(e *evidence) *prediction {
 	k := o.findKin(e)
 	apart := e.apart(k)
 	if apart == "" && k.tie == editedScript {
-		apart = e.beyond()
-		if apart != "" && e.undoCut(k, p, apart) {
+		apart = o.beyond(e)
+		if apart != "" && (e.undoCut(k, p, apart) || e.foreseeMisfit(p, apart)) {
 			return p
 		}
 	}

@@ -17,6 +17,17 @@ import (
 const farBeyond = 4
 
 // beyond returns why an edited script is too far from anything that its user has run to be sized, or "".
+// A job that is far beyond in one kind of memory is not trusted in anything else.
+func (o *operator) beyond(e *evidence) string {
+	why := e.beyond()
+	for _, what := range [...]quantity{mem, vram} {
+		if why == "" && what != e.what && what.about().AppliesTo(e.job) {
+			why = o.evidence(e.question, what).beyond()
+		}
+	}
+	return why
+}
+
 func (e *evidence) beyond() string {
 	growth, knob := e.largestRise(slices.Concat(e.relatives, e.recent[max(0, len(e.recent)-kinLookedAt):]))
 	// The logarithms have single precision.

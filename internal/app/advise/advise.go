@@ -1,6 +1,7 @@
 package advise
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -60,6 +61,9 @@ func (s *Script) read() (*request.Document, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", shown, err)
+	}
+	if len(bytes.TrimSpace(s.data)) == 0 {
+		return nil, fmt.Errorf("%s: it is empty", shown)
 	}
 	document, err := request.Read(s.data, nil)
 	if err != nil {
