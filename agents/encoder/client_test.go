@@ -209,6 +209,9 @@ func TestABatchThatTimesOutIsHalved(t *testing.T) {
 }
 
 func TestAReplayGoesOnWithoutADeadEndpoint(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	t.Parallel()
 	e := encodertest.Start(t, encodertest.Failing(http.StatusBadGateway, ""))
 	var warnings []string

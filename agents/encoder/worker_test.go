@@ -94,6 +94,9 @@ func TestARequestThatHasWaitedTooLongIsDropped(t *testing.T) {
 }
 
 func TestOnKafkaOnlyCommittedRequestsAreAnsweredAndARestartLosesNone(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	t.Parallel()
 	b, _ := kafkatest.Fake(t)
 	e := encodertest.Start(t, encodertest.Behaviour{})
@@ -150,6 +153,9 @@ func TestOnKafkaOnlyCommittedRequestsAreAnsweredAndARestartLosesNone(t *testing.
 }
 
 func TestOnKafkaTopicsThatAreMadeAnewAreFollowed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	t.Parallel()
 	b, _ := kafkatest.Fake(t)
 	b.Ensure(topics.Options{})

@@ -12,6 +12,9 @@ import (
 )
 
 func TestASmallFileThatWouldGrowWithoutBoundIsRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	encoder, err := zstd.NewWriter(nil)
 	if err != nil {
 		t.Fatal(err)

@@ -38,6 +38,9 @@ func connectTo(t *testing.T, handler http.HandlerFunc) *Cluster {
 
 // The server refuses at first. Then the watch of pods expires, and meanwhile the one pod was made again.
 func TestAPodThatIsReplacedWhileTheWatchIsBroken(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	board := health.NewBoard(slog.New(slog.DiscardHandler))
 	var lists atomic.Int32
 	var refusalShown atomic.Bool

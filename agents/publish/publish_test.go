@@ -17,6 +17,9 @@ import (
 
 // A record that overtook an earlier one would make the stage drop that one as a repeat.
 func TestNoRecordIsLostOrOvertakenWhenRequestsFail(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	b, fake := kafkatest.Fake(t)
 	b.Ensure(topics.Options{SamplePartitions: 2, JobPartitions: 1})
 	var requests atomic.Int32

@@ -13,6 +13,9 @@ import (
 )
 
 func TestASpoolKeepsItsNumbersAndDropsOnlyTheOldest(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	b, _ := kafkatest.Fake(t)
 	b.Ensure(topics.Options{JobPartitions: 1})
 	dir, finished, minute := t.TempDir(), make(chan struct{}), int64(0)

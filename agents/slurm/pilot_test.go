@@ -131,6 +131,9 @@ func (p *pilotLab) source() roster.Source {
 }
 
 func TestAPilotRecoversFromAnyJumpOfItsClock(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	const day = 24 * time.Hour
 	ways := map[string]func(p *pilotLab, errorMs int64){
 		"six seconds": func(p *pilotLab, errorMs int64) {

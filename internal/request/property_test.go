@@ -56,6 +56,9 @@ func randomSizings(r *rand.Rand, d *Document) []*schemas.Sizing {
 }
 
 func TestAnEditGivesTheRecommendedRequestTouchesNothingElseAndIsFinal(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	edited := 0
 	for seed := range uint64(3000) {
 		r := rand.New(rand.NewPCG(seed, 17))

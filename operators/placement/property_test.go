@@ -212,6 +212,9 @@ func (s *site) check(advice map[string]*schemas.Placement) error {
 }
 
 func TestAdviceNeverExceedsCapacityOrRunsOut(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	for seed := range uint64(40) {
 		s := newSite(t, seed, seed%2 == 1)
 		for step := range 400 {
@@ -238,6 +241,9 @@ func TestTheCheckCatchesAGPUThatIsGivenTwice(t *testing.T) {
 }
 
 func TestARestoreChangesNoResult(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	for seed := range uint64(8) {
 		steady, restored := newSite(t, seed, true), newSite(t, seed, true)
 		for step := range 400 {

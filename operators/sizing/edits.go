@@ -21,7 +21,7 @@ const farBeyond = 4
 func (o *operator) beyond(e *evidence) string {
 	why := e.beyond()
 	for _, what := range [...]quantity{mem, vram} {
-		if why == "" && what != e.what && what.about().AppliesTo(e.job) {
+		if why == "" && what != e.what && o.models.current[what] != nil && what.about().AppliesTo(e.job) {
 			why = o.evidence(e.question, what).beyond()
 		}
 	}

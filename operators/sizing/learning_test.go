@@ -289,6 +289,9 @@ func TestOneUsersFloodOfScriptsEvictsOnlyTheirOwnOldest(t *testing.T) {
 }
 
 func TestACrowdOfUsersEvictsTheLongestUnusedScripts(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	s := newSite(t, sizing.Config{})
 	run := func(user string, ms *int64) {
 		s.send(event(*ms, &schemas.Job{JobId: user, User: user, Script: user, StartMs: at(0), EndMs: ms, PeakMem: &schemas.Peak{Bytes: gib}}))

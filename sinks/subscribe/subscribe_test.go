@@ -34,6 +34,9 @@ func read(t *testing.T, options subscribe.Options, failAt string) string {
 }
 
 func TestWhereASubscriptionStartsAndStops(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	b, _ := kafkatest.Fake(t)
 	b.Ensure(topics.Options{})
 	send := func(version int, id string) {
@@ -69,6 +72,9 @@ func TestWhereASubscriptionStartsAndStops(t *testing.T) {
 }
 
 func TestASubscriptionReadsAllOfATopicThatIsMadeAnew(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	for _, group := range []string{"", "g"} {
 		for name, later := range map[string][]string{"shorter": {"d"}, "longer": {"d", "e", "f", "g", "h"}} {
 			t.Run(name+group, func(t *testing.T) {

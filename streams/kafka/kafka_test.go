@@ -249,6 +249,9 @@ func (r rig) stateWrites() int {
 
 // The first host loses its broker, so the second has only the outputs and the input to go on.
 func TestStateThatWasNotStoredIsMadeUpFromTheInput(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	r := newRig(t)
 	r.stateEvery = time.Hour
 	stop, _ := r.start()
@@ -271,6 +274,9 @@ func TestStateThatWasNotStoredIsMadeUpFromTheInput(t *testing.T) {
 }
 
 func TestStateIsStoredAtAStopAndWhenItIsDue(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	r := newRig(t)
 	r.stateEvery = time.Hour
 	stop, _ := r.start()
@@ -340,6 +346,9 @@ func TestInputThatHasGoneIsPassedOverAndStateIsKept(t *testing.T) {
 
 // Its wiring has the old topic's id, so any position that it stored would be taken for one in that topic.
 func TestAHostTakesNothingFromAnInputThatReplacedItsOwn(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	r := newRig(t)
 	r.stateEvery = time.Hour
 	var old *kafka.Host
@@ -362,6 +371,9 @@ func TestAHostTakesNothingFromAnInputThatReplacedItsOwn(t *testing.T) {
 }
 
 func TestAStopNeedsNoBroker(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	r := newRig(t)
 	stop, _ := r.start()
 	r.send("a")

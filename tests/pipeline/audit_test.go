@@ -14,6 +14,9 @@ import (
 )
 
 func TestTheAuditCatchesEveryKindOfDamage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	b, _ := kafkatest.Fake(t)
 	b.Ensure(topics.Options{SamplePartitions: 2, JobPartitions: 1})
 	kit.Serve(t, b, "stages")

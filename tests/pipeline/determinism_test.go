@@ -14,6 +14,9 @@ import (
 )
 
 func TestTwoRunsGiveIdenticalBytes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	first := kit.Run(t, kit.RandomCluster(1, 500))
 	kit.ExpectEveryKind(t, first)
 	if d := kit.Difference(kit.Run(t, kit.RandomCluster(1, 500)), first); d != "" {
@@ -25,6 +28,9 @@ func TestTwoRunsGiveIdenticalBytes(t *testing.T) {
 }
 
 func TestASnapshotAndRestoreAfterEveryRecordChangesNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	stages := pipeline.Stages(kit.AsRun())
 	var results [2][]*schemas.Record
 	var states [2]map[string][]streams.Change
@@ -81,6 +87,9 @@ func TestAbortedBatchesLeaveNoTrace(t *testing.T) {
 // The rows of a file hold each job's future. This changes everything that happens
 // from some time on, in the rows themselves, and compares the results up to that time.
 func TestNoResultChangesWhenLaterInputDoes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	for seed := range uint64(8) {
 		original, changed := kit.RandomCluster(seed, 200), kit.RandomCluster(seed, 200)
 		cutMs := *changed.Jobs[120].SubmitMs

@@ -169,6 +169,9 @@ func untouched(before, after []byte, edits []request.Edit) bool {
 }
 
 func TestAdviceFitsTheClusterIsAnEditAndSettlesAtOnce(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	edited := 0
 	for seed := range uint64(400) {
 		random := rand.New(rand.NewPCG(seed, 17))

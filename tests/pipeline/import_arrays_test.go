@@ -117,6 +117,9 @@ func gpuHours(results []*schemas.Record) string {
 }
 
 func TestAShrinkingArrayCountsOnceInAnyOrderOfExports(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	// The second and third are of one hour, in which a task starts. The last has no range.
 	periods := [][2]int64{{0, 15 * kit.Hour}, {14 * kit.Hour, 39*kit.Hour + 50*kit.Minute}, {14 * kit.Hour, 40 * kit.Hour}, {39 * kit.Hour, 47 * kit.Hour}, {46 * kit.Hour, 48 * kit.Hour}, {47 * kit.Hour, 90 * kit.Hour}}
 	for _, array := range []sweep{{}, {throttled: true}} {
@@ -157,6 +160,9 @@ func (s sweep) watch(to site, fromMs, untilMs int64) {
 }
 
 func TestAnArrayThatIsImportedBesideACollectorCountsOnce(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	var array sweep
 	want := gpuHours(kit.Run(t, kit.Read(array.export(0, 90*kit.Hour, true))))
 	for _, rawIDs := range []bool{false, true} {

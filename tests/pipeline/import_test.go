@@ -89,6 +89,9 @@ func TestAnImportGivesTheResultsOfARun(t *testing.T) {
 }
 
 func TestImportingTwiceChangesNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	// Three weeks, so that most attempts have left the table for the archive.
 	in := kit.RandomCluster(6, 2000)
 	for _, job := range in.Jobs[1990:] {
@@ -125,6 +128,9 @@ func export(in *files.Input, fromMs, untilMs int64) *files.Input {
 }
 
 func TestOverlappingExportsInAnyOrderGiveTheSameHistory(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	in := kit.RandomCluster(7, 1500)
 	in.Samples = nil
 	at := func(day int64) int64 { return streamtest.T0 + day*schemas.DayMs }

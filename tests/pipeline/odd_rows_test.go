@@ -38,6 +38,9 @@ func lastForecast(results []*schemas.Record) (last *schemas.Forecast) {
 }
 
 func TestOneOddRowLeavesTheForecastAsItIs(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	// The history runs from 21 September to 5 October, and its last job for five days more.
 	history := inputText("two-weeks.jsonl") + `{"job_id": "700", "partition": "gpu", "gpus": 1, "state": "COMPLETED",` +
 		`"submit": "2026-10-05T13:00:00Z", "start": "2026-10-05T13:00:05Z", "end": "2026-10-10T13:00:05Z"}` + "\n"

@@ -14,6 +14,9 @@ import (
 )
 
 func TestOverlapChangesNoResultOrCount(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	for seed := range uint64(3) {
 		records := slices.Collect(kit.RandomCluster(seed, 400).Replay(0).Records())

@@ -14,6 +14,9 @@ import (
 )
 
 func TestPublicMessagesMatchTheirSchemasAndTheResults(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	b, _ := kafkatest.Fake(t)
 	reasons := kit.BadRecords(b, b.Ensure(topics.Options{SamplePartitions: 1, JobPartitions: 2})[topics.Jobs])
 	b.Produce(topics.Results, "x", []byte("junk"))

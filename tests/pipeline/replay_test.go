@@ -82,6 +82,9 @@ func TestTimeThatTheInputDoesNotCoverIsUnknown(t *testing.T) {
 }
 
 func TestTheDemosSamplesGiveBackItsMeasuredPeaks(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	measured := must(files.Read([]string{"../../internal/app/demo/h200.jsonl.zst"}, files.Options{})).Jobs
 	attempts := kit.Collect(t, must(demo.Input())).Attempts()
 	if len(attempts) != len(measured) || len(measured) != 3971 {

@@ -10,6 +10,9 @@ import (
 func TestScenariosInProcess(t *testing.T) { kit.RunScenarios(t, kit.NewLocalHost) }
 
 func TestScenariosOnAFakeBroker(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	kit.RunScenarios(t, func(t *testing.T) kit.ScenarioHost {
 		b, _ := kafkatest.Fake(t)
 		return kit.NewKafkaHost(t, b)

@@ -124,6 +124,9 @@ func TestServer(t *testing.T) {
 }
 
 func TestOnlyWhatMayBeStartingIsLookedAtAgain(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	for first, wantStop := range map[string]bool{
 		`{"troubles": ["kafka: no topic"], "warnings": ["web: starting"]}`: false,
 		`{"troubles": ["slurm: squeue failed"]}`:                           true,

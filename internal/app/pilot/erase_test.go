@@ -51,6 +51,9 @@ func storePod(t *testing.T, p *Pilot, user, name string) {
 }
 
 func TestAnErasureLeavesNoByteOfTheUsersJobsInAPrivateFolder(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	dir := t.TempDir()
 	check(t, os.Chmod(dir, 0o755))
 	p, _ := start(t, dir)

@@ -80,6 +80,9 @@ func TestACrashAfterAnyBatchChangesNothing(t *testing.T) {
 }
 
 func TestAFolderIsNotSharedOrMisread(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	dir := t.TempDir()
 	expectRefusal := func(key, want string) {
 		t.Helper()

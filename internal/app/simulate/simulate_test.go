@@ -164,6 +164,9 @@ func randomJobs(seed uint64, n int) (jobs []*schemas.Job) {
 
 // The engine fails a run in which a job is sent where it does not fit, or is never started.
 func TestEveryPolicyFinishesRandomJobsWithinCapacity(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	for seed := range uint64(2) {
 		options := simulate.Options{
 			Nodes:    specs(t, "1x4,cpus=16,mem=100G,model=l", "2x2,cpus=12,mem=64G,model=s,vram=40G,partition=b", "1x2,partition=a,model=l"),

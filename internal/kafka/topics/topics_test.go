@@ -114,6 +114,9 @@ func TestADeletedChangelogIsLostUntilItIsAccepted(t *testing.T) {
 }
 
 func TestWorkStopsWhenItsTopicIsReplacedOrStaysDeleted(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	for name, harm := range map[string]func(*kafkatest.Broker){
 		"replaced": func(b *kafkatest.Broker) { b.Remake(topics.Jobs) },
 		"deleted":  func(b *kafkatest.Broker) { b.Delete(topics.Jobs) },

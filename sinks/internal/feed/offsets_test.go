@@ -73,6 +73,9 @@ func (r *rig) commit(at int64, metadata string) {
 }
 
 func TestANewDestinationGetsAllThatTheTopicHolds(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	r := newRig(t)
 	r.destination = "first"
 	r.send("ab")

@@ -12,6 +12,9 @@ import (
 )
 
 func TestTheSlidingDFTMatchesAFullFFTAfterAMillionSteps(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
 	const steps = 1_000_000
 	random, s, ring := rand.New(rand.NewPCG(1, 1)), spectrum.New(), make([]float64, spectrum.Window)
 	for n := range steps {
