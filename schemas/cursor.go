@@ -83,22 +83,22 @@ func (c *cursor) number(field byte) uint64 {
 	return c.varint()
 }
 
-// integer returns nil, or room with the value in it.
-func (c *cursor) integer(field byte, room *int64) *int64 {
+// integer returns nil, or slot with the value in it.
+func (c *cursor) integer(field byte, slot *int64) *int64 {
 	if !c.takes(field<<3 | varint) {
 		return nil
 	}
-	*room = int64(c.varint())
-	return room
+	*slot = int64(c.varint())
+	return slot
 }
 
 // float is like integer.
-func (c *cursor) float(field byte, room *float64) *float64 {
+func (c *cursor) float(field byte, slot *float64) *float64 {
 	if c.end-c.at <= 8 || !c.takes(field<<3|fixed64) {
 		return nil
 	}
-	*room, c.at = math.Float64frombits(binary.LittleEndian.Uint64(c.data[c.at:])), c.at+8
-	return room
+	*slot, c.at = math.Float64frombits(binary.LittleEndian.Uint64(c.data[c.at:])), c.at+8
+	return slot
 }
 
 // text returns a part of the data, not a copy.

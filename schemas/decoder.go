@@ -10,37 +10,37 @@ type Decoder struct {
 	sender          Sender
 	body            Record_Sample
 	sample          Sample
-	gpus            rooms[gpuRoom]
-	jobs            rooms[jobRoom]
-	jobGPUs         rooms[jobGPURoom]
+	gpus            arena[gpuSlot]
+	jobs            arena[jobSlot]
+	jobGPUs         arena[jobGPUSlot]
 }
 
-// A room has a message and the values that it points to. Each use sets all the fields that any use does.
+// A slot has a message and the values that it points to. Each use sets all the fields that any use does.
 type (
-	gpuRoom struct {
+	gpuSlot struct {
 		sample                                                     GpuSample
 		gpu                                                        Gpu
 		capacity, used, unattributed, eccCorrected, eccUncorrected int64
 		busy, power, temperature                                   float64
 		clockReasons                                               uint64
 	}
-	jobRoom struct {
+	jobSlot struct {
 		job        JobSample
 		start, mem int64
 		busyCPUs   float64
 	}
-	jobGPURoom struct {
+	jobGPUSlot struct {
 		gpu  JobGpu
 		vram int64
 	}
 )
 
-type rooms[T any] struct {
+type arena[T any] struct {
 	items []T
 	used  int
 }
 
-func (r *rooms[T]) next() *T {
+func (r *arena[T]) next() *T {
 	if r.used == len(r.items) {
 		r.items, r.used = make([]T, 2*len(r.items)+8), 0
 	}
@@ -99,10 +99,10 @@ func (d *Decoder) readSample() *Sample {
 	return s
 }
 
-func (room *gpuRoom) read(in *cursor) *GpuSample {
+func (slot *gpuSlot) read(in *cursor) *GpuSample {
 	outer := in.enter()
-	s := &room.sample
-	g := &room.gpu
+	s := &slot.sample
+	g := &slot.gpu
 	s.Gpu = g
 	if !in.takes(1<<3 | delimited) {
 		in.fail()
@@ -110,45 +110,45 @@ func (room *gpuRoom) read(in *cursor) *GpuSample {
 	inner := in.enter()
 	g.Uuid = in.text(1)
 	g.Model = in.text(2)
-	g.CapacityBytes = in.integer(3, &room.capacity)
+	g.CapacityBytes = in.integer(3, &slot.capacity)
 	g.ParentUuid = in.text(4)
 	g.Sliced = in.number(5) != 0
 	in.leave(inner)
-	s.UsedBytes = in.integer(2, &room.used)
-	s.Busy = in.float(3, &room.busy)
-	s.UnattributedBytes = in.integer(4, &room.unattributed)
+	s.UsedBytes = in.integer(2, &slot.used)
+	s.Busy = in.float(3, &slot.busy)
+	s.UnattributedBytes = in.integer(4, &slot.unattributed)
 	s.Status = in.text(5)
-	s.PowerWatts = in.float(7, &room.power)
-	s.TemperatureCelsius = in.float(8, &room.temperature)
+	s.PowerWatts = in.float(7, &slot.power)
+	s.TemperatureCelsius = in.float(8, &slot.temperature)
 	s.ClockReasons = nil
 	if in.takes(9<<3 | varint) {
-		room.clockReasons, s.ClockReasons = in.varint(), &room.clockReasons
+		slot.clockReasons, s.ClockReasons = in.varint(), &slot.clockReasons
 	}
-	s.EccCorrected = in.integer(10, &room.eccCorrected)
-	s.EccUncorrected = in.integer(11, &room.eccUncorrected)
+	s.EccCorrected = in.integer(10, &slot.eccCorrected)
+	s.EccUncorrected = in.integer(11, &slot.eccUncorrected)
 	in.leave(outer)
 	return s
 }
 
 func (d *Decoder) readJob() *JobSample {
-	in, room := &d.in, d.jobs.next()
-	outer, job := in.enter(), &room.job
+	in, slot := &d.in, d.jobs.next()
+	outer, job := in.enter(), &slot.job
 	job.JobId = in.text(1)
-	job.StartMs = in.integer(2, &room.start)
-	job.MemBytes = in.integer(3, &room.mem)
+	job.StartMs = in.integer(2, &slot.start)
+	job.MemBytes = in.integer(3, &slot.mem)
 	for job.Gpus = job.Gpus[:0]; in.takes(4<<3 | delimited); {
 		job.Gpus = append(job.Gpus, d.jobGPUs.next().read(in))
 	}
 	job.Ended = in.number(5) != 0
-	job.BusyCpus = in.float(6, &room.busyCPUs)
+	job.BusyCpus = in.float(6, &slot.busyCPUs)
 	in.leave(outer)
 	return job
 }
 
-func (room *jobGPURoom) read(in *cursor) *JobGpu {
-	outer, g := in.enter(), &room.gpu
+func (slot *jobGPUSlot) read(in *cursor) *JobGpu {
+	outer, g := in.enter(), &slot.gpu
 	g.Uuid = in.text(1)
-	g.VramBytes = in.integer(2, &room.vram)
+	g.VramBytes = in.integer(2, &slot.vram)
 	g.Preallocated = in.number(3) != 0
 	in.leave(outer)
 	return g

@@ -73,13 +73,13 @@ func collect(changes *[]Change, s *scope, table *rows) func(key string, data []b
 	}
 }
 
-// Shed frees the prepared values that no operator will read, for a host that can restore them.
+// DropValues frees the prepared values that no operator will read, for a host that can restore them.
 // It reports whether there were any. If so, the task can no longer be rolled back.
-func (t *Task) Shed() (some bool) {
+func (t *Task) DropValues() (some bool) {
 	for _, s := range t.touched {
 		for _, table := range s.tables {
 			if table.writeOnly {
-				table.shed()
+				table.dropValues()
 				some = true
 			}
 		}
@@ -125,7 +125,7 @@ func (t *Task) CommitOutputs() {
 }
 
 // Rollback undoes everything since the last commit, clocks and timers included.
-// After Shed or Settle there is nothing to return to, so the task fails from then on, and the host must restore another.
+// After DropValues or Settle there is nothing to return to, so the task fails from then on, and the host must restore another.
 func (t *Task) Rollback() {
 	if t.forgetful {
 		t.fail(errForgotten)
@@ -141,7 +141,7 @@ func (t *Task) Rollback() {
 	t.touched, t.err = nil, nil
 }
 
-// Snapshot returns the whole committed state, in key order. It panics after Shed or Settle, since a part of the state would pass for all of it.
+// Snapshot returns the whole committed state, in key order. It panics after DropValues or Settle, since a part of the state would pass for all of it.
 func (t *Task) Snapshot() []Change {
 	if t.forgetful {
 		panic(errForgotten)

@@ -104,8 +104,8 @@ func (r *rows) committed(yield func(key string, data []byte)) {
 
 func (r *rows) commit() { r.undo, r.epoch = nil, r.epoch+1 }
 
-// shed keeps only the keys. Their data is empty, but not nil.
-func (r *rows) shed() {
+// dropValues keeps only the keys. Their data is empty, but not nil.
+func (r *rows) dropValues() {
 	for key, c := range r.each {
 		r.set(key, cell{data: []byte{}, epoch: c.epoch})
 	}

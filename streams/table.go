@@ -33,7 +33,7 @@ func OpenPackedTable[V proto.Message](env *Env, name string, version uint32) *Ta
 }
 
 // OpenSaverTable is like [OpenPackedTable], for a table that a [Saver] reads only
-// while it is built. So the host need not keep its values: see [Task.Shed].
+// while it is built. So the host need not keep its values: see [Task.DropValues].
 func OpenSaverTable[V proto.Message](env *Env, name string, version uint32) *Table[V] {
 	t := OpenPackedTable[V](env, name, version)
 	t.rows.writeOnly = true

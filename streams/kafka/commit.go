@@ -114,7 +114,7 @@ func (s *session) commit() error {
 	}
 	s.task.CommitOutputs()
 	if done.withState {
-		s.shed = (s.next >= s.carefulUntil && s.task.Shed()) || s.shed
+		s.valuesDropped = (s.next >= s.carefulUntil && s.task.DropValues()) || s.valuesDropped
 		s.task.Commit()
 		s.stateOffset = s.next
 		s.planState()
@@ -140,7 +140,7 @@ func (s *session) processSafely(batch []*kgo.Record) (work, error) {
 		}
 		// The search needs a stored state to return to after each try.
 		s.carefulUntil = max(s.carefulUntil, batch[done.taken-1].Offset+1)
-		if s.stateOffset < s.next || s.shed {
+		if s.stateOffset < s.next || s.valuesDropped {
 			return done, fault
 		}
 		s.task.Rollback()

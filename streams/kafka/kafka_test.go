@@ -61,8 +61,8 @@ type rig struct {
 	fake *kfake.Cluster
 	// stateEvery is that of the hosts that it starts.
 	stateEvery time.Duration
-	// sheds lets them drop the stored count from memory.
-	sheds bool
+	// dropsValues lets them drop the stored count from memory.
+	dropsValues bool
 	// made, if set, is given each of them.
 	made func(*kafka.Host)
 }
@@ -79,7 +79,7 @@ func (r rig) start() (stop func() error, ended <-chan struct{}) {
 	stage := streams.Stage{Name: "cluster", Key: func(r *schemas.Record) (string, bool) { return r.Cluster, r.GetNode() != nil }, Operators: []streams.Spec{{
 		Name: "tally", Build: func(env *streams.Env) streams.Operator {
 			open := streams.OpenTable[*state.Instant]
-			if r.sheds {
+			if r.dropsValues {
 				open = streams.OpenSaverTable[*state.Instant]
 			}
 			counts := open(env, "counts", 1)
@@ -181,7 +181,7 @@ func TestAFailedCommitIsRolledBackAndDoneAgain(t *testing.T) {
 		t.Run(code.Message, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
-			r.stateEvery, r.sheds = time.Duration(i%2)*time.Hour, i >= 6
+			r.stateEvery, r.dropsValues = time.Duration(i%2)*time.Hour, i >= 6
 			r.start()
 			r.send("a")
 			r.expect("a1")
@@ -235,7 +235,7 @@ func TestARecordThatBreaksTheStageIsRejectedAlone(t *testing.T) {
 
 func TestATaskThatHasShedItsStateStillFindsARecordThatBreaksIt(t *testing.T) {
 	r := newRig(t)
-	r.sheds = true
+	r.dropsValues = true
 	r.start()
 	r.send("a", "b")
 	r.expect("a1 b2")

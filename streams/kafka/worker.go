@@ -113,7 +113,7 @@ func (w *worker) session(ctx context.Context, check *health.Check) error {
 	check.Set(nil)
 	err = s.work(ctx)
 	switch {
-	case err != nil && s.shed:
+	case err != nil && s.valuesDropped:
 		s.task = nil
 	case err != nil:
 		s.task.Rollback()
@@ -165,8 +165,8 @@ type session struct {
 	// The state is next stored at stateDue, or after stateRecords.
 	stateDue     time.Time
 	stateRecords int64
-	// shed is true once the task has given up what a rollback needs.
-	shed bool
+	// valuesDropped is true once the task has given up what a rollback needs.
+	valuesDropped bool
 	// waiting is the work that is not yet committed. Its outputs wait no longer than lingerUntil.
 	waiting     work
 	lingerUntil time.Time

@@ -99,25 +99,6 @@ func (h *Host) process(stage int, data []byte) error {
 	return nil
 }
 
-// Replay runs one task's whole input, as another host logged it, from no state.
-// It returns the outputs that this input must have given there, and the state before stateOffset.
-func Replay(stage streams.Stage, inputs []streams.Input, stateOffset int64) ([][]byte, []streams.Change, error) {
-	task := streams.NewTask(stage)
-	var all [][]byte
-	for i, in := range inputs {
-		outputs, err := task.Process(in)
-		if err == nil && in.Offset < stateOffset && (i+1 == len(inputs) || inputs[i+1].Offset >= stateOffset) {
-			_, err = task.Prepare()
-			task.Commit()
-		}
-		if err != nil {
-			return nil, nil, err
-		}
-		all = append(all, outputs...)
-	}
-	return all, task.Snapshot(), nil
-}
-
 // Commit commits every stage. Publish also does so from time to time.
 func (h *Host) Commit() error {
 	for i, task := range h.tasks {

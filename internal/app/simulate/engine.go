@@ -134,7 +134,7 @@ func (e *engine) start(a *attempt, g grant, slots []slot) error {
 	e.book(e.free, a, g, slots, 1)
 	heap.Push(&e.running, a)
 	e.changeTenants(a, func(tenants []*attempt) []*attempt { return append(tenants, a) })
-	e.pace(a)
+	e.scheduleEnd(a)
 	return nil
 }
 
@@ -197,7 +197,7 @@ func (e *engine) end(a *attempt, s scheduler) error {
 	return s.queued(next)
 }
 
-// changeTenants changes the list of each of an attempt's GPUs, and the pace of those on it.
+// changeTenants changes the list of each of an attempt's GPUs, and the speed of those on it.
 func (e *engine) changeTenants(a *attempt, change func([]*attempt) []*attempt) {
 	for _, s := range a.slots {
 		for _, i := range s.gpus {
@@ -208,7 +208,7 @@ func (e *engine) changeTenants(a *attempt, change func([]*attempt) []*attempt) {
 			for _, t := range *tenants {
 				e.outcomes[t.index].shared = e.outcomes[t.index].shared || len(*tenants) > 1
 				if t != a {
-					e.pace(t)
+					e.scheduleEnd(t)
 				}
 			}
 		}
@@ -223,8 +223,8 @@ func (e *engine) busyShare(t *task) float64 {
 	return e.busy
 }
 
-// pace works out when an attempt ends, at the speed of its slowest GPU.
-func (e *engine) pace(a *attempt) {
+// scheduleEnd works out when an attempt ends, at the speed of its slowest GPU.
+func (e *engine) scheduleEnd(a *attempt) {
 	a.leftMs = max(0, a.leftMs-float64(e.nowMs-a.sinceMs)/a.slowdown)
 	a.sinceMs = e.nowMs
 	a.slowdown = 1

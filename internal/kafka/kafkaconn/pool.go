@@ -14,8 +14,8 @@ import (
 func Recycling() kgo.Opt { return kgo.WithPools(&pool{}) }
 
 type pool struct {
-	bytes   shelves[byte]
-	records shelves[kgo.Record]
+	bytes   bySize[byte]
+	records bySize[kgo.Record]
 }
 
 func (p *pool) GetDecompressBytes(compressed []byte, codec kgo.CompressionCodecType) []byte {
@@ -32,10 +32,10 @@ func (p *pool) PutDecompressBytes(b []byte)     { p.bytes.put(b) }
 func (p *pool) GetRecords(n int) []kgo.Record   { return p.records.get(n) }
 func (p *pool) PutRecords(records []kgo.Record) { p.records.put(records) }
 
-// shelves has slices by size, since the client clears the whole of each that it returns. Those on shelf i have room for 1<<i.
-type shelves[T any] [bits.UintSize]sync.Pool
+// bySize has slices by size, since the client clears the whole of each that it returns. Those on pool i have room for 1<<i.
+type bySize[T any] [bits.UintSize]sync.Pool
 
-func (s *shelves[T]) get(n int) []T {
+func (s *bySize[T]) get(n int) []T {
 	i := bits.Len(uint(max(n, 1) - 1))
 	if slice, ok := s[i].Get().(*[]T); ok {
 		return (*slice)[:0]
@@ -43,7 +43,7 @@ func (s *shelves[T]) get(n int) []T {
 	return make([]T, 0, 1<<i)
 }
 
-func (s *shelves[T]) put(slice []T) {
+func (s *bySize[T]) put(slice []T) {
 	if cap(slice) > 0 {
 		s[bits.Len(uint(cap(slice)))-1].Put(&slice)
 	}

@@ -18,7 +18,6 @@ import (
 	"gpucast/schemas"
 	"gpucast/streams"
 	"gpucast/streams/kafka"
-	"gpucast/streams/local"
 )
 
 // A Ledger is everything that a deployment's stages have committed.
@@ -95,7 +94,7 @@ func (l Ledger) Audit() error {
 			if stage.Name == "usage" {
 				stateOffset = stateOffsets(l.Records[wirings[i].Changelog.Name])[partition]
 			}
-			outputs, state, err := local.Replay(kafka.TaskStage(stage, wirings[i].Input, partition), inputs, stateOffset)
+			outputs, state, err := replayTask(kafka.TaskStage(stage, wirings[i].Input, partition), inputs, stateOffset)
 			check(err)
 			for _, output := range outputs {
 				r, topic := must(schemas.Decode(output)), l.Layout[topics.Results]
@@ -146,4 +145,23 @@ func (l Ledger) auditState(task, changelog string, partition int32, want []strea
 		return fmt.Errorf("the state of %s has %d keys, and not %d", task, len(got), len(want))
 	}
 	return nil
+}
+
+// replayTask runs one task's whole input, as another host logged it, from no state.
+// It returns the outputs that this input must have given there, and the state before stateOffset.
+func replayTask(stage streams.Stage, inputs []streams.Input, stateOffset int64) ([][]byte, []streams.Change, error) {
+	task := streams.NewTask(stage)
+	var all [][]byte
+	for i, in := range inputs {
+		outputs, err := task.Process(in)
+		if err == nil && in.Offset < stateOffset && (i+1 == len(inputs) || inputs[i+1].Offset >= stateOffset) {
+			_, err = task.Prepare()
+			task.Commit()
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		all = append(all, outputs...)
+	}
+	return all, task.Snapshot(), nil
 }
