@@ -117,7 +117,10 @@ func runServe(s *session.Session, f *serveFlags) error {
 	if err != nil {
 		return err
 	}
-	models.Sizing.Encoder = c.Pilot != nil && c.Pilot.Encoder != nil
+	if c.Pilot != nil {
+		// A pilot is its own worker, so it asks only if it has an endpoint.
+		models.Sizing.Encoder = c.Pilot.Encoder != nil
+	}
 	c.Stages = pipeline.Stages(models)
 	ctx, stop := s.UntilStopped()
 	defer stop()

@@ -42,7 +42,7 @@ type editTally struct{ strings.Builder }
 
 func (tally *editTally) add(answer advice.Answer) {
 	for _, edit := range answer.Edits {
-		fmt.Fprintln(tally, edit.Action, edit.Part, edit.Container, edit.New)
+		fmt.Fprintln(&tally.Builder, edit.Action, edit.Part, edit.Container, edit.New)
 	}
 }
 
