@@ -11,7 +11,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// decoder is the only text decoding in gpucast. A byte-order mark decides the encoding. Without one it is
+// decoder decodes all the text that gpucast takes in; package request also walks a file's bytes, to edit it in place.
+// A byte-order mark decides the encoding. Without one it is
 // the named encoding, or UTF-8 for nil. Nothing is guessed, so the same bytes give the same text everywhere.
 func decoder(named encoding.Encoding) transform.Transformer {
 	if named == nil {

@@ -20,10 +20,11 @@
 //  1. Kin (question.go, kin.go, edits.go). The user's earlier runs with the strongest tie to the job are summed up: the same
 //     script but for its request, an edit of it, the same name or workload key, a like name, or the same request.
 //     They give the confidence. Signs of other work, such as a far larger request, make it unknown, and nothing is advised.
-//  2. Target (advice.go, internal/margin). Their highest amount, with a margin that narrows as runs add up, is what such
+//  2. Target (target.go, internal/margin). Their highest amount, with a margin that narrows as runs add up, is what such
 //     work should ask for. It does not depend on the job's own request, so following the advice does not change it.
-//  3. Exposure (siblings.go). A job with many unfinished siblings ahead of it is cut less, and is advised again as they end.
+//  3. Exposure (exposure.go, siblings.go). A job with many unfinished siblings ahead of it is cut less, and is advised again as they end.
 //  4. Cluster (cluster.go, misfits.go). The target is held within what the partition offers, and a job that cannot run is told so.
+//  5. Recommendation (advice.go). The request is compared with the target, and is cut, raised or left as it is.
 //
 // docs/sizing.md and docs/advice.md describe the same for users.
 package sizing

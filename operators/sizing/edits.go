@@ -10,6 +10,7 @@ import (
 	"gpucast/operators/sizing/internal/features"
 	"gpucast/operators/sizing/internal/history"
 	"gpucast/operators/sizing/internal/knobs"
+	"gpucast/schemas"
 	"gpucast/schemas/state"
 )
 
@@ -109,4 +110,29 @@ func (q *question) differsOnlyInFiles(other *history.Workload) bool {
 		note(q.workload, c.To)
 	}
 	return q.job.Name != "" && q.job.Name == other.Row.Name && knobs.NameOnlyData(names, values)
+}
+
+// undoCut advises a job that has outgrown its relatives to go back to its owner's request, if it asks for less than that.
+// It reports whether it does.
+func (e *evidence) undoCut(k *kin, p *prediction, why string) bool {
+	if e.what != mem || e.asked == 0 || e.asked >= k.limit {
+		return false
+	}
+	p.confidence, p.quantiles = schemas.ConfidenceInferred, nil
+	p.bound, p.recommended = k.limit, k.limit
+	p.reasons = []string{why, "until then, the " + e.what.spell(k.limit) + " that such work has asked for before is safer"}
+	p.agree()
+	return true
+}
+
+// foreseeMisfit keeps the cascade's estimate for a job that has outgrown its relatives, if that is more than the job may use.
+// It is too loose to size the job by, but worth a warning. It reports whether it does.
+func (e *evidence) foreseeMisfit(p *prediction, why string) bool {
+	if !e.what.isMemory() || e.asked == 0 || p.quantiles == nil || p.estimate <= e.asked {
+		return false
+	}
+	p.confidence, p.quantiles = schemas.ConfidenceInferred, nil
+	p.bound = youngMargin * p.estimate
+	p.reasons = append(p.reasons, why)
+	return true
 }

@@ -55,12 +55,12 @@ func SetArray(job *schemas.Job) (cut bool, err error) {
 
 // HetPart reads an id such as "123+1": the job is part 1 of the heterogeneous job whose first part, the leader, has the raw id 123.
 func HetPart(job *schemas.Job) (leaderID string, part int, isPart bool) {
-	leaderID, offset, found := strings.Cut(job.JobId, "+")
-	if !found {
+	component := job.Component()
+	if component == nil {
 		return "", 0, false
 	}
-	part, err := strconv.Atoi(offset)
-	return leaderID, part, err == nil
+	leaderID, _, _ = strings.Cut(job.JobId, "+")
+	return leaderID, int(*component), true
 }
 
 // Seconds reads a duration: minutes, MM:SS, HH:MM:SS, D-HH, D-HH:MM or D-HH:MM:SS.
