@@ -112,7 +112,11 @@ func (f *adviseFlags) run(s *session.Session, path string) error {
 	case path == "-" && f.write:
 		return session.Usagef("--write needs a file; --diff takes standard input")
 	}
-	script := &advise.Script{Path: path, User: f.owner, Cluster: f.cluster}
+	options, err := f.input.options()
+	if err != nil {
+		return err
+	}
+	script := &advise.Script{Path: path, User: f.owner, Cluster: f.cluster, Encoding: options.Encoding}
 	answer, err := script.Ask(evidence)
 	switch {
 	case err != nil:

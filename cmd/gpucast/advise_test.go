@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -50,5 +51,27 @@ func TestAServerGivesTheAdviceAndTheStoryThatItsHistoryDoes(t *testing.T) {
 	}
 	if err := errors.Join(server.Process.Signal(syscall.SIGTERM), server.Wait()); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestAScriptIsReadInItsHistorysEncodingAndKeepsItsBytes(t *testing.T) {
+	const script = "#!/bin/sh\n#SBATCH --mem=64G\npython fit.py --city Orl\xe9ans\n"
+	history := "job_id,user,start,end,mem_request_bytes,peak_mem_bytes,script\n"
+	for day := 1; day <= 3; day++ {
+		history += fmt.Sprintf("%d,ann,2026-03-0%[1]dT00:00:00Z,2026-03-0%[1]dT01:00:00Z,64G,2G,\"%s\"\n", day, script)
+	}
+	dir := t.TempDir()
+	for name, text := range map[string]string{"fit.sh": script, "jobs.csv": history} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	command := exec.CommandContext(t.Context(), "gpucast", strings.Fields("advise fit.sh --history jobs.csv --user ann --encoding windows-1252 --write")...)
+	command.Dir = dir
+	if output, err := command.CombinedOutput(); err != nil || !strings.Contains(string(output), "RAM per node, measured") {
+		t.Errorf("%v\n%s", err, output)
+	}
+	if got, _ := os.ReadFile(filepath.Join(dir, "fit.sh")); string(got) != strings.Replace(script, "64G", "3712M", 1) {
+		t.Errorf("it became %q", got)
 	}
 }

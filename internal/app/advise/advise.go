@@ -10,9 +10,12 @@ import (
 	"os/user"
 	"path/filepath"
 
+	"golang.org/x/text/encoding"
+
 	"gpucast/agents/files"
 	"gpucast/internal/advice"
 	"gpucast/internal/atomicfile"
+	"gpucast/internal/plain"
 	"gpucast/internal/request"
 	"gpucast/schemas"
 )
@@ -23,6 +26,8 @@ type Script struct {
 	Path string
 	// User defaults to a manifest's namespace, and then to whoever runs this. Cluster may be empty.
 	User, Cluster string
+	// Encoding is for a file with no byte-order mark. With nil it is UTF-8.
+	Encoding encoding.Encoding
 
 	data []byte
 }
@@ -69,8 +74,34 @@ func (s *Script) read() (*request.Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", shown, err)
 	}
+	if s.Encoding != nil {
+		err = s.decodeJobs(document)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", shown, err)
+	}
 	document.NameAfter(jobName)
 	return document, nil
+}
+
+// decodeJobs gives the document's parts the jobs that its text has in the named encoding, as a history in that encoding has them.
+// The document itself keeps to the file's own bytes, so that an edit changes no others.
+func (s *Script) decodeJobs(document *request.Document) error {
+	text, err := io.ReadAll(plain.NewReader(bytes.NewReader(s.data), s.Encoding, nil))
+	if err != nil {
+		return err
+	}
+	decoded, err := request.Read(text, nil)
+	if err != nil {
+		return err
+	}
+	if len(decoded.Parts) != len(document.Parts) {
+		return errors.New("it cannot be edited in that encoding; save it as UTF-8")
+	}
+	for i, part := range document.Parts {
+		part.Job = decoded.Parts[i].Job
+	}
+	return nil
 }
 
 func login() string {
