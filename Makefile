@@ -1,6 +1,9 @@
 # build, demo and test need only Go. The pinned tools and services are put into .tools on first use.
 BUF := .tools/linters/bin/buf
 GOLANGCI_LINT := .tools/linters/bin/golangci-lint
+# golangci-lint caches its findings with the paths of the checkout that it first saw them in. If that one is gone, it cannot read
+# the lines that excuse them, and fails. So each checkout has a cache of its own.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache/$(firstword $(shell pwd -P | cksum))
 
 .PHONY: linters build dist demo test test-encoder test-integration test-install test-faults stack stack-down bench bench-stack lint vet generate reference check-generated test-race fuzz fixtures
 
