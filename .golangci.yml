@@ -48,7 +48,7 @@ linters:
           deny: [*no-streams, *no-operators, *no-agents, *no-sinks]
         # Operators and the leaves that they use are pure: no clock, I/O, goroutines or randomness.
         operators:
-          files: ["**/operators/**/*.go", "**/internal/{conformal,fingerprint,units,workload}/*.go", "!$test"]
+          files: ["**/operators/**/*.go", "**/internal/{cards,conformal,fingerprint,knobs,transformer,units,workload}/*.go", "!$test"]
           list-mode: strict
           allow:
             - bytes$
@@ -77,8 +77,11 @@ linters:
             - github.com/dustin/go-humanize$
             - github.com/google/btree$
             - google.golang.org/protobuf/
+            - gpucast/internal/cards$
             - gpucast/internal/conformal$
             - gpucast/internal/fingerprint$
+            - gpucast/internal/knobs$
+            - gpucast/internal/transformer$
             - gpucast/internal/units$
             - gpucast/internal/workload$
             - path$

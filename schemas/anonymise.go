@@ -9,4 +9,6 @@ func (j *Job) Anonymise() {
 	j.WorkloadKey = ""
 	j.Script = ""
 	j.ScriptHash = ""
+	j.Config = nil
+	j.ConfigHash = ""
 }

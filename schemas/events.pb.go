@@ -1251,7 +1251,7 @@ func (x *NodeWindow) GetJobs() []*JobUsage {
 	return nil
 }
 
-// Query asks for the sizing of a job that was not submitted. It changes no state.
+// Query asks for the sizing of a job that was not submitted. It changes no state, unless it has `submitted_as`.
 type Query struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1262,6 +1262,8 @@ type Query struct {
 	Coverage      *float64 `protobuf:"fixed64,4,opt,name=coverage,proto3,oneof" json:"coverage,omitempty"`
 	Headroom      *float64 `protobuf:"fixed64,5,opt,name=headroom,proto3,oneof" json:"headroom,omitempty"`
 	RecommendTime *bool    `protobuf:"varint,6,opt,name=recommend_time,json=recommendTime,proto3,oneof" json:"recommend_time,omitempty"`
+	// The id that the job has just been submitted under. Its config is then joined to that job of the same user and script.
+	SubmittedAs   string `protobuf:"bytes,7,opt,name=submitted_as,json=submittedAs,proto3" json:"submitted_as,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1336,6 +1338,13 @@ func (x *Query) GetRecommendTime() bool {
 		return *x.RecommendTime
 	}
 	return false
+}
+
+func (x *Query) GetSubmittedAs() string {
+	if x != nil {
+		return x.SubmittedAs
+	}
+	return ""
 }
 
 // ImportEnd follows an import's last event.
@@ -1709,7 +1718,7 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x17\n" +
 	"\afrom_ms\x18\x02 \x01(\x03R\x06fromMs\x12(\n" +
 	"\x04gpus\x18\x03 \x03(\v2\x14.gpucast.v1.GpuUsageR\x04gpus\x12(\n" +
-	"\x04jobs\x18\x04 \x03(\v2\x14.gpucast.v1.JobUsageR\x04jobs\"\x8b\x02\n" +
+	"\x04jobs\x18\x04 \x03(\v2\x14.gpucast.v1.JobUsageR\x04jobs\"\xae\x02\n" +
 	"\x05Query\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
 	"\x03job\x18\x02 \x01(\v2\x0f.gpucast.v1.JobR\x03job\x12$\n" +
@@ -1717,7 +1726,8 @@ const file_schemas_events_proto_rawDesc = "" +
 	"deadlineMs\x88\x01\x01\x12\x1f\n" +
 	"\bcoverage\x18\x04 \x01(\x01H\x01R\bcoverage\x88\x01\x01\x12\x1f\n" +
 	"\bheadroom\x18\x05 \x01(\x01H\x02R\bheadroom\x88\x01\x01\x12*\n" +
-	"\x0erecommend_time\x18\x06 \x01(\bH\x03R\rrecommendTime\x88\x01\x01B\x0e\n" +
+	"\x0erecommend_time\x18\x06 \x01(\bH\x03R\rrecommendTime\x88\x01\x01\x12!\n" +
+	"\fsubmitted_as\x18\a \x01(\tR\vsubmittedAsB\x0e\n" +
 	"\f_deadline_msB\v\n" +
 	"\t_coverageB\v\n" +
 	"\t_headroomB\x11\n" +

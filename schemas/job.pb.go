@@ -159,7 +159,11 @@ type Job struct {
 	// A submitted task has its index in `job_id`.
 	ArrayRange string `protobuf:"bytes,48,opt,name=array_range,json=arrayRange,proto3" json:"array_range,omitempty"`
 	// Only in a question: which part of a heterogeneous job this is, from 0. A submitted part has that in `job_id`.
-	Part          *int32 `protobuf:"varint,49,opt,name=part,proto3,oneof" json:"part,omitempty"`
+	Part *int32 `protobuf:"varint,49,opt,name=part,proto3,oneof" json:"part,omitempty"`
+	// Only in a question: what its asker read of the files that the script names.
+	Config *Config `protobuf:"bytes,50,opt,name=config,proto3" json:"config,omitempty"`
+	// Only in a question: the hash of that, which may stand for it once a job has run with it.
+	ConfigHash    string `protobuf:"bytes,51,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -537,6 +541,75 @@ func (x *Job) GetPart() int32 {
 	return 0
 }
 
+func (x *Job) GetConfig() *Config {
+	if x != nil {
+		return x.Config
+	}
+	return nil
+}
+
+func (x *Job) GetConfigHash() string {
+	if x != nil {
+		return x.ConfigHash
+	}
+	return ""
+}
+
+// Config is the settings in a job's config files and in its model's config.json, less their secrets.
+type Config struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The files' names, without their folders.
+	Files []string `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	// By dotted name, such as "train.batch_size".
+	Settings      map[string]string `protobuf:"bytes,2,rep,name=settings,proto3" json:"settings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Config) Reset() {
+	*x = Config{}
+	mi := &file_schemas_job_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Config) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Config) ProtoMessage() {}
+
+func (x *Config) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_job_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Config.ProtoReflect.Descriptor instead.
+func (*Config) Descriptor() ([]byte, []int) {
+	return file_schemas_job_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Config) GetFiles() []string {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *Config) GetSettings() map[string]string {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
 // Cut is a request for memory that gpucast lowered. An empty one takes back an
 // earlier one: the request was restored, or changed by its owner, before the job ran.
 type Cut struct {
@@ -553,7 +626,7 @@ type Cut struct {
 
 func (x *Cut) Reset() {
 	*x = Cut{}
-	mi := &file_schemas_job_proto_msgTypes[1]
+	mi := &file_schemas_job_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -565,7 +638,7 @@ func (x *Cut) String() string {
 func (*Cut) ProtoMessage() {}
 
 func (x *Cut) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_job_proto_msgTypes[1]
+	mi := &file_schemas_job_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -578,7 +651,7 @@ func (x *Cut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cut.ProtoReflect.Descriptor instead.
 func (*Cut) Descriptor() ([]byte, []int) {
-	return file_schemas_job_proto_rawDescGZIP(), []int{1}
+	return file_schemas_job_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Cut) GetFromBytes() int64 {
@@ -628,7 +701,7 @@ type Peak struct {
 
 func (x *Peak) Reset() {
 	*x = Peak{}
-	mi := &file_schemas_job_proto_msgTypes[2]
+	mi := &file_schemas_job_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -640,7 +713,7 @@ func (x *Peak) String() string {
 func (*Peak) ProtoMessage() {}
 
 func (x *Peak) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_job_proto_msgTypes[2]
+	mi := &file_schemas_job_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -653,7 +726,7 @@ func (x *Peak) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peak.ProtoReflect.Descriptor instead.
 func (*Peak) Descriptor() ([]byte, []int) {
-	return file_schemas_job_proto_rawDescGZIP(), []int{2}
+	return file_schemas_job_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Peak) GetBytes() int64 {
@@ -703,7 +776,7 @@ var File_schemas_job_proto protoreflect.FileDescriptor
 const file_schemas_job_proto_rawDesc = "" +
 	"\n" +
 	"\x11schemas/job.proto\x12\n" +
-	"gpucast.v1\"\xc4\x0e\n" +
+	"gpucast.v1\"\x91\x0f\n" +
 	"\x03Job\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x15\n" +
 	"\x06raw_id\x18\x02 \x01(\tR\x05rawId\x12\x18\n" +
@@ -766,7 +839,10 @@ const file_schemas_job_proto_rawDesc = "" +
 	"\texclusive\x18/ \x01(\bR\texclusive\x12\x1f\n" +
 	"\varray_range\x180 \x01(\tR\n" +
 	"arrayRange\x12\x17\n" +
-	"\x04part\x181 \x01(\x05H\x12R\x04part\x88\x01\x01B\v\n" +
+	"\x04part\x181 \x01(\x05H\x12R\x04part\x88\x01\x01\x12*\n" +
+	"\x06config\x182 \x01(\v2\x12.gpucast.v1.ConfigR\x06config\x12\x1f\n" +
+	"\vconfig_hash\x183 \x01(\tR\n" +
+	"configHashB\v\n" +
 	"\t_priorityB\f\n" +
 	"\n" +
 	"_submit_msB\x0e\n" +
@@ -787,7 +863,13 @@ const file_schemas_job_proto_rawDesc = "" +
 	"\t_gpu_busyB\r\n" +
 	"\v_cpu_time_sB\b\n" +
 	"\x06_tasksB\a\n" +
-	"\x05_part\"n\n" +
+	"\x05_part\"\x99\x01\n" +
+	"\x06Config\x12\x14\n" +
+	"\x05files\x18\x01 \x03(\tR\x05files\x12<\n" +
+	"\bsettings\x18\x02 \x03(\v2 .gpucast.v1.Config.SettingsEntryR\bsettings\x1a;\n" +
+	"\rSettingsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"n\n" +
 	"\x03Cut\x12\x1d\n" +
 	"\n" +
 	"from_bytes\x18\x01 \x01(\x03R\tfromBytes\x12\x19\n" +
@@ -821,23 +903,27 @@ func file_schemas_job_proto_rawDescGZIP() []byte {
 }
 
 var file_schemas_job_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schemas_job_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_schemas_job_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_schemas_job_proto_goTypes = []any{
-	(MemBasis)(0), // 0: gpucast.v1.MemBasis
-	(*Job)(nil),   // 1: gpucast.v1.Job
-	(*Cut)(nil),   // 2: gpucast.v1.Cut
-	(*Peak)(nil),  // 3: gpucast.v1.Peak
+	(MemBasis)(0),  // 0: gpucast.v1.MemBasis
+	(*Job)(nil),    // 1: gpucast.v1.Job
+	(*Config)(nil), // 2: gpucast.v1.Config
+	(*Cut)(nil),    // 3: gpucast.v1.Cut
+	(*Peak)(nil),   // 4: gpucast.v1.Peak
+	nil,            // 5: gpucast.v1.Config.SettingsEntry
 }
 var file_schemas_job_proto_depIdxs = []int32{
-	3, // 0: gpucast.v1.Job.peak_mem:type_name -> gpucast.v1.Peak
-	3, // 1: gpucast.v1.Job.peak_vram:type_name -> gpucast.v1.Peak
-	2, // 2: gpucast.v1.Job.cut:type_name -> gpucast.v1.Cut
+	4, // 0: gpucast.v1.Job.peak_mem:type_name -> gpucast.v1.Peak
+	4, // 1: gpucast.v1.Job.peak_vram:type_name -> gpucast.v1.Peak
+	3, // 2: gpucast.v1.Job.cut:type_name -> gpucast.v1.Cut
 	0, // 3: gpucast.v1.Job.mem_basis:type_name -> gpucast.v1.MemBasis
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	2, // 4: gpucast.v1.Job.config:type_name -> gpucast.v1.Config
+	5, // 5: gpucast.v1.Config.settings:type_name -> gpucast.v1.Config.SettingsEntry
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_schemas_job_proto_init() }
@@ -846,14 +932,14 @@ func file_schemas_job_proto_init() {
 		return
 	}
 	file_schemas_job_proto_msgTypes[0].OneofWrappers = []any{}
-	file_schemas_job_proto_msgTypes[2].OneofWrappers = []any{}
+	file_schemas_job_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_job_proto_rawDesc), len(file_schemas_job_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   3,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -17,8 +17,9 @@ func Memories() []*Quantity {
 	return memories
 }
 
-// ReplaceReasons gives each of the sizing's predictions one reason in place of its own.
+// ReplaceReasons gives each of the sizing's predictions one reason in place of its own. Remedies tell as much of a script, so they go too.
 func (s *Sizing) ReplaceReasons(reason string) {
+	s.Remedies = nil
 	for i := range Quantities {
 		q := &Quantities[i]
 		if p := q.Estimate(s); p != nil {

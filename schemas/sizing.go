@@ -12,6 +12,8 @@ const (
 	RouteEncoder = "encoder"
 	// RouteLanguageModel is RouteEncoder with a language model's reading of the script as further evidence.
 	RouteLanguageModel = "language_model"
+	// RouteArithmetic is worked out from the job's transformer model and its settings, and corrected by earlier runs.
+	RouteArithmetic = "arithmetic"
 	// RouteCluster is a guess from unlike jobs. The bound is the request, and nothing is recommended.
 	RouteCluster = "cluster"
 	// RouteRequest is no evidence at all. Estimate and bound are the request.
@@ -22,7 +24,7 @@ const (
 const (
 	// ConfidenceMeasured rests on enough of the workload's own runs. Only such advice may be applied by an adapter.
 	ConfidenceMeasured = "measured"
-	// ConfidenceInferred rests on a few of its own runs, on close relatives, or on the user's jobs with the same request.
+	// ConfidenceInferred rests on a few of its own runs, on close relatives, on the arithmetic of its model, or on the user's jobs with the same request.
 	ConfidenceInferred = "inferred"
 	// ConfidenceUnknown has no evidence that is safe to act on. Nothing is recommended, and the reasons say what would help.
 	ConfidenceUnknown = "unknown"

@@ -42,7 +42,11 @@ type Sizing struct {
 	Cpus *CpuUse `protobuf:"bytes,9,opt,name=cpus,proto3" json:"cpus,omitempty"`
 	// Why the job cannot run on this cluster as it is asked for, or as it is expected to behave. Each is a clause, such as
 	// "it asks for 9 days, and partition short allows 1 h". They are to be said before anything else.
-	Misfits       []string `protobuf:"bytes,10,rep,name=misfits,proto3" json:"misfits,omitempty"`
+	Misfits []string `protobuf:"bytes,10,rep,name=misfits,proto3" json:"misfits,omitempty"`
+	// The smallest changes that would make it fit its GPUs, if it may not. Any one is enough.
+	Remedies []string `protobuf:"bytes,11,rep,name=remedies,proto3" json:"remedies,omitempty"`
+	// The hash of the config that it was sized with, if one was read.
+	ConfigHash    string `protobuf:"bytes,12,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -145,6 +149,20 @@ func (x *Sizing) GetMisfits() []string {
 		return x.Misfits
 	}
 	return nil
+}
+
+func (x *Sizing) GetRemedies() []string {
+	if x != nil {
+		return x.Remedies
+	}
+	return nil
+}
+
+func (x *Sizing) GetConfigHash() string {
+	if x != nil {
+		return x.ConfigHash
+	}
+	return ""
 }
 
 // CpuUse is a prediction of an attempt's CPU time over its run time.
@@ -513,7 +531,7 @@ var File_schemas_sizing_proto protoreflect.FileDescriptor
 const file_schemas_sizing_proto_rawDesc = "" +
 	"\n" +
 	"\x14schemas/sizing.proto\x12\n" +
-	"gpucast.v1\"\xf4\x02\n" +
+	"gpucast.v1\"\xb1\x03\n" +
 	"\x06Sizing\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x15\n" +
@@ -525,7 +543,10 @@ const file_schemas_sizing_proto_rawDesc = "" +
 	"\fsmallest_gpu\x18\b \x01(\v2\x13.gpucast.v1.GpuKindR\vsmallestGpu\x12&\n" +
 	"\x04cpus\x18\t \x01(\v2\x12.gpucast.v1.CpuUseR\x04cpus\x12\x18\n" +
 	"\amisfits\x18\n" +
-	" \x03(\tR\amisfitsB\v\n" +
+	" \x03(\tR\amisfits\x12\x1a\n" +
+	"\bremedies\x18\v \x03(\tR\bremedies\x12\x1f\n" +
+	"\vconfig_hash\x18\f \x01(\tR\n" +
+	"configHashB\v\n" +
 	"\t_gpu_busy\"\xc1\x01\n" +
 	"\x06CpuUse\x12\x1a\n" +
 	"\bestimate\x18\x01 \x01(\x01R\bestimate\x12\x14\n" +

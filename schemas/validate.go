@@ -66,7 +66,7 @@ func (r *Record) Validate() error {
 		return body.DemandPoint.Validate()
 	case *Record_Query:
 		return first(checkName("query id", body.Query.Id), body.Query.Job.Validate(), checkScript(body.Query.Job),
-			CheckChoices(body.Query.Coverage, body.Query.Headroom))
+			checkText("submitted_as", body.Query.SubmittedAs), CheckChoices(body.Query.Coverage, body.Query.Headroom))
 	case *Record_ImportEnd:
 		if r.History == nil {
 			return errors.New("the end of an import names no period")
@@ -127,6 +127,7 @@ func (j *Job) Validate() error {
 		checkText("workload_key", j.WorkloadKey), checkText("array range", j.ArrayRange), checkRange("part", j.Part, 0, maxCount),
 		checkRange("tasks", j.Tasks, 1, MaxTasks), checkRange("cpu_time_s", j.CpuTimeS, 0, MaxCPUTimeS),
 		checkRange("mem_basis", (*int32)(&j.MemBasis), 0, int32(MemBasis_MEM_BASIS_GPU)),
+		j.Config.Validate(), checkText("config hash", j.ConfigHash),
 		j.PeakMem.validate("peak_mem"), j.PeakVram.validate("peak_vram"))
 	switch {
 	case err != nil:

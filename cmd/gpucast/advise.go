@@ -30,7 +30,6 @@ func (f *evidenceFlags) register(command *cobra.Command) {
 	flags.StringArrayVar(&f.history, "history", nil, "`FILE` of past jobs, of any kind that 'run' reads; may be repeated")
 	flags.StringVar(&f.cluster, "cluster", "", "`NAME` of the cluster, where there are several")
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
-	command.MarkFlagsOneRequired("history", "server")
 	command.MarkFlagsMutuallyExclusive("history", "server")
 	complete(command, "cluster")
 }
@@ -51,8 +50,6 @@ func (f *evidenceFlags) load(s *session.Session) (advise.Evidence, error) {
 		return nil, err
 	case server != nil:
 		return advise.Server{Context: s.Context, Client: server, Choices: f.choices()}, nil
-	case len(f.history) == 0:
-		return nil, session.Usagef("give --history or --server")
 	}
 	return history, nil
 }
@@ -81,11 +78,14 @@ type adviseFlags struct {
 func newAdvise() *cobra.Command {
 	var f adviseFlags
 	command := &cobra.Command{
-		Use:   "advise SCRIPT (--history FILE | --server URL)",
+		Use:   "advise SCRIPT [--history FILE | --server URL]",
 		Short: "Say what a script or a pod should ask for",
 		Long: `Predict the peak RAM per node, the VRAM per GPU, the run time and the CPUs of a batch script or a Kubernetes manifest.
-Print the lines to change, how far the evidence goes, and the reasons. The script is read, never run.`,
-		Example: `  gpucast advise train.sbatch --history jobs.jsonl
+Print the lines to change, how far the evidence goes, and the reasons. The script and the configs that it names are read, never run.
+
+With no history, a job that trains, runs or serves a transformer still gets its VRAM, from its model and its settings.`,
+		Example: `  gpucast advise train.sbatch
+  gpucast advise train.sbatch --history jobs.jsonl
   gpucast advise train.sbatch --history sacct.txt --history scripts.txt --user u07 --json
   gpucast advise pod.yaml --server http://127.0.0.1:8080 --diff
   gpucast advise train.sbatch --server http://127.0.0.1:8080 --write`,
@@ -118,6 +118,9 @@ func (f *adviseFlags) run(s *session.Session, path string) error {
 	}
 	script := &advise.Script{Path: path, User: f.owner, Cluster: f.cluster, Encoding: options.Encoding}
 	answer, err := script.Ask(evidence)
+	for _, note := range script.Notes {
+		s.Warn("note: %s", note)
+	}
 	switch {
 	case err != nil:
 		return err

@@ -29,10 +29,10 @@ func newBacktestSizing() *cobra.Command {
 	flags := command.Flags()
 	endpoint.Register(flags)
 	flags.StringVar(&from, "from", "", "score only the jobs submitted from this `TIME` on; the models still learn from all")
-	flags.StringVar(&without, "without", "", "leave a `PART` out, to see what it adds: encoder, history, gate or trust-region")
+	flags.StringVar(&without, "without", "", "leave a `PART` out, to see what it adds: encoder, arithmetic, history, gate or trust-region")
 	flags.StringVar(&at, "at", "submit", "`MOMENT` whose advice is scored: submit, or start for the last revision before each job started")
 	complete(command, "at", "submit", "start")
-	parts := []string{string(sizing.PartEncoder), string(sizing.PartHistory), string(sizing.PartGate), string(sizing.PartTrustRegion)}
+	parts := []string{string(sizing.PartEncoder), string(sizing.PartArithmetic), string(sizing.PartHistory), string(sizing.PartGate), string(sizing.PartTrustRegion)}
 	complete(command, "without", parts...)
 	return asBacktest(command, arguments, func(s *session.Session, paths []string, options files.Options) (*backtest.Result, error) {
 		config, err := settings.load()
@@ -45,7 +45,7 @@ func newBacktestSizing() *cobra.Command {
 		config.AtSubmitOnly = at == "submit"
 		config.Without = sizing.Part(without)
 		if without != "" && !slices.Contains(parts, without) {
-			return nil, session.Usagef("--without must be encoder, history, gate or trust-region, not %q", without)
+			return nil, session.Usagef("--without must be encoder, arithmetic, history, gate or trust-region, not %q", without)
 		}
 		fromMs, err := timeFlag("from", from, options)
 		if err != nil {

@@ -45,5 +45,6 @@ how it ended, and what it would be advised now. A job that was requeued has a st
 		}),
 	}
 	f.register(command)
+	command.MarkFlagsOneRequired("history", "server")
 	return command
 }

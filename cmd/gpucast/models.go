@@ -9,6 +9,7 @@ import (
 	"gpucast/internal/app/pipeline"
 	"gpucast/internal/app/session"
 	"gpucast/internal/config"
+	"gpucast/internal/configs"
 	"gpucast/operators/demand"
 	"gpucast/operators/placement"
 	"gpucast/operators/sizing"
@@ -79,6 +80,7 @@ func (f *demandFlags) load() (demand.Config, error) {
 type sizingFlags struct {
 	coverage, headroom float64
 	recommendTime      bool
+	shapes             string
 	// given reports whether a flag was set.
 	given func(name string) bool
 }
@@ -89,6 +91,7 @@ func (f *sizingFlags) register(command *cobra.Command) {
 	flags.Float64Var(&f.headroom, "headroom", sizing.DefaultHeadroom, "`SHARE` that a recommended request adds for safety")
 	flags.BoolVar(&f.recommendTime, "recommend-time", false,
 		"recommend a shorter time limit wherever one is known, or with =false never (default: where it is measured and far too long)")
+	flags.StringVar(&f.shapes, "model-shapes", "", "YAML `FILE` of the site's own transformer models: each one's name, over the keys of its config.json")
 	f.given = flags.Changed
 }
 
@@ -100,7 +103,12 @@ func (f *sizingFlags) load() (sizing.Config, error) {
 	if err := schemas.CheckChoices(&f.coverage, &f.headroom); err != nil {
 		return c, session.Usagef("--%v", err)
 	}
-	return c, nil
+	if f.shapes == "" {
+		return c, nil
+	}
+	var err error
+	c.Shapes, err = configs.ReadShapes(f.shapes)
+	return c, err
 }
 
 // placementFlags are the placement operator's settings.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpucast/internal/cards"
 	"gpucast/internal/request"
 	"gpucast/internal/units"
 	"gpucast/schemas"
@@ -38,6 +39,10 @@ type Advice struct {
 	// Misfits say why the job cannot run on the cluster. Warnings start with them.
 	Misfits  []string `json:"misfits"`
 	Warnings []string `json:"warnings"`
+	// Remedies are the smallest changes that would make it fit its GPUs. Any one is enough.
+	Remedies []string `json:"remedies"`
+
+	knowsCard bool
 }
 
 // Basis is what a prediction rests on.
@@ -131,7 +136,7 @@ func adviceOn(part *request.Part, sizing *schemas.Sizing, plan request.Plan) Adv
 		User: job.User, Name: job.Name, Part: part.Label, Request: requestOf(job, part.Pods),
 		Mem: memoryOf(sizing.GetMem()), VRAM: memoryOf(sizing.GetVram()), GPU: smallestGPU(job, sizing),
 		Options: orEmpty(plan.Options), Lines: orEmpty(plan.Lines), Edits: orEmpty(plan.Edits), Unchanged: orEmpty(plan.Unchanged),
-		Misfits: orEmpty(sizing.GetMisfits()),
+		Misfits: orEmpty(sizing.GetMisfits()), Remedies: orEmpty(sizing.GetRemedies()),
 	}
 	if sizing != nil {
 		a.GPUBusy = sizing.GpuBusy
@@ -142,6 +147,7 @@ func adviceOn(part *request.Part, sizing *schemas.Sizing, plan request.Plan) Adv
 	if c := sizing.GetCpus(); c != nil {
 		a.CPUs = &CPUs{c.Estimate, c.Bound, c.Recommended, job.Cpus, Basis{c.Route, c.Confidence, c.Reasons}}
 	}
+	a.knowsCard = cardOf(job, sizing) > 0
 	a.Confidence = a.confidence(sizing)
 	a.Warnings = warnings(job, sizing)
 	return a
@@ -203,6 +209,11 @@ type limit struct {
 	spell     func(int64) string
 }
 
+// cardOf returns the memory of the job's GPU, or 0 if that is unknown.
+func cardOf(job *schemas.Job, sizing *schemas.Sizing) int64 {
+	return cmp.Or(sizing.GetVram().GetLimitBytes(), cards.Capacity(job.GpuModelsWanted...))
+}
+
 func warnings(job *schemas.Job, sizing *schemas.Sizing) []string {
 	all := []string{}
 	for _, misfit := range sizing.GetMisfits() {
@@ -211,7 +222,7 @@ func warnings(job *schemas.Job, sizing *schemas.Sizing) []string {
 	predicted := func(quantity int) *schemas.Prediction { return schemas.Quantities[quantity].Estimate(sizing) }
 	for _, l := range []limit{
 		{"its RAM request", float64(sizing.GetMem().GetLimitBytes()), predicted(schemas.QuantityMem), units.Bytes},
-		{"its GPU's memory", float64(cmp.Or(sizing.GetVram().GetLimitBytes(), wantedCapacity(job))), predicted(schemas.QuantityVRAM), units.Bytes},
+		{"its GPU's memory", float64(cardOf(job, sizing)), predicted(schemas.QuantityVRAM), units.Bytes},
 		{"its time limit", float64(job.GetTimeLimitS()), predicted(schemas.QuantityRunTime), seconds},
 	} {
 		if warning := l.warning(); warning != "" {

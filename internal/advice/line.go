@@ -32,6 +32,9 @@ func (a Advice) line() string {
 	if len(a.Warnings) > 0 {
 		why = a.Warnings[0]
 	}
+	if len(a.Warnings) > 0 && len(a.Remedies) > 0 && !a.changes("--g") {
+		why += "; try " + a.Remedies[0]
+	}
 	if why == "" || len(a.Options) == 0 {
 		return why
 	}

@@ -45,6 +45,8 @@ type Story struct {
 
 	// job has its owner's request.
 	job *schemas.Job
+	// configHash is that of the config that it was sized with.
+	configHash string
 	// superseded says that the job has a later attempt.
 	superseded bool
 }
@@ -104,7 +106,7 @@ func storyOf(attempt *schemas.Attempt, sizing *schemas.Sizing) Story {
 	job, sizing := cut.asSubmitted(attempt.Job, sizing)
 	s := Story{
 		JobID: job.JobId, Phase: attempt.Phase.Word(), State: job.State, Advice: For(job, sizing, syntax),
-		GPUBusy: job.GpuBusy, Ending: cut.ending(job, ending(attempt)), Cut: cut, Resubmit: []string{}, job: job,
+		GPUBusy: job.GpuBusy, Ending: cut.ending(job, ending(attempt)), Cut: cut, Resubmit: []string{}, job: job, configHash: sizing.GetConfigHash(),
 	}
 	if advised, asked := sizing.GetMem().GetRecommendedBytes(), job.GetMemRequestBytes(); advised > 0 && s.Advice.Mem.Known() {
 		s.Followed = new(asked >= advised && float64(asked) <= slack*float64(advised))
@@ -136,7 +138,7 @@ func (s Story) Question() *schemas.Job {
 	}
 	job := &schemas.Job{
 		Cluster: s.Cluster, User: past.User, Account: past.Account, Qos: past.Qos, Name: past.Name, Partition: past.Partition,
-		ScriptHash: past.ScriptHash, WorkloadKey: past.WorkloadKey,
+		ScriptHash: past.ScriptHash, ConfigHash: s.configHash, WorkloadKey: past.WorkloadKey,
 		Nodes: past.Nodes, Tasks: past.Tasks, Cpus: past.Cpus, Exclusive: past.Exclusive, TimeLimitS: past.TimeLimitS,
 		Gpus: past.Gpus, GpuShare: past.GpuShare, GpuModelsWanted: past.GpuModelsWanted, GpuCapacityBytes: past.GpuCapacityBytes,
 		MemRequestBytes: past.MemRequestBytes, MemWholeNode: past.MemWholeNode, MemBasis: past.MemBasis,

@@ -98,6 +98,8 @@ func (a Advice) Verdict() string {
 		return ""
 	case len(a.Misfits) > 0:
 		return "No edit is offered: the job must first be made to fit the cluster"
+	case (a.Mem == nil || !a.Mem.Known()) && a.VRAM != nil && a.VRAM.Known():
+		return "No edit is offered: its RAM and its time need one measured run"
 	case a.Mem == nil || !a.Mem.Known():
 		return "No edit is offered: too little is known of this work"
 	case a.Mem.RecommendedBytes == nil:
@@ -164,6 +166,18 @@ func (a Advice) predictions(p *page, indent string) {
 	if a.GPU != nil {
 		p.line("%sSmallest GPU that fits: %s", indent, a.GPU.describe())
 	}
+	if len(a.Remedies) > 0 {
+		p.line("%s%s:", indent, a.RemediesTitle())
+		p.list(indent+"  ", a.Remedies)
+	}
+}
+
+// RemediesTitle says what the remedies would make the job fit.
+func (a Advice) RemediesTitle() string {
+	if !a.knowsCard {
+		return "To fit an 80 GB card with room to spare, use one of these"
+	}
+	return "To fit its card with room to spare, use one of these"
 }
 
 // KnownGPUBusy returns the GPUs' busy share, unless it is only a guess. It has no confidence of its own, but comes from the runs that the rest does.

@@ -47,7 +47,7 @@ func (k Key) Fingerprint() string {
 // Job returns a copy of a job that may be published. Its script's hash does not
 // depend on the key, and is the same whatever secrets the script had.
 func (k Key) Job(job *schemas.Job) *schemas.Job {
-	if job.GetUser()+job.GetName()+job.GetWorkloadKey()+job.GetScript() == "" {
+	if job.GetUser()+job.GetName()+job.GetWorkloadKey()+job.GetScript() == "" && job.GetConfig() == nil {
 		return job
 	}
 	job = proto.CloneOf(job)
@@ -64,6 +64,13 @@ func (k Key) Job(job *schemas.Job) *schemas.Job {
 		for _, text := range []*string{&job.Script, &job.Name, &job.WorkloadKey, &job.Account} {
 			*text = replaceWord(*text, name, job.User)
 		}
+	}
+	for setting, value := range job.Config.GetSettings() {
+		value = script.RedactSetting(setting, value)
+		if job.User != name {
+			value = replaceWord(value, name, job.User)
+		}
+		job.Config.Settings[setting] = strings.ToValidUTF8(value[max(0, len(value)-schemas.MaxSettingBytes):], "")
 	}
 	job.Script = schemas.CutScript(job.Script)
 	return job

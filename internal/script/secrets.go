@@ -123,3 +123,20 @@ func Redact(text string) string {
 	}
 	return text
 }
+
+// RedactSetting is [Redact] for a config's value, whose name may be all that shows it to be a secret.
+func RedactSetting(name, value string) string {
+	if value == "" {
+		return ""
+	}
+	// In a script a short value may be a model's token or a column's name. A config is not read by people, so it can spare those.
+	if secretName.MatchString(name) && !harmless.MatchString(value) {
+		return Mark
+	}
+	return Redact(value)
+}
+
+var (
+	secretName = regexp.MustCompile(`(?i)(?:password|passwd|passphrase|secret|credential|(?:^|[._-])(?:pass|pwd|pat|auth|authorization|token|key|apikey|dsn|cookie|signature)$|(?:api|access|auth)token$)`)
+	harmless   = regexp.MustCompile(`^(?:true|false|null)$`)
+)

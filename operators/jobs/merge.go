@@ -12,7 +12,7 @@ func merge(a *state.JobsAttempt, event *schemas.JobEvent, timeMs int64) {
 	if a.Job.ScriptHash == "" {
 		a.Job.ScriptHash = schemas.HashScript(a.Job.Script)
 	}
-	a.Job.Script = ""
+	a.Job.Script, a.Job.Config = "", nil
 	a.Unsampled = a.Unsampled || event.Unsampled
 	a.Watched, a.KnownUntilMs = a.Watched || event.KnownUntilMs == nil, max(a.KnownUntilMs, event.GetKnownUntilMs())
 }
@@ -75,6 +75,8 @@ func (m merger) takeFields(from *schemas.Job) {
 	take(m, 47, &to.Exclusive, from.Exclusive)
 	take(m, 48, &to.ArrayRange, from.ArrayRange)
 	take(m, 49, &to.Part, from.Part)
+	take(m, 50, &to.Config, from.Config)
+	take(m, 51, &to.ConfigHash, from.ConfigHash)
 }
 
 func take[T comparable](m merger, number int, to *T, from T) {

@@ -3,8 +3,8 @@ package sizing
 import (
 	"fmt"
 
+	"gpucast/internal/knobs"
 	"gpucast/operators/sizing/internal/history"
-	"gpucast/operators/sizing/internal/knobs"
 	"gpucast/schemas"
 )
 

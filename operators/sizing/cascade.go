@@ -22,18 +22,26 @@ type prediction struct {
 	quantiles           *state.SizingLadder
 	reasons             []string
 	cache, preallocated bool
+	// least is what the job needs however its open settings turn out, and remedies would make it fit. Only the arithmetic gives them.
+	least    float64
+	remedies []string
 }
 
 // size runs the cascade for each quantity. It changes no state.
 func (o *operator) size(q *question) (sizing *schemas.Sizing, allQuantiles []*state.SizingLadder) {
-	sizing = &schemas.Sizing{JobId: q.job.JobId}
+	sizing = &schemas.Sizing{JobId: q.job.JobId, ConfigHash: q.configHash}
 	for what := range quantities {
 		if !what.about().AppliesTo(q.job) {
 			continue
 		}
-		p := o.predict(o.evidence(q, what))
+		e := o.evidence(q, what)
+		p := o.heedLoading(e, o.predict(e))
 		if p == nil {
 			continue
+		}
+		sizing.Remedies = append(sizing.Remedies, p.remedies...)
+		if what == vram {
+			q.leastVRAM = p.least
 		}
 		if p.quantiles != nil {
 			allQuantiles = append(allQuantiles, p.quantiles)
@@ -69,6 +77,9 @@ func (p *prediction) rounded(what quantity, job *schemas.Job) *schemas.Predictio
 
 // predict returns nil where there is nothing to say, not even the request.
 func (o *operator) predict(e *evidence) *prediction {
+	if p := o.byArithmetic(e); p != nil {
+		return p
+	}
 	p := o.route(e)
 	if !e.what.about().Bounded {
 		p.quantiles = nil

@@ -5,11 +5,11 @@ import (
 	"math"
 	"slices"
 
+	"gpucast/internal/knobs"
 	"gpucast/internal/units"
 	"gpucast/operators/sizing/internal/effects"
 	"gpucast/operators/sizing/internal/features"
 	"gpucast/operators/sizing/internal/history"
-	"gpucast/operators/sizing/internal/knobs"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
 )

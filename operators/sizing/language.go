@@ -69,7 +69,7 @@ func (o *operator) takeEncoding(encoding *schemas.Encoding) {
 		o.waiting.Delete(key)
 		o.stopWaiting(id, open)
 		if job != nil {
-			open.Ladders = o.publish(id, open, o.questionOn(open, job, o.workloads.peek(job, "")))
+			open.Ladders = o.publish(id, open, o.questionOn(open, job, o.workloads.peek(job, source{})))
 			o.open.Put(id, open)
 		}
 	}

@@ -112,6 +112,9 @@ func (o *operator) learn(workload *history.Workload, example *state.SizingLesson
 			model.Typical, model.Overhead = value, value
 		}
 		model.Lessons++
+		if what == vram && !label.Preallocated {
+			o.learnCorrection(q, label.Amount, endMs)
+		}
 		if drawn < importance*samplingRate(what, model) {
 			e := o.evidence(q, what)
 			e.model = model

@@ -6,7 +6,6 @@ import (
 	"regexp"
 
 	"gpucast/internal/units"
-	"gpucast/operators/sizing/internal/knobs"
 	"gpucast/schemas"
 )
 
@@ -72,19 +71,17 @@ func (o *offer) shortages(q *question, sizing *schemas.Sizing) (found []string) 
 	for what, largest := range [...]string{mem: "the largest node", vram: "the largest known GPU", runTime: "the longest time limit"} {
 		what := quantity(what)
 		p := what.about().Estimate(sizing)
+		if p != nil && p.Route == schemas.RouteArithmetic && what == vram {
+			continue // That rests on assumptions, so only its least is a misfit.
+		}
 		if most := o.most(what); p != nil && p.Confidence != schemas.ConfidenceUnknown && !p.Preallocated && most > 0 && p.Estimate > most {
 			found = append(found, fmt.Sprintf("its %s should come to about %s, and %s of %s is %s",
 				what.about().Title, what.spell(p.Estimate), largest, o.place(), what.spell(most)))
 		}
 	}
-	row, room := q.workload.Row, o.most(vram)*float64(q.job.GetGpus())
-	// A script that has run has shown that it fits.
-	if room == 0 || len(q.past) > 0 {
-		return found
-	}
-	if weights := knobs.WeightBytes(row.KnobNames, row.KnobValues); weights > room {
-		found = append(found, fmt.Sprintf("its model's weights alone take about %s, and %s of the largest kind known in %s would hold %s",
-			vram.spell(weights), units.Count(q.job.GetGpus(), "GPU"), o.place(), vram.spell(room)))
+	if card := o.most(vram); card > 0 && q.leastVRAM > card {
+		found = append(found, fmt.Sprintf("it needs at least %s of VRAM on each GPU, and the largest known GPU of %s has %s",
+			vram.spell(q.leastVRAM), o.place(), vram.spell(card)))
 	}
 	return found
 }

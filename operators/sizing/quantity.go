@@ -59,6 +59,7 @@ func runOf(a *schemas.Attempt) *state.SizingRun {
 	run.Job.User = ""
 	run.Job.Name = ""
 	run.Job.ScriptHash = ""
+	run.Job.ConfigHash = ""
 	run.Job.WorkloadKey = ""
 	run.Job.EndMs = a.Job.EndMs
 	for q := range quantities {

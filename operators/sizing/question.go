@@ -7,9 +7,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"gpucast/internal/knobs"
+	"gpucast/internal/transformer"
 	"gpucast/operators/sizing/internal/features"
 	"gpucast/operators/sizing/internal/history"
-	"gpucast/operators/sizing/internal/knobs"
 	"gpucast/schemas"
 )
 
@@ -31,6 +32,9 @@ type question struct {
 	family   uint64
 	array    history.Array
 	traits   knobs.Traits
+	// plan is nil unless the job is known to use a transformer. configHash is empty unless its config was read.
+	plan       *transformer.Plan
+	configHash string
 	// asOfMs is the time of the question: the submission's, or a revision's. Only runs that ended before it count.
 	asOfMs int64
 	// ahead is how many unfinished siblings were submitted before the job.
@@ -55,6 +59,8 @@ type question struct {
 	searched     bool
 	// encoded is set when the gate has sent RAM or VRAM to the encoder.
 	encoded bool
+	// leastVRAM is set where VRAM came from the arithmetic: what the job needs at the least.
+	leastVRAM float64
 	// These are noted for deciding when to revise the advice. All but targets are of that on RAM.
 	targets      [quantities]float64
 	runs, window int
@@ -64,7 +70,12 @@ type question struct {
 // question gathers the history for a job. It resets the scratch memory, so the previous question must not be used again.
 func (o *operator) question(job *schemas.Job, workload *history.Workload, asOfMs int64, strict bool) *question {
 	o.scratch.changes = o.scratch.changes[:0]
+	plan, configHash := o.planOf(workload, job.GetGpus(), job.GetNodes()), workload.Row.ConfigHash
+	if o.ranOnlyUnread(workload, asOfMs) {
+		workload = workload.WithoutConfig()
+	}
 	q := &question{
+		plan: plan, configHash: configHash,
 		Config: o.Config, job: job, workload: workload, asOfMs: asOfMs, strict: strict, reference: job,
 		keys: workload.KeysOf(job.Name, float64(job.GetMemRequestBytes())), array: history.ArrayOf(job), traits: workload.Traits,
 		family: workload.Family(job.Name),

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"gpucast/internal/knobs"
 	"gpucast/internal/units"
 	"gpucast/internal/workload"
 	"gpucast/operators/sizing/internal/effects"
 	"gpucast/operators/sizing/internal/features"
 	"gpucast/operators/sizing/internal/history"
-	"gpucast/operators/sizing/internal/knobs"
 )
 
 const (

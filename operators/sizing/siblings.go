@@ -111,7 +111,7 @@ func (o *operator) Wake(key string, atMs int64) {
 		if isStale(sibling, family, ahead) {
 			open := o.open.Get(sibling.Attempt)
 			open.AsOfMs, open.Ahead = max(atMs, o.env.ClockMs()), int32(ahead)
-			q := o.questionOn(open, sibling.Job, o.workloads.peek(sibling.Job, ""))
+			q := o.questionOn(open, sibling.Job, o.workloads.peek(sibling.Job, source{}))
 			if o.hasNewTargets(q, sibling) {
 				// The bounds of its submission are the ones that calibrate later submissions', so those are kept.
 				o.publish(sibling.Attempt, open, q)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"gpucast/internal/fingerprint"
+	"gpucast/internal/transformer"
 	"gpucast/operators/sizing/internal/history"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
@@ -32,6 +33,8 @@ type Config struct {
 	AtSubmitOnly bool
 	// Encoder makes the gate ask for a language model's Encoding of the scripts that it does not trust to history.
 	Encoder bool
+	// Shapes are the site's own transformer models.
+	Shapes transformer.Shapes
 	// Without leaves a part of the cascade out, to measure what it adds.
 	Without Part
 }
@@ -42,6 +45,7 @@ type Part string
 // The parts of the cascade.
 const (
 	PartEncoder     Part = "encoder"
+	PartArithmetic  Part = "arithmetic"
 	PartHistory     Part = "history"
 	PartGate        Part = "gate"
 	PartTrustRegion Part = "trust-region"
@@ -52,11 +56,13 @@ func New(config Config) streams.Spec {
 	config.Coverage, config.Headroom = cmp.Or(config.Coverage, DefaultCoverage), cmp.Or(config.Headroom, new(DefaultHeadroom))
 	return streams.Spec{Name: "sizing", Build: func(env *streams.Env) streams.Operator {
 		return &operator{
-			Config: config, env: env, workloads: openWorkloads(env), models: openModels(env),
+			Config: config, env: env, workloads: openWorkloads(env, config.Shapes), models: openModels(env),
 			open:          streams.OpenPackedTable[*state.SizingOpen](env, "open", 1),
 			waiting:       streams.OpenPackedTable[*state.Instant](env, "waiting", 1),
 			families:      streams.OpenTable[*state.SizingFamily](env, "families", 1),
 			siblings:      streams.OpenTable[*state.SizingSibling](env, "siblings", 1),
+			joins:         streams.OpenTable[*state.SizingJoin](env, "joins", 1),
+			corrections:   streams.OpenTable[*state.SizingCorrection](env, "corrections", 1),
 			cluster:       openCluster(env),
 			trainingQueue: openTrainingQueue(env),
 		}
@@ -75,8 +81,11 @@ type operator struct {
 	// families is keyed by a hash, and siblings by that, the submission and the attempt.
 	families *streams.Table[*state.SizingFamily]
 	siblings *streams.Table[*state.SizingSibling]
-	cluster  *cluster
-	scratch  scratch
+	// joins is keyed by user and job, and corrections by method, with or without a user before it.
+	joins       *streams.Table[*state.SizingJoin]
+	corrections *streams.Table[*state.SizingCorrection]
+	cluster     *cluster
+	scratch     scratch
 }
 
 func (o *operator) Step(r *schemas.Record) {
@@ -128,7 +137,7 @@ func (o *operator) sizeAttempt(a *schemas.Attempt) {
 	if open.GetSibling() != "" && a.Phase >= schemas.Phase_PHASE_RUNNING {
 		o.start(a.Id, open)
 	}
-	job := requestOf(a.Job)
+	job := o.withConfig(a.Job)
 	sum := fingerprint.Message(job)
 	if open.GetFingerprint() == sum {
 		return
@@ -142,7 +151,7 @@ func (o *operator) sizeAttempt(a *schemas.Attempt) {
 	open.Fingerprint, open.User = sum, job.User
 	// Attempts carry no script, so it is taken from the event that led to this one.
 	script := o.env.Input().GetJobEvent().GetJob().GetScript()
-	q := o.questionOn(open, job, o.workloads.keep(job, script))
+	q := o.questionOn(open, job, o.workloads.keep(job, source{script: script}))
 	open.Ladders = o.publish(a.Id, open, q)
 	o.join(a, open, q)
 	o.open.Put(a.Id, open)
@@ -184,10 +193,15 @@ func (o *operator) answer(timeMs int64, query *schemas.Query) {
 	}
 	job := requestOf(query.Job)
 	job.ScriptHash = cmp.Or(job.ScriptHash, schemas.HashScript(query.Job.Script))
+	job.ConfigHash = cmp.Or(query.Job.Config.Hash(), query.Job.ConfigHash)
+	from := source{query.Job.Script, query.Job.Config}
+	if query.SubmittedAs != "" {
+		o.joinConfig(query.SubmittedAs, job, from)
+	}
 	if card := o.cluster.cardFor(job); job.GetGpus() > 0 && job.GpuCapacityBytes == nil && card > 0 {
 		job.GpuCapacityBytes = new(int64(card))
 	}
-	q := o.question(job, o.workloads.peek(job, query.Job.Script), job.ArrivalMs(), false)
+	q := o.question(job, o.workloads.peek(job, from), job.ArrivalMs(), false)
 	if job.Exclusive && job.MemBasis == schemas.MemBasis_MEM_BASIS_CPU && job.MemRequestBytes == nil {
 		// It asks for RAM for each CPU of a node, and only its earlier runs show what that came to.
 		job.MemRequestBytes = q.reference.MemRequestBytes
@@ -212,7 +226,7 @@ func (o *operator) finish(a *schemas.Attempt) {
 	if open.GetErased() {
 		return
 	}
-	run, job := runOf(a), requestOf(a.Job)
+	run, job := runOf(a), o.withConfig(a.Job)
 	job.EndMs = a.Job.EndMs
 	key, kept := o.workloads.record(job, run)
 	if !kept {
@@ -229,6 +243,12 @@ func (o *operator) finish(a *schemas.Attempt) {
 func (o *operator) erase(user string) {
 	o.workloads.erase(user)
 	o.trainingQueue.erase(user)
+	for key := range o.joins.Scan(userPrefix(user)) {
+		o.joins.Delete(key)
+	}
+	for key := range o.corrections.Scan(userPrefix(user)) {
+		o.corrections.Delete(key)
+	}
 	for id, open := range o.open.Scan("") {
 		if open.User == user {
 			o.stopWaiting(id, open)

@@ -7,9 +7,10 @@ import (
 	"strconv"
 
 	"gpucast/internal/fingerprint"
+	"gpucast/internal/knobs"
+	"gpucast/internal/transformer"
 	"gpucast/internal/workload"
 	"gpucast/operators/sizing/internal/history"
-	"gpucast/operators/sizing/internal/knobs"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
 	"gpucast/streams"
@@ -33,6 +34,7 @@ func runsKept(class state.SizingLabel_Kind) int {
 type workloads struct {
 	*history.Index
 	env     *streams.Env
+	shapes  transformer.Shapes
 	table   *streams.Table[*state.SizingWork]
 	byKey   map[string]*history.Workload
 	perUser map[string]int
@@ -40,9 +42,9 @@ type workloads struct {
 	byScript map[string][]*history.Workload
 }
 
-func openWorkloads(env *streams.Env) *workloads {
+func openWorkloads(env *streams.Env, shapes transformer.Shapes) *workloads {
 	w := &workloads{
-		env: env, table: streams.OpenTable[*state.SizingWork](env, "works", 1),
+		env: env, shapes: shapes, table: streams.OpenTable[*state.SizingWork](env, "works", 1),
 		byKey: map[string]*history.Workload{}, perUser: map[string]int{}, byScript: map[string][]*history.Workload{},
 	}
 	for key, row := range w.table.Scan("") {
@@ -57,12 +59,15 @@ func userPrefix(user string) string { return strconv.Itoa(len(user)) + ":" + use
 // rowKey returns the key of a row, if it had that script hash. With none, its name stands for the script.
 func rowKey(row *state.SizingWork, scriptHash string) string {
 	key := userPrefix(row.User)
-	// These come before the name, which may hold any text. A row with neither has the key that release 0.1 gave it.
+	// These come before the name, which may hold any text. A row with none of them has the key that release 0.1 gave it.
 	if row.Part != nil {
 		key += "p" + strconv.Itoa(int(*row.Part))
 	}
 	if row.WorkloadKey != "" {
 		key += "k" + strconv.Itoa(len(row.WorkloadKey)) + ":" + row.WorkloadKey
+	}
+	if scriptHash != "" && row.ConfigHash != "" {
+		key += "c" + strconv.Itoa(len(row.ConfigHash)) + ":" + row.ConfigHash
 	}
 	if scriptHash != "" {
 		return key + "s" + scriptHash
@@ -70,25 +75,31 @@ func rowKey(row *state.SizingWork, scriptHash string) string {
 	return key + "n" + row.Name
 }
 
-// peek returns the job's workload without storing anything. The script's text may be unknown.
-func (w *workloads) peek(job *schemas.Job, script string) *history.Workload {
-	row := &state.SizingWork{User: job.User, ScriptHash: job.ScriptHash, Name: job.Name, WorkloadKey: job.WorkloadKey, Part: job.Part}
+// A source is the text of a job's work. Either part may be unknown.
+type source struct {
+	script string
+	config *schemas.Config
+}
+
+// peek returns the job's workload without storing anything.
+func (w *workloads) peek(job *schemas.Job, from source) *history.Workload {
+	row := &state.SizingWork{User: job.User, ScriptHash: job.ScriptHash, ConfigHash: job.ConfigHash, Name: job.Name, WorkloadKey: job.WorkloadKey, Part: job.Part}
 	if workload.IsFromWorkflow(job.WorkloadKey) {
 		// A workflow manager writes a new script and name for every task.
-		row.ScriptHash, row.Name, script = "", job.WorkloadKey, ""
+		row.ScriptHash, row.ConfigHash, from = "", "", source{}
+		row.Name = job.WorkloadKey
 	}
 	key := rowKey(row, row.ScriptHash)
 	known := w.byKey[key]
-	if known != nil && (script == "" || len(known.Row.KnobNames) > 0) {
+	// A joined job's event has only its script, so it can add nothing to what the join read.
+	hasNoMore := from.script == "" || (row.ConfigHash != "" && from.config == nil)
+	wantsCommands := job.GetGpus() > 0
+	if known != nil && (hasNoMore || (len(known.Row.KnobNames) > 0 && (known.Row.CommandsRead || !wantsCommands))) {
 		return known
 	}
-	read := knobs.Read(script)
-	row.KnobNames, row.KnobValues = make([]string, len(read)), make([]string, len(read))
-	for i, k := range read {
-		row.KnobNames[i], row.KnobValues[i] = k.Name, k.Value
-	}
-	if script != "" {
-		row.WorkHash = fingerprint.Text(knobs.WorkOf(script))
+	readKnobs(row, from)
+	if wantsCommands && from.script != "" {
+		row.ModelSettings, row.CommandsRead = w.largestCommand(job, from), true
 	}
 	if known != nil {
 		if len(row.KnobNames) == 0 {
@@ -102,9 +113,34 @@ func (w *workloads) peek(job *schemas.Job, script string) *history.Workload {
 	return history.NewWorkload(key, row)
 }
 
+func readKnobs(row *state.SizingWork, from source) {
+	if from.script == "" {
+		return
+	}
+	ofConfig := knobs.OfSettings(from.config.GetSettings())
+	for _, k := range append(knobs.Read(from.script), ofConfig...) {
+		row.KnobNames = append(row.KnobNames, k.Name)
+		row.KnobValues = append(row.KnobValues, k.Value)
+	}
+	row.ConfigFiles, row.ConfigKnobs = from.config.GetFiles(), int32(len(ofConfig))
+	row.WorkHash = fingerprint.Text(knobs.WorkOf(from.script))
+}
+
+// largestCommand returns the settings of the script's command that needs most VRAM for a transformer, or nil.
+func (w *workloads) largestCommand(job *schemas.Job, from source) (largest transformer.Settings) {
+	most := 0.0
+	for _, settings := range transformer.Read(from.script, transformer.Config{Files: from.config.GetFiles(), Settings: from.config.GetSettings()}) {
+		plan := transformer.NewPlan(settings, w.shapes, int(job.GetGpus()), int(job.GetNodes()))
+		if plan != nil && plan.Bytes() > most {
+			largest, most = settings, plan.Bytes()
+		}
+	}
+	return largest
+}
+
 // keep returns the job's workload, and stores it.
-func (w *workloads) keep(job *schemas.Job, script string) *history.Workload {
-	workload := w.peek(job, script)
+func (w *workloads) keep(job *schemas.Job, from source) *history.Workload {
+	workload := w.peek(job, from)
 	known := w.byKey[workload.Key]
 	if workload != known {
 		if known != nil {
@@ -177,7 +213,7 @@ func (w *workloads) erase(user string) {
 
 // record sets an attempt's run in its workload's history, and returns the workload's key. It returns false for a run that shows nothing.
 func (w *workloads) record(job *schemas.Job, row *state.SizingRun) (string, bool) {
-	workload, class := w.keep(job, ""), history.ClassOf(row)
+	workload, class := w.keep(job, source{}), history.ClassOf(row)
 	if job.Name != workload.Row.Name && job.WorkloadKey == "" {
 		row.Job.Name = job.Name
 	}

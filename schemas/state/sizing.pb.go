@@ -74,7 +74,7 @@ func (x SizingLabel_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SizingLabel_Kind.Descriptor instead.
 func (SizingLabel_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{3, 0}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{5, 0}
 }
 
 // SizingWork is one user's script, or job name where there is no script, with its latest runs.
@@ -100,7 +100,14 @@ type SizingWork struct {
 	// A hash of the script without its comments and its request. It is 0 where the text was never seen, and in what release 0.1 stored.
 	WorkHash uint64 `protobuf:"fixed64,13,opt,name=work_hash,json=workHash,proto3" json:"work_hash,omitempty"`
 	// Each is a SizingRun that sums up runs which have left `runs`, in order of end.
-	Earlier       [][]byte `protobuf:"bytes,14,rep,name=earlier,proto3" json:"earlier,omitempty"`
+	Earlier [][]byte `protobuf:"bytes,14,rep,name=earlier,proto3" json:"earlier,omitempty"`
+	// These are set if its config was read. The last `config_knobs` of the knobs are then the config's.
+	ConfigHash  string   `protobuf:"bytes,15,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
+	ConfigFiles []string `protobuf:"bytes,16,rep,name=config_files,json=configFiles,proto3" json:"config_files,omitempty"`
+	ConfigKnobs int32    `protobuf:"varint,17,opt,name=config_knobs,json=configKnobs,proto3" json:"config_knobs,omitempty"`
+	// What its largest command says of a transformer's memory. It is empty if none runs one, or if `commands_read` is not set.
+	ModelSettings map[string]string `protobuf:"bytes,18,rep,name=model_settings,json=modelSettings,proto3" json:"model_settings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	CommandsRead  bool              `protobuf:"varint,19,opt,name=commands_read,json=commandsRead,proto3" json:"commands_read,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -233,6 +240,164 @@ func (x *SizingWork) GetEarlier() [][]byte {
 	return nil
 }
 
+func (x *SizingWork) GetConfigHash() string {
+	if x != nil {
+		return x.ConfigHash
+	}
+	return ""
+}
+
+func (x *SizingWork) GetConfigFiles() []string {
+	if x != nil {
+		return x.ConfigFiles
+	}
+	return nil
+}
+
+func (x *SizingWork) GetConfigKnobs() int32 {
+	if x != nil {
+		return x.ConfigKnobs
+	}
+	return 0
+}
+
+func (x *SizingWork) GetModelSettings() map[string]string {
+	if x != nil {
+		return x.ModelSettings
+	}
+	return nil
+}
+
+func (x *SizingWork) GetCommandsRead() bool {
+	if x != nil {
+		return x.CommandsRead
+	}
+	return false
+}
+
+// SizingJoin says which config a job was submitted with.
+type SizingJoin struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ScriptHash    string                 `protobuf:"bytes,1,opt,name=script_hash,json=scriptHash,proto3" json:"script_hash,omitempty"`
+	ConfigHash    string                 `protobuf:"bytes,2,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
+	JoinedMs      int64                  `protobuf:"varint,3,opt,name=joined_ms,json=joinedMs,proto3" json:"joined_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingJoin) Reset() {
+	*x = SizingJoin{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingJoin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingJoin) ProtoMessage() {}
+
+func (x *SizingJoin) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingJoin.ProtoReflect.Descriptor instead.
+func (*SizingJoin) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *SizingJoin) GetScriptHash() string {
+	if x != nil {
+		return x.ScriptHash
+	}
+	return ""
+}
+
+func (x *SizingJoin) GetConfigHash() string {
+	if x != nil {
+		return x.ConfigHash
+	}
+	return ""
+}
+
+func (x *SizingJoin) GetJoinedMs() int64 {
+	if x != nil {
+		return x.JoinedMs
+	}
+	return 0
+}
+
+// SizingCorrection is how far measured peaks have been from the arithmetic, as the logarithm of their ratio.
+type SizingCorrection struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Mean  float64                `protobuf:"fixed64,1,opt,name=mean,proto3" json:"mean,omitempty"`
+	// How many runs the mean is worth. Old ones fade.
+	Runs          float64 `protobuf:"fixed64,2,opt,name=runs,proto3" json:"runs,omitempty"`
+	ThroughMs     int64   `protobuf:"varint,3,opt,name=through_ms,json=throughMs,proto3" json:"through_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingCorrection) Reset() {
+	*x = SizingCorrection{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingCorrection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingCorrection) ProtoMessage() {}
+
+func (x *SizingCorrection) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingCorrection.ProtoReflect.Descriptor instead.
+func (*SizingCorrection) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SizingCorrection) GetMean() float64 {
+	if x != nil {
+		return x.Mean
+	}
+	return 0
+}
+
+func (x *SizingCorrection) GetRuns() float64 {
+	if x != nil {
+		return x.Runs
+	}
+	return 0
+}
+
+func (x *SizingCorrection) GetThroughMs() int64 {
+	if x != nil {
+		return x.ThroughMs
+	}
+	return 0
+}
+
 // SizingReading is a language model's reading of a script.
 type SizingReading struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -247,7 +412,7 @@ type SizingReading struct {
 
 func (x *SizingReading) Reset() {
 	*x = SizingReading{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[1]
+	mi := &file_schemas_state_sizing_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -259,7 +424,7 @@ func (x *SizingReading) String() string {
 func (*SizingReading) ProtoMessage() {}
 
 func (x *SizingReading) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[1]
+	mi := &file_schemas_state_sizing_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -272,7 +437,7 @@ func (x *SizingReading) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingReading.ProtoReflect.Descriptor instead.
 func (*SizingReading) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{1}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SizingReading) GetModel() string {
@@ -320,7 +485,7 @@ type SizingRun struct {
 
 func (x *SizingRun) Reset() {
 	*x = SizingRun{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[2]
+	mi := &file_schemas_state_sizing_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -332,7 +497,7 @@ func (x *SizingRun) String() string {
 func (*SizingRun) ProtoMessage() {}
 
 func (x *SizingRun) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[2]
+	mi := &file_schemas_state_sizing_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -345,7 +510,7 @@ func (x *SizingRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingRun.ProtoReflect.Descriptor instead.
 func (*SizingRun) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{2}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SizingRun) GetAttempt() uint64 {
@@ -393,7 +558,7 @@ type SizingLabel struct {
 
 func (x *SizingLabel) Reset() {
 	*x = SizingLabel{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[3]
+	mi := &file_schemas_state_sizing_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -405,7 +570,7 @@ func (x *SizingLabel) String() string {
 func (*SizingLabel) ProtoMessage() {}
 
 func (x *SizingLabel) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[3]
+	mi := &file_schemas_state_sizing_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -418,7 +583,7 @@ func (x *SizingLabel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingLabel.ProtoReflect.Descriptor instead.
 func (*SizingLabel) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{3}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SizingLabel) GetKind() SizingLabel_Kind {
@@ -489,7 +654,7 @@ type SizingOpen struct {
 
 func (x *SizingOpen) Reset() {
 	*x = SizingOpen{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[4]
+	mi := &file_schemas_state_sizing_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -501,7 +666,7 @@ func (x *SizingOpen) String() string {
 func (*SizingOpen) ProtoMessage() {}
 
 func (x *SizingOpen) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[4]
+	mi := &file_schemas_state_sizing_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -514,7 +679,7 @@ func (x *SizingOpen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingOpen.ProtoReflect.Descriptor instead.
 func (*SizingOpen) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{4}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SizingOpen) GetSubmitMs() int64 {
@@ -610,7 +775,7 @@ type SizingFamily struct {
 
 func (x *SizingFamily) Reset() {
 	*x = SizingFamily{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[5]
+	mi := &file_schemas_state_sizing_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -622,7 +787,7 @@ func (x *SizingFamily) String() string {
 func (*SizingFamily) ProtoMessage() {}
 
 func (x *SizingFamily) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[5]
+	mi := &file_schemas_state_sizing_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -635,7 +800,7 @@ func (x *SizingFamily) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingFamily.ProtoReflect.Descriptor instead.
 func (*SizingFamily) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{5}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SizingFamily) GetWaiting() int32 {
@@ -695,7 +860,7 @@ type SizingSibling struct {
 
 func (x *SizingSibling) Reset() {
 	*x = SizingSibling{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[6]
+	mi := &file_schemas_state_sizing_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -707,7 +872,7 @@ func (x *SizingSibling) String() string {
 func (*SizingSibling) ProtoMessage() {}
 
 func (x *SizingSibling) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[6]
+	mi := &file_schemas_state_sizing_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -720,7 +885,7 @@ func (x *SizingSibling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingSibling.ProtoReflect.Descriptor instead.
 func (*SizingSibling) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{6}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SizingSibling) GetAttempt() string {
@@ -797,7 +962,7 @@ type SizingLadder struct {
 
 func (x *SizingLadder) Reset() {
 	*x = SizingLadder{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[7]
+	mi := &file_schemas_state_sizing_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -809,7 +974,7 @@ func (x *SizingLadder) String() string {
 func (*SizingLadder) ProtoMessage() {}
 
 func (x *SizingLadder) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[7]
+	mi := &file_schemas_state_sizing_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -822,7 +987,7 @@ func (x *SizingLadder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingLadder.ProtoReflect.Descriptor instead.
 func (*SizingLadder) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{7}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SizingLadder) GetQuantity() int32 {
@@ -880,7 +1045,7 @@ type SizingLesson struct {
 
 func (x *SizingLesson) Reset() {
 	*x = SizingLesson{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[8]
+	mi := &file_schemas_state_sizing_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -892,7 +1057,7 @@ func (x *SizingLesson) String() string {
 func (*SizingLesson) ProtoMessage() {}
 
 func (x *SizingLesson) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[8]
+	mi := &file_schemas_state_sizing_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -905,7 +1070,7 @@ func (x *SizingLesson) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingLesson.ProtoReflect.Descriptor instead.
 func (*SizingLesson) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{8}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SizingLesson) GetWork() string {
@@ -953,7 +1118,7 @@ type SizingModel struct {
 
 func (x *SizingModel) Reset() {
 	*x = SizingModel{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[9]
+	mi := &file_schemas_state_sizing_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +1130,7 @@ func (x *SizingModel) String() string {
 func (*SizingModel) ProtoMessage() {}
 
 func (x *SizingModel) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[9]
+	mi := &file_schemas_state_sizing_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +1143,7 @@ func (x *SizingModel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingModel.ProtoReflect.Descriptor instead.
 func (*SizingModel) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{9}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SizingModel) GetMixture() *SizingWeights {
@@ -1055,7 +1220,7 @@ type SizingTally struct {
 
 func (x *SizingTally) Reset() {
 	*x = SizingTally{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[10]
+	mi := &file_schemas_state_sizing_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1067,7 +1232,7 @@ func (x *SizingTally) String() string {
 func (*SizingTally) ProtoMessage() {}
 
 func (x *SizingTally) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[10]
+	mi := &file_schemas_state_sizing_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1080,7 +1245,7 @@ func (x *SizingTally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingTally.ProtoReflect.Descriptor instead.
 func (*SizingTally) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{10}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SizingTally) GetBounds() float64 {
@@ -1108,7 +1273,7 @@ type SizingWeights struct {
 
 func (x *SizingWeights) Reset() {
 	*x = SizingWeights{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[11]
+	mi := &file_schemas_state_sizing_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1120,7 +1285,7 @@ func (x *SizingWeights) String() string {
 func (*SizingWeights) ProtoMessage() {}
 
 func (x *SizingWeights) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[11]
+	mi := &file_schemas_state_sizing_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1133,7 +1298,7 @@ func (x *SizingWeights) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingWeights.ProtoReflect.Descriptor instead.
 func (*SizingWeights) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{11}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SizingWeights) GetValues() []float64 {
@@ -1171,7 +1336,7 @@ type SizingGate struct {
 
 func (x *SizingGate) Reset() {
 	*x = SizingGate{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[12]
+	mi := &file_schemas_state_sizing_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1183,7 +1348,7 @@ func (x *SizingGate) String() string {
 func (*SizingGate) ProtoMessage() {}
 
 func (x *SizingGate) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[12]
+	mi := &file_schemas_state_sizing_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1196,7 +1361,7 @@ func (x *SizingGate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingGate.ProtoReflect.Descriptor instead.
 func (*SizingGate) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{12}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SizingGate) GetFitting() *SizingWeights {
@@ -1272,7 +1437,7 @@ type SizingSlot struct {
 
 func (x *SizingSlot) Reset() {
 	*x = SizingSlot{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[13]
+	mi := &file_schemas_state_sizing_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1284,7 +1449,7 @@ func (x *SizingSlot) String() string {
 func (*SizingSlot) ProtoMessage() {}
 
 func (x *SizingSlot) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[13]
+	mi := &file_schemas_state_sizing_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1297,7 +1462,7 @@ func (x *SizingSlot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingSlot.ProtoReflect.Descriptor instead.
 func (*SizingSlot) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{13}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SizingSlot) GetValues() []float32 {
@@ -1320,7 +1485,7 @@ type SizingGpu struct {
 
 func (x *SizingGpu) Reset() {
 	*x = SizingGpu{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[14]
+	mi := &file_schemas_state_sizing_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1332,7 +1497,7 @@ func (x *SizingGpu) String() string {
 func (*SizingGpu) ProtoMessage() {}
 
 func (x *SizingGpu) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[14]
+	mi := &file_schemas_state_sizing_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1345,7 +1510,7 @@ func (x *SizingGpu) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingGpu.ProtoReflect.Descriptor instead.
 func (*SizingGpu) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{14}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SizingGpu) GetModel() string {
@@ -1394,7 +1559,7 @@ type SizingNode struct {
 
 func (x *SizingNode) Reset() {
 	*x = SizingNode{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[15]
+	mi := &file_schemas_state_sizing_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1406,7 +1571,7 @@ func (x *SizingNode) String() string {
 func (*SizingNode) ProtoMessage() {}
 
 func (x *SizingNode) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[15]
+	mi := &file_schemas_state_sizing_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1419,7 +1584,7 @@ func (x *SizingNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingNode.ProtoReflect.Descriptor instead.
 func (*SizingNode) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{15}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SizingNode) GetListed() bool {
@@ -1483,7 +1648,7 @@ type Scores struct {
 
 func (x *Scores) Reset() {
 	*x = Scores{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[16]
+	mi := &file_schemas_state_sizing_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1495,7 +1660,7 @@ func (x *Scores) String() string {
 func (*Scores) ProtoMessage() {}
 
 func (x *Scores) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[16]
+	mi := &file_schemas_state_sizing_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1508,7 +1673,7 @@ func (x *Scores) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scores.ProtoReflect.Descriptor instead.
 func (*Scores) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{16}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Scores) GetValues() []float64 {
@@ -1529,7 +1694,7 @@ var File_schemas_state_sizing_proto protoreflect.FileDescriptor
 
 const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\n" +
-	"\x1aschemas/state/sizing.proto\x12\x10gpucast.state.v1\x1a\x11schemas/job.proto\"\xb6\x03\n" +
+	"\x1aschemas/state/sizing.proto\x12\x10gpucast.state.v1\x1a\x11schemas/job.proto\"\xdc\x05\n" +
 	"\n" +
 	"SizingWork\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x1f\n" +
@@ -1550,8 +1715,29 @@ const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\fworkload_key\x18\v \x01(\tR\vworkloadKey\x12\x17\n" +
 	"\x04part\x18\f \x01(\x05H\x00R\x04part\x88\x01\x01\x12\x1b\n" +
 	"\twork_hash\x18\r \x01(\x06R\bworkHash\x12\x18\n" +
-	"\aearlier\x18\x0e \x03(\fR\aearlierB\a\n" +
-	"\x05_part\"y\n" +
+	"\aearlier\x18\x0e \x03(\fR\aearlier\x12\x1f\n" +
+	"\vconfig_hash\x18\x0f \x01(\tR\n" +
+	"configHash\x12!\n" +
+	"\fconfig_files\x18\x10 \x03(\tR\vconfigFiles\x12!\n" +
+	"\fconfig_knobs\x18\x11 \x01(\x05R\vconfigKnobs\x12V\n" +
+	"\x0emodel_settings\x18\x12 \x03(\v2/.gpucast.state.v1.SizingWork.ModelSettingsEntryR\rmodelSettings\x12#\n" +
+	"\rcommands_read\x18\x13 \x01(\bR\fcommandsRead\x1a@\n" +
+	"\x12ModelSettingsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
+	"\x05_part\"k\n" +
+	"\n" +
+	"SizingJoin\x12\x1f\n" +
+	"\vscript_hash\x18\x01 \x01(\tR\n" +
+	"scriptHash\x12\x1f\n" +
+	"\vconfig_hash\x18\x02 \x01(\tR\n" +
+	"configHash\x12\x1b\n" +
+	"\tjoined_ms\x18\x03 \x01(\x03R\bjoinedMs\"Y\n" +
+	"\x10SizingCorrection\x12\x12\n" +
+	"\x04mean\x18\x01 \x01(\x01R\x04mean\x12\x12\n" +
+	"\x04runs\x18\x02 \x01(\x01R\x04runs\x12\x1d\n" +
+	"\n" +
+	"through_ms\x18\x03 \x01(\x03R\tthroughMs\"y\n" +
 	"\rSizingReading\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12\x16\n" +
 	"\x06vector\x18\x02 \x03(\x02R\x06vector\x12\x1b\n" +
@@ -1684,51 +1870,55 @@ func file_schemas_state_sizing_proto_rawDescGZIP() []byte {
 }
 
 var file_schemas_state_sizing_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schemas_state_sizing_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_schemas_state_sizing_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_schemas_state_sizing_proto_goTypes = []any{
-	(SizingLabel_Kind)(0), // 0: gpucast.state.v1.SizingLabel.Kind
-	(*SizingWork)(nil),    // 1: gpucast.state.v1.SizingWork
-	(*SizingReading)(nil), // 2: gpucast.state.v1.SizingReading
-	(*SizingRun)(nil),     // 3: gpucast.state.v1.SizingRun
-	(*SizingLabel)(nil),   // 4: gpucast.state.v1.SizingLabel
-	(*SizingOpen)(nil),    // 5: gpucast.state.v1.SizingOpen
-	(*SizingFamily)(nil),  // 6: gpucast.state.v1.SizingFamily
-	(*SizingSibling)(nil), // 7: gpucast.state.v1.SizingSibling
-	(*SizingLadder)(nil),  // 8: gpucast.state.v1.SizingLadder
-	(*SizingLesson)(nil),  // 9: gpucast.state.v1.SizingLesson
-	(*SizingModel)(nil),   // 10: gpucast.state.v1.SizingModel
-	(*SizingTally)(nil),   // 11: gpucast.state.v1.SizingTally
-	(*SizingWeights)(nil), // 12: gpucast.state.v1.SizingWeights
-	(*SizingGate)(nil),    // 13: gpucast.state.v1.SizingGate
-	(*SizingSlot)(nil),    // 14: gpucast.state.v1.SizingSlot
-	(*SizingGpu)(nil),     // 15: gpucast.state.v1.SizingGpu
-	(*SizingNode)(nil),    // 16: gpucast.state.v1.SizingNode
-	(*Scores)(nil),        // 17: gpucast.state.v1.Scores
-	nil,                   // 18: gpucast.state.v1.SizingModel.TalliesEntry
-	(*schemas.Job)(nil),   // 19: gpucast.v1.Job
+	(SizingLabel_Kind)(0),    // 0: gpucast.state.v1.SizingLabel.Kind
+	(*SizingWork)(nil),       // 1: gpucast.state.v1.SizingWork
+	(*SizingJoin)(nil),       // 2: gpucast.state.v1.SizingJoin
+	(*SizingCorrection)(nil), // 3: gpucast.state.v1.SizingCorrection
+	(*SizingReading)(nil),    // 4: gpucast.state.v1.SizingReading
+	(*SizingRun)(nil),        // 5: gpucast.state.v1.SizingRun
+	(*SizingLabel)(nil),      // 6: gpucast.state.v1.SizingLabel
+	(*SizingOpen)(nil),       // 7: gpucast.state.v1.SizingOpen
+	(*SizingFamily)(nil),     // 8: gpucast.state.v1.SizingFamily
+	(*SizingSibling)(nil),    // 9: gpucast.state.v1.SizingSibling
+	(*SizingLadder)(nil),     // 10: gpucast.state.v1.SizingLadder
+	(*SizingLesson)(nil),     // 11: gpucast.state.v1.SizingLesson
+	(*SizingModel)(nil),      // 12: gpucast.state.v1.SizingModel
+	(*SizingTally)(nil),      // 13: gpucast.state.v1.SizingTally
+	(*SizingWeights)(nil),    // 14: gpucast.state.v1.SizingWeights
+	(*SizingGate)(nil),       // 15: gpucast.state.v1.SizingGate
+	(*SizingSlot)(nil),       // 16: gpucast.state.v1.SizingSlot
+	(*SizingGpu)(nil),        // 17: gpucast.state.v1.SizingGpu
+	(*SizingNode)(nil),       // 18: gpucast.state.v1.SizingNode
+	(*Scores)(nil),           // 19: gpucast.state.v1.Scores
+	nil,                      // 20: gpucast.state.v1.SizingWork.ModelSettingsEntry
+	nil,                      // 21: gpucast.state.v1.SizingModel.TalliesEntry
+	(*schemas.Job)(nil),      // 22: gpucast.v1.Job
 }
 var file_schemas_state_sizing_proto_depIdxs = []int32{
-	2,  // 0: gpucast.state.v1.SizingWork.reading:type_name -> gpucast.state.v1.SizingReading
-	19, // 1: gpucast.state.v1.SizingRun.job:type_name -> gpucast.v1.Job
-	4,  // 2: gpucast.state.v1.SizingRun.labels:type_name -> gpucast.state.v1.SizingLabel
-	0,  // 3: gpucast.state.v1.SizingLabel.kind:type_name -> gpucast.state.v1.SizingLabel.Kind
-	8,  // 4: gpucast.state.v1.SizingOpen.ladders:type_name -> gpucast.state.v1.SizingLadder
-	19, // 5: gpucast.state.v1.SizingOpen.waiting:type_name -> gpucast.v1.Job
-	19, // 6: gpucast.state.v1.SizingSibling.job:type_name -> gpucast.v1.Job
-	3,  // 7: gpucast.state.v1.SizingLesson.run:type_name -> gpucast.state.v1.SizingRun
-	8,  // 8: gpucast.state.v1.SizingLesson.ladders:type_name -> gpucast.state.v1.SizingLadder
-	12, // 9: gpucast.state.v1.SizingModel.mixture:type_name -> gpucast.state.v1.SizingWeights
-	13, // 10: gpucast.state.v1.SizingModel.gate:type_name -> gpucast.state.v1.SizingGate
-	18, // 11: gpucast.state.v1.SizingModel.tallies:type_name -> gpucast.state.v1.SizingModel.TalliesEntry
-	12, // 12: gpucast.state.v1.SizingGate.fitting:type_name -> gpucast.state.v1.SizingWeights
-	15, // 13: gpucast.state.v1.SizingNode.offered:type_name -> gpucast.state.v1.SizingGpu
-	15, // 14: gpucast.state.v1.SizingNode.seen:type_name -> gpucast.state.v1.SizingGpu
-	11, // 15: gpucast.state.v1.SizingModel.TalliesEntry.value:type_name -> gpucast.state.v1.SizingTally
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	4,  // 0: gpucast.state.v1.SizingWork.reading:type_name -> gpucast.state.v1.SizingReading
+	20, // 1: gpucast.state.v1.SizingWork.model_settings:type_name -> gpucast.state.v1.SizingWork.ModelSettingsEntry
+	22, // 2: gpucast.state.v1.SizingRun.job:type_name -> gpucast.v1.Job
+	6,  // 3: gpucast.state.v1.SizingRun.labels:type_name -> gpucast.state.v1.SizingLabel
+	0,  // 4: gpucast.state.v1.SizingLabel.kind:type_name -> gpucast.state.v1.SizingLabel.Kind
+	10, // 5: gpucast.state.v1.SizingOpen.ladders:type_name -> gpucast.state.v1.SizingLadder
+	22, // 6: gpucast.state.v1.SizingOpen.waiting:type_name -> gpucast.v1.Job
+	22, // 7: gpucast.state.v1.SizingSibling.job:type_name -> gpucast.v1.Job
+	5,  // 8: gpucast.state.v1.SizingLesson.run:type_name -> gpucast.state.v1.SizingRun
+	10, // 9: gpucast.state.v1.SizingLesson.ladders:type_name -> gpucast.state.v1.SizingLadder
+	14, // 10: gpucast.state.v1.SizingModel.mixture:type_name -> gpucast.state.v1.SizingWeights
+	15, // 11: gpucast.state.v1.SizingModel.gate:type_name -> gpucast.state.v1.SizingGate
+	21, // 12: gpucast.state.v1.SizingModel.tallies:type_name -> gpucast.state.v1.SizingModel.TalliesEntry
+	14, // 13: gpucast.state.v1.SizingGate.fitting:type_name -> gpucast.state.v1.SizingWeights
+	17, // 14: gpucast.state.v1.SizingNode.offered:type_name -> gpucast.state.v1.SizingGpu
+	17, // 15: gpucast.state.v1.SizingNode.seen:type_name -> gpucast.state.v1.SizingGpu
+	13, // 16: gpucast.state.v1.SizingModel.TalliesEntry.value:type_name -> gpucast.state.v1.SizingTally
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_schemas_state_sizing_proto_init() }
@@ -1743,7 +1933,7 @@ func file_schemas_state_sizing_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_state_sizing_proto_rawDesc), len(file_schemas_state_sizing_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

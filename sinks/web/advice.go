@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"gpucast/internal/advice"
+	"gpucast/internal/configs"
 	"gpucast/internal/plain"
 	"gpucast/internal/request"
 	"gpucast/internal/script"
@@ -80,7 +81,7 @@ func (s *Server) answer(c call, q client.Question, document *request.Document) (
 	var replies []*schemas.Record
 	var sizings []*schemas.Sizing
 	for _, part := range document.Parts {
-		reply, err := s.advise(c, q.Cluster, part.Job, q.Choices)
+		reply, err := s.advise(c, q, part.Job)
 		if err != nil {
 			return advice.Answer{}, nil, err
 		}
@@ -91,7 +92,13 @@ func (s *Server) answer(c call, q client.Question, document *request.Document) (
 }
 
 // advise returns the stage's reply about a job, as the caller may have it. A job with no user gets the name of the caller.
-func (s *Server) advise(c call, clusterName string, job *schemas.Job, choices client.Choices) (*schemas.Record, error) {
+// Of the question, only what is not the job's own is used.
+func (s *Server) advise(c call, q client.Question, job *schemas.Job) (*schemas.Record, error) {
+	clusterName, choices := q.Cluster, q.Choices
+	// A join changes what is learned of a user's work, so a token that everyone has will not do for it.
+	if isOwner := c.Name != "" && cmp.Or(job.User, c.Name) == c.Name; q.SubmittedAs != "" && !isOwner && c.Role != access.Admin {
+		return nil, errorf(http.StatusForbidden, "only the job's owner or an admin may give submitted_as")
+	}
 	if c.Role == access.Researcher && !slices.Contains([]string{"", c.Name, c.Only}, job.User) {
 		return nil, errorf(http.StatusForbidden, "you are %s, and may ask only in that name", c.Name)
 	}
@@ -116,7 +123,7 @@ func (s *Server) advise(c call, clusterName string, job *schemas.Job, choices cl
 	nowMs, id := s.nowMs(cluster), rand.Text()
 	// Only what ended strictly before a submission counts as its history.
 	asked.JobId, asked.SubmitMs = "advice", new(max(nowMs, cluster.TimeMs)+1)
-	query := &schemas.Query{Id: id, Job: asked, Coverage: choices.Coverage, Headroom: choices.Headroom, RecommendTime: choices.RecommendTime}
+	query := &schemas.Query{Id: id, Job: asked, Coverage: choices.Coverage, Headroom: choices.Headroom, RecommendTime: choices.RecommendTime, SubmittedAs: q.SubmittedAs}
 	if !s.config.Replay {
 		query.DeadlineMs = new(*asked.SubmitMs + schemas.MaxAheadMs)
 	}
@@ -137,6 +144,13 @@ func (s *Server) advise(c call, clusterName string, job *schemas.Job, choices cl
 func documentOf(q client.Question) (*request.Document, error) {
 	syntax, known := map[string]request.Syntax{"": request.Sbatch, "sbatch": request.Sbatch, "pod": request.Pod}[q.Syntax]
 	hasText := strings.TrimSpace(q.Script) != "" || len(q.Options) > 0
+	if strings.TrimSpace(q.ConfigText) != "" {
+		pasted, err := configs.Parse(q.ConfigText, q.Script)
+		if err != nil {
+			return nil, fmt.Errorf("the config: %w", err)
+		}
+		q.Config = client.ConfigOf(pasted)
+	}
 	switch {
 	case !known:
 		return nil, errors.New("syntax must be sbatch or pod")
@@ -170,6 +184,9 @@ func documentOf(q client.Question) (*request.Document, error) {
 	return document, nil
 }
 
+// configHeader holds the config of a script that is sent as text.
+const configHeader = "Gpucast-Config"
+
 // readQuestion reads a JSON body, or a script with the other fields in the query.
 func readQuestion(r *http.Request) (q client.Question, err error) {
 	body, err := readBody(r)
@@ -179,6 +196,9 @@ func readQuestion(r *http.Request) (q client.Question, err error) {
 	case isText(r):
 		q, err = questionOf(r.URL.RawQuery)
 		q.Script = string(body)
+		if config := r.Header.Get(configHeader); config != "" && json.Unmarshal([]byte(config), &q.Config) != nil {
+			return q, errorf(http.StatusBadRequest, "%s must hold what 'gpucast configs' prints", configHeader)
+		}
 		return q, err
 	case r.URL.RawQuery != "":
 		return q, errorf(http.StatusBadRequest, "parameters in the URL go with a script that is sent as Content-Type: text/plain; a JSON body holds its own")
@@ -212,7 +232,10 @@ func decodeQuestion(data []byte) (q client.Question, err error) {
 }
 
 func kindOf(t reflect.Type) string {
-	kinds := map[reflect.Kind]string{reflect.String: "a string", reflect.Bool: "true or false", reflect.Float64: "a number", reflect.Slice: "a list of strings"}
+	kinds := map[reflect.Kind]string{
+		reflect.String: "a string", reflect.Bool: "true or false", reflect.Float64: "a number", reflect.Slice: "a list of strings",
+		reflect.Map: "an object", reflect.Struct: "an object",
+	}
 	return cmp.Or(kinds[t.Kind()], "a whole number within range")
 }
 

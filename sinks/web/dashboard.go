@@ -87,7 +87,7 @@ func (s *Server) sendPageOf(c call, build func(*pages.Request) (pages.Page, erro
 // getJobPage asks the stage what an ended job would be advised now, so that the page agrees with Advise.
 func (s *Server) getJobPage(c call) error {
 	ask := func(job *schemas.Job) (*schemas.Record, error) {
-		return s.advise(c, job.Cluster, job, client.Choices{})
+		return s.advise(c, client.Question{Cluster: job.Cluster}, job)
 	}
 	return s.sendPageOf(c, func(r *pages.Request) (pages.Page, error) { return pages.Job(r, ask) })
 }
@@ -112,8 +112,8 @@ func (s *Server) postAdvisePage(c call) error {
 	}
 	return s.sendPageOf(c, func(r *pages.Request) (pages.Page, error) {
 		// A browser sends line ends as CRLF, whatever was pasted.
-		asked := pages.Asked{User: strings.TrimSpace(form.Get("user")), Script: strings.ReplaceAll(form.Get("script"), "\r\n", "\n"), Options: form.Get("options")}
-		q := client.Question{Cluster: r.Query.Get("cluster"), User: asked.User, Script: asked.Script}
+		asked := pages.Asked{User: strings.TrimSpace(form.Get("user")), Script: strings.ReplaceAll(form.Get("script"), "\r\n", "\n"), Options: form.Get("options"), Config: form.Get("config")}
+		q := client.Question{Cluster: r.Query.Get("cluster"), User: asked.User, Script: asked.Script, ConfigText: asked.Config}
 		if strings.TrimSpace(asked.Options) != "" {
 			q.Options = []string{asked.Options}
 		}

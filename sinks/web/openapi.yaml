@@ -378,6 +378,16 @@ components:
         array_range: {description: As --array spells it., type: string}
         part: {description: "Which component of a heterogeneous job it is, from 0.", type: integer, minimum: 0}
         workload_key: {description: Tells apart different work under one script or name., type: string}
+        config:
+          description: "What `gpucast configs` prints. The server opens no file. Beside a script that is sent as text, it goes in the header Gpucast-Config."
+          type: object
+          additionalProperties: false
+          properties:
+            files: {$ref: "#/components/schemas/Texts"}
+            settings: {type: object, additionalProperties: {type: string}}
+        config_text: {description: "In place of `config`: the text of the YAML, JSON or TOML file that the script names.", type: string}
+        config_hash: {description: Stands for a config that a job has run with., type: string}
+        submitted_as: {description: "The id that the job has just been given. Its config is joined to it. Only its owner or an admin may give this.", type: string}
         fields_only: {description: "The fields are the whole request, so the script's directives are not read.", type: boolean}
         coverage: {description: "In place of the server's --coverage.", type: number, minimum: 0.5, maximum: 0.999}
         headroom: {description: "In place of the server's --headroom.", type: number, minimum: 0, maximum: 4}
@@ -389,7 +399,7 @@ components:
 
     Advice:
       type: object
-      required: [name, request, confidence, mem, vram, run_time, cpus, gpu_busy, gpu, options, lines, edits, unchanged, misfits, warnings]
+      required: [name, request, confidence, mem, vram, run_time, cpus, gpu_busy, gpu, options, lines, edits, unchanged, misfits, warnings, remedies]
       properties:
         user: {type: string}
         name: {type: string}
@@ -461,6 +471,7 @@ components:
               new: {$ref: "#/components/schemas/Texts"}
         unchanged: {description: Why a recommendation is not among the changes., $ref: "#/components/schemas/Texts"}
         misfits: {description: Why the job cannot run on the cluster., $ref: "#/components/schemas/Texts"}
+        remedies: {description: The smallest changes that would make it fit its GPUs. Any one is enough., $ref: "#/components/schemas/Texts"}
         warnings: {description: "Why the job may fail or be refused as it is, misfits first.", $ref: "#/components/schemas/Texts"}
 
     Memory:

@@ -7,14 +7,17 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"os/user"
 	"path/filepath"
+	"syscall"
 
 	"golang.org/x/text/encoding"
 
 	"gpucast/agents/files"
 	"gpucast/internal/advice"
 	"gpucast/internal/atomicfile"
+	"gpucast/internal/configs"
 	"gpucast/internal/plain"
 	"gpucast/internal/request"
 	"gpucast/schemas"
@@ -28,6 +31,8 @@ type Script struct {
 	User, Cluster string
 	// Encoding is for a file with no byte-order mark. With nil it is UTF-8.
 	Encoding encoding.Encoding
+	// Notes tell of the configs that could not be read.
+	Notes []string
 
 	data []byte
 }
@@ -81,7 +86,36 @@ func (s *Script) read() (*request.Document, error) {
 		return nil, fmt.Errorf("%s: %w", shown, err)
 	}
 	document.NameAfter(jobName)
+	// A manifest's paths are those of its container.
+	if document.Syntax == request.Sbatch {
+		config := s.readConfig(document.Parts[0].Job.Script)
+		for _, part := range document.Parts {
+			part.Job.Config = config
+		}
+	}
 	return document, nil
+}
+
+// Config returns the settings in the files that the script names, or nil if none could be read.
+func (s *Script) Config() (*schemas.Config, error) {
+	document, err := s.read()
+	if err != nil {
+		return nil, err
+	}
+	return document.Parts[0].Job.Config, nil
+}
+
+// readConfig looks in the working folder first, since that is where sbatch would start the job.
+func (s *Script) readConfig(text string) *schemas.Config {
+	// Another user's script could name a file that only root may read, and have its settings told.
+	info, err := os.Stat(s.Path)
+	if err == nil && os.Geteuid() == 0 && info.Sys().(*syscall.Stat_t).Uid != 0 {
+		s.Notes = []string{"the script is another user's, so root reads none of the files that it names"}
+		return nil
+	}
+	var config *schemas.Config
+	config, s.Notes = configs.Read(text, ".", filepath.Dir(s.Path))
+	return config
 }
 
 // decodeJobs gives the document's parts the jobs that its text has in the named encoding, as a history in that encoding has them.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -41,7 +42,7 @@ func (s Server) resultsOf(cluster, id string) ([]*schemas.Record, error) {
 	return s.Client.Job(s.Context, cluster, id)
 }
 
-// A History is files of past jobs. They are replayed once, when first needed.
+// A History is files of past jobs. They are replayed once, when first needed. There may be none.
 type History struct {
 	Session *session.Session
 	Paths   []string
@@ -57,7 +58,11 @@ type History struct {
 }
 
 func (h *History) read() (err error) {
-	if h.input == nil {
+	switch {
+	case h.input != nil:
+	case len(h.Paths) == 0:
+		h.input = &files.Input{}
+	default:
 		h.input, err = h.Session.Read(h.Paths, h.Options)
 	}
 	return err
@@ -104,7 +109,7 @@ func (h *History) ask(job *schemas.Job) (*schemas.Record, error) {
 	}
 	asked := proto.CloneOf(job)
 	// Only what ended strictly before a submission counts as its history.
-	asked.JobId, asked.SubmitMs = "advice", new(h.input.LastMs()+1)
+	asked.JobId, asked.SubmitMs = "advice", new(cmp.Or(h.input.LastMs(), time.Now().UnixMilli())+1)
 	if err := asked.Validate(); err != nil {
 		return nil, fmt.Errorf("the request: %w", err)
 	}
@@ -125,6 +130,10 @@ func (h *History) ask(job *schemas.Job) (*schemas.Record, error) {
 
 // clusterOf returns the cluster that is meant: that of the user's latest job. It takes the user off a job if the history names none.
 func (h *History) clusterOf(job *schemas.Job) (string, error) {
+	if len(h.input.Jobs) == 0 && (len(h.Paths) == 0 || len(h.input.Nodes) > 0) {
+		job.User = ""
+		return cmp.Or(job.Cluster, schemas.DefaultName), nil
+	}
 	cluster := ""
 	knowsUser := false
 	namesUsers := false

@@ -41,10 +41,10 @@ func TestAccuracyOnTheExample(t *testing.T) {
 		{"RAM log2 error", ram.Model.Log2, 0.096},
 		{"RAM shortfall", ram.Model.Shortfall, 0.032},
 		{"RAM waste left", ram.Model.WasteLeft, 0.099},
-		{"VRAM MAE", vram.Model.MAE, 0.0094},
-		{"VRAM log2 error", vram.Model.Log2, 0.224},
+		{"VRAM MAE", vram.Model.MAE, 0.0072},
+		{"VRAM log2 error", vram.Model.Log2, 0.173},
 		{"VRAM shortfall", vram.Model.Shortfall, 0.039},
-		{"VRAM waste left", vram.Model.WasteLeft, 0.137},
+		{"VRAM waste left", vram.Model.WasteLeft, 0.114},
 		{"run time log2 error", runTime.Model.Log2, 0.344},
 		{"run time shortfall", runTime.Model.Shortfall, 0.05},
 		// So few jobs are killed that one more is far over 3%, so these two are the limits that the advice is designed to keep.

@@ -45,10 +45,31 @@ type Question struct {
 	ArrayRange   string `json:"array_range,omitempty"`
 	Part         *int32 `json:"part,omitempty"`
 	WorkloadKey  string `json:"workload_key,omitempty"`
+	// Config is what the asker has read of the files that the script names. The server opens none of them.
+	// ConfigText may be given instead: the text of one such file. ConfigHash stands for a config that a job has run with.
+	Config     *Config `json:"config,omitempty"`
+	ConfigText string  `json:"config_text,omitempty"`
+	ConfigHash string  `json:"config_hash,omitempty"`
+	// SubmittedAs is the id that the job has just been given. Its config is then joined to it, if the caller is its owner.
+	SubmittedAs string `json:"submitted_as,omitempty"`
 	// FieldsOnly says that the fields are the whole request. Script is then only the work, and its directives are not read.
 	FieldsOnly bool `json:"fields_only,omitempty"`
 
 	Choices
+}
+
+// A Config is the settings in a job's files, by dotted name, and the files' names.
+type Config struct {
+	Files    []string          `json:"files"`
+	Settings map[string]string `json:"settings"`
+}
+
+// ConfigOf returns a job's config as a question has it. It may be nil.
+func ConfigOf(config *schemas.Config) *Config {
+	if config == nil {
+		return nil
+	}
+	return &Config{config.Files, config.Settings}
 }
 
 // Choices replace the server's settings for one question. Nil keeps the server's own.
@@ -65,7 +86,7 @@ func questionOf(job *schemas.Job) Question {
 		Account: job.Account, QOS: job.Qos, Nodes: job.Nodes, CPUs: job.Cpus, GPUs: job.Gpus, GPUShare: job.GpuShare, GPUModels: job.GpuModelsWanted,
 		GPUCapacityBytes: job.GpuCapacityBytes, MemRequestBytes: job.MemRequestBytes, TimeLimitS: job.TimeLimitS,
 		Tasks: job.Tasks, MemBasis: job.MemBasis.Word(), MemWholeNode: job.MemWholeNode, Exclusive: job.Exclusive, ArrayRange: job.ArrayRange,
-		Part: job.Part, WorkloadKey: job.WorkloadKey,
+		Part: job.Part, WorkloadKey: job.WorkloadKey, Config: ConfigOf(job.Config), ConfigHash: job.ConfigHash,
 	}
 }
 
@@ -94,6 +115,10 @@ func (q Question) Override(job *schemas.Job) {
 	job.Tasks, job.Part = cmp.Or(q.Tasks, job.Tasks), cmp.Or(q.Part, job.Part)
 	job.ArrayRange, job.WorkloadKey = cmp.Or(q.ArrayRange, job.ArrayRange), cmp.Or(q.WorkloadKey, job.WorkloadKey)
 	job.Exclusive = job.Exclusive || q.Exclusive
+	job.ConfigHash = q.ConfigHash
+	if q.Config != nil {
+		job.Config = &schemas.Config{Files: q.Config.Files, Settings: q.Config.Settings}
+	}
 	if len(q.GPUModels) > 0 {
 		job.GpuModelsWanted = q.GPUModels
 	}

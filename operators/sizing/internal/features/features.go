@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"gpucast/operators/sizing/internal/knobs"
+	"gpucast/internal/knobs"
 	"gpucast/schemas"
 )
 

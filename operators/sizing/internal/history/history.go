@@ -10,8 +10,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"gpucast/internal/knobs"
+	"gpucast/internal/transformer"
 	"gpucast/operators/sizing/internal/features"
-	"gpucast/operators/sizing/internal/knobs"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
 )
@@ -32,7 +33,11 @@ type Workload struct {
 	Scope  string
 	Traits knobs.Traits
 
-	scriptKey uint64
+	// BareKey is its key of the same script, with its config left out.
+	BareKey, scriptKey uint64
+	// plan is kept for the last number of GPUs and nodes that it was asked for with.
+	plan      *transformer.Plan
+	planShape [2]int32
 
 	// tokens are the index's keys that list it, and place is its entry there. tokens is nil while it is not indexed.
 	tokens []uint32
@@ -83,8 +88,13 @@ func NewWorkload(key string, row *state.SizingWork) *Workload {
 		w.NameFeatures = features.OfWorkload(nil, nil, row.Name)
 	}
 	w.Scope = scopeOf(row)
-	w.Traits = knobs.TraitsOf(row.KnobNames, row.KnobValues)
-	w.scriptKey = scriptKey(w)
+	w.Traits = knobs.TraitsOf(row.KnobNames[:w.Knobs-int(row.ConfigKnobs)], row.KnobValues[:w.Knobs-int(row.ConfigKnobs)], row.ConfigFiles)
+	w.Traits.Opaque = w.Traits.Opaque && row.ConfigKnobs == 0
+	w.BareKey = bareKey(w)
+	w.scriptKey = w.BareKey
+	if row.ConfigHash != "" {
+		w.scriptKey ^= hash(row.ConfigHash)
+	}
 	for _, data := range row.Runs {
 		w.Runs = append(w.Runs, newRun(w, decode(data), data))
 	}
@@ -94,6 +104,24 @@ func NewWorkload(key string, row *state.SizingWork) *Workload {
 		w.Earlier = append(w.Earlier, summary)
 	}
 	return w
+}
+
+// Plan returns how the workload uses a transformer on so many GPUs and nodes, or nil if it is not known to.
+func (w *Workload) Plan(site transformer.Shapes, gpus, nodes int32) *transformer.Plan {
+	if shape := [2]int32{gpus, nodes}; len(w.Row.ModelSettings) > 0 && shape != w.planShape {
+		w.plan = transformer.NewPlan(w.Row.ModelSettings, site, int(gpus), int(nodes))
+		w.planShape = shape
+	}
+	return w.plan
+}
+
+// WithoutConfig returns the workload as it is known where its config is not read. That has no runs of its own, but its twins are found.
+func (w *Workload) WithoutConfig() *Workload {
+	row, own := w.Row, w.Knobs-int(w.Row.ConfigKnobs)
+	return NewWorkload(w.Key, &state.SizingWork{
+		User: row.User, ScriptHash: row.ScriptHash, Name: row.Name, WorkloadKey: row.WorkloadKey, Part: row.Part, WorkHash: row.WorkHash,
+		KnobNames: row.KnobNames[:own], KnobValues: row.KnobValues[:own],
+	})
 }
 
 func decode(data []byte) *state.SizingRun {

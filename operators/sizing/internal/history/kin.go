@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"gpucast/operators/sizing/internal/knobs"
+	"gpucast/internal/knobs"
 	"gpucast/schemas"
 	"gpucast/schemas/state"
 )
@@ -49,16 +49,16 @@ func scopeOf(row *state.SizingWork) string {
 	return row.User + "\x00" + row.WorkloadKey + "\x00" + part
 }
 
-// scriptKey goes by knobs, since they are all that release 0.1 kept of a script.
-func scriptKey(w *Workload) uint64 {
-	row := w.Row
+// bareKey goes by knobs, since they are all that release 0.1 kept of a script.
+func bareKey(w *Workload) uint64 {
+	row, own := w.Row, w.Knobs-int(w.Row.ConfigKnobs)
 	if row.ScriptHash == "" {
 		return 0
 	}
-	if len(row.KnobNames) == 0 {
+	if own == 0 {
 		return hash(w.Scope, "hash", row.ScriptHash)
 	}
-	return hash(w.Scope, strings.Join(row.KnobNames, "\x00"), strings.Join(row.KnobValues, "\x00"))
+	return hash(w.Scope, strings.Join(row.KnobNames[:own], "\x00"), strings.Join(row.KnobValues[:own], "\x00"))
 }
 
 // Family returns a hash of the workload's scope and of a job's name without its numbers.

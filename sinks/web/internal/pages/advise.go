@@ -10,9 +10,9 @@ import (
 
 // Asked is the form of the Advise page, and what came of it.
 type Asked struct {
-	User, Script, Options string
-	Failure               string
-	Answer                *advice.Answer
+	User, Script, Options, Config string
+	Failure                       string
+	Answer                        *advice.Answer
 	// Stranger says that the user has no recent job.
 	Stranger bool
 }
@@ -38,6 +38,7 @@ func evidenceWords(route string) string {
 		schemas.RouteBlend:         "its own runs and similar jobs",
 		schemas.RouteEncoder:       "similar jobs",
 		schemas.RouteLanguageModel: "similar jobs and a language model",
+		schemas.RouteArithmetic:    "its model and its settings",
 		schemas.RouteCluster:       "no similar job",
 		schemas.RouteRequest:       "no earlier job",
 	}[route]
@@ -47,7 +48,7 @@ func evidenceWords(route string) string {
 func confidenceWords(confidence string) string {
 	return map[string]string{
 		schemas.ConfidenceMeasured: "enough runs of this very work were measured",
-		schemas.ConfidenceInferred: "it rests on a few runs, or on related work, so watch the first run",
+		schemas.ConfidenceInferred: "it rests on a few runs, on related work or on the size of its model, so watch the first run",
 		schemas.ConfidenceUnknown:  "there is no evidence that is safe to act on",
 	}[confidence]
 }

@@ -45,8 +45,8 @@ type Traits struct {
 // argument matches what the script is given on sbatch's command line.
 var argument = regexp.MustCompile(`^\$[@*1-9]|[/=]\$[1-9]`)
 
-// TraitsOf returns the traits of a script's knobs, which are given pair by pair.
-func TraitsOf(names, values []string) (t Traits) {
+// TraitsOf returns the traits of a script's knobs, which are given pair by pair. A config hides nothing if it is among the files that were read.
+func TraitsOf(names, values, filesRead []string) (t Traits) {
 	showsNumber := false
 	for i, value := range values {
 		if strings.HasPrefix(value, "submitit.") {
@@ -56,7 +56,7 @@ func TraitsOf(names, values []string) (t Traits) {
 		switch {
 		case isNumber:
 			showsNumber = showsNumber || names[i] != ""
-		case isConfig(names[i], value):
+		case IsConfig(names[i], value) && !WasRead(value, filesRead):
 			t.Hidden = "the file " + path.Base(value)
 		case strings.Contains(value, "$") && argument.MatchString(value):
 			t.Hidden = "the arguments given to sbatch"
@@ -67,7 +67,14 @@ func TraitsOf(names, values []string) (t Traits) {
 	return t
 }
 
-func isConfig(name, value string) bool {
+// WasRead reports whether a config is among some files, which are given without their folders. Hydra names one without its extension.
+func WasRead(config string, files []string) bool {
+	name := path.Base(config)
+	return slices.Contains(files, name) || slices.Contains(files, name+".yaml")
+}
+
+// IsConfig reports whether a knob names a file of settings.
+func IsConfig(name, value string) bool {
 	if name == "config" || name == "config file" || name == "config name" || name == "cfg" {
 		return true
 	}
@@ -119,33 +126,6 @@ func Parameters(name, value string) float64 {
 
 var modelSize = regexp.MustCompile(`\d+(\.\d+)?[bBmM]\b`)
 
-// elsewhere matches the knobs of a job that may keep its model's weights off its GPUs.
-var elsewhere = regexp.MustCompile(`offload|deepspeed|fsdp|device map|api|url|gguf|download|tokenizer|layers`)
-
-// quantised matches the knobs of a job whose weights may take only half a byte each.
-var quantised = regexp.MustCompile(`[48] ?-?bit|int[48]|fp[48]|nf4|awq|gptq|quant|qlora`)
-
-// WeightBytes returns the least memory that the weights of the script's model take on its GPUs, or 0 if that is unknown.
-func WeightBytes(names, values []string) float64 {
-	parameters := 0.0
-	for i, name := range names {
-		parameters = max(parameters, Parameters(name, values[i]))
-	}
-	if parameters == 0 {
-		return 0
-	}
-	all := strings.ToLower(strings.Join(slices.Concat(names, values), "\n"))
-	switch {
-	case elsewhere.MatchString(all):
-		return 0
-	case quantised.MatchString(all):
-		return parameters / 2
-	case strings.Contains(all, "fp32") || strings.Contains(all, "float32"):
-		return parameters * 4
-	}
-	return parameters * 2
-}
-
 // dataFile matches a file's name, and program matches those that hold code.
 var (
 	dataFile = regexp.MustCompile(`\.[A-Za-z]\w*$`)
@@ -156,7 +136,7 @@ var (
 func NameOnlyData(names, values []string) bool {
 	var files []string
 	for i, value := range values {
-		if dataFile.MatchString(value) && !program.MatchString(value) && !isConfig(names[i], value) && !strings.Contains(names[i], "model") {
+		if dataFile.MatchString(value) && !program.MatchString(value) && !IsConfig(names[i], value) && !strings.Contains(names[i], "model") {
 			files = append(files, value)
 		}
 	}

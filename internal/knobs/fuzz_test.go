@@ -7,7 +7,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"gpucast/operators/sizing/internal/knobs"
+	"gpucast/internal/knobs"
 )
 
 // FuzzRead wants bounded knobs that can be stored, and the same ones from a reader that has been used before.

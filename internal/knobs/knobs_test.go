@@ -6,7 +6,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"gpucast/operators/sizing/internal/knobs"
+	"gpucast/internal/knobs"
 )
 
 func named(script string) string {

@@ -31,6 +31,7 @@ func (r *reader) shell(script string, depth int) {
 			r.assign(n)
 		case *syntax.WordIter:
 			r.set(n.Name.Value, strings.Join(r.words(n.Items), " "))
+			r.variables[n.Name.Value].loops = true
 		case *syntax.CallExpr:
 			for _, a := range n.Assigns {
 				r.assign(a)
@@ -89,7 +90,8 @@ func (r *reader) set(name, value string) {
 		v = &variable{name: name}
 		r.variables[name], r.order = v, append(r.order, v)
 	}
-	v.value, v.passed = value[:min(len(value), maxWord)], false
+	v.value = value[:min(len(value), maxWord)]
+	v.passed, v.loops = false, false
 }
 
 // words expands a command's words. As in the shell, a variable that is not in quotes may give several.
@@ -97,7 +99,8 @@ func (r *reader) words(args []*syntax.Word) []string {
 	words := make([]string, 0, len(args))
 	for _, arg := range args {
 		text := r.expand(arg.Parts)
-		if _, bare := arg.Parts[0].(*syntax.ParamExp); bare || strings.HasPrefix(text, "-") {
+		_, bare := arg.Parts[0].(*syntax.ParamExp)
+		if bare || strings.HasPrefix(text, "-") {
 			words = append(words, strings.Fields(text)...)
 		} else {
 			words = append(words, text)
@@ -137,6 +140,9 @@ func (r *reader) parameter(p *syntax.ParamExp) string {
 	}
 	if v := r.variables[p.Param.Value]; v != nil {
 		v.passed = true
+		if r.pass != nil {
+			return r.pass.choose(v, p)
+		}
 		return v.value
 	}
 	if p.Exp != nil && p.Exp.Word != nil {
@@ -183,6 +189,9 @@ func (r *reader) compute(expression syntax.ArithmExpr) (int64, bool) {
 const SwitchedOn = "on"
 
 func (r *reader) command(words []string, depth int) {
+	if r.pass != nil {
+		r.keepCommand(words)
+	}
 	for i := 0; i < len(words); i++ {
 		word := words[i]
 		name, value, assigns := strings.Cut(word, "=")

@@ -47,22 +47,31 @@ type reader struct {
 	order       []*variable
 	named, bare []Knob
 	parser      *syntax.Parser
+	// pass is set while the script is read for its commands.
+	pass *commandPass
 }
 
 // readers keeps their buffers for the next script.
 var readers = sync.Pool{New: func() any { return &reader{variables: map[string]*variable{}, parser: syntax.NewParser()} }}
 
-func (r *reader) release() {
+func (r *reader) clear() {
 	clear(r.variables)
 	r.order = r.order[:0]
 	r.named = r.named[:0]
 	r.bare = r.bare[:0]
+	r.pass = nil
+}
+
+func (r *reader) release() {
+	r.clear()
 	readers.Put(r)
 }
 
 type variable struct {
 	name, value string
 	passed      bool
+	// loops is set if a loop gives it each word of its value in turn.
+	loops bool
 }
 
 func (r *reader) add(name, value string) {
