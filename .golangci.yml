@@ -88,6 +88,7 @@ linters:
             - gpucast/operators/demand/internal/
             - gpucast/operators/placement/internal/
             - gpucast/operators/sizing/internal/
+            - gpucast/operators/waits/internal/
             - gpucast/schemas
             - gpucast/streams$
   exclusions:

@@ -36,6 +36,9 @@ func (j *Job) SchedulerID() string { return cmp.Or(j.RawId, j.JobId) }
 // ArrivalMs returns the submit time, or the start where that is unknown.
 func (j *Job) ArrivalMs() int64 { return cmp.Or(j.GetSubmitMs(), j.GetStartMs()) }
 
+// ReadyMs returns when the job became eligible to start.
+func (j *Job) ReadyMs() int64 { return max(j.ArrivalMs(), j.GetEligibleMs()) }
+
 // LastSeenMs returns the latest of the submit, start and end times. The eligible
 // time is left out, since it may lie in the future.
 func (j *Job) LastSeenMs() int64 { return max(j.ArrivalMs(), j.GetStartMs(), j.GetEndMs()) }

@@ -163,7 +163,11 @@ type Job struct {
 	// Only in a question: what its asker read of the files that the script names.
 	Config *Config `protobuf:"bytes,50,opt,name=config,proto3" json:"config,omitempty"`
 	// Only in a question: the hash of that, which may stand for it once a job has run with it.
-	ConfigHash    string `protobuf:"bytes,51,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
+	ConfigHash string `protobuf:"bytes,51,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
+	// When the scheduler itself expects a waiting job to start.
+	PlannedStartMs *int64 `protobuf:"varint,52,opt,name=planned_start_ms,json=plannedStartMs,proto3,oneof" json:"planned_start_ms,omitempty"`
+	// The energy that its GPUs drew, in joules.
+	GpuEnergyJ    *float64 `protobuf:"fixed64,53,opt,name=gpu_energy_j,json=gpuEnergyJ,proto3,oneof" json:"gpu_energy_j,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -555,6 +559,20 @@ func (x *Job) GetConfigHash() string {
 	return ""
 }
 
+func (x *Job) GetPlannedStartMs() int64 {
+	if x != nil && x.PlannedStartMs != nil {
+		return *x.PlannedStartMs
+	}
+	return 0
+}
+
+func (x *Job) GetGpuEnergyJ() float64 {
+	if x != nil && x.GpuEnergyJ != nil {
+		return *x.GpuEnergyJ
+	}
+	return 0
+}
+
 // Config is the settings in a job's config files and in its model's config.json, less their secrets.
 type Config struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -776,7 +794,7 @@ var File_schemas_job_proto protoreflect.FileDescriptor
 const file_schemas_job_proto_rawDesc = "" +
 	"\n" +
 	"\x11schemas/job.proto\x12\n" +
-	"gpucast.v1\"\x91\x0f\n" +
+	"gpucast.v1\"\x8d\x10\n" +
 	"\x03Job\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x15\n" +
 	"\x06raw_id\x18\x02 \x01(\tR\x05rawId\x12\x18\n" +
@@ -842,7 +860,10 @@ const file_schemas_job_proto_rawDesc = "" +
 	"\x04part\x181 \x01(\x05H\x12R\x04part\x88\x01\x01\x12*\n" +
 	"\x06config\x182 \x01(\v2\x12.gpucast.v1.ConfigR\x06config\x12\x1f\n" +
 	"\vconfig_hash\x183 \x01(\tR\n" +
-	"configHashB\v\n" +
+	"configHash\x12-\n" +
+	"\x10planned_start_ms\x184 \x01(\x03H\x13R\x0eplannedStartMs\x88\x01\x01\x12%\n" +
+	"\fgpu_energy_j\x185 \x01(\x01H\x14R\n" +
+	"gpuEnergyJ\x88\x01\x01B\v\n" +
 	"\t_priorityB\f\n" +
 	"\n" +
 	"_submit_msB\x0e\n" +
@@ -863,7 +884,9 @@ const file_schemas_job_proto_rawDesc = "" +
 	"\t_gpu_busyB\r\n" +
 	"\v_cpu_time_sB\b\n" +
 	"\x06_tasksB\a\n" +
-	"\x05_part\"\x99\x01\n" +
+	"\x05_partB\x13\n" +
+	"\x11_planned_start_msB\x0f\n" +
+	"\r_gpu_energy_j\"\x99\x01\n" +
 	"\x06Config\x12\x14\n" +
 	"\x05files\x18\x01 \x03(\tR\x05files\x12<\n" +
 	"\bsettings\x18\x02 \x03(\v2 .gpucast.v1.Config.SettingsEntryR\bsettings\x1a;\n" +

@@ -144,9 +144,9 @@ type Trouble int32
 
 const (
 	Trouble_TROUBLE_UNSPECIFIED Trouble = 0
-	// A running job's RAM has passed its bound, or is about to.
+	// A running job's RAM is near its request, or heading there.
 	Trouble_TROUBLE_MEM_OVER_BOUND Trouble = 1
-	// The same for its VRAM.
+	// The same for its VRAM and its card, or its part of a shared one.
 	Trouble_TROUBLE_VRAM_OVER_BOUND Trouble = 2
 	// The jobs on one GPU are about to outgrow it.
 	Trouble_TROUBLE_COLLISION Trouble = 3
@@ -206,6 +206,63 @@ func (Trouble) EnumDescriptor() ([]byte, []int) {
 	return file_schemas_placement_proto_rawDescGZIP(), []int{2}
 }
 
+// Severity is how soon a warning needs someone. A higher one is graver.
+type Severity int32
+
+const (
+	// Only in what release 0.1 stored.
+	Severity_SEVERITY_UNSPECIFIED Severity = 0
+	// Something is wasted.
+	Severity_SEVERITY_NOTICE Severity = 1
+	// It should be looked at today.
+	Severity_SEVERITY_WARNING Severity = 2
+	// A job is about to be lost.
+	Severity_SEVERITY_URGENT Severity = 3
+)
+
+// Enum value maps for Severity.
+var (
+	Severity_name = map[int32]string{
+		0: "SEVERITY_UNSPECIFIED",
+		1: "SEVERITY_NOTICE",
+		2: "SEVERITY_WARNING",
+		3: "SEVERITY_URGENT",
+	}
+	Severity_value = map[string]int32{
+		"SEVERITY_UNSPECIFIED": 0,
+		"SEVERITY_NOTICE":      1,
+		"SEVERITY_WARNING":     2,
+		"SEVERITY_URGENT":      3,
+	}
+)
+
+func (x Severity) Enum() *Severity {
+	p := new(Severity)
+	*p = x
+	return p
+}
+
+func (x Severity) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Severity) Descriptor() protoreflect.EnumDescriptor {
+	return file_schemas_placement_proto_enumTypes[3].Descriptor()
+}
+
+func (Severity) Type() protoreflect.EnumType {
+	return &file_schemas_placement_proto_enumTypes[3]
+}
+
+func (x Severity) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Severity.Descriptor instead.
+func (Severity) EnumDescriptor() ([]byte, []int) {
+	return file_schemas_placement_proto_rawDescGZIP(), []int{3}
+}
+
 // Placement advises where an attempt should run. Its id is the attempt's.
 type Placement struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -226,7 +283,7 @@ type Placement struct {
 	Account     string `protobuf:"bytes,12,opt,name=account,proto3" json:"account,omitempty"`
 	// At most 8, best first, so the slots lead. For a job that waits, where it is expected to start, then any with room now.
 	Candidates []*Candidate `protobuf:"bytes,13,rep,name=candidates,proto3" json:"candidates,omitempty"`
-	// Unset when the ends of the jobs ahead of it are unknown, or it is far down the queue.
+	// The median of when it will start. It is revised once it has passed. Unset where it cannot be told.
 	ExpectedStartMs *int64 `protobuf:"varint,14,opt,name=expected_start_ms,json=expectedStartMs,proto3,oneof" json:"expected_start_ms,omitempty"`
 	// A waiting job's place in its partition's queue, from 1, when this revision was made.
 	QueueRank *int32 `protobuf:"varint,15,opt,name=queue_rank,json=queueRank,proto3,oneof" json:"queue_rank,omitempty"`
@@ -235,7 +292,9 @@ type Placement struct {
 	// Per GPU.
 	Vram *Request `protobuf:"bytes,17,opt,name=vram,proto3" json:"vram,omitempty"`
 	// Set in the last revision, which repeats the last advice and has expired.
-	Outcome       Outcome `protobuf:"varint,18,opt,name=outcome,proto3,enum=gpucast.v1.Outcome" json:"outcome,omitempty"`
+	Outcome Outcome `protobuf:"varint,18,opt,name=outcome,proto3,enum=gpucast.v1.Outcome" json:"outcome,omitempty"`
+	// When it will have started nine times in ten. Unset until enough waits have been seen to learn that.
+	StartByMs     *int64 `protobuf:"varint,19,opt,name=start_by_ms,json=startByMs,proto3,oneof" json:"start_by_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -394,6 +453,13 @@ func (x *Placement) GetOutcome() Outcome {
 		return x.Outcome
 	}
 	return Outcome_OUTCOME_UNSPECIFIED
+}
+
+func (x *Placement) GetStartByMs() int64 {
+	if x != nil && x.StartByMs != nil {
+		return *x.StartByMs
+	}
+	return 0
 }
 
 // Need is what a job takes on each of its nodes. An unknown amount is unset
@@ -704,14 +770,16 @@ type Warning struct {
 	Text string `protobuf:"bytes,9,opt,name=text,proto3" json:"text,omitempty"`
 	// When it was raised.
 	SinceMs int64 `protobuf:"varint,10,opt,name=since_ms,json=sinceMs,proto3" json:"since_ms,omitempty"`
-	// The measured peak, and the bound or capacity that it is held against.
+	// The measured peak, and the limit that it is held against.
 	UsedBytes  *int64 `protobuf:"varint,11,opt,name=used_bytes,json=usedBytes,proto3,oneof" json:"used_bytes,omitempty"`
 	LimitBytes *int64 `protobuf:"varint,12,opt,name=limit_bytes,json=limitBytes,proto3,oneof" json:"limit_bytes,omitempty"`
 	// When the limit is reached, if use goes on growing as it has.
 	ExpectedMs *int64 `protobuf:"varint,13,opt,name=expected_ms,json=expectedMs,proto3,oneof" json:"expected_ms,omitempty"`
 	// Where the job to move would fit, if anywhere. Nothing is reserved.
-	MoveTo        *Slot  `protobuf:"bytes,14,opt,name=move_to,json=moveTo,proto3" json:"move_to,omitempty"`
-	ClearedMs     *int64 `protobuf:"varint,15,opt,name=cleared_ms,json=clearedMs,proto3,oneof" json:"cleared_ms,omitempty"`
+	MoveTo    *Slot  `protobuf:"bytes,14,opt,name=move_to,json=moveTo,proto3" json:"move_to,omitempty"`
+	ClearedMs *int64 `protobuf:"varint,15,opt,name=cleared_ms,json=clearedMs,proto3,oneof" json:"cleared_ms,omitempty"`
+	// It may change from one revision to the next, as the figures do.
+	Severity      Severity `protobuf:"varint,16,opt,name=severity,proto3,enum=gpucast.v1.Severity" json:"severity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -849,6 +917,13 @@ func (x *Warning) GetClearedMs() int64 {
 		return *x.ClearedMs
 	}
 	return 0
+}
+
+func (x *Warning) GetSeverity() Severity {
+	if x != nil {
+		return x.Severity
+	}
+	return Severity_SEVERITY_UNSPECIFIED
 }
 
 // NodeState is a node as the placement operator sees it. It is sent within
@@ -1173,7 +1248,7 @@ var File_schemas_placement_proto protoreflect.FileDescriptor
 const file_schemas_placement_proto_rawDesc = "" +
 	"\n" +
 	"\x17schemas/placement.proto\x12\n" +
-	"gpucast.v1\"\xc0\x05\n" +
+	"gpucast.v1\"\xf5\x05\n" +
 	"\tPlacement\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x15\n" +
@@ -1197,10 +1272,12 @@ const file_schemas_placement_proto_rawDesc = "" +
 	"queue_rank\x18\x0f \x01(\x05H\x02R\tqueueRank\x88\x01\x01\x12%\n" +
 	"\x03mem\x18\x10 \x01(\v2\x13.gpucast.v1.RequestR\x03mem\x12'\n" +
 	"\x04vram\x18\x11 \x01(\v2\x13.gpucast.v1.RequestR\x04vram\x12-\n" +
-	"\aoutcome\x18\x12 \x01(\x0e2\x13.gpucast.v1.OutcomeR\aoutcomeB\r\n" +
+	"\aoutcome\x18\x12 \x01(\x0e2\x13.gpucast.v1.OutcomeR\aoutcome\x12#\n" +
+	"\vstart_by_ms\x18\x13 \x01(\x03H\x03R\tstartByMs\x88\x01\x01B\r\n" +
 	"\v_expires_msB\x14\n" +
 	"\x12_expected_start_msB\r\n" +
-	"\v_queue_rank\"\xcb\x02\n" +
+	"\v_queue_rankB\x0e\n" +
+	"\f_start_by_ms\"\xcb\x02\n" +
 	"\x04Need\x12\x14\n" +
 	"\x05nodes\x18\x01 \x01(\x05R\x05nodes\x12 \n" +
 	"\tcpu_milli\x18\x02 \x01(\x03H\x00R\bcpuMilli\x88\x01\x01\x12 \n" +
@@ -1234,7 +1311,7 @@ const file_schemas_placement_proto_rawDesc = "" +
 	"confidence\x18\x03 \x01(\tR\n" +
 	"confidenceB\x0e\n" +
 	"\f_limit_bytesB\x14\n" +
-	"\x12_recommended_bytes\"\x92\x04\n" +
+	"\x12_recommended_bytes\"\xc4\x04\n" +
 	"\aWarning\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12-\n" +
@@ -1256,7 +1333,8 @@ const file_schemas_placement_proto_rawDesc = "" +
 	"expectedMs\x88\x01\x01\x12)\n" +
 	"\amove_to\x18\x0e \x01(\v2\x10.gpucast.v1.SlotR\x06moveTo\x12\"\n" +
 	"\n" +
-	"cleared_ms\x18\x0f \x01(\x03H\x03R\tclearedMs\x88\x01\x01B\r\n" +
+	"cleared_ms\x18\x0f \x01(\x03H\x03R\tclearedMs\x88\x01\x01\x120\n" +
+	"\bseverity\x18\x10 \x01(\x0e2\x14.gpucast.v1.SeverityR\bseverityB\r\n" +
 	"\v_used_bytesB\x0e\n" +
 	"\f_limit_bytesB\x0e\n" +
 	"\f_expected_msB\r\n" +
@@ -1322,7 +1400,12 @@ const file_schemas_placement_proto_rawDesc = "" +
 	"\x11TROUBLE_COLLISION\x10\x03\x12\x14\n" +
 	"\x10TROUBLE_IDLE_GPU\x10\x04\x12\x17\n" +
 	"\x13TROUBLE_SILENT_NODE\x10\x05\x12\x15\n" +
-	"\x11TROUBLE_GPU_FAULT\x10\x06B\x11Z\x0fgpucast/schemasb\x06proto3"
+	"\x11TROUBLE_GPU_FAULT\x10\x06*d\n" +
+	"\bSeverity\x12\x18\n" +
+	"\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fSEVERITY_NOTICE\x10\x01\x12\x14\n" +
+	"\x10SEVERITY_WARNING\x10\x02\x12\x13\n" +
+	"\x0fSEVERITY_URGENT\x10\x03B\x11Z\x0fgpucast/schemasb\x06proto3"
 
 var (
 	file_schemas_placement_proto_rawDescOnce sync.Once
@@ -1336,39 +1419,41 @@ func file_schemas_placement_proto_rawDescGZIP() []byte {
 	return file_schemas_placement_proto_rawDescData
 }
 
-var file_schemas_placement_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_schemas_placement_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
 var file_schemas_placement_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_schemas_placement_proto_goTypes = []any{
 	(Verdict)(0),      // 0: gpucast.v1.Verdict
 	(Outcome)(0),      // 1: gpucast.v1.Outcome
 	(Trouble)(0),      // 2: gpucast.v1.Trouble
-	(*Placement)(nil), // 3: gpucast.v1.Placement
-	(*Need)(nil),      // 4: gpucast.v1.Need
-	(*Slot)(nil),      // 5: gpucast.v1.Slot
-	(*Candidate)(nil), // 6: gpucast.v1.Candidate
-	(*Request)(nil),   // 7: gpucast.v1.Request
-	(*Warning)(nil),   // 8: gpucast.v1.Warning
-	(*NodeState)(nil), // 9: gpucast.v1.NodeState
-	(*GpuState)(nil),  // 10: gpucast.v1.GpuState
-	(*Holder)(nil),    // 11: gpucast.v1.Holder
+	(Severity)(0),     // 3: gpucast.v1.Severity
+	(*Placement)(nil), // 4: gpucast.v1.Placement
+	(*Need)(nil),      // 5: gpucast.v1.Need
+	(*Slot)(nil),      // 6: gpucast.v1.Slot
+	(*Candidate)(nil), // 7: gpucast.v1.Candidate
+	(*Request)(nil),   // 8: gpucast.v1.Request
+	(*Warning)(nil),   // 9: gpucast.v1.Warning
+	(*NodeState)(nil), // 10: gpucast.v1.NodeState
+	(*GpuState)(nil),  // 11: gpucast.v1.GpuState
+	(*Holder)(nil),    // 12: gpucast.v1.Holder
 }
 var file_schemas_placement_proto_depIdxs = []int32{
 	0,  // 0: gpucast.v1.Placement.verdict:type_name -> gpucast.v1.Verdict
-	4,  // 1: gpucast.v1.Placement.need:type_name -> gpucast.v1.Need
-	5,  // 2: gpucast.v1.Placement.slots:type_name -> gpucast.v1.Slot
-	6,  // 3: gpucast.v1.Placement.candidates:type_name -> gpucast.v1.Candidate
-	7,  // 4: gpucast.v1.Placement.mem:type_name -> gpucast.v1.Request
-	7,  // 5: gpucast.v1.Placement.vram:type_name -> gpucast.v1.Request
+	5,  // 1: gpucast.v1.Placement.need:type_name -> gpucast.v1.Need
+	6,  // 2: gpucast.v1.Placement.slots:type_name -> gpucast.v1.Slot
+	7,  // 3: gpucast.v1.Placement.candidates:type_name -> gpucast.v1.Candidate
+	8,  // 4: gpucast.v1.Placement.mem:type_name -> gpucast.v1.Request
+	8,  // 5: gpucast.v1.Placement.vram:type_name -> gpucast.v1.Request
 	1,  // 6: gpucast.v1.Placement.outcome:type_name -> gpucast.v1.Outcome
 	2,  // 7: gpucast.v1.Warning.trouble:type_name -> gpucast.v1.Trouble
-	5,  // 8: gpucast.v1.Warning.move_to:type_name -> gpucast.v1.Slot
-	10, // 9: gpucast.v1.NodeState.gpus:type_name -> gpucast.v1.GpuState
-	11, // 10: gpucast.v1.GpuState.holders:type_name -> gpucast.v1.Holder
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	6,  // 8: gpucast.v1.Warning.move_to:type_name -> gpucast.v1.Slot
+	3,  // 9: gpucast.v1.Warning.severity:type_name -> gpucast.v1.Severity
+	11, // 10: gpucast.v1.NodeState.gpus:type_name -> gpucast.v1.GpuState
+	12, // 11: gpucast.v1.GpuState.holders:type_name -> gpucast.v1.Holder
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_schemas_placement_proto_init() }
@@ -1388,7 +1473,7 @@ func file_schemas_placement_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_placement_proto_rawDesc), len(file_schemas_placement_proto_rawDesc)),
-			NumEnums:      3,
+			NumEnums:      4,
 			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,

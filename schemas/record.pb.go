@@ -68,6 +68,7 @@ type Record struct {
 	//	*Record_Warning
 	//	*Record_NodeState
 	//	*Record_ClockReset
+	//	*Record_Wait
 	Body          isRecord_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -393,6 +394,15 @@ func (x *Record) GetClockReset() *ClockReset {
 	return nil
 }
 
+func (x *Record) GetWait() *Wait {
+	if x != nil {
+		if x, ok := x.Body.(*Record_Wait); ok {
+			return x.Wait
+		}
+	}
+	return nil
+}
+
 type isRecord_Body interface {
 	isRecord_Body()
 }
@@ -501,6 +511,10 @@ type Record_ClockReset struct {
 	ClockReset *ClockReset `protobuf:"bytes,74,opt,name=clock_reset,json=clockReset,proto3,oneof"`
 }
 
+type Record_Wait struct {
+	Wait *Wait `protobuf:"bytes,75,opt,name=wait,proto3,oneof"`
+}
+
 func (*Record_Heartbeat) isRecord_Body() {}
 
 func (*Record_Gap) isRecord_Body() {}
@@ -552,6 +566,8 @@ func (*Record_Warning) isRecord_Body() {}
 func (*Record_NodeState) isRecord_Body() {}
 
 func (*Record_ClockReset) isRecord_Body() {}
+
+func (*Record_Wait) isRecord_Body() {}
 
 // History is a period for which an import lists every submission. The record
 // lies in it, or after it and before the next.
@@ -673,7 +689,7 @@ var File_schemas_record_proto protoreflect.FileDescriptor
 const file_schemas_record_proto_rawDesc = "" +
 	"\n" +
 	"\x14schemas/record.proto\x12\n" +
-	"gpucast.v1\x1a\x14schemas/demand.proto\x1a\x16schemas/encoding.proto\x1a\x14schemas/events.proto\x1a\x17schemas/placement.proto\x1a\x15schemas/results.proto\x1a\x14schemas/sizing.proto\"\xec\f\n" +
+	"gpucast.v1\x1a\x14schemas/demand.proto\x1a\x16schemas/encoding.proto\x1a\x14schemas/events.proto\x1a\x17schemas/placement.proto\x1a\x15schemas/results.proto\x1a\x14schemas/sizing.proto\x1a\x13schemas/waits.proto\"\x94\r\n" +
 	"\x06Record\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x17\n" +
@@ -711,7 +727,8 @@ const file_schemas_record_proto_rawDesc = "" +
 	"\n" +
 	"node_state\x18I \x01(\v2\x15.gpucast.v1.NodeStateH\x00R\tnodeState\x129\n" +
 	"\vclock_reset\x18J \x01(\v2\x16.gpucast.v1.ClockResetH\x00R\n" +
-	"clockResetB\x06\n" +
+	"clockReset\x12&\n" +
+	"\x04wait\x18K \x01(\v2\x10.gpucast.v1.WaitH\x00R\x04waitB\x06\n" +
 	"\x04bodyB\x16\n" +
 	"\x14_complete_through_ms\"=\n" +
 	"\aHistory\x12\x17\n" +
@@ -765,6 +782,7 @@ var file_schemas_record_proto_goTypes = []any{
 	(*Warning)(nil),       // 26: gpucast.v1.Warning
 	(*NodeState)(nil),     // 27: gpucast.v1.NodeState
 	(*ClockReset)(nil),    // 28: gpucast.v1.ClockReset
+	(*Wait)(nil),          // 29: gpucast.v1.Wait
 }
 var file_schemas_record_proto_depIdxs = []int32{
 	2,  // 0: gpucast.v1.Record.sender:type_name -> gpucast.v1.Sender
@@ -795,11 +813,12 @@ var file_schemas_record_proto_depIdxs = []int32{
 	26, // 25: gpucast.v1.Record.warning:type_name -> gpucast.v1.Warning
 	27, // 26: gpucast.v1.Record.node_state:type_name -> gpucast.v1.NodeState
 	28, // 27: gpucast.v1.Record.clock_reset:type_name -> gpucast.v1.ClockReset
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	29, // 28: gpucast.v1.Record.wait:type_name -> gpucast.v1.Wait
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_schemas_record_proto_init() }
@@ -813,6 +832,7 @@ func file_schemas_record_proto_init() {
 	file_schemas_placement_proto_init()
 	file_schemas_results_proto_init()
 	file_schemas_sizing_proto_init()
+	file_schemas_waits_proto_init()
 	file_schemas_record_proto_msgTypes[0].OneofWrappers = []any{
 		(*Record_Heartbeat)(nil),
 		(*Record_Gap)(nil),
@@ -840,6 +860,7 @@ func file_schemas_record_proto_init() {
 		(*Record_Warning)(nil),
 		(*Record_NodeState)(nil),
 		(*Record_ClockReset)(nil),
+		(*Record_Wait)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -46,7 +46,9 @@ type Sizing struct {
 	// The smallest changes that would make it fit its GPUs, if it may not. Any one is enough.
 	Remedies []string `protobuf:"bytes,11,rep,name=remedies,proto3" json:"remedies,omitempty"`
 	// The hash of the config that it was sized with, if one was read.
-	ConfigHash    string `protobuf:"bytes,12,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
+	ConfigHash string `protobuf:"bytes,12,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
+	// Only in a reply: how long the job would wait, and then the other ways of asking that would suit it and start sooner.
+	Waits         []*WaitChoice `protobuf:"bytes,13,rep,name=waits,proto3" json:"waits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -163,6 +165,13 @@ func (x *Sizing) GetConfigHash() string {
 		return x.ConfigHash
 	}
 	return ""
+}
+
+func (x *Sizing) GetWaits() []*WaitChoice {
+	if x != nil {
+		return x.Waits
+	}
+	return nil
 }
 
 // CpuUse is a prediction of an attempt's CPU time over its run time.
@@ -531,7 +540,7 @@ var File_schemas_sizing_proto protoreflect.FileDescriptor
 const file_schemas_sizing_proto_rawDesc = "" +
 	"\n" +
 	"\x14schemas/sizing.proto\x12\n" +
-	"gpucast.v1\"\xb1\x03\n" +
+	"gpucast.v1\x1a\x13schemas/waits.proto\"\xdf\x03\n" +
 	"\x06Sizing\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x15\n" +
@@ -546,7 +555,8 @@ const file_schemas_sizing_proto_rawDesc = "" +
 	" \x03(\tR\amisfits\x12\x1a\n" +
 	"\bremedies\x18\v \x03(\tR\bremedies\x12\x1f\n" +
 	"\vconfig_hash\x18\f \x01(\tR\n" +
-	"configHashB\v\n" +
+	"configHash\x12,\n" +
+	"\x05waits\x18\r \x03(\v2\x16.gpucast.v1.WaitChoiceR\x05waitsB\v\n" +
 	"\t_gpu_busy\"\xc1\x01\n" +
 	"\x06CpuUse\x12\x1a\n" +
 	"\bestimate\x18\x01 \x01(\x01R\bestimate\x12\x14\n" +
@@ -605,11 +615,12 @@ func file_schemas_sizing_proto_rawDescGZIP() []byte {
 
 var file_schemas_sizing_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_schemas_sizing_proto_goTypes = []any{
-	(*Sizing)(nil),   // 0: gpucast.v1.Sizing
-	(*CpuUse)(nil),   // 1: gpucast.v1.CpuUse
-	(*GpuKind)(nil),  // 2: gpucast.v1.GpuKind
-	(*Estimate)(nil), // 3: gpucast.v1.Estimate
-	(*RunTime)(nil),  // 4: gpucast.v1.RunTime
+	(*Sizing)(nil),     // 0: gpucast.v1.Sizing
+	(*CpuUse)(nil),     // 1: gpucast.v1.CpuUse
+	(*GpuKind)(nil),    // 2: gpucast.v1.GpuKind
+	(*Estimate)(nil),   // 3: gpucast.v1.Estimate
+	(*RunTime)(nil),    // 4: gpucast.v1.RunTime
+	(*WaitChoice)(nil), // 5: gpucast.v1.WaitChoice
 }
 var file_schemas_sizing_proto_depIdxs = []int32{
 	3, // 0: gpucast.v1.Sizing.mem:type_name -> gpucast.v1.Estimate
@@ -617,11 +628,12 @@ var file_schemas_sizing_proto_depIdxs = []int32{
 	4, // 2: gpucast.v1.Sizing.run_time:type_name -> gpucast.v1.RunTime
 	2, // 3: gpucast.v1.Sizing.smallest_gpu:type_name -> gpucast.v1.GpuKind
 	1, // 4: gpucast.v1.Sizing.cpus:type_name -> gpucast.v1.CpuUse
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	5, // 5: gpucast.v1.Sizing.waits:type_name -> gpucast.v1.WaitChoice
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_schemas_sizing_proto_init() }
@@ -629,6 +641,7 @@ func file_schemas_sizing_proto_init() {
 	if File_schemas_sizing_proto != nil {
 		return
 	}
+	file_schemas_waits_proto_init()
 	file_schemas_sizing_proto_msgTypes[0].OneofWrappers = []any{}
 	file_schemas_sizing_proto_msgTypes[1].OneofWrappers = []any{}
 	file_schemas_sizing_proto_msgTypes[3].OneofWrappers = []any{}

@@ -127,7 +127,7 @@ func (j *Job) Validate() error {
 		checkText("workload_key", j.WorkloadKey), checkText("array range", j.ArrayRange), checkRange("part", j.Part, 0, maxCount),
 		checkRange("tasks", j.Tasks, 1, MaxTasks), checkRange("cpu_time_s", j.CpuTimeS, 0, MaxCPUTimeS),
 		checkRange("mem_basis", (*int32)(&j.MemBasis), 0, int32(MemBasis_MEM_BASIS_GPU)),
-		j.Config.Validate(), checkText("config hash", j.ConfigHash),
+		checkTime("planned start", j.PlannedStartMs), j.Config.Validate(), checkText("config hash", j.ConfigHash),
 		j.PeakMem.validate("peak_mem"), j.PeakVram.validate("peak_vram"))
 	switch {
 	case err != nil:

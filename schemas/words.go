@@ -9,11 +9,12 @@ import (
 type words map[int32]string
 
 var (
-	metricWords  = wordsOf(Metric_name)
-	verdictWords = wordsOf(Verdict_name)
-	phaseWords   = wordsOf(Phase_name)
-	outcomeWords = wordsOf(Outcome_name)
-	troubleWords = wordsOf(Trouble_name)
+	metricWords   = wordsOf(Metric_name)
+	verdictWords  = wordsOf(Verdict_name)
+	phaseWords    = wordsOf(Phase_name)
+	outcomeWords  = wordsOf(Outcome_name)
+	troubleWords  = wordsOf(Trouble_name)
+	severityWords = wordsOf(Severity_name)
 )
 
 func wordsOf(names map[int32]string) words {
@@ -58,3 +59,14 @@ func (b MemBasis) Word() string {
 
 // Word returns the trouble's name as files spell it: "idle_gpu".
 func (t Trouble) Word() string { return troubleWords.of(int32(t)) }
+
+// Word returns the severity's name as files spell it: "urgent".
+func (s Severity) Word() string { return severityWords.of(int32(s)) }
+
+// Gravity returns the warning's severity. One that release 0.1 stored has none, and counts as the middle one.
+func (w *Warning) Gravity() Severity {
+	if w.Severity == Severity_SEVERITY_UNSPECIFIED {
+		return Severity_SEVERITY_WARNING
+	}
+	return w.Severity
+}

@@ -207,6 +207,11 @@ func (t *Tracker) revise(c *state.Collected, job *schemas.Job, nowMs int64) {
 	if change := float64(job.GetPriority() - old.GetPriority()); max(change, -change) <= priorityStep*float64(old.GetPriority()) {
 		job.Priority = cmp.Or(old.Priority, job.Priority)
 	}
+	// The scheduler's estimate moves at every pass, and is news only if the time that is left has halved or doubled.
+	leftMs, oldLeftMs := max(schemas.MinuteMs, job.GetPlannedStartMs()-nowMs), max(schemas.MinuteMs, old.GetPlannedStartMs()-nowMs)
+	if old.PlannedStartMs != nil && (job.PlannedStartMs == nil || max(leftMs, oldLeftMs) < 2*min(leftMs, oldLeftMs)) {
+		job.PlannedStartMs = old.PlannedStartMs
+	}
 	if old.ArrayTasks != nil && job.ArrayTasks == nil {
 		job.ArrayTasks = new(int32(1)) // An array's last task takes over the id of its range.
 	}

@@ -98,5 +98,9 @@ func completeFromQueue(job *schemas.Job, row slurmcli.Row) {
 	countRequestedGPUs(job, row)
 	if job.StartMs == nil && job.EndMs == nil {
 		job.Held = new(slurm.BlockOf(job) != slurm.Unblocked || row["priority"] == "0")
+		// Until the backfill scheduler has planned for it, there is a word in place of a time.
+		if startS, err := strconv.ParseInt(row["start"], 10, 64); err == nil && startS >= job.ArrivalMs()/schemas.SecondMs && startS < schemas.MaxTimeMs/schemas.SecondMs {
+			job.PlannedStartMs = new(startS * schemas.SecondMs)
+		}
 	}
 }

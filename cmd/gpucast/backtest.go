@@ -14,17 +14,18 @@ import (
 func newBacktest() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "backtest",
-		Short: "Score the forecasts, sizings or placements on past data",
+		Short: "Score the forecasts, sizings, waits or placements on past data",
 		Long:  "Replay past data through the same operators as 'run', in time order, and score what they predicted.",
 		Example: `  gpucast backtest demand series.csv --horizon 24 --from 504
   gpucast backtest sizing jobs.jsonl
+  gpucast backtest wait jobs.jsonl
   gpucast backtest placement --nodes nodes.csv --pods pods.csv`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return session.Usagef("say what to backtest: demand, sizing or placement")
+			return session.Usagef("say what to backtest: demand, sizing, wait or placement")
 		},
 	}
-	command.AddCommand(newBacktestDemand(), newBacktestSizing(), newBacktestPlacement())
+	command.AddCommand(newBacktestDemand(), newBacktestSizing(), newBacktestWait(), newBacktestPlacement())
 	return command
 }
 

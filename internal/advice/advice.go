@@ -31,6 +31,9 @@ type Advice struct {
 	GPUBusy *float64 `json:"gpu_busy"`
 	// GPU is the smallest that holds the recommended VRAM.
 	GPU *GPU `json:"gpu"`
+	// Wait is set in the answer to a question, once waits have been learned. OtherWaits are the choices that would suit the job too.
+	Wait       *Wait  `json:"wait"`
+	OtherWaits []Wait `json:"other_waits"`
 	// These are those of a [request.Plan]. There are none where the request should be left alone.
 	Options   []string       `json:"options"`
 	Lines     []string       `json:"lines"`
@@ -147,6 +150,7 @@ func adviceOn(part *request.Part, sizing *schemas.Sizing, plan request.Plan) Adv
 	if c := sizing.GetCpus(); c != nil {
 		a.CPUs = &CPUs{c.Estimate, c.Bound, c.Recommended, job.Cpus, Basis{c.Route, c.Confidence, c.Reasons}}
 	}
+	a.Wait, a.OtherWaits = waitsOf(sizing)
 	a.knowsCard = cardOf(job, sizing) > 0
 	a.Confidence = a.confidence(sizing)
 	a.Warnings = warnings(job, sizing)

@@ -69,6 +69,7 @@ func Stories(records []*schemas.Record) []Story {
 		var attempt *schemas.Attempt
 		var sizing *schemas.Sizing
 		var placement *schemas.Placement
+		var warningIDs []string
 		warnings := []string{}
 		for _, r := range records {
 			if AttemptOf(r) != id {
@@ -77,8 +78,12 @@ func Stories(records []*schemas.Record) []Story {
 			attempt = cmp.Or(r.GetAttempt(), attempt)
 			sizing = cmp.Or(r.GetSizing(), sizing)
 			placement = cmp.Or(r.GetPlacement(), placement)
-			if w := r.GetWarning(); w != nil && !slices.Contains(warnings, w.Text) {
-				warnings = append(warnings, w.Text)
+			if w := r.GetWarning(); w != nil {
+				// A warning's figures are revised, and only its last are told.
+				if !slices.Contains(warningIDs, w.Id) {
+					warningIDs, warnings = append(warningIDs, w.Id), append(warnings, "")
+				}
+				warnings[slices.Index(warningIDs, w.Id)] = w.Text
 			}
 		}
 		s := storyOf(attempt, sizing)
@@ -208,6 +213,9 @@ func ending(attempt *schemas.Attempt) string {
 
 func placed(p *schemas.Placement) []string {
 	lines := []string{}
+	if start := expectedStart(p); start != "" {
+		lines = append(lines, start)
+	}
 	if p == nil || p.Verdict == schemas.Verdict_VERDICT_NO_INVENTORY {
 		return lines
 	}

@@ -166,6 +166,14 @@ func (a Advice) predictions(p *page, indent string) {
 	if a.GPU != nil {
 		p.line("%sSmallest GPU that fits: %s", indent, a.GPU.describe())
 	}
+	if a.Wait != nil {
+		p.line("%sExpected wait: %s", indent, a.Wait)
+	} else if len(a.OtherWaits) > 0 {
+		p.line("%sExpected wait: unknown", indent)
+	}
+	for _, other := range a.OtherWaits {
+		p.line("%s  or %s", indent, other)
+	}
 	if len(a.Remedies) > 0 {
 		p.line("%s%s:", indent, a.RemediesTitle())
 		p.list(indent+"  ", a.Remedies)

@@ -40,19 +40,20 @@ var Common = []Card{
 	recognised("GH200", 94), suggested("H200", 139), recognised("B200", 178),
 }
 
-func words(name string) []string {
+// Words splits a model's name, in lower case, so that "NVIDIA A100-SXM4" and "a100" can be compared.
+func Words(name string) []string {
 	return strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 }
 
 // Capacity returns the most memory that a GPU of one of the named models may have, or 0 if there is none or one is unknown.
 func Capacity(models ...string) (most int64) {
 	for _, model := range models {
-		wanted := slices.DeleteFunc(words(model), func(word string) bool {
+		wanted := slices.DeleteFunc(Words(model), func(word string) bool {
 			return slices.Contains([]string{"nvidia", "tesla", "geforce", "sxm", "sxm2", "sxm4", "pcie"}, word)
 		})
 		var capacity int64
 		for _, card := range Common {
-			known := words(card.Model)
+			known := Words(card.Model)
 			if len(wanted) > 0 && !slices.ContainsFunc(wanted, func(word string) bool { return !slices.Contains(known, word) }) {
 				capacity = card.Bytes
 			}

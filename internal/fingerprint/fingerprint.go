@@ -28,3 +28,11 @@ func sum(data []byte) uint64 {
 	digest := sha256.Sum256(data)
 	return binary.LittleEndian.Uint64(digest[:])
 }
+
+// Draw returns a number from 0 up to 1 that looks random, and depends only on the seed. It is SplitMix64's last step.
+func Draw(seed uint64) float64 {
+	x := (seed + 1) * 0x9e3779b97f4a7c15
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return float64((x^x>>31)>>11) / (1 << 53)
+}

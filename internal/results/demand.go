@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 
 	"gpucast/internal/score"
 	"gpucast/schemas"
@@ -28,6 +30,7 @@ type series struct {
 type hour struct {
 	score.Hour
 	revision int32
+	active   activePrimitives
 }
 
 // Add takes a window or a forecast, and keeps the record. It reports whether there was room for its series.
@@ -103,11 +106,26 @@ func (s *series) addForecast(r *schemas.Record, f *schemas.Forecast) {
 	}
 	startMs := schemas.Floor(r.TimeMs, schemas.HourMs)
 	h := s.hours[startMs]
-	h.Forecast = score.Bands(f, DayAhead.Last)
+	h.Forecast, h.active = score.Bands(f, DayAhead.Last), activeIn(f)
 	s.hours[startMs] = h
 	if s.hours[startMs-schemas.HourMs].Value != nil && r.TimeMs >= s.Informed.GetTimeMs() {
 		s.Informed = r
 	}
+}
+
+// activeIn goes by a forecast's parts, since an imported one does not list its primitives.
+func activeIn(f *schemas.Forecast) (active activePrimitives) {
+	found := 0
+	for _, c := range f.Components {
+		number, isPrimitive := strings.CutPrefix(c.Name, "primitive_")
+		if !isPrimitive || found == len(active) {
+			continue
+		}
+		id, _ := strconv.ParseInt(number, 10, 32) // The operator wrote it.
+		active[found] = int32(id) + 1
+		found++
+	}
+	return active
 }
 
 // Rewind drops a cluster's windows and forecasts that a fast clock dated after nowMs. They would hide the true ones until then.
@@ -145,6 +163,7 @@ func (d *Demand) History(of Series) History {
 	h := History{FirstMs: min(untilMs, max(s.firstMs, d.keptFromMs(of)))}
 	for startMs := h.FirstMs; startMs < untilMs; startMs += schemas.HourMs {
 		h.Hours = append(h.Hours, s.hours[startMs].Hour)
+		h.Active = append(h.Active, s.hours[startMs].active)
 	}
 	return h
 }

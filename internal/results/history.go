@@ -12,7 +12,12 @@ var DayAhead = score.Leads{First: 1, Last: 24}
 type History struct {
 	FirstMs int64
 	Hours   []score.Hour
+	// Active has, for each hour, the primitives that its forecast started from.
+	Active []activePrimitives
 }
+
+// activePrimitives has each one's id plus 1, and then zeros.
+type activePrimitives [2]int32
 
 // index returns the place of the hour that a time is in, held within the history.
 func (h History) index(ms int64) int {
@@ -22,7 +27,7 @@ func (h History) index(ms int64) int {
 // Between returns the part of the history that lies in a period.
 func (h History) Between(fromMs, untilMs int64) History {
 	from := h.index(min(fromMs, untilMs))
-	return History{h.FirstMs + int64(from)*schemas.HourMs, h.Hours[from:h.index(untilMs)]}
+	return History{h.FirstMs + int64(from)*schemas.HourMs, h.Hours[from:h.index(untilMs)], h.Active[from:h.index(untilMs)]}
 }
 
 // Values returns each hour's value over perUnit, or nil where it was not observed.

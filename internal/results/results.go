@@ -1,6 +1,6 @@
 // Package results folds the pipeline's results into what the report, the dashboard, the API and the gauges show.
 //
-// [Demand] is the fold of series, and [History.Accuracy] scores them. [MemoryWaste] and [GPUWaste] say what jobs left unused.
+// [Demand] is the fold of series, and [History.Accuracy] scores them. [Costs] says what jobs held, left unused and cost.
 // A [Set] holds all of a finite run, however large, and writes its tables. A server instead keeps only the latest jobs,
 // beside a bounded Demand.
 package results
@@ -11,8 +11,10 @@ import "gpucast/schemas"
 // Once Attempts has been called, it may be read concurrently.
 type Set struct {
 	Demand Demand
-	// Warnings are as they were first raised, in order.
+	// Warnings are in the order in which they were raised, each as it last stood at its gravest.
 	Warnings []*schemas.Warning
+	// openWarnings has the place among those of each that has not cleared.
+	openWarnings map[string]int
 
 	entries entries
 	spill   spillFile
@@ -31,11 +33,25 @@ func (s *Set) Add(r *schemas.Record) error {
 	case *schemas.Record_Placement:
 		s.addPlacement(s.entry(r.Cluster, body.Placement.Id), r.TimeMs, body.Placement)
 	case *schemas.Record_Warning:
-		if body.Warning.Revision == 1 {
-			s.Warnings = append(s.Warnings, body.Warning)
-		}
+		s.addWarning(body.Warning)
 	case *schemas.Record_DemandWindow, *schemas.Record_Forecast:
 		s.Demand.Add(r)
 	}
 	return s.spill.failure()
+}
+
+func (s *Set) addWarning(w *schemas.Warning) {
+	at, isOpen := s.openWarnings[w.Id]
+	switch {
+	case isOpen && w.ClearedMs != nil:
+		delete(s.openWarnings, w.Id)
+	case isOpen && w.Gravity() >= s.Warnings[at].Gravity():
+		s.Warnings[at] = w
+	case !isOpen:
+		if s.openWarnings == nil {
+			s.openWarnings = map[string]int{}
+		}
+		s.openWarnings[w.Id] = len(s.Warnings)
+		s.Warnings = append(s.Warnings, w)
+	}
 }

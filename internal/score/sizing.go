@@ -20,9 +20,9 @@ type Case struct {
 	Route, Confidence string
 }
 
-// Hours returns how long an ended attempt ran after fromMs, taking at least a second. With no start time it ran from its submission.
-func Hours(job *schemas.Job, fromMs int64) float64 {
-	startMs := max(fromMs, cmp.Or(job.GetStartMs(), job.ArrivalMs()))
+// Hours returns how long an ended job ran, at least a second. With no start, it is taken to have started at once.
+func Hours(job *schemas.Job) float64 {
+	startMs := cmp.Or(job.GetStartMs(), job.ArrivalMs())
 	return float64(max(schemas.SecondMs, job.GetEndMs()-startMs)) / float64(schemas.HourMs)
 }
 
@@ -103,8 +103,8 @@ func Sizing(cases []Case, fromMs int64) SizingScore {
 		s.Cut += one(request < c.Limit)
 		s.Raised += one(request > c.Limit)
 		s.Kills += int(one(c.KilledBy(request)))
-		asked += c.Limit * Hours(c.Job, 0)
-		held += c.Held(request) * Hours(c.Job, 0)
+		asked += c.Limit * Hours(c.Job)
+		held += c.Held(request) * Hours(c.Job)
 	}
 	for _, d := range s.days {
 		model.add(d[0])
@@ -175,7 +175,7 @@ func tallyOf(c Case, estimate, bound float64) tally {
 	}
 	return tally{
 		n: 1, absolute: miss, squared: miss * miss, close: one(miss <= 0.1), log2: math.Abs(math.Log2(max(estimate, leastEstimate) / c.Peak)),
-		short: one(bound < c.Peak), waste: waste * Hours(c.Job, 0), wasteAtLimit: Unused(c.Limit, c.Peak) * Hours(c.Job, 0),
+		short: one(bound < c.Peak), waste: waste * Hours(c.Job), wasteAtLimit: Unused(c.Limit, c.Peak) * Hours(c.Job),
 	}
 }
 

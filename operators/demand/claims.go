@@ -64,7 +64,7 @@ func (o *operator) addAttempt(timeMs int64, a *schemas.Attempt, sized *schemas.S
 
 // claimOf returns nil for an attempt that is held and has not started.
 func claimOf(job *schemas.Job) *state.DemandClaim {
-	fromMs := max(job.ArrivalMs(), job.GetEligibleMs())
+	fromMs := job.ReadyMs()
 	switch {
 	case job.StartMs == nil && job.GetHeld():
 		return nil

@@ -126,39 +126,56 @@ func offerOf(node *schemas.Node) offer {
 	return own
 }
 
+// of returns the offer in a series' unit.
+func (a offer) of(metric schemas.Metric) float64 {
+	switch metric {
+	case schemas.Metric_METRIC_REQUESTED_CPUS:
+		return a.cpus
+	case schemas.Metric_METRIC_VRAM_BYTES:
+		return a.vramBytes
+	default:
+		return a.gpus
+	}
+}
+
+// offers sums up some nodes by partition. Those that name none serve all.
+type offers struct {
+	whole, shared offer
+	named         map[string]offer
+}
+
+func (all *offers) add(node *schemas.Node) {
+	own := offerOf(node)
+	all.whole = all.whole.plus(own)
+	if len(node.Partitions) == 0 {
+		all.shared = all.shared.plus(own)
+	}
+	for _, partition := range node.Partitions {
+		all.named[partition] = all.named[partition].plus(own)
+	}
+}
+
+func (all *offers) to(series *schemas.Series) float64 {
+	if series.Partition == "" {
+		return all.whole.of(series.Metric)
+	}
+	return all.shared.plus(all.named[series.Partition]).of(series.Metric)
+}
+
 // capacities returns what the available nodes offer each series, by its key, where that is known.
+// It is 0 where there are nodes for the series and none is available.
 func (o *operator) capacities() map[string]*float64 {
-	// Nodes that name no partition serve all.
-	var whole, shared offer
-	named := map[string]offer{}
+	available, down := offers{named: map[string]offer{}}, offers{named: map[string]offer{}}
 	for _, node := range o.nodes.Scan("") {
 		if node.Unavailable {
-			continue
-		}
-		own := offerOf(node)
-		whole = whole.plus(own)
-		if len(node.Partitions) == 0 {
-			shared = shared.plus(own)
-		}
-		for _, partition := range node.Partitions {
-			named[partition] = named[partition].plus(own)
+			down.add(node)
+		} else {
+			available.add(node)
 		}
 	}
 	capacities := map[string]*float64{}
 	for key, s := range o.series.Scan("") {
-		total := whole
-		if partition := s.Series.Partition; partition != "" {
-			total = shared.plus(named[partition])
-		}
-		capacity := total.gpus
-		switch s.Series.Metric {
-		case schemas.Metric_METRIC_REQUESTED_CPUS:
-			capacity = total.cpus
-		case schemas.Metric_METRIC_VRAM_BYTES:
-			capacity = total.vramBytes
-		default:
-		}
-		if capacity > 0 {
+		if capacity := available.to(s.Series); capacity > 0 || (capacity == 0 && down.to(s.Series) > 0) {
 			capacities[key] = &capacity
 		}
 	}

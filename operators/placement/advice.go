@@ -89,7 +89,12 @@ func (o *operator) waitCandidates(w *waiter) (candidates []*schemas.Candidate) {
 // moved reports whether an expected start has changed enough to be told. One that is no longer known is left to expire.
 func (o *operator) moved(j *job, newMs *int64) bool {
 	oldMs := j.Advice.ExpectedStartMs
-	if oldMs == nil || newMs == nil {
+	switch {
+	case j.hasLearnedWait():
+		return false
+	case oldMs != nil && *oldMs < o.nowMs:
+		return true
+	case oldMs == nil || newMs == nil:
 		return newMs != nil
 	}
 	return o.nowMs >= j.AdvisedMs+revisionMs && max(*oldMs-*newMs, *newMs-*oldMs) > max(revisionMs, (*newMs-o.nowMs)/4)
@@ -109,6 +114,7 @@ func (o *operator) adviseUnfit(j *job) {
 
 // advise makes advice the job's next revision.
 func (o *operator) advise(j *job, slots []*schemas.Slot, advice *schemas.Placement) {
+	o.expect(j, advice)
 	advice.Mem, advice.Vram = o.config.memRequest(j), o.config.vramRequest(j)
 	j.Advice, j.AdvisedMs = advice, o.nowMs
 	o.setJobTimer(j)
@@ -166,6 +172,6 @@ func placementOf(j *job, slots []*schemas.Slot, outcome schemas.Outcome) *schema
 		Id: j.Id, Revision: j.Revision, JobId: j.Job.JobId, SchedulerId: j.Job.SchedulerID(), Account: j.Job.Account,
 		Partition: j.Job.HomePartition(), SubmitMs: j.SubmitMs, Need: j.Need, Slots: slots, Outcome: outcome,
 		Verdict: a.Verdict, Reasons: a.Reasons, Candidates: a.Candidates, Mem: a.Mem, Vram: a.Vram,
-		ExpiresMs: a.ExpiresMs, ExpectedStartMs: a.ExpectedStartMs, QueueRank: a.QueueRank,
+		ExpiresMs: a.ExpiresMs, ExpectedStartMs: a.ExpectedStartMs, StartByMs: a.StartByMs, QueueRank: a.QueueRank,
 	}
 }

@@ -42,7 +42,7 @@ func (o *operator) inputIsEventOf(j *job) bool {
 
 // follow does as the scheduler says.
 func (o *operator) follow(timeMs int64, a *schemas.Attempt) {
-	j := o.jobs[a.Id]
+	j, hasNewWait := o.jobs[a.Id], o.takeWait(a.Id)
 	if j == nil {
 		return
 	}
@@ -68,7 +68,11 @@ func (o *operator) follow(timeMs int64, a *schemas.Attempt) {
 		o.change(j, func() { j.Stage, j.Job = late, facts })
 		o.env.SetTimer(jobTimer+j.Id, o.nowMs+catchUpMs)
 	default:
+		revision := j.Revision
 		o.enqueue(j, facts)
+		if hasNewWait && j.Revision == revision && !slices.Contains(o.subjects, j) {
+			o.retime(j)
+		}
 	}
 }
 
@@ -76,6 +80,7 @@ func (o *operator) follow(timeMs int64, a *schemas.Attempt) {
 func (o *operator) enqueue(j *job, facts *schemas.Job) {
 	need, lack, fits := o.fit(facts, j.Sizing)
 	if j.pending() && fits == (j.Stage != unfit) && lack == j.Lack && facts.Partition == j.Job.Partition && facts.GetMemRequestBytes() == j.Job.GetMemRequestBytes() &&
+		facts.GetTimeLimitS() == j.Job.GetTimeLimitS() &&
 		proto.Equal(need, j.Need) && proto.Equal(o.config.memRequest(j), j.Advice.GetMem()) && proto.Equal(o.config.vramRequest(j), j.Advice.GetVram()) {
 		turnMs, priority := j.turnMs, j.Job.GetPriority()
 		o.change(j, func() { j.Job = facts })
@@ -165,11 +170,15 @@ func (o *operator) start(j *job, facts, full *schemas.Job) {
 	}
 	// What was kept for it, by a reservation or by a fence, may now go to others.
 	o.freed = o.freed || (!stays && (len(j.Slots) > 0 || j.Stage == waiting))
+	hasNewLimit := j.Stage == running && facts.GetTimeLimitS() != j.Job.GetTimeLimitS()
+	if hasNewLimit && len(o.queues) > 0 {
+		o.soon(planTimer)
+	}
 	o.change(j, func() {
 		j.Job = facts
 		j.Need = need
-		j.Advice = nil
-		if j.Stage != running {
+		j.Advice, j.Wait = nil, nil
+		if j.Stage != running || hasNewLimit {
 			j.Stage, j.StartMs = running, full.GetStartMs()
 			j.EndMs = o.config.expectedEndMs(j, j.StartMs)
 		}

@@ -114,6 +114,7 @@ func (o *operator) measureRuns(watch *state.PlacementWatch, window *schemas.Node
 				run.Gpus, moved = append(run.Gpus, i), moved || !slices.Contains(h.slot.Gpus, i)
 			}
 			vramBytes = schemas.Higher(vramBytes, g.PeakBytes)
+			run.Preallocated = run.Preallocated || g.Preallocated
 		}
 		run.Mem, run.Vram = trend(old.GetMem(), usage.PeakMemBytes, usage.ToMs-old.GetToMs()), trend(old.GetVram(), vramBytes, usage.ToMs-old.GetToMs())
 		runs = append(runs, run)

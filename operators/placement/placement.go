@@ -33,7 +33,7 @@ const (
 	timerKindLength = 1
 )
 
-// New returns the operator. It must follow the jobs, sizing and demand operators.
+// New returns the operator. It must follow the jobs, waits, sizing and demand operators.
 func New(config Config) streams.Spec {
 	return streams.Spec{Name: "placement", Build: func(env *streams.Env) streams.Operator {
 		o := &operator{
@@ -83,6 +83,8 @@ type operator struct {
 
 	// scratch is the space that each plan lines its jobs up in.
 	scratch []waiter
+	// expected is the wait of the attempt that comes next, if that has caused one.
+	expected expected
 	turn
 }
 
@@ -136,6 +138,8 @@ func (o *operator) Step(r *schemas.Record) {
 		o.addNode(body.Node)
 	case *schemas.Record_NodeWindow:
 		o.addWindow(r.TimeMs, body.NodeWindow)
+	case *schemas.Record_Wait:
+		o.addWait(r.TimeMs, body.Wait)
 	case *schemas.Record_Sizing:
 		o.addSizing(r.TimeMs, body.Sizing)
 	case *schemas.Record_Attempt:

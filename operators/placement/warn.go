@@ -13,41 +13,16 @@ import (
 )
 
 const (
-	// lookAheadMs is how far a job's growth is carried forward.
-	lookAheadMs = 15 * schemas.MinuteMs
 	// idleMs is how long a held GPU must do no work to be reported.
 	idleMs = 30 * schemas.MinuteMs
+	// longIdleMs is when that becomes a warning.
+	longIdleMs = 4 * schemas.HourMs
 	// fullShare is the part of a card at which its jobs are about to collide.
 	fullShare = 0.95
 	// maxWarnings bounds those that are open on one node, and maxOthers the other jobs that one names.
 	maxWarnings = 32
 	maxOthers   = 8
 )
-
-// A growth is a peak and how fast it rises.
-type growth struct {
-	bytes int64
-	perMs float64
-}
-
-// growthOf takes the slower of the last two windows, so that a single step, as at a job's start, is no trend.
-func growthOf(t *state.PlacementTrend) growth {
-	return growth{t.GetBytes(), max(0, min(t.GetBytesPerMs(), t.GetEarlierBytesPerMs()))}
-}
-
-func (g growth) ahead() int64 { return g.bytes + int64(g.perMs*float64(lookAheadMs)) }
-
-// against returns a warning's figures, or nil if g stays within the limit.
-func (o *operator) against(g growth, limitBytes int64) *schemas.Warning {
-	if limitBytes == 0 || g.ahead() <= limitBytes {
-		return nil
-	}
-	w := &schemas.Warning{UsedBytes: new(g.bytes), LimitBytes: new(limitBytes)}
-	if g.bytes <= limitBytes {
-		w.ExpectedMs = new(o.nowMs + int64(float64(limitBytes-g.bytes)/g.perMs))
-	}
-	return w
-}
 
 // troubles returns the warnings that a node deserves, the gravest first. They have no ids yet.
 func (o *operator) troubles(node *schemas.Node, watch *state.PlacementWatch) (all []*schemas.Warning) {
@@ -61,8 +36,7 @@ func (o *operator) troubles(node *schemas.Node, watch *state.PlacementWatch) (al
 		}
 	}
 	if watch.Silent && !node.Unavailable {
-		text := fmt.Sprintf("node %s has sent no samples for %s", node.Name, units.Duration(o.nowMs-watch.MeasuredMs))
-		add(&schemas.Warning{Text: text}, schemas.Trouble_TROUBLE_SILENT_NODE, nil)
+		add(&schemas.Warning{Severity: warning, Text: "node " + node.Name + " has stopped sending samples"}, schemas.Trouble_TROUBLE_SILENT_NODE, nil)
 	}
 	var runs []tenant
 	for _, h := range o.holders[node.Name] {
@@ -73,20 +47,21 @@ func (o *operator) troubles(node *schemas.Node, watch *state.PlacementWatch) (al
 	for i, g := range watch.Gpus {
 		if g.Fault != "" {
 			text := fmt.Sprintf("GPU %d of %s is left out of advice: %s", i, node.Name, g.Fault)
-			add(&schemas.Warning{Gpus: []int32{int32(i)}, Text: text}, schemas.Trouble_TROUBLE_GPU_FAULT, nil)
+			w := &schemas.Warning{Severity: warning, Gpus: []int32{int32(i)}, Text: text}
+			if slices.ContainsFunc(runs, func(t tenant) bool { return slices.Contains(t.slot.Gpus, int32(i)) }) {
+				w.Severity, w.Text = urgent, text+"; a job is running on it"
+			}
+			add(w, schemas.Trouble_TROUBLE_GPU_FAULT, nil)
 		}
 		w, mover := o.collision(node, int32(i), runs)
 		add(w, schemas.Trouble_TROUBLE_COLLISION, mover)
 	}
 	for _, t := range runs {
-		add(o.overBound(t, "RAM", t.run.GetMem(), t.Sizing.Mem, t.Job.GetMemRequestBytes()), schemas.Trouble_TROUBLE_MEM_OVER_BOUND, t.job)
-		if vram := t.Sizing.Vram; !vram.GetPreallocated() {
-			add(o.overBound(t, "VRAM", t.run.GetVram(), vram, vram.GetLimitBytes()), schemas.Trouble_TROUBLE_VRAM_OVER_BOUND, t.job)
-		}
-	}
-	for _, t := range runs {
+		add(o.ramTrouble(t), schemas.Trouble_TROUBLE_MEM_OVER_BOUND, t.job)
+		add(o.vramTrouble(t, node), schemas.Trouble_TROUBLE_VRAM_OVER_BOUND, t.job)
 		add(idleGPUs(t.holder, watch), schemas.Trouble_TROUBLE_IDLE_GPU, t.job)
 	}
+	slices.SortStableFunc(all, func(a, b *schemas.Warning) int { return cmp.Compare(b.Severity, a.Severity) })
 	o.env.Count("over_warning_limit", len(all)-maxWarnings)
 	return all[:min(len(all), maxWarnings)]
 }
@@ -95,26 +70,6 @@ func (o *operator) troubles(node *schemas.Node, watch *state.PlacementWatch) (al
 type tenant struct {
 	holder
 	run *state.PlacementRun
-}
-
-// overBound holds a job against its bound once it has passed its estimate. Until then growth is to
-// be expected, so it is held against its limit, which is 0 if unknown.
-func (o *operator) overBound(t tenant, resource string, trend *state.PlacementTrend, e *schemas.Estimate, limitBytes int64) *schemas.Warning {
-	mark := "limit"
-	if boundBytes := bound(e); boundBytes != nil && trend.GetBytes() > e.EstimateBytes && (limitBytes == 0 || *boundBytes < limitBytes) {
-		mark, limitBytes = "bound", *boundBytes
-	}
-	w := o.against(growthOf(trend), limitBytes)
-	if w == nil {
-		return nil
-	}
-	course := "which is over"
-	if w.ExpectedMs != nil {
-		course = fmt.Sprintf("and in about %s will pass", units.Duration(*w.ExpectedMs-o.nowMs))
-	}
-	w.Gpus = t.slot.Gpus
-	w.Text = fmt.Sprintf("job %s has used %s of %s, %s its %s of %s", t.Job.JobId, units.Bytes(trend.Bytes), resource, course, mark, units.Bytes(limitBytes))
-	return w
 }
 
 // collision returns a warning, and the job to move, if the jobs on one GPU are about to fill it.
@@ -131,13 +86,19 @@ func (o *operator) collision(node *schemas.Node, gpu int32, runs []tenant) (*sch
 		return nil, nil
 	}
 	capacity := node.Gpus[gpu].GetCapacityBytes()
-	w := o.against(sum, int64(fullShare*float64(capacity)))
-	if w == nil {
+	fullBytes := int64(fullShare * float64(capacity))
+	if capacity == 0 || sum.ahead() <= fullBytes {
 		return nil, nil
+	}
+	w := &schemas.Warning{Severity: warning, UsedBytes: new(sum.bytes), LimitBytes: &capacity}
+	course := "nearly fill it"
+	if leftMs := sum.untilMs(capacity); leftMs <= urgentMs {
+		w.Severity, w.ExpectedMs = urgent, new(o.nowMs+leftMs)
+		course = "are about to fill it"
 	}
 	// The one to move makes room enough, is not latency-sensitive, and loses the least work.
 	rank := func(t tenant) (objections int) {
-		if sum.ahead()-growthOf(t.run.Vram).ahead() > *w.LimitBytes {
+		if sum.ahead()-growthOf(t.run.Vram).ahead() > fullBytes {
 			objections = 2
 		}
 		if t.need.Urgent {
@@ -151,11 +112,10 @@ func (o *operator) collision(node *schemas.Node, gpu int32, runs []tenant) (*sch
 		w.OtherJobIds = append(w.OtherJobIds, t.Job.JobId)
 	}
 	w.Gpus = []int32{gpu}
-	w.LimitBytes = &capacity
 	w.MoveTo = o.refuge(mover)
 	// The job's owner reads the text, so it names no other job.
-	w.Text = fmt.Sprintf("the jobs on GPU %d of %s have used %s of its %s and are about to fill it; move job %s",
-		gpu, node.Name, units.Bytes(sum.bytes), units.Bytes(capacity), mover.Job.JobId)
+	w.Text = fmt.Sprintf("the jobs on GPU %d of %s have used %s of its %s and %s; move job %s",
+		gpu, node.Name, units.Bytes(sum.bytes), units.Bytes(capacity), course, mover.Job.JobId)
 	if w.MoveTo != nil {
 		w.Text += fmt.Sprintf(" to GPU %s of %s", indices(w.MoveTo.Gpus), w.MoveTo.Node)
 	}
@@ -185,8 +145,14 @@ func idleGPUs(h holder, watch *state.PlacementWatch) *schemas.Warning {
 	if idle == nil {
 		return nil
 	}
-	return &schemas.Warning{Gpus: idle, Text: fmt.Sprintf("job %s holds GPU %s of %s, with no work done there for %s",
-		h.Job.JobId, indices(idle), h.slot.Node, units.Duration(watch.MeasuredMs-sinceMs))}
+	// The text changes, and so the warning is revised, each half hour.
+	lengthMs := schemas.Floor(watch.MeasuredMs-sinceMs, idleMs)
+	w := &schemas.Warning{Severity: notice, Gpus: idle, Text: fmt.Sprintf("job %s holds GPU %s of %s, with no work done there for %s",
+		h.Job.JobId, indices(idle), h.slot.Node, units.Duration(lengthMs))}
+	if lengthMs >= longIdleMs {
+		w.Severity = warning
+	}
+	return w
 }
 
 func indices(gpus []int32) string {
@@ -205,8 +171,7 @@ func subject(w *schemas.Warning) string {
 	}
 }
 
-// warn makes deserved the node's open warnings. One that is open is revised only if it
-// now names another job or other GPUs, or if what it foresaw has happened.
+// warn makes deserved the node's open warnings. One that is open is revised if it now says something else.
 func (o *operator) warn(name string, watch *state.PlacementWatch, deserved []*schemas.Warning) {
 	o.clearWarnings(name, func(open *schemas.Warning) bool {
 		return !slices.ContainsFunc(deserved, func(w *schemas.Warning) bool { return subject(w) == subject(open) })
@@ -218,7 +183,7 @@ func (o *operator) warn(name string, watch *state.PlacementWatch, deserved []*sc
 			w.SinceMs = o.nowMs
 			w.Revision = 1
 			watch.Warnings = append(watch.Warnings, w)
-		} else if open := watch.Warnings[i]; open.AttemptId != w.AttemptId || !slices.Equal(open.Gpus, w.Gpus) || (open.ExpectedMs != nil && w.ExpectedMs == nil) {
+		} else if open := watch.Warnings[i]; open.Text != w.Text || open.Severity != w.Severity || !slices.Equal(open.Gpus, w.Gpus) {
 			w.Id = open.Id
 			w.SinceMs = open.SinceMs
 			w.Revision = open.Revision + 1

@@ -250,8 +250,8 @@ func TestAJobThatCannotRunIsToldSo(t *testing.T) {
 		"it asks for 400 CPUs, and partition short has 64 CPUs":     {Nodes: one, Tasks: new(int32(400)), Cpus: new(400.0)},
 		"it asks for 200 GiB of RAM on a node":                      {MemRequestBytes: new(200 * gib)},
 		"its RAM should come to about 101 GiB":                      {Name: "huge", MemRequestBytes: new(100 * gib)},
-		"GiB of VRAM on each GPU, and the largest known GPU":                          {Gpus: one, Script: "python sft.py --model Qwen/Qwen2.5-72B --precision fp32"},
-		"":                                                          {Partition: "short,long", TimeLimitS: days, Gpus: one, Script: "python sft.py --model Qwen/Qwen2.5-72B --load-in-4bit"},
+		"GiB of VRAM on each GPU, and the largest known GPU":        {Gpus: one, Script: "python sft.py --model Qwen/Qwen2.5-72B --precision fp32"},
+		"": {Partition: "short,long", TimeLimitS: days, Gpus: one, Script: "python sft.py --model Qwen/Qwen2.5-72B --load-in-4bit"},
 	} {
 		got := b.ask(job)
 		found := slices.ContainsFunc(got.Misfits, func(misfit string) bool { return strings.Contains(misfit, want) })

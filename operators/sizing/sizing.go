@@ -86,6 +86,8 @@ type operator struct {
 	corrections *streams.Table[*state.SizingCorrection]
 	cluster     *cluster
 	scratch     scratch
+	// waits are the waits operator's answer to the query that comes next.
+	waits []*schemas.WaitChoice
 }
 
 func (o *operator) Step(r *schemas.Record) {
@@ -99,6 +101,10 @@ func (o *operator) Step(r *schemas.Record) {
 		}
 		if body.Attempt.Phase == schemas.Phase_PHASE_FINAL {
 			o.finish(body.Attempt)
+		}
+	case *schemas.Record_Wait:
+		if o.env.Input().GetQuery() != nil && !body.Wait.Overdue {
+			o.waits = body.Wait.Choices
 		}
 	case *schemas.Record_Query:
 		o.answer(r.TimeMs, body.Query)
@@ -187,6 +193,8 @@ func (o *operator) publish(id string, open *state.SizingOpen, q *question) []*st
 }
 
 func (o *operator) answer(timeMs int64, query *schemas.Query) {
+	waits := o.waits
+	o.waits = nil
 	if query.DeadlineMs != nil && *query.DeadlineMs < o.env.ClockMs() {
 		o.env.Count("expired_queries", 1)
 		return
@@ -211,6 +219,7 @@ func (o *operator) answer(timeMs int64, query *schemas.Query) {
 	q.Headroom = cmp.Or(query.Headroom, o.Headroom)
 	q.RecommendTime = cmp.Or(query.RecommendTime, o.RecommendTime)
 	sizing, _ := o.size(q)
+	sizing.Waits = o.suitable(q, sizing, waits)
 	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: timeMs, Body: &schemas.Record_Reply{
 		Reply: &schemas.Reply{QueryId: query.Id, Sizing: sizing},
 	}})

@@ -21,7 +21,9 @@ type Placement struct {
 	// Candidates are ranked, best first. For a job that waits, they are where it is expected to start, then any with room now.
 	Candidates    []Candidate `json:"candidates"`
 	ExpectedStart *time.Time  `json:"expected_start"`
-	QueueRank     *int32      `json:"queue_rank"`
+	// StartBy is when it will have started nine times in ten.
+	StartBy   *time.Time `json:"start_by"`
+	QueueRank *int32     `json:"queue_rank"`
 	// Mem is per node, and VRAM per GPU.
 	Mem     Request  `json:"mem"`
 	VRAM    Request  `json:"vram"`
@@ -78,7 +80,9 @@ type Warning struct {
 	Since   time.Time  `json:"since"`
 	Cleared *time.Time `json:"cleared"`
 	Trouble string     `json:"trouble"`
-	Text    string     `json:"text"`
+	// Severity is "urgent", "warning" or "notice". It may change from one revision to the next.
+	Severity string `json:"severity"`
+	Text     string `json:"text"`
 	Slot
 	// AttemptID and JobID name the job that it is about; in a collision, the one to move. They are empty for a node's trouble.
 	AttemptID   string   `json:"attempt_id"`

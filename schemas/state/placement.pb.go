@@ -112,7 +112,8 @@ type PlacementJob struct {
 	// How often advice to start has expired.
 	Lapses int32 `protobuf:"varint,17,opt,name=lapses,proto3" json:"lapses,omitempty"`
 	// It is part of the job mix.
-	Counted       bool `protobuf:"varint,18,opt,name=counted,proto3" json:"counted,omitempty"`
+	Counted       bool           `protobuf:"varint,18,opt,name=counted,proto3" json:"counted,omitempty"`
+	Wait          *PlacementWait `protobuf:"bytes,19,opt,name=wait,proto3" json:"wait,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -273,6 +274,74 @@ func (x *PlacementJob) GetCounted() bool {
 	return false
 }
 
+func (x *PlacementJob) GetWait() *PlacementWait {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+// PlacementWait is the waits operator's latest word on a job, as times.
+type PlacementWait struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	StartMs       int64                  `protobuf:"varint,1,opt,name=start_ms,json=startMs,proto3" json:"start_ms,omitempty"`
+	StartByMs     int64                  `protobuf:"varint,2,opt,name=start_by_ms,json=startByMs,proto3" json:"start_by_ms,omitempty"`
+	Guess         bool                   `protobuf:"varint,3,opt,name=guess,proto3" json:"guess,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlacementWait) Reset() {
+	*x = PlacementWait{}
+	mi := &file_schemas_state_placement_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacementWait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacementWait) ProtoMessage() {}
+
+func (x *PlacementWait) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_placement_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacementWait.ProtoReflect.Descriptor instead.
+func (*PlacementWait) Descriptor() ([]byte, []int) {
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *PlacementWait) GetStartMs() int64 {
+	if x != nil {
+		return x.StartMs
+	}
+	return 0
+}
+
+func (x *PlacementWait) GetStartByMs() int64 {
+	if x != nil {
+		return x.StartByMs
+	}
+	return 0
+}
+
+func (x *PlacementWait) GetGuess() bool {
+	if x != nil {
+		return x.Guess
+	}
+	return false
+}
+
 // PlacementNode is a node's inventory.
 type PlacementNode struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -285,7 +354,7 @@ type PlacementNode struct {
 
 func (x *PlacementNode) Reset() {
 	*x = PlacementNode{}
-	mi := &file_schemas_state_placement_proto_msgTypes[1]
+	mi := &file_schemas_state_placement_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -297,7 +366,7 @@ func (x *PlacementNode) String() string {
 func (*PlacementNode) ProtoMessage() {}
 
 func (x *PlacementNode) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_placement_proto_msgTypes[1]
+	mi := &file_schemas_state_placement_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -310,7 +379,7 @@ func (x *PlacementNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlacementNode.ProtoReflect.Descriptor instead.
 func (*PlacementNode) Descriptor() ([]byte, []int) {
-	return file_schemas_state_placement_proto_rawDescGZIP(), []int{1}
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *PlacementNode) GetNode() *schemas.Node {
@@ -345,7 +414,7 @@ type PlacementWatch struct {
 
 func (x *PlacementWatch) Reset() {
 	*x = PlacementWatch{}
-	mi := &file_schemas_state_placement_proto_msgTypes[2]
+	mi := &file_schemas_state_placement_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -357,7 +426,7 @@ func (x *PlacementWatch) String() string {
 func (*PlacementWatch) ProtoMessage() {}
 
 func (x *PlacementWatch) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_placement_proto_msgTypes[2]
+	mi := &file_schemas_state_placement_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -370,7 +439,7 @@ func (x *PlacementWatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlacementWatch.ProtoReflect.Descriptor instead.
 func (*PlacementWatch) Descriptor() ([]byte, []int) {
-	return file_schemas_state_placement_proto_rawDescGZIP(), []int{2}
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PlacementWatch) GetMeasuredMs() int64 {
@@ -436,7 +505,7 @@ type PlacementGpu struct {
 
 func (x *PlacementGpu) Reset() {
 	*x = PlacementGpu{}
-	mi := &file_schemas_state_placement_proto_msgTypes[3]
+	mi := &file_schemas_state_placement_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -448,7 +517,7 @@ func (x *PlacementGpu) String() string {
 func (*PlacementGpu) ProtoMessage() {}
 
 func (x *PlacementGpu) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_placement_proto_msgTypes[3]
+	mi := &file_schemas_state_placement_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -461,7 +530,7 @@ func (x *PlacementGpu) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlacementGpu.ProtoReflect.Descriptor instead.
 func (*PlacementGpu) Descriptor() ([]byte, []int) {
-	return file_schemas_state_placement_proto_rawDescGZIP(), []int{3}
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PlacementGpu) GetFault() string {
@@ -503,13 +572,14 @@ type PlacementRun struct {
 	Mem  *PlacementTrend `protobuf:"bytes,4,opt,name=mem,proto3" json:"mem,omitempty"`
 	// Of the GPU on which it has most.
 	Vram          *PlacementTrend `protobuf:"bytes,5,opt,name=vram,proto3" json:"vram,omitempty"`
+	Preallocated  bool            `protobuf:"varint,6,opt,name=preallocated,proto3" json:"preallocated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PlacementRun) Reset() {
 	*x = PlacementRun{}
-	mi := &file_schemas_state_placement_proto_msgTypes[4]
+	mi := &file_schemas_state_placement_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +591,7 @@ func (x *PlacementRun) String() string {
 func (*PlacementRun) ProtoMessage() {}
 
 func (x *PlacementRun) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_placement_proto_msgTypes[4]
+	mi := &file_schemas_state_placement_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +604,7 @@ func (x *PlacementRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlacementRun.ProtoReflect.Descriptor instead.
 func (*PlacementRun) Descriptor() ([]byte, []int) {
-	return file_schemas_state_placement_proto_rawDescGZIP(), []int{4}
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PlacementRun) GetAttempt() uint64 {
@@ -572,6 +642,13 @@ func (x *PlacementRun) GetVram() *PlacementTrend {
 	return nil
 }
 
+func (x *PlacementRun) GetPreallocated() bool {
+	if x != nil {
+		return x.Preallocated
+	}
+	return false
+}
+
 // PlacementTrend is a peak, and how fast it grew in the last two windows.
 type PlacementTrend struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
@@ -584,7 +661,7 @@ type PlacementTrend struct {
 
 func (x *PlacementTrend) Reset() {
 	*x = PlacementTrend{}
-	mi := &file_schemas_state_placement_proto_msgTypes[5]
+	mi := &file_schemas_state_placement_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -596,7 +673,7 @@ func (x *PlacementTrend) String() string {
 func (*PlacementTrend) ProtoMessage() {}
 
 func (x *PlacementTrend) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_placement_proto_msgTypes[5]
+	mi := &file_schemas_state_placement_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -609,7 +686,7 @@ func (x *PlacementTrend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlacementTrend.ProtoReflect.Descriptor instead.
 func (*PlacementTrend) Descriptor() ([]byte, []int) {
-	return file_schemas_state_placement_proto_rawDescGZIP(), []int{5}
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PlacementTrend) GetBytes() int64 {
@@ -645,7 +722,7 @@ type PlacementShape struct {
 
 func (x *PlacementShape) Reset() {
 	*x = PlacementShape{}
-	mi := &file_schemas_state_placement_proto_msgTypes[6]
+	mi := &file_schemas_state_placement_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -657,7 +734,7 @@ func (x *PlacementShape) String() string {
 func (*PlacementShape) ProtoMessage() {}
 
 func (x *PlacementShape) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_placement_proto_msgTypes[6]
+	mi := &file_schemas_state_placement_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -670,7 +747,7 @@ func (x *PlacementShape) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlacementShape.ProtoReflect.Descriptor instead.
 func (*PlacementShape) Descriptor() ([]byte, []int) {
-	return file_schemas_state_placement_proto_rawDescGZIP(), []int{6}
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PlacementShape) GetNeed() *schemas.Need {
@@ -705,7 +782,7 @@ type PlacementMix struct {
 
 func (x *PlacementMix) Reset() {
 	*x = PlacementMix{}
-	mi := &file_schemas_state_placement_proto_msgTypes[7]
+	mi := &file_schemas_state_placement_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -717,7 +794,7 @@ func (x *PlacementMix) String() string {
 func (*PlacementMix) ProtoMessage() {}
 
 func (x *PlacementMix) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_placement_proto_msgTypes[7]
+	mi := &file_schemas_state_placement_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -730,7 +807,7 @@ func (x *PlacementMix) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlacementMix.ProtoReflect.Descriptor instead.
 func (*PlacementMix) Descriptor() ([]byte, []int) {
-	return file_schemas_state_placement_proto_rawDescGZIP(), []int{7}
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PlacementMix) GetShapes() []*PlacementShape {
@@ -759,7 +836,7 @@ type PlacementOutlook struct {
 
 func (x *PlacementOutlook) Reset() {
 	*x = PlacementOutlook{}
-	mi := &file_schemas_state_placement_proto_msgTypes[8]
+	mi := &file_schemas_state_placement_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +848,7 @@ func (x *PlacementOutlook) String() string {
 func (*PlacementOutlook) ProtoMessage() {}
 
 func (x *PlacementOutlook) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_placement_proto_msgTypes[8]
+	mi := &file_schemas_state_placement_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,7 +861,7 @@ func (x *PlacementOutlook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlacementOutlook.ProtoReflect.Descriptor instead.
 func (*PlacementOutlook) Descriptor() ([]byte, []int) {
-	return file_schemas_state_placement_proto_rawDescGZIP(), []int{8}
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PlacementOutlook) GetOriginMs() int64 {
@@ -825,7 +902,7 @@ type PlacementResults struct {
 
 func (x *PlacementResults) Reset() {
 	*x = PlacementResults{}
-	mi := &file_schemas_state_placement_proto_msgTypes[9]
+	mi := &file_schemas_state_placement_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -837,7 +914,7 @@ func (x *PlacementResults) String() string {
 func (*PlacementResults) ProtoMessage() {}
 
 func (x *PlacementResults) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_placement_proto_msgTypes[9]
+	mi := &file_schemas_state_placement_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -850,7 +927,7 @@ func (x *PlacementResults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlacementResults.ProtoReflect.Descriptor instead.
 func (*PlacementResults) Descriptor() ([]byte, []int) {
-	return file_schemas_state_placement_proto_rawDescGZIP(), []int{9}
+	return file_schemas_state_placement_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PlacementResults) GetUser() string {
@@ -892,7 +969,7 @@ var File_schemas_state_placement_proto protoreflect.FileDescriptor
 
 const file_schemas_state_placement_proto_rawDesc = "" +
 	"\n" +
-	"\x1dschemas/state/placement.proto\x12\x10gpucast.state.v1\x1a\x14schemas/events.proto\x1a\x11schemas/job.proto\x1a\x17schemas/placement.proto\x1a\x14schemas/sizing.proto\"\xf1\x04\n" +
+	"\x1dschemas/state/placement.proto\x12\x10gpucast.state.v1\x1a\x14schemas/events.proto\x1a\x11schemas/job.proto\x1a\x17schemas/placement.proto\x1a\x14schemas/sizing.proto\"\xa6\x05\n" +
 	"\fPlacementJob\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x126\n" +
 	"\x05stage\x18\x02 \x01(\x0e2 .gpucast.state.v1.PlacementStageR\x05stage\x12\x1b\n" +
@@ -913,8 +990,13 @@ const file_schemas_state_placement_proto_rawDesc = "" +
 	"\n" +
 	"advised_ms\x18\x10 \x01(\x03R\tadvisedMs\x12\x16\n" +
 	"\x06lapses\x18\x11 \x01(\x05R\x06lapses\x12\x18\n" +
-	"\acounted\x18\x12 \x01(\bR\acountedB\x11\n" +
-	"\x0f_known_until_ms\"K\n" +
+	"\acounted\x18\x12 \x01(\bR\acounted\x123\n" +
+	"\x04wait\x18\x13 \x01(\v2\x1f.gpucast.state.v1.PlacementWaitR\x04waitB\x11\n" +
+	"\x0f_known_until_ms\"`\n" +
+	"\rPlacementWait\x12\x19\n" +
+	"\bstart_ms\x18\x01 \x01(\x03R\astartMs\x12\x1e\n" +
+	"\vstart_by_ms\x18\x02 \x01(\x03R\tstartByMs\x12\x14\n" +
+	"\x05guess\x18\x03 \x01(\bR\x05guess\"K\n" +
 	"\rPlacementNode\x12$\n" +
 	"\x04node\x18\x01 \x01(\v2\x10.gpucast.v1.NodeR\x04node\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\"\x95\x02\n" +
@@ -935,13 +1017,14 @@ const file_schemas_state_placement_proto_rawDesc = "" +
 	"\ridle_since_ms\x18\x04 \x01(\x03H\x02R\vidleSinceMs\x88\x01\x01B\r\n" +
 	"\v_used_bytesB\a\n" +
 	"\x05_busyB\x10\n" +
-	"\x0e_idle_since_ms\"\xbb\x01\n" +
+	"\x0e_idle_since_ms\"\xdf\x01\n" +
 	"\fPlacementRun\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x06R\aattempt\x12\x13\n" +
 	"\x05to_ms\x18\x02 \x01(\x03R\x04toMs\x12\x12\n" +
 	"\x04gpus\x18\x03 \x03(\x05R\x04gpus\x122\n" +
 	"\x03mem\x18\x04 \x01(\v2 .gpucast.state.v1.PlacementTrendR\x03mem\x124\n" +
-	"\x04vram\x18\x05 \x01(\v2 .gpucast.state.v1.PlacementTrendR\x04vram\"y\n" +
+	"\x04vram\x18\x05 \x01(\v2 .gpucast.state.v1.PlacementTrendR\x04vram\x12\"\n" +
+	"\fpreallocated\x18\x06 \x01(\bR\fpreallocated\"y\n" +
 	"\x0ePlacementTrend\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x03R\x05bytes\x12 \n" +
 	"\fbytes_per_ms\x18\x02 \x01(\x01R\n" +
@@ -985,49 +1068,51 @@ func file_schemas_state_placement_proto_rawDescGZIP() []byte {
 }
 
 var file_schemas_state_placement_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schemas_state_placement_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_schemas_state_placement_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_schemas_state_placement_proto_goTypes = []any{
 	(PlacementStage)(0),       // 0: gpucast.state.v1.PlacementStage
 	(*PlacementJob)(nil),      // 1: gpucast.state.v1.PlacementJob
-	(*PlacementNode)(nil),     // 2: gpucast.state.v1.PlacementNode
-	(*PlacementWatch)(nil),    // 3: gpucast.state.v1.PlacementWatch
-	(*PlacementGpu)(nil),      // 4: gpucast.state.v1.PlacementGpu
-	(*PlacementRun)(nil),      // 5: gpucast.state.v1.PlacementRun
-	(*PlacementTrend)(nil),    // 6: gpucast.state.v1.PlacementTrend
-	(*PlacementShape)(nil),    // 7: gpucast.state.v1.PlacementShape
-	(*PlacementMix)(nil),      // 8: gpucast.state.v1.PlacementMix
-	(*PlacementOutlook)(nil),  // 9: gpucast.state.v1.PlacementOutlook
-	(*PlacementResults)(nil),  // 10: gpucast.state.v1.PlacementResults
-	(*schemas.Job)(nil),       // 11: gpucast.v1.Job
-	(*schemas.Sizing)(nil),    // 12: gpucast.v1.Sizing
-	(*schemas.Need)(nil),      // 13: gpucast.v1.Need
-	(*schemas.Slot)(nil),      // 14: gpucast.v1.Slot
-	(*schemas.Placement)(nil), // 15: gpucast.v1.Placement
-	(*schemas.Node)(nil),      // 16: gpucast.v1.Node
-	(*schemas.Warning)(nil),   // 17: gpucast.v1.Warning
+	(*PlacementWait)(nil),     // 2: gpucast.state.v1.PlacementWait
+	(*PlacementNode)(nil),     // 3: gpucast.state.v1.PlacementNode
+	(*PlacementWatch)(nil),    // 4: gpucast.state.v1.PlacementWatch
+	(*PlacementGpu)(nil),      // 5: gpucast.state.v1.PlacementGpu
+	(*PlacementRun)(nil),      // 6: gpucast.state.v1.PlacementRun
+	(*PlacementTrend)(nil),    // 7: gpucast.state.v1.PlacementTrend
+	(*PlacementShape)(nil),    // 8: gpucast.state.v1.PlacementShape
+	(*PlacementMix)(nil),      // 9: gpucast.state.v1.PlacementMix
+	(*PlacementOutlook)(nil),  // 10: gpucast.state.v1.PlacementOutlook
+	(*PlacementResults)(nil),  // 11: gpucast.state.v1.PlacementResults
+	(*schemas.Job)(nil),       // 12: gpucast.v1.Job
+	(*schemas.Sizing)(nil),    // 13: gpucast.v1.Sizing
+	(*schemas.Need)(nil),      // 14: gpucast.v1.Need
+	(*schemas.Slot)(nil),      // 15: gpucast.v1.Slot
+	(*schemas.Placement)(nil), // 16: gpucast.v1.Placement
+	(*schemas.Node)(nil),      // 17: gpucast.v1.Node
+	(*schemas.Warning)(nil),   // 18: gpucast.v1.Warning
 }
 var file_schemas_state_placement_proto_depIdxs = []int32{
 	0,  // 0: gpucast.state.v1.PlacementJob.stage:type_name -> gpucast.state.v1.PlacementStage
-	11, // 1: gpucast.state.v1.PlacementJob.job:type_name -> gpucast.v1.Job
-	12, // 2: gpucast.state.v1.PlacementJob.sizing:type_name -> gpucast.v1.Sizing
-	13, // 3: gpucast.state.v1.PlacementJob.need:type_name -> gpucast.v1.Need
-	14, // 4: gpucast.state.v1.PlacementJob.slots:type_name -> gpucast.v1.Slot
-	15, // 5: gpucast.state.v1.PlacementJob.advice:type_name -> gpucast.v1.Placement
-	16, // 6: gpucast.state.v1.PlacementNode.node:type_name -> gpucast.v1.Node
-	4,  // 7: gpucast.state.v1.PlacementWatch.gpus:type_name -> gpucast.state.v1.PlacementGpu
-	5,  // 8: gpucast.state.v1.PlacementWatch.runs:type_name -> gpucast.state.v1.PlacementRun
-	17, // 9: gpucast.state.v1.PlacementWatch.warnings:type_name -> gpucast.v1.Warning
-	6,  // 10: gpucast.state.v1.PlacementRun.mem:type_name -> gpucast.state.v1.PlacementTrend
-	6,  // 11: gpucast.state.v1.PlacementRun.vram:type_name -> gpucast.state.v1.PlacementTrend
-	13, // 12: gpucast.state.v1.PlacementShape.need:type_name -> gpucast.v1.Need
-	7,  // 13: gpucast.state.v1.PlacementMix.shapes:type_name -> gpucast.state.v1.PlacementShape
-	12, // 14: gpucast.state.v1.PlacementResults.sizing:type_name -> gpucast.v1.Sizing
-	15, // 15: gpucast.state.v1.PlacementResults.placement:type_name -> gpucast.v1.Placement
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	12, // 1: gpucast.state.v1.PlacementJob.job:type_name -> gpucast.v1.Job
+	13, // 2: gpucast.state.v1.PlacementJob.sizing:type_name -> gpucast.v1.Sizing
+	14, // 3: gpucast.state.v1.PlacementJob.need:type_name -> gpucast.v1.Need
+	15, // 4: gpucast.state.v1.PlacementJob.slots:type_name -> gpucast.v1.Slot
+	16, // 5: gpucast.state.v1.PlacementJob.advice:type_name -> gpucast.v1.Placement
+	2,  // 6: gpucast.state.v1.PlacementJob.wait:type_name -> gpucast.state.v1.PlacementWait
+	17, // 7: gpucast.state.v1.PlacementNode.node:type_name -> gpucast.v1.Node
+	5,  // 8: gpucast.state.v1.PlacementWatch.gpus:type_name -> gpucast.state.v1.PlacementGpu
+	6,  // 9: gpucast.state.v1.PlacementWatch.runs:type_name -> gpucast.state.v1.PlacementRun
+	18, // 10: gpucast.state.v1.PlacementWatch.warnings:type_name -> gpucast.v1.Warning
+	7,  // 11: gpucast.state.v1.PlacementRun.mem:type_name -> gpucast.state.v1.PlacementTrend
+	7,  // 12: gpucast.state.v1.PlacementRun.vram:type_name -> gpucast.state.v1.PlacementTrend
+	14, // 13: gpucast.state.v1.PlacementShape.need:type_name -> gpucast.v1.Need
+	8,  // 14: gpucast.state.v1.PlacementMix.shapes:type_name -> gpucast.state.v1.PlacementShape
+	13, // 15: gpucast.state.v1.PlacementResults.sizing:type_name -> gpucast.v1.Sizing
+	16, // 16: gpucast.state.v1.PlacementResults.placement:type_name -> gpucast.v1.Placement
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_schemas_state_placement_proto_init() }
@@ -1036,14 +1121,14 @@ func file_schemas_state_placement_proto_init() {
 		return
 	}
 	file_schemas_state_placement_proto_msgTypes[0].OneofWrappers = []any{}
-	file_schemas_state_placement_proto_msgTypes[3].OneofWrappers = []any{}
+	file_schemas_state_placement_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_state_placement_proto_rawDesc), len(file_schemas_state_placement_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

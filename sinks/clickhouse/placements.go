@@ -26,6 +26,7 @@ func placements() table {
 		of("candidate_nodes", func(p placement) []string { return each(p.Candidates, (*schemas.Candidate).GetNode) }),
 		of("candidate_scores", func(p placement) []float64 { return each(p.Candidates, (*schemas.Candidate).GetScore) }),
 		of("expected_start", func(p placement) *time.Time { return timeOrNull(p.ExpectedStartMs) }),
+		of("start_by", func(p placement) *time.Time { return timeOrNull(p.StartByMs) }),
 		of("queue_rank", func(p placement) *int32 { return p.QueueRank }),
 		of("outcome", func(p placement) string { return p.Outcome.Word() }))
 }
@@ -36,6 +37,7 @@ func warnings() table {
 		of("since", func(w warning) time.Time { return time.UnixMilli(w.SinceMs) }),
 		of("cleared", func(w warning) *time.Time { return timeOrNull(w.ClearedMs) }),
 		of("trouble", func(w warning) string { return w.Trouble.Word() }),
+		of("severity", func(w warning) string { return w.Gravity().Word() }),
 		of("text", warning.GetText), of("node", warning.GetNode), of("gpus", warning.GetGpus),
 		of("attempt_id", warning.GetAttemptId), of("job_id", warning.GetJobId), of("other_job_ids", warning.GetOtherJobIds),
 		of("used_bytes", func(w warning) *int64 { return w.UsedBytes }),

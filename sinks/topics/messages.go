@@ -48,7 +48,7 @@ func withoutScript(payload []byte) []byte {
 		job.SealedUser = ""
 		job.Name = ""
 		job.WorkloadKey = ""
-		job.Script = ""
+		job.Script, job.Config = "", nil
 	}
 	cleaned, _ := proto.Marshal(r) // It has just been decoded.
 	return cleaned

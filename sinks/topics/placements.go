@@ -12,7 +12,7 @@ func placementOf(r *schemas.Record, p *schemas.Placement) public.Placement {
 	need := p.Need
 	out := public.Placement{
 		Header: headerOf(r, p.Id, p.Revision), JobID: p.JobId, SchedulerID: p.SchedulerId, Account: p.Account, Partition: p.Partition,
-		Submit: timeOf(p.SubmitMs), Time: timeOf(r.TimeMs), Expires: timeOrNil(p.ExpiresMs), ExpectedStart: timeOrNil(p.ExpectedStartMs),
+		Submit: timeOf(p.SubmitMs), Time: timeOf(r.TimeMs), Expires: timeOrNil(p.ExpiresMs), ExpectedStart: timeOrNil(p.ExpectedStartMs), StartBy: timeOrNil(p.StartByMs),
 		Verdict: p.Verdict.Word(), Slots: []public.Slot{}, Candidates: []public.Candidate{}, QueueRank: p.QueueRank,
 		Mem: requestOf(p.Mem), VRAM: requestOf(p.Vram), Reasons: list(p.Reasons),
 		Need: public.Need{
@@ -35,7 +35,7 @@ func placementOf(r *schemas.Record, p *schemas.Placement) public.Placement {
 func warningOf(r *schemas.Record, w *schemas.Warning) public.Warning {
 	out := public.Warning{
 		Header: headerOf(r, w.Id, w.Revision), Time: timeOf(r.TimeMs), Since: timeOf(w.SinceMs), Cleared: timeOrNil(w.ClearedMs),
-		Trouble: w.Trouble.Word(), Text: w.Text, Slot: slotOf(w), AttemptID: w.AttemptId, JobID: w.JobId, OtherJobIDs: list(w.OtherJobIds),
+		Trouble: w.Trouble.Word(), Severity: w.Gravity().Word(), Text: w.Text, Slot: slotOf(w), AttemptID: w.AttemptId, JobID: w.JobId, OtherJobIDs: list(w.OtherJobIds),
 		UsedBytes: w.UsedBytes, LimitBytes: w.LimitBytes, Expected: timeOrNil(w.ExpectedMs),
 	}
 	if w.MoveTo != nil {

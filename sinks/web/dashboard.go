@@ -65,9 +65,10 @@ func (s *Server) sendPageOf(c call, build func(*pages.Request) (pages.Page, erro
 	}
 	r.Cluster, r.NowMs = cluster, s.nowMs(cluster)
 	r.Troubles, _ = s.condition(c.View) // Health lists the warnings with their sources.
+	r.Prices = s.config.Prices
 	r.About = s.config.About
 	r.Version = s.config.Version
-	r.Replay = s.config.Replay
+	r.Replay, r.Input = s.config.Replay, s.input
 	for _, path := range s.config.Files {
 		if c.Role >= s.leastRoleFor(path) {
 			r.Files = append(r.Files, filepath.Base(path))

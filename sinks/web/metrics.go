@@ -25,9 +25,10 @@ type metrics struct {
 	requests *prometheus.CounterVec
 	advice   prometheus.Histogram
 
+	short                                            *prometheus.Desc
 	demand, capacity, peak, shortage, origin, errors *prometheus.Desc
 	clock, nodes, gpus, warnings, jobs, dropped      *prometheus.Desc
-	sourceTroubles                                   *prometheus.Desc
+	urgent, sourceTroubles                           *prometheus.Desc
 	all                                              []*prometheus.Desc
 }
 
@@ -47,6 +48,7 @@ func newMetrics() *metrics {
 	}
 	m.demand = ofSeries("gpucast_demand", "A series' mean in its latest step. The whole cluster has an empty partition.")
 	m.capacity = ofSeries("gpucast_capacity", "What the available nodes offer, in the series' unit.")
+	m.short = ofSeries("gpucast_shortage", "1 if demand is above capacity now, or no node is working; otherwise 0.")
 	m.peak = ofSeries("gpucast_forecast_peak", "The highest step of a forecast's percentile, from now to the horizon.", "horizon", "percentile")
 	m.shortage = ofSeries("gpucast_forecast_shortage_chance", "The highest chance of a step being above capacity, from now to the horizon.", "horizon")
 	m.origin = ofSeries("gpucast_forecast_origin_timestamp_seconds", "When a series' latest hourly forecast was made.")
@@ -55,6 +57,7 @@ func newMetrics() *metrics {
 	m.nodes = describe("gpucast_nodes", "Nodes that are available, unavailable or silent.", "cluster", "state")
 	m.gpus = describe("gpucast_gpus", "GPUs by their state on the dashboard's map.", "cluster", "state")
 	m.warnings = describe("gpucast_warnings_open", "Warnings that have not cleared.", "cluster", "trouble")
+	m.urgent = describe("gpucast_warnings_urgent", "Open warnings of a job that is about to be lost.", "cluster")
 	m.jobs = describe("gpucast_web_jobs", "Attempts that the dashboard and the API hold in memory.")
 	m.sourceTroubles = describe("gpucast_source_troubles", "Troubles that keep collectors and agents from seeing all that they should. Health names them.")
 	m.dropped = describe("gpucast_web_dropped_total", "Results that the dashboard and the API have evicted or ignored to stay within their bounds.", "reason")
@@ -109,8 +112,13 @@ func (s *Server) collectSeries(out gauges, series results.Series, nowMs int64) {
 	if demand := series.Demand(); demand != nil {
 		set(m.demand, *demand)
 	}
+	shortNow := 0.0
+	if schemas.IsShort(series.Metric, series.Demand(), series.Capacity()) {
+		shortNow = 1
+	}
 	if capacity := series.Capacity(); capacity != nil {
 		set(m.capacity, *capacity)
+		set(m.short, shortNow)
 	}
 	if accuracy := s.store.History(series).Accuracy(0, results.DayAhead); accuracy.Points > 0 {
 		set(m.errors, accuracy.Model.MAE, "model")
@@ -124,7 +132,7 @@ func (s *Server) collectSeries(out gauges, series results.Series, nowMs int64) {
 			}
 		}
 		if chances := f.GetOverCapacityChance(); len(chances) >= to && from < to {
-			set(m.shortage, slices.Max(chances[from:to]), horizon.label)
+			set(m.shortage, max(shortNow, slices.Max(chances[from:to])), horizon.label)
 		}
 	}
 }
@@ -139,12 +147,14 @@ func (s *Server) collectStates(out gauges, cluster string) {
 			out.set(s.metrics.gpus, float64(census.GPUs[state]), cluster, state)
 		}
 	}
-	open := map[schemas.Trouble]int{}
+	open, bySeverity := map[schemas.Trouble]int{}, map[schemas.Severity]int{}
 	for _, r := range s.store.Warnings(cluster, "") {
 		if w := r.GetWarning(); w.ClearedMs == nil {
 			open[w.Trouble]++
+			bySeverity[w.Gravity()]++
 		}
 	}
+	out.set(s.metrics.urgent, float64(bySeverity[schemas.Severity_SEVERITY_URGENT]), cluster)
 	for number := range schemas.Trouble_name {
 		if trouble := schemas.Trouble(number); trouble != schemas.Trouble_TROUBLE_UNSPECIFIED {
 			out.set(s.metrics.warnings, float64(open[trouble]), cluster, trouble.Word())

@@ -334,6 +334,15 @@ components:
     Unanswered: {description: "The cluster stage could not be reached, or did not answer in time.", content: *error}
 
   schemas:
+    Wait:
+      type: object
+      required: [partition, p50_s, p90_s]
+      properties:
+        partition: {type: string}
+        gpu_model: {description: Set where it differs from the job's own., type: string}
+        time_limit_s: {description: Set where it differs from the job's own., type: integer}
+        p50_s: {type: integer}
+        p90_s: {type: integer}
     Texts: {type: array, items: {type: string}}
     Time: {type: [string, "null"], format: date-time}
     Whole: {type: [integer, "null"], minimum: 0}
@@ -399,7 +408,7 @@ components:
 
     Advice:
       type: object
-      required: [name, request, confidence, mem, vram, run_time, cpus, gpu_busy, gpu, options, lines, edits, unchanged, misfits, warnings, remedies]
+      required: [name, request, confidence, mem, vram, run_time, cpus, gpu_busy, gpu, options, lines, edits, unchanged, misfits, warnings, remedies, wait, other_waits]
       properties:
         user: {type: string}
         name: {type: string}
@@ -471,6 +480,8 @@ components:
               new: {$ref: "#/components/schemas/Texts"}
         unchanged: {description: Why a recommendation is not among the changes., $ref: "#/components/schemas/Texts"}
         misfits: {description: Why the job cannot run on the cluster., $ref: "#/components/schemas/Texts"}
+        wait: {description: "How long the job would wait if it were submitted now. It is given only in the answer to a question.", oneOf: [{type: "null"}, {$ref: "#/components/schemas/Wait"}]}
+        other_waits: {description: "Other partitions, GPUs or a shorter limit that would suit it too.", type: array, items: {$ref: "#/components/schemas/Wait"}}
         remedies: {description: The smallest changes that would make it fit its GPUs. Any one is enough., $ref: "#/components/schemas/Texts"}
         warnings: {description: "Why the job may fail or be refused as it is, misfits first.", $ref: "#/components/schemas/Texts"}
 

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"gpucast/internal/kafka/lag"
+	"gpucast/internal/prices"
 	"gpucast/internal/redact"
 	"gpucast/schemas"
 	"gpucast/sinks/web/internal/access"
@@ -39,6 +40,8 @@ type Config struct {
 	Publish func(context.Context, *schemas.Record) error
 	// StateClusters, if set, returns the clock of each cluster that the stage has state for, or an error until that is known.
 	StateClusters func() (clocksMs map[string]int64, err error)
+	// Prices are for costs. With none, only hours are shown.
+	Prices prices.List
 	// Replay says that the results are of files, so that the present is their end.
 	Replay bool
 	// Troubles, if set, describes the parts of the process that are not working.
@@ -69,6 +72,7 @@ type Server struct {
 	metrics *metrics
 	mux     *http.ServeMux
 	origins http.CrossOriginProtection
+	input   Input
 }
 
 // New returns a server with no results.
@@ -87,6 +91,12 @@ func New(c Config) (*Server, error) {
 	s.routePages()
 	return s, nil
 }
+
+// Input describes the files of a replay.
+type Input = pages.Input
+
+// SetInput says what a replay is of. It must come before the server serves.
+func (s *Server) SetInput(input Input) { s.input = input }
 
 // Add takes a result, which must not be changed afterwards. It does not wait for readers.
 func (s *Server) Add(r *schemas.Record) {

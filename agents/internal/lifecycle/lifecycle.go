@@ -49,6 +49,7 @@ func Submitted(job *schemas.Job, held bool) *schemas.Job {
 	}
 	if job.StartMs == nil && job.EndMs == nil {
 		known.Priority, known.PendingReason = job.Priority, job.PendingReason
+		known.PlannedStartMs = job.PlannedStartMs
 	}
 	if job.SubmitMs == nil {
 		proto.Merge(known, Started(job))

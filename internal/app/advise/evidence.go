@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -85,8 +86,10 @@ func (h *History) resultsOf(cluster, id string) ([]*schemas.Record, error) {
 	}
 	var records []*schemas.Record
 	attempts := map[string]bool{}
-	// Without an inventory there is nothing to place on.
-	h.Config.SizingOnly = len(h.input.Nodes) == 0
+	// Without an inventory there is nothing to place on, and only a job that still waits has a start to expect.
+	h.Config.SizingOnly = len(h.input.Nodes) == 0 && !slices.ContainsFunc(h.input.Jobs, func(job *schemas.Job) bool {
+		return (job.JobId == id || job.RawId == id) && job.StartMs == nil && job.EndMs == nil
+	})
 	err := h.replay(func(r *schemas.Record) {
 		job := r.GetAttempt().GetJob()
 		if job != nil && (job.JobId == id || job.RawId == id) && (cluster == "" || cluster == r.Cluster) {

@@ -59,7 +59,7 @@ func Demand(in *files.Input, options DemandOptions, run Runner) (*Result, error)
 		}
 		return tracks[series.Partition]
 	}
-	config := pipeline.Config{Demand: demand.Config{Horizon: max(options.Horizon, demand.DefaultHorizon), Zone: options.Zone, Without: options.Without}}
+	config := pipeline.Config{NoWaits: true, Demand: demand.Config{Horizon: max(options.Horizon, demand.DefaultHorizon), Zone: options.Zone, Without: options.Without}}
 	err = run(config, in.Replay(rowsMs[len(rowsMs)-1]+schemas.HourMs), func(r *schemas.Record) error {
 		if window := r.GetDemandWindow(); window != nil {
 			if t := trackOf(window.Series); t != nil {

@@ -23,7 +23,7 @@ func Placement(nodes []*schemas.Node, pods []*schemas.Job, without []placement.P
 		return nil, errors.New("the file given as --pods lists no pods; it needs the columns name, cpu_milli, memory_mib and num_gpu")
 	}
 	var set results.Set
-	if err := run(pipeline.Config{Placement: placement.Config{Without: without, Brief: true}}, (&files.Input{Nodes: nodes, Jobs: pods}).Replay(0), set.Add); err != nil {
+	if err := run(pipeline.Config{NoWaits: true, Placement: placement.Config{Without: without, Brief: true}}, (&files.Input{Nodes: nodes, Jobs: pods}).Replay(0), set.Add); err != nil {
 		return nil, err
 	}
 	var capacity, asked, allocated float64

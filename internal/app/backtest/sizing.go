@@ -23,7 +23,7 @@ func Sizing(in *files.Input, config pipeline.Config, fromMs int64, run Runner) (
 		return nil, errors.New("the input has no jobs")
 	}
 	var set results.Set
-	config.SizingOnly = true
+	config.SizingOnly, config.NoWaits = true, true
 	if err := run(config, in.Replay(0), set.Add); err != nil {
 		return nil, err
 	}

@@ -195,7 +195,7 @@ func isErasure(r *schemas.Record) bool { return r.GetErase() != nil }
 // minutes, and an erasure has been applied to the log.
 func isPassing(r *schemas.Record) bool {
 	short := r.GetForecast() != nil && r.GetForecast().StepMs < schemas.HourMs
-	return short || r.GetReply() != nil || r.GetEncodeRequest() != nil || r.GetSourceStatus() != nil || r.GetErase() != nil
+	return short || r.GetWait() != nil || r.GetReply() != nil || r.GetEncodeRequest() != nil || r.GetSourceStatus() != nil || r.GetErase() != nil
 }
 
 func (p *Pilot) write(memory collect.Memory) error {

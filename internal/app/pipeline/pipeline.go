@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"slices"
 
 	"gpucast/operators/demand"
 	"gpucast/operators/jobs"
 	"gpucast/operators/placement"
 	"gpucast/operators/sizing"
 	"gpucast/operators/usage"
+	"gpucast/operators/waits"
 	"gpucast/schemas"
 	"gpucast/streams"
 	"gpucast/streams/local"
@@ -19,8 +21,8 @@ import (
 // The most that one task has state for. Nodes come and go, so the longest silent make room; a cluster is never given up.
 const maxNodes, maxClusters = 50_000, 256
 
-// cuts divide the cluster stage into parts of about equal work: jobs, sizing, and the rest.
-var cuts = []int{1, 2}
+// cuts divide the cluster stage into parts of about equal work: jobs and waits, sizing, and the rest.
+var cuts = []int{2, 3}
 
 // A host is a [local.Host] or a [local.Split].
 type host interface {
@@ -36,8 +38,10 @@ type Config struct {
 	Placement placement.Config
 	// SizingOnly leaves out demand and placement, which sizings do not depend on.
 	SizingOnly bool
+	// WaitsOnly leaves out sizing too. NoWaits leaves out the expected waits, for a replay that will not be asked about them.
+	WaitsOnly, NoWaits bool
 	// Overlap lets [Run] work on several cores, with the same results. Its sink is then called while it takes
-	// further records, and none of those may be an import's. It does nothing with SizingOnly or Encode.
+	// further records, and none of those may be an import's. It does nothing with Encode, or with an operator left out.
 	Overlap bool
 	// Encode, if set, has [Run] answer the sizing operator's encode requests, straight after the record that caused them.
 	Encode func(ctx context.Context, requests []*schemas.Record) (encodings []*schemas.Record)
@@ -55,9 +59,15 @@ func Stages(config Config) []streams.Stage {
 		first = jobs.ForReplay()
 		config.Placement.NoRepeats = true
 	}
-	cluster := []streams.Spec{first, sizing.New(config.Sizing)}
-	if !config.SizingOnly {
-		cluster = append(cluster, demand.New(config.Demand), placement.New(config.Placement))
+	cluster := []streams.Spec{first, waits.New(), sizing.New(config.Sizing), demand.New(config.Demand), placement.New(config.Placement)}
+	switch {
+	case config.WaitsOnly:
+		cluster = cluster[:2]
+	case config.SizingOnly:
+		cluster = cluster[:3]
+	}
+	if config.NoWaits {
+		cluster = slices.Delete(cluster, 1, 2)
 	}
 	return []streams.Stage{
 		{Name: "usage", Key: nodeKey, Operators: []streams.Spec{usage.New()}, MaxKeys: maxNodes, EvictKeys: true},
@@ -90,7 +100,7 @@ func Run(ctx context.Context, config Config, records iter.Seq[*schemas.Record], 
 		}
 		return sink(r)
 	})
-	if config.Overlap && !config.SizingOnly && config.Encode == nil {
+	if config.Overlap && !config.SizingOnly && !config.WaitsOnly && !config.NoWaits && config.Encode == nil {
 		host = local.NewSplit(Stages(config), sink, cuts...)
 		defer host.Commit() //nolint:errcheck // This only keeps the sink from being called after an error.
 	}

@@ -64,6 +64,9 @@ func (j Job) Run(s *session.Session) (err error) {
 	if err != nil {
 		return err
 	}
+	if site != nil {
+		site.SetInput(web.Input{Notes: options.Notes, Skipped: skippedIn(in), HourZeroMs: options.HourZeroMs})
+	}
 	var set results.Set
 	err = s.Replay(j.Models, replay, func(r *schemas.Record) error {
 		if site != nil && (!j.Midstream || r.TimeMs <= options.UntilMs || publish != nil) {
@@ -119,10 +122,27 @@ func (j Job) options(in *files.Input, replay *files.Replay) (sink.Options, error
 		SinceMs: sinceMs, UntilMs: replay.UntilMs(), HourZeroMs: map[string]int64{}, Version: session.Version(),
 	}
 	for _, source := range in.Sources {
+		// The report is for forwarding, and a path tells of its owner's folders.
+		options.Notes = withBaseName(options.Notes, source.Name)
+		source.Name = filepath.Base(source.Name)
 		options.Sources = append(options.Sources, sink.Source(source))
 	}
 	for _, series := range in.Series {
 		options.HourZeroMs[series.Cluster] = series.HourZeroMs
 	}
 	return options, err
+}
+
+func withBaseName(notes []string, path string) []string {
+	for i, note := range notes {
+		notes[i] = strings.ReplaceAll(note, path, filepath.Base(path))
+	}
+	return notes
+}
+
+func skippedIn(in *files.Input) (rows int) {
+	for _, source := range in.Sources {
+		rows += source.Skipped
+	}
+	return rows
 }

@@ -53,6 +53,7 @@ func stagesOf(e *engine, models pipeline.Config, t trial) []streams.Stage {
 	}
 	// Forecasts take most of the time, and only these act on them.
 	forecasts := t.row.Sharing || slices.ContainsFunc(e.tasks, func(t *task) bool { return t.asked.LatencySensitive || t.asked.Deferrable })
+	models.NoWaits = true
 	stages := pipeline.Stages(models)
 	operators := &stages[len(stages)-1].Operators
 	*operators = slices.DeleteFunc(*operators, func(spec streams.Spec) bool { return spec.Name == "demand" && !forecasts })

@@ -12,6 +12,8 @@ import (
 
 // calendar divides a period into weeks that start on Monday.
 type calendar struct {
+	// hasWaits is set if the jobs' submit times are real.
+	hasWaits bool
 	// edges has each week's start, then the last one's end.
 	edges []int64
 	names []string

@@ -17,8 +17,8 @@ import (
 const (
 	// A chart shows this many past hours by default, and at most the second with --since.
 	defaultPastHours, mostPastHours = 14 * 24, 13 * 7 * 24
-	// A shortage and a burst are mentioned from these chances on; a burst only if the band reaches a crowded share of the capacity.
-	shortagePercent, burstPercent, crowded = 25, 50, 0.7
+	// A burst is mentioned from this chance on, and only if the band reaches a crowded share of the capacity.
+	burstPercent, crowded = 50, 0.7
 	// leastReason is the share of the forecast from which a reason is listed.
 	leastReason = 0.005
 	hourLayout  = "Mon 2 Jan 15:04"
@@ -66,10 +66,11 @@ func (r *Report) newDemand(s results.Series, history results.History, nameCluste
 	if nameCluster {
 		d.Name = s.Cluster + " / " + d.Name
 	}
-	peak := slices.Index(f.P50, slices.Max(f.P50))
+	outlook := results.OutlookOf(s.Informed, v.OriginMs, f.LastValue, s.Capacity())
+	peak := outlook.PeakStep
 	d.PeakAt, d.Reasons = v.hour(peak), v.reasons(peak)
 	d.Chart = v.chart(d.Unit)
-	d.Risks = v.risks()
+	d.Risks = v.risks(outlook.Shortage)
 	d.Cycles = v.cycles()
 	d.Score = history.Accuracy(r.SinceMs, results.DayAhead).Per(v.perUnit)
 	d.Outlook = fmt.Sprintf("%s in the last hour; the next %d h peak at %s (band %s to %s), %s",
@@ -124,7 +125,7 @@ func (v seriesView) chart(unit string) chart.Forecast {
 	return chart.NewForecast(s)
 }
 
-func (v seriesView) risks() (risks []string) {
+func (v seriesView) risks(shortage results.Shortage) (risks []string) {
 	f := v.Forecast
 	likeliest := func(chances []float64) (percent float64, when string) {
 		if len(chances) == 0 {
@@ -133,10 +134,15 @@ func (v seriesView) risks() (risks []string) {
 		top := slices.Max(chances)
 		return 100 * top, v.hour(slices.Index(chances, top))
 	}
-	if percent, when := likeliest(f.OverCapacityChance); f.FirstOverCapacityMs != nil {
-		risks = append(risks, fmt.Sprintf("Likely to exceed capacity from %s; the chance peaks at %.0f%% at %s.", v.at(*f.FirstOverCapacityMs, hourLayout), percent, when))
-	} else if percent >= shortagePercent {
-		risks = append(risks, fmt.Sprintf("May exceed capacity: %.0f%% chance at %s.", percent, when))
+	switch from, percent := v.at(shortage.StartMs, hourLayout), 100*shortage.Chance; {
+	case shortage.NoNodes:
+		return []string{"Short now: none of its nodes is working."}
+	case shortage.Now:
+		risks = append(risks, "Short now: demand is above capacity.")
+	case shortage.Likely():
+		risks = append(risks, fmt.Sprintf("Likely to exceed capacity from %s (%.0f%% chance).", from, percent))
+	case shortage.StartMs != 0:
+		risks = append(risks, fmt.Sprintf("May exceed capacity from %s (%.0f%% chance).", from, percent))
 	}
 	matters := !f.Young() && slices.Max(f.P90) >= crowded*f.GetCapacity()
 	if percent, when := likeliest(f.BurstChance); matters && percent >= burstPercent {

@@ -81,10 +81,10 @@ func (r *Report) newMemory(set *results.Set, attempts []*results.Attempt, resour
 	}
 	groups := map[[2]string]*OverRequest{}
 	for _, c := range cases {
-		waste := results.MemoryWaste(resource, c.Job, r.SinceMs)
-		if waste.Jobs == 0 {
+		if !r.period().Holds(c.Job) {
 			continue
 		}
+		waste := results.MemoryWaste(resource, c.Job)
 		m.Add(waste)
 		m.Sized += waste.Held * c.Held(c.Bound) / c.Limit
 		if c.Bound < c.Peak {

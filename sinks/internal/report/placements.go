@@ -69,8 +69,8 @@ func (r *Report) newPlacements(attempts []*results.Attempt, warnings []*schemas.
 
 func (r *Report) troubles(warnings []*schemas.Warning) (troubles []Trouble) {
 	names := map[schemas.Trouble]string{
-		schemas.Trouble_TROUBLE_MEM_OVER_BOUND:  "RAM past its bound, or heading there",
-		schemas.Trouble_TROUBLE_VRAM_OVER_BOUND: "VRAM past its bound, or heading there",
+		schemas.Trouble_TROUBLE_MEM_OVER_BOUND:  "RAM near its request, or heading there",
+		schemas.Trouble_TROUBLE_VRAM_OVER_BOUND: "VRAM near its limit, or heading there",
 		schemas.Trouble_TROUBLE_COLLISION:       "Jobs about to fill a GPU",
 		schemas.Trouble_TROUBLE_IDLE_GPU:        "GPU held but idle",
 		schemas.Trouble_TROUBLE_SILENT_NODE:     "Silent node",
@@ -79,8 +79,9 @@ func (r *Report) troubles(warnings []*schemas.Warning) (troubles []Trouble) {
 	raised, latest := map[string]int{}, map[string]string{}
 	for _, w := range warnings {
 		if w.SinceMs >= r.SinceMs {
-			raised[names[w.Trouble]]++
-			latest[names[w.Trouble]] = w.Text
+			name := names[w.Trouble] + " (" + w.Gravity().Word() + ")"
+			raised[name]++
+			latest[name] = w.Text
 		}
 	}
 	for _, count := range counts(raised) {

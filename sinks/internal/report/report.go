@@ -89,6 +89,8 @@ func New(set *results.Set, options Options) *Report {
 	return r
 }
 
+func (r *Report) period() results.Period { return results.Period{FromMs: r.SinceMs} }
+
 func (r *Report) time(ms int64) time.Time { return time.UnixMilli(ms).In(r.Zone) }
 
 func (r *Report) day(ms int64) string { return r.time(ms).Format("2 Jan 2006") }

@@ -88,6 +88,8 @@ func (r *Report) newUsage(attempts []*results.Attempt, fromMs, toMs int64, cover
 		lastMs = max(lastMs, cmp.Or(job.GetEndMs(), toMs))
 	}
 	c := r.newCalendar(fromMs, lastMs, covers)
+	// A trace in which no job ever waited a moment has copied its starts for its submissions.
+	c.hasWaits = slices.ContainsFunc(jobs, func(job *schemas.Job) bool { return *job.StartMs > job.ArrivalMs() })
 	u := &Usage{Unit: unit, All: c.group("All", jobs, amount)}
 	if last := lastWholePair(c.whole); last > 0 {
 		u.Compared = fmt.Sprintf("the week of %s against the week before", c.names[last])
@@ -139,8 +141,8 @@ func (c calendar) group(name string, jobs []*schemas.Job, amount func(*schemas.J
 	for _, job := range jobs {
 		startMs, endMs := *job.StartMs, cmp.Or(job.GetEndMs(), c.toMs)
 		if startMs >= c.fromMs {
-			g.addStart(job)
-			g.Weeks[c.weekOf(startMs)].addStart(job)
+			g.addStart(job, c.hasWaits)
+			g.Weeks[c.weekOf(startMs)].addStart(job, c.hasWaits)
 		}
 		startMs = max(startMs, c.fromMs)
 		for week := c.weekOf(startMs); c.edges[week] < endMs; week++ {
@@ -165,10 +167,10 @@ func (c calendar) group(name string, jobs []*schemas.Job, amount func(*schemas.J
 	return g
 }
 
-func (t *Totals) addStart(job *schemas.Job) {
+func (t *Totals) addStart(job *schemas.Job, hasWaits bool) {
 	t.Started++
-	if job.SubmitMs != nil {
-		t.waitsMs = append(t.waitsMs, *job.StartMs-max(*job.SubmitMs, job.GetEligibleMs()))
+	if hasWaits && job.SubmitMs != nil {
+		t.waitsMs = append(t.waitsMs, *job.StartMs-job.ReadyMs())
 	}
 }
 

@@ -132,7 +132,7 @@ func (d *Design) Forecast(h *state.PrismHeads, from Origin, features [][]float64
 	leads, n := d.Leads[:len(h.Heads)], len(d.Priors)
 	weights, spreads := make([][]float64, len(leads)), spreadsOf(h, from.Last)
 	for i, head := range h.Heads {
-		weights[i] = d.mix(head, features[min(leads[i], len(features))-1])
+		weights[i] = d.mix(head, leads[i], features[min(leads[i], len(features))-1])
 	}
 	steps, terms := make([]Step, len(features)), make([]float64, len(features)*n)
 	for at, x := range features {

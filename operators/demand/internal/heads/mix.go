@@ -52,9 +52,25 @@ func (d *Design) charge(head *state.PrismHead, due []float32, change float64) {
 	}
 }
 
+// restrainedLeads is how many steps ahead a series may well not have moved at all.
+const restrainedLeads = 8
+
+// restraint returns the part of the mix's change from the last value that is held back. A series that mostly stands still
+// is missed a little by any mix of opinions, so the mix gives way to the last value unless a regression clearly beats that.
+func restraint(head *state.PrismHead) float64 {
+	// It begins where the better regression has this share of the last value's loss, and is whole at the second.
+	const clearlyBetter, noBetter, most = 0.85, 0.97, 0.999
+	if head.Losses[lastValue] == 0 {
+		return 0
+	}
+	share := min(head.Losses[regression], head.Losses[nimble]) / head.Losses[lastValue]
+	sureness := math.Sqrt(head.Scored / (head.Scored + youngSteps))
+	return min(most, max(0, sureness*(share-clearlyBetter)/(noBetter-clearlyBetter)))
+}
+
 // mix returns the weights of features x once the experts have their shares.
 // Every expert is linear in the features, so the mix is too, and its terms add up.
-func (d *Design) mix(head *state.PrismHead, x []float64) []float64 {
+func (d *Design) mix(head *state.PrismHead, lead int, x []float64) []float64 {
 	says := []float64{regression: regressionSay, nimble: nimbleSay, lastValue: 1}
 	for _, e := range d.Experts {
 		say := 0.0
@@ -71,6 +87,9 @@ func (d *Design) mix(head *state.PrismHead, x []float64) []float64 {
 			says[i] *= math.Pow(max(best/loss, 1e-6), power)
 		}
 		total += says[i]
+	}
+	if lead <= restrainedLeads {
+		total /= 1 - restraint(head)
 	}
 	weights := make([]float64, len(x))
 	for k, w := range head.Weights {

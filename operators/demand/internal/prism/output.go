@@ -9,12 +9,8 @@ import (
 	"gpucast/schemas"
 )
 
-const (
-	// likely is the chance above which a step is expected to exceed capacity.
-	likely = 0.5
-	// margin is the share by which a step must pass a threshold. Without it, a series that sits on one would pass it half of the time.
-	margin = 1e-3
-)
+// likely is the chance above which a step is expected to exceed capacity.
+const likely = 0.5
 
 // limit returns what the series cannot rise past, if anything. Use above capacity shows that the inventory is incomplete.
 func (in Input) limit() (float64, bool) {
@@ -38,12 +34,15 @@ func newForecast(in Input, stepMs int64, steps []heads.Step, burstThreshold floa
 			if limited && value >= limit {
 				return 0
 			}
-			return band.ChanceAbove(value * (1 + margin))
+			return band.ChanceAbove(value * (1 + schemas.ShortMargin))
 		}
 		f.BurstChance[i] = chanceAbove(burstThreshold)
 		if in.Capacity != nil {
 			f.OverCapacityChance = lists[5]
 			f.OverCapacityChance[i] = chanceAbove(*in.Capacity)
+			if *in.Capacity == 0 && !in.Bounded {
+				f.OverCapacityChance[i] = 1 // Whatever is submitted cannot run.
+			}
 			if f.OverCapacityChance[i] > likely && f.FirstOverCapacityMs == nil {
 				f.FirstOverCapacityMs = new(in.EndMs + int64(i)*stepMs)
 			}

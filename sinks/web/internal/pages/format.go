@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"math"
 	"reflect"
+	"strconv"
 	"strings"
 	"time"
 
@@ -57,21 +58,31 @@ func functions() template.FuncMap {
 
 func (r *Request) local(ms int64) time.Time { return time.UnixMilli(ms).In(r.Zone) }
 
+// CountsHours reports whether the input has hours' numbers in place of times.
+func (r *Request) CountsHours() bool { return r.Input.HourZeroMs[r.Cluster.Name] != 0 }
+
+func (r *Request) format(ms int64, layout string) string {
+	if r.CountsHours() {
+		return fmt.Sprintf("hour %d", (ms-r.Input.HourZeroMs[r.Cluster.Name])/schemas.HourMs)
+	}
+	return r.local(ms).Format(layout)
+}
+
 // Time spells a time in the reader's zone: with its weekday if it is near, and its year if it is far.
 func (r *Request) Time(ms any) string {
 	return spell(func(ms float64) string {
 		if math.Abs(ms-float64(r.NowMs)) > float64(300*schemas.DayMs) {
-			return r.local(int64(ms)).Format("2 Jan 2006 15:04")
+			return r.format(int64(ms), "2 Jan 2006 15:04")
 		}
-		return r.local(int64(ms)).Format("Mon 2 Jan 15:04")
+		return r.format(int64(ms), "Mon 2 Jan 15:04")
 	})(ms)
 }
 
 // Clock spells a time that is within a few days.
-func (r *Request) Clock(ms int64) string { return r.local(ms).Format("Mon 15:04") }
+func (r *Request) Clock(ms int64) string { return r.format(ms, "Mon 15:04") }
 
 // Present spells the present in full.
-func (r *Request) Present() string { return r.local(r.NowMs).Format("Mon 2 Jan 2006 15:04") }
+func (r *Request) Present() string { return r.format(r.NowMs, "Mon 2 Jan 2006 15:04") }
 
 // Ago spells how far a time is from the present.
 func (r *Request) Ago(ms any) string {
@@ -103,23 +114,47 @@ func (r *Request) timeAxis(fromMs, stepMs int64, steps int, width float64) func(
 		case !onTheHour || at.Hour()%everyHours != 0:
 			return ""
 		case at.Hour() == 0:
-			return at.Format("Mon 2 Jan")
+			return r.format(at.UnixMilli(), "Mon 2 Jan")
 		default:
-			return at.Format("15:04")
+			return r.format(at.UnixMilli(), "15:04")
 		}
 	}
 }
 
-func (r *Request) zoneAxis() string { return "time, " + r.Zone.String() }
+func (r *Request) zoneAxis() string {
+	if r.CountsHours() {
+		return ""
+	}
+	return "time, " + r.Zone.String()
+}
+
+// Start spells an expected start. One that has passed is about to be revised.
+func (r *Request) Start(ms *int64) string {
+	if ms != nil && *ms <= r.NowMs {
+		return "any moment"
+	}
+	return r.Time(ms)
+}
 
 // A Part is the first rows of a list, and how many more there are.
 type Part[T any] struct {
 	Rows []T
 	More int
+	// All is the address of the page with more of them.
+	All string
+}
+
+// listed returns the first rows of a named list, or as many as the address asks for.
+func listed[T any](r *Request, name string, rows []T, most int) Part[T] {
+	asked, _ := strconv.Atoi(r.Query.Get(name)) // What is no number asks for nothing.
+	shown := max(most, min(asked, len(rows)))
+	part := firstOf(rows, shown)
+	part.All = link("", r.sameQuery(), []any{name, 10 * shown}) + "#" + name
+	return part
 }
 
 func firstOf[T any](rows []T, most int) Part[T] {
-	return Part[T]{rows[:min(len(rows), most)], max(0, len(rows)-most)}
+	return Part[T]{Rows: rows[:min(len(rows), most)], More: max(0, len(rows)-most)}
 }
 
 // choice returns a parameter's value if it is one of those allowed, and otherwise the first of them.

@@ -24,11 +24,11 @@ func Health(r *Request, lags func() ([]lag.Reader, error)) Page {
 	}
 	v.Sources = r.Store.Sources(r.NowMs)
 	nodes := r.Store.Nodes(r.Cluster.Name)
-	v.Nodes, v.Counts = len(nodes), r.Store.Counts()
-	v.Silent = firstOf(slices.DeleteFunc(nodes, func(n store.Node) bool { return !n.Silent }), nodesPerPage)
+	v.Nodes, v.Counts = store.CensusOf(nodes).Measured, r.Store.Counts()
+	v.Silent = listed(r, "silent", slices.DeleteFunc(nodes, func(n store.Node) bool { return !n.Silent }), nodesPerPage)
 	v.SilentCount = len(v.Silent.Rows) + v.Silent.More
 	if r.SeesAll() {
-		v.Rejected = firstOf(r.Store.Rejections(), mostListed)
+		v.Rejected = listed(r, "rejected", r.Store.Rejections(), mostListed)
 	}
 	return r.page("health", "health", "Health", v)
 }

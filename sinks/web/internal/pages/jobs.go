@@ -11,8 +11,6 @@ import (
 	"gpucast/sinks/web/internal/store"
 )
 
-const jobsPerPage = 50
-
 // A jobRow is one attempt, with what was asked, predicted and used.
 type jobRow struct {
 	*schemas.Job
@@ -99,35 +97,6 @@ func (r *Request) partitions() []string {
 	return slices.Compact(names)
 }
 
-// Jobs lists the jobs that a search finds, newest first.
-func Jobs(r *Request) (Page, error) {
-	var v struct {
-		Rows       []jobRow
-		Next       string
-		Partitions []string
-		Filtered   bool
-	}
-	text, user := strings.TrimSpace(r.Query.Get("q")), strings.TrimSpace(r.Query.Get("user"))
-	// A search for a login name means that user, whom results know by pseudonym.
-	if published := r.Published(text, r.hasJobs); user == "" && r.SeesAll() && published != text && r.hasJobs(published) {
-		text, user = "", text
-	}
-	filter := store.Filter{
-		Cluster: r.Cluster.Name, Partition: r.Query.Get("partition"), User: r.Published(user, r.hasJobs), ScriptHash: r.Query.Get("script"),
-		Phase: r.Query.Get("phase"), Text: text, After: store.ParseCursor(r.Query.Get("after")),
-	}
-	v.Partitions, v.Filtered = r.partitions(), text+user+filter.Partition+filter.Phase+filter.ScriptHash != ""
-	var last store.Cursor
-	for j := range r.Store.Jobs(filter) {
-		if len(v.Rows) == jobsPerPage {
-			v.Next = last.String()
-			break
-		}
-		v.Rows, last = append(v.Rows, r.rowOf(j)), j.Cursor()
-	}
-	return r.page("jobs", "jobs", "Jobs", v), nil
-}
-
 // A storyRow is an attempt with what came of it.
 type storyRow struct {
 	jobRow
@@ -153,6 +122,26 @@ func (row *storyRow) tell(story advice.Story) {
 	}
 }
 
+// addUseSoFar fills in what a running job is known to use, from its warnings and from the GPUs that it has to itself.
+func (r *Request) addUseSoFar(row *storyRow) {
+	for _, node := range r.Store.Nodes(r.Cluster.Name) {
+		for _, gpu := range node.Gpus {
+			if len(gpu.Holders) == 1 && gpu.Holders[0].AttemptId == row.ID && node.GetMeasuredMs() > row.GetStartMs()+schemas.NodeWindowMs {
+				row.VRAM.Used = schemas.Higher(row.VRAM.Used, gpu.UsedBytes)
+			}
+		}
+	}
+	for _, w := range row.Warnings {
+		switch w.Trouble {
+		case schemas.Trouble_TROUBLE_MEM_OVER_BOUND:
+			row.Mem.Used = schemas.Higher(row.Mem.Used, w.UsedBytes)
+		case schemas.Trouble_TROUBLE_VRAM_OVER_BOUND:
+			row.VRAM.Used = schemas.Higher(row.VRAM.Used, w.UsedBytes)
+		default:
+		}
+	}
+}
+
 // Job tells one job's story, its latest attempt first. ask returns the reply to a question about a job.
 func Job(r *Request, ask func(*schemas.Job) (*schemas.Record, error)) (Page, error) {
 	const mostAttempts = 20
@@ -168,6 +157,9 @@ func Job(r *Request, ask func(*schemas.Job) (*schemas.Record, error)) (Page, err
 				told.Take(ask(job))
 			}
 			row.tell(told)
+		}
+		if story.Phase() == schemas.Phase_PHASE_RUNNING {
+			r.addUseSoFar(&row)
 		}
 		rows = append(rows, row)
 	}

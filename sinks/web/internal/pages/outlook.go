@@ -4,67 +4,59 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 
 	"gpucast/internal/results"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/internal/chart"
-	"gpucast/sinks/web/internal/store"
 )
 
-const (
-	// A shortage is likely from the first of these chances, and worth a mention from the second.
-	likely, possible = 0.5, 0.1
-	// The widths of charts that take a row, and half of one.
-	wide, half = 1120, 560
-)
+// The widths of charts that take a row, and half of one.
+const wide, half = 1120, 560
 
 // An Outlook is one series' present and forecast, in the unit that people read.
 type Outlook struct {
 	results.Series
 	Name, What, Unit string
-	// These are NaN if they are unknown. The peak is that of the next 24 hours.
+	// These are NaN if they are unknown. The peak is that of the Hours that are left of the forecast.
 	Now, Offered, Peak, PeakLow, PeakHigh float64
 	PeakMs                                int64
-	// ShortageMs is the first hour in which demand is likely to be above capacity, or
-	// else the one in which that is likeliest. It is 0 if that is not even possible.
-	ShortageMs int64
-	Chance     float64
-	Young      bool
+	Hours                                 int
+	Short                                 results.Shortage
+	Young                                 bool
 
 	r     *Request
 	scale float64
-	nowMs int64
+}
+
+// standAtForecast moves a replay's present back to its last forecast. A file's last jobs may end long after
+// its last submission, where the forecasts stop, and a page must not mix the two times.
+func (r *Request) standAtForecast() {
+	var originMs int64
+	for _, s := range r.Store.Series(r.Cluster.Name) {
+		originMs = max(originMs, s.Informed.GetTimeMs())
+	}
+	if r.Replay && originMs != 0 && r.NowMs-originMs > schemas.HourMs {
+		r.NowMs, r.EndMs = originMs, r.NowMs
+	}
 }
 
 func (r *Request) outlookOf(s results.Series) *Outlook {
-	measure := s.Measure()
+	demand := s.Demand()
+	if r.Replay && s.Informed != nil {
+		s.Hourly, demand = s.Informed, s.Informed.GetForecast().LastValue
+	}
+	measure, f := s.Measure(), s.Hourly.GetForecast()
+	outlook := results.OutlookOf(s.Hourly, r.NowMs, demand, s.Capacity())
 	o := &Outlook{
-		Series: s, Name: cmp.Or(s.Partition, "Whole cluster"), What: measure.What, Unit: measure.Unit,
-		r: r, scale: 1 / measure.PerUnit, nowMs: r.NowMs, Peak: math.NaN(),
+		Series: s, Name: cmp.Or(s.Partition, "Whole cluster"), What: measure.What, Unit: measure.Unit, r: r, scale: 1 / measure.PerUnit,
+		Peak: math.NaN(), Hours: outlook.Steps, Short: outlook.Shortage, Young: f != nil && f.Young(),
 	}
-	o.Now, o.Offered = o.scale*numberOf(s.Demand()), o.scale*numberOf(s.Capacity())
-	f := s.Hourly.GetForecast()
-	// A file's last jobs may end long after its last submission, where the forecasts stop.
-	if r.Replay && f != nil && r.NowMs > s.Hourly.TimeMs {
-		o.nowMs, o.Now = s.Hourly.TimeMs, o.scale*numberOf(cmp.Or(f.LastValue, s.Demand()))
-	}
-	o.Young = f != nil && f.Young()
-	for i, median := range f.GetP50() {
-		startMs := s.Hourly.TimeMs + int64(i)*f.StepMs
-		if startMs+f.StepMs <= o.nowMs {
-			continue
-		}
-		if startMs < o.nowMs+schemas.DayMs && (o.PeakMs == 0 || o.scale*median > o.Peak) {
-			o.Peak = o.scale * median
-			o.PeakLow = o.scale * f.P10[i]
-			o.PeakHigh = o.scale * f.P90[i]
-			o.PeakMs = startMs
-		}
-		if i < len(f.OverCapacityChance) && !o.Likely() && f.OverCapacityChance[i] > max(possible, o.Chance) {
-			o.ShortageMs, o.Chance = startMs, f.OverCapacityChance[i]
-		}
+	o.Now, o.Offered = o.scale*numberOf(demand), o.scale*numberOf(s.Capacity())
+	if peak := outlook.PeakStep; outlook.Steps > 0 {
+		o.Peak = o.scale * f.P50[peak]
+		o.PeakLow, o.PeakHigh = o.scale*f.P10[peak], o.scale*f.P90[peak]
+		o.PeakMs = s.Hourly.TimeMs + int64(peak)*f.StepMs
 	}
 	return o
 }
@@ -77,30 +69,49 @@ func (o *Outlook) Lately() string {
 	return ", last hour"
 }
 
-// Likely reports whether a shortage is likely.
-func (o *Outlook) Likely() bool { return o.Chance > likely }
-
-// Shortage says when demand may next be above capacity.
+// Shortage says when demand is, or next may be, above capacity.
 func (o *Outlook) Shortage() string {
 	switch {
 	case math.IsNaN(o.Offered):
 		return "unknown without an inventory"
+	case o.Short.NoNodes:
+		return "now: no node is working"
+	case o.Short.Now:
+		return "now"
 	case o.PeakMs == 0:
 		return "no current forecast"
-	case o.ShortageMs == 0:
+	case o.Short.StartMs == 0:
 		return "none expected"
-	case o.Likely():
-		return fmt.Sprintf("likely %s (%s)", o.when(), percent(o.Chance))
+	case o.Short.Likely():
+		return fmt.Sprintf("likely %s (%s)", o.when(), percent(o.Short.Chance))
 	default:
-		return fmt.Sprintf("possible %s (%s)", o.when(), percent(o.Chance))
+		return fmt.Sprintf("possible %s (%s)", o.when(), percent(o.Short.Chance))
 	}
 }
 
 func (o *Outlook) when() string {
-	if o.ShortageMs <= o.nowMs {
+	if o.Short.StartMs <= o.r.NowMs {
 		return "this hour"
 	}
-	return o.r.Time(o.ShortageMs)
+	return o.r.Time(o.Short.StartMs)
+}
+
+// morePressed orders series by how soon and how surely they are short.
+func morePressed(a, b *Outlook) int {
+	rank := func(o *Outlook) (int, int64) {
+		switch {
+		case o.Short.Now:
+			return 0, 0
+		case o.Short.Likely():
+			return 1, o.Short.StartMs
+		case o.Short.StartMs != 0:
+			return 2, o.Short.StartMs
+		}
+		return 3, 0
+	}
+	kindA, startA := rank(a)
+	kindB, startB := rank(b)
+	return cmp.Or(cmp.Compare(kindA, kindB), cmp.Compare(startA, startB), cmp.Compare(b.Peak/b.Offered, a.Peak/a.Offered), cmp.Compare(b.Peak, a.Peak))
 }
 
 // Link returns the address of the series' page.
@@ -145,52 +156,4 @@ func (o *Outlook) chartOf(r *schemas.Record, past []*float64, width float64, tip
 		}
 	}
 	return new(chart.NewForecast(s))
-}
-
-type overview struct {
-	// Whole is the whole cluster's demand, and Short the series with the next likely shortage. Each may be nil.
-	Whole, Short *Outlook
-	// Partitions has the most pressed first. Only the first few are drawn.
-	Partitions, Drawn []*Outlook
-	InUse             int
-	Running, Waiting  int
-	Warnings          int
-}
-
-// Overview shows each partition's capacity, demand and forecast.
-func Overview(r *Request) (Page, error) {
-	const mostDrawn = 8
-	open, _ := r.warnings()
-	gpus := store.CensusOf(r.Store.Nodes(r.Cluster.Name)).GPUs
-	v := overview{InUse: gpus[store.Held] + gpus[store.Shared] + gpus[store.Idle], Warnings: len(open)}
-	for j := range r.Store.Jobs(store.Filter{Cluster: r.Cluster.Name}) {
-		switch phase := j.Phase(); {
-		case r.lostSightOf(j):
-		case phase == schemas.Phase_PHASE_RUNNING:
-			v.Running++
-		case phase == schemas.Phase_PHASE_PENDING:
-			v.Waiting++
-		}
-	}
-	// A partition's first series is its demand: GPUs if it has any.
-	series := slices.CompactFunc(r.Store.Series(r.Cluster.Name), func(a, b results.Series) bool { return a.Partition == b.Partition })
-	for _, s := range series {
-		o := r.outlookOf(s)
-		if s.Partition == "" {
-			v.Whole = o
-		} else {
-			v.Partitions = append(v.Partitions, o)
-		}
-		if o.Likely() && (v.Short == nil || o.ShortageMs <= v.Short.ShortageMs) {
-			v.Short = o
-		}
-	}
-	slices.SortStableFunc(v.Partitions, func(a, b *Outlook) int {
-		return cmp.Or(cmp.Compare(b.Chance, a.Chance), cmp.Compare(b.Peak/b.Offered, a.Peak/a.Offered), cmp.Compare(b.Peak, a.Peak))
-	})
-	// A cluster's only partition would repeat the whole.
-	if len(v.Partitions) > 1 || v.Whole == nil {
-		v.Drawn = firstOf(v.Partitions, mostDrawn).Rows
-	}
-	return r.page("overview", "overview", "Overview", v), nil
 }

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"gpucast/internal/prices"
 	"gpucast/sinks/internal/chart"
 	"gpucast/sinks/web/internal/access"
 	"gpucast/sinks/web/internal/store"
@@ -68,10 +69,23 @@ type Request struct {
 	// Cluster has no name until there is a result.
 	Cluster store.Cluster
 	NowMs   int64
+	// EndMs is the end of a replay, if the page stands at an earlier time.
+	EndMs int64
 	// Replay says that the results are of files, and will not change.
 	Replay          bool
 	About, Version  string
 	Troubles, Files []string
+	Input           Input
+	Prices          prices.List
+}
+
+// Input describes the files of a replay.
+type Input struct {
+	// Notes say what was assumed or left out, and Skipped counts the rows that could not be read.
+	Notes   []string
+	Skipped int
+	// HourZeroMs has, for each cluster whose input counts hours, the time of hour 0.
+	HourZeroMs map[string]int64
 }
 
 // NewRequest reads the reader's choices. A time zone in the link wins over the one in the browser's cookie.
@@ -154,12 +168,14 @@ func (r *Request) Link(path string, pairs ...any) string {
 }
 
 // With returns the address of this page with some parameters changed.
-func (p Page) With(pairs ...any) string {
+func (p Page) With(pairs ...any) string { return link(p.Path, p.sameQuery(), pairs) }
+
+func (r *Request) sameQuery() url.Values {
 	query := url.Values{}
-	for name := range p.Query {
-		query.Set(name, p.Query.Get(name))
+	for name := range r.Query {
+		query.Set(name, r.Query.Get(name))
 	}
-	return link(p.Path, query, pairs)
+	return query
 }
 
 func link(path string, query url.Values, pairs []any) string {
@@ -184,6 +200,9 @@ func (r *Request) Clusters() []store.Cluster {
 	}
 	return r.Store.Clusters()
 }
+
+// IsAdmin reports whether the reader may see what users run.
+func (r *Request) IsAdmin() bool { return r.Role == access.Admin }
 
 // SeesAll reports whether the reader may see every user's jobs.
 func (r *Request) SeesAll() bool { return r.Role >= access.Reader }

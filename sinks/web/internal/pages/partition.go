@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gpucast/internal/results"
@@ -24,13 +25,17 @@ type partition struct {
 	BurstAbove float64
 	Soon       *chart.Forecast
 	Steps      []step
-	Reasons    []reason
-	Parts      *chart.Lines
-	Shapes     []shape
-	Spectrum   *chart.Lines
-	Cycles     []cycle
-	Scores     []results.Accuracy
-	Errors     *chart.Lines
+	// Reasons are those of the hour from ExplainedMs.
+	ExplainedMs int64
+	Reasons     []reason
+	// Surges are that hour and the forecast's bursts, with who has made them before. They are for admins.
+	Surges   []surge
+	Parts    *chart.Lines
+	Shapes   []shape
+	Spectrum *chart.Lines
+	Cycles   []cycle
+	Scores   []results.Accuracy
+	Errors   *chart.Lines
 }
 
 type step struct {
@@ -38,7 +43,7 @@ type step struct {
 	P10, P50, P90, Chance, Burst float64
 }
 
-// A reason is one component at the forecast's peak. Left and Width place its bar, in percent.
+// A reason is one component at one hour. Left and Width place its bar, in percent.
 type reason struct {
 	Name                string
 	Amount, Left, Width float64
@@ -46,8 +51,9 @@ type reason struct {
 
 type shape struct {
 	*schemas.Primitive
-	Path   string
-	Amount float64
+	Path    string
+	Amount  float64
+	Drivers []results.Driver
 }
 
 type cycle struct {
@@ -61,14 +67,14 @@ var leadChoices = []int{6, 1, 24}
 // Partition shows one series: its forecast, the reasons, the model's shapes and cycles, and its accuracy.
 func Partition(r *Request) (Page, error) {
 	v := partition{Days: r.choice("days", 7, 2, 14, 28), Lead: r.choice("lead", leadChoices...)}
-	const mostChoices = 40
+	r.standAtForecast()
 	all, name := r.Store.Series(r.Cluster.Name), r.Query.Get("partition")
 	if len(all) == 0 {
 		return r.page("partition", "partition", "Forecasts", v), nil
 	}
 	name = cmp.Or(name, all[0].Partition)
 	for _, s := range all {
-		if len(v.Partitions) < mostChoices && !slices.Contains(v.Partitions, s.Partition) {
+		if len(v.Partitions) == 0 || v.Partitions[len(v.Partitions)-1] != s.Partition {
 			v.Partitions = append(v.Partitions, s.Partition)
 		}
 		if s.Partition != name {
@@ -95,6 +101,7 @@ func Partition(r *Request) (Page, error) {
 		v.BurstAbove = v.scale * f.BurstThreshold
 		v.explain(f)
 		v.describeModel(f)
+		v.findDrivers(f)
 		v.score()
 	}
 	return r.page("partition", "partition", v.Name, v), nil
@@ -108,10 +115,12 @@ func chanceAt(chances []float64, step int) float64 {
 	return chances[step]
 }
 
-// explain gives each component at the peak, and draws those that change most.
+// explain gives each component at the hour that is picked, or else at the shortage or the peak, and draws those that change most.
 func (v *partition) explain(f *schemas.Forecast) {
 	const mostLines = 5
-	peak := int(max(0, v.PeakMs-v.Hourly.TimeMs) / f.StepMs)
+	picked, _ := strconv.ParseInt(v.r.Query.Get("at"), 10, 64) // What is no number picks nothing.
+	step := min(len(f.P50)-1, int(max(0, cmp.Or(picked, v.Short.StartMs, v.PeakMs)-v.Hourly.TimeMs)/f.StepMs))
+	v.ExplainedMs = v.Hourly.TimeMs + int64(step)*f.StepMs
 	lowest := 0.0
 	highest := 0.0
 	var lines []chart.Line
@@ -119,7 +128,7 @@ func (v *partition) explain(f *schemas.Forecast) {
 		if len(c.Values) != len(f.P50) {
 			continue
 		}
-		name, amount := cmp.Or(c.Description, c.Name), v.scale*c.Values[peak]
+		name, amount := cmp.Or(c.Description, c.Name), v.scale*c.Values[step]
 		// Several shapes may have the same description.
 		if id, isShape := strings.CutPrefix(c.Name, "primitive_"); isShape {
 			name = "shape " + id + ": " + name
@@ -147,7 +156,7 @@ func (v *partition) explain(f *schemas.Forecast) {
 
 func (v *partition) describeModel(f *schemas.Forecast) {
 	for _, p := range f.Primitives {
-		v.Shapes = append(v.Shapes, shape{p, chart.Shape(p.Shape), v.scale * p.Activation})
+		v.Shapes = append(v.Shapes, shape{Primitive: p, Path: chart.Shape(p.Shape), Amount: v.scale * p.Activation})
 	}
 	slices.SortStableFunc(v.Shapes, func(a, b shape) int {
 		return cmp.Or(cmp.Compare(math.Abs(b.Amount), math.Abs(a.Amount)), cmp.Compare(b.Usage, a.Usage))
@@ -208,9 +217,9 @@ func (v *partition) score() {
 		scored = scored || accuracy.Points > 0
 	}
 	if scored {
-		day := func(i int) string { return v.r.local(v.Hourly.TimeMs - int64(days-i)*schemas.DayMs).Format("2 Jan") }
+		day := func(i int) string { return v.r.format(v.Hourly.TimeMs-int64(days-i)*schemas.DayMs, "2 Jan") }
 		v.Errors = new(chart.NewLines(chart.Axes{
-			Unit: "mean error, " + v.Unit, Axis: "days, " + v.r.Zone.String(), Width: half, Label: day,
+			Unit: "mean error, " + v.Unit, Axis: v.r.zoneAxis(), Width: half, Label: day,
 			Tip: func(i int) string {
 				return fmt.Sprintf("24 hours from %s: %s; last value %s", day(i), units.Number(model[i]), units.Number(lastValue[i]))
 			},

@@ -78,7 +78,7 @@ func Placement(r *Request) (Page, error) {
 		// Page counts from 0. Before and After are the pages beside it, or "".
 		Page, From, To    int
 		Before, After     string
-		Queue             Part[jobRow]
+		Queue, Stuck      Part[jobRow]
 		Warnings, Cleared Part[*schemas.Warning]
 	}
 	partition := r.Query.Get("partition")
@@ -106,24 +106,50 @@ func Placement(r *Request) (Page, error) {
 	v.Nodes = firstOf(nodes[v.Page*nodesPerPage:], nodesPerPage).Rows
 	v.From, v.To = v.Page*nodesPerPage+1, v.Page*nodesPerPage+len(v.Nodes)
 
-	pending := slices.DeleteFunc(slices.Collect(r.Store.Jobs(store.Filter{Cluster: r.Cluster.Name, Partition: partition, User: r.Only, Phase: "pending"})), r.lostSightOf)
-	slices.SortFunc(pending, soonerFirst)
-	queue := firstOf(pending, mostQueued)
-	v.Queue.More = queue.More
-	for _, j := range queue.Rows {
-		v.Queue.Rows = append(v.Queue.Rows, r.rowOf(j))
+	var pending []*store.Job
+	for _, phase := range []string{"pending", "held"} {
+		pending = slices.AppendSeq(pending, r.Store.Jobs(store.Filter{Cluster: r.Cluster.Name, Partition: partition, User: r.Only, Phase: phase}))
 	}
+	pending = slices.DeleteFunc(pending, r.lostSightOf)
+	slices.SortFunc(pending, soonerFirst)
+	// Those that nothing will start get a list of their own, since someone must act on them.
+	stuck := slices.IndexFunc(append(slices.Clip(pending), nil), func(j *store.Job) bool { return j == nil || isStuck(j) })
+	v.Queue, v.Stuck = r.rowsOf(listed(r, "queue", pending[:stuck], mostQueued)), r.rowsOf(listed(r, "stuck", pending[stuck:], mostListed))
+
 	open, cleared := r.warnings()
-	v.Warnings, v.Cleared.Rows = firstOf(open, mostListed), firstOf(cleared, mostCleared).Rows
+	if partition+name+state != "" {
+		isElsewhere := func(w *schemas.Warning) bool {
+			_, found := slices.BinarySearchFunc(nodes, w.Node, func(n store.Node, name string) int { return byNumber(n.Id, name) })
+			return !found
+		}
+		open, cleared = slices.DeleteFunc(open, isElsewhere), slices.DeleteFunc(cleared, isElsewhere)
+	}
+	v.Warnings, v.Cleared = listed(r, "warnings", open, mostListed), listed(r, "cleared", cleared, mostCleared)
 	return r.page("placement", "placement", "Placement", v), nil
 }
 
+func (r *Request) rowsOf(jobs Part[*store.Job]) Part[jobRow] {
+	rows := Part[jobRow]{More: jobs.More, All: jobs.All}
+	for _, j := range jobs.Rows {
+		rows.Rows = append(rows.Rows, r.rowOf(j))
+	}
+	return rows
+}
+
+func isStuck(j *store.Job) bool {
+	return j.Phase() == schemas.Phase_PHASE_HELD || j.Verdict == schemas.Verdict_VERDICT_NEVER_FITS
+}
+
+// soonerFirst puts the jobs that are stuck last, and of those the held ones.
 func soonerFirst(a, b *store.Job) int {
 	startMs := func(j *store.Job) int64 {
-		if j.Verdict != schemas.Verdict_VERDICT_PLACED {
-			return cmp.Or(j.ExpectedStartMs, schemas.MaxTimeMs)
+		switch {
+		case j.Phase() == schemas.Phase_PHASE_HELD:
+			return schemas.MaxTimeMs + 2
+		case isStuck(j):
+			return schemas.MaxTimeMs + 1
 		}
-		return 0
+		return cmp.Or(j.ExpectedStartMs, schemas.MaxTimeMs)
 	}
 	rank := func(j *store.Job) int32 { return cmp.Or(j.QueueRank, 1<<30) }
 	return cmp.Or(cmp.Compare(startMs(a), startMs(b)), cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Facts().ArrivalMs(), b.Facts().ArrivalMs()), strings.Compare(a.ID(), b.ID()))
@@ -171,10 +197,10 @@ func Node(r *Request) (Page, error) {
 	return r.page("node", "placement", nodes[i].Id, struct {
 		store.Node
 		Warnings Part[*schemas.Warning]
-	}{nodes[i], firstOf(r.openWarnings(func(w *schemas.Warning) bool { return w.Node == nodes[i].Id }), mostListed)}), nil
+	}{nodes[i], listed(r, "warnings", r.openWarnings(func(w *schemas.Warning) bool { return w.Node == nodes[i].Id }), mostListed)}), nil
 }
 
-// warnings returns those that the reader may see, latest first.
+// warnings returns those that the reader may see, gravest first.
 func (r *Request) warnings() (open, cleared []*schemas.Warning) {
 	for _, record := range r.Store.Warnings(r.Cluster.Name, r.Only) {
 		if w := record.GetWarning(); w.ClearedMs == nil {

@@ -211,7 +211,7 @@ type Filter struct {
 	Cluster, Partition, User, ScriptHash string
 	// JobID is the id that users see, the scheduler's own, an array's or the attempt's.
 	JobID string
-	// Phase is a phase's word. "ended" takes in "final".
+	// Phase is a phase's word. "ended" takes in "final", and "failed" is those of them that did not succeed.
 	Phase string
 	// Text, in any case, is part of the job's id, name, user or account.
 	Text string
@@ -227,7 +227,7 @@ func (f *Filter) selects(j *Job) bool {
 	return (f.Cluster == "" || f.Cluster == j.Attempt.Cluster) && (f.User == "" || f.User == facts.User) &&
 		(f.Partition == "" || f.Partition == facts.HomePartition()) && (f.ScriptHash == "" || f.ScriptHash == facts.ScriptHash) &&
 		(f.JobID == "" || f.JobID == facts.JobId || f.JobID == facts.RawId || f.JobID == facts.ArrayId || f.JobID == j.ID()) &&
-		(f.Phase == "" || (f.Phase == "ended" && j.Ended()) || j.Phase() == f.phase) &&
+		(f.Phase == "" || (f.Phase == "ended" && j.Ended()) || (f.Phase == "failed" && j.Ended() && !facts.Succeeded()) || j.Phase() == f.phase) &&
 		(f.Text == "" || has(facts.JobId) || has(facts.Name) || has(facts.User) || has(facts.Account))
 }
 
@@ -244,6 +244,17 @@ func (s *Store) Jobs(f Filter) iter.Seq[*Job] {
 			return
 		}
 		order.AscendGreaterOrEqual(&Job{cursor: *f.After}, visit)
+	}
+}
+
+// Facts lists what is known of the jobs that [Store.Jobs] does.
+func (s *Store) Facts(f Filter) iter.Seq[*schemas.Job] {
+	return func(yield func(*schemas.Job) bool) {
+		for j := range s.Jobs(f) {
+			if !yield(j.Facts()) {
+				return
+			}
+		}
 	}
 }
 

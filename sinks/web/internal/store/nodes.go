@@ -31,15 +31,21 @@ const (
 	Idle        = "idle"
 	Faulty      = "faulty"
 	Unavailable = "unavailable"
+	// Unknown is a GPU that nothing is booked on, of a node that has stopped reporting.
+	Unknown = "unknown"
 )
 
 // States lists the states of a GPU.
-func States() []string { return []string{Free, Reserved, Held, Shared, Idle, Faulty, Unavailable} }
+func States() []string {
+	return []string{Free, Reserved, Held, Shared, Idle, Faulty, Unavailable, Unknown}
+}
 
 // A Census counts nodes, and GPUs by state. A node that is both unavailable and silent counts as the first.
 type Census struct {
 	Nodes, Unavailable, Silent int
-	GPUs                       map[string]int
+	// Measured counts the nodes that have ever sent samples.
+	Measured int
+	GPUs     map[string]int
 }
 
 // CensusOf counts nodes and their GPUs.
@@ -50,6 +56,9 @@ func CensusOf(nodes []Node) Census {
 			c.Unavailable++
 		} else if n.Silent {
 			c.Silent++
+		}
+		if n.MeasuredMs != nil {
+			c.Measured++
 		}
 		for _, g := range n.Gpus {
 			c.GPUs[n.StateOf(g)]++
@@ -67,6 +76,8 @@ func (n Node) StateOf(g *schemas.GpuState) string {
 		return Idle
 	case len(g.Holders) == 0 && n.Unavailable:
 		return Unavailable
+	case len(g.Holders) == 0 && n.Silent:
+		return Unknown
 	case len(g.Holders) == 0:
 		return Free
 	case !slices.ContainsFunc(g.Holders, func(h *schemas.Holder) bool { return !h.Reserved }):
@@ -109,14 +120,18 @@ func (s *Store) addWarning(r *schemas.Record) {
 	}
 }
 
-// moreUrgentFirst puts open warnings before cleared ones, and then the latest first.
+// moreUrgentFirst puts open warnings before cleared ones, and then the gravest, the nearest to its limit and the latest first.
 func moreUrgentFirst(a, b *schemas.Record) int {
 	x, y := a.GetWarning(), b.GetWarning()
 	clearedMs := func(w *schemas.Warning) int64 { return cmp.Or(w.GetClearedMs(), schemas.MaxTimeMs) }
-	return cmp.Or(cmp.Compare(clearedMs(y), clearedMs(x)), cmp.Compare(y.SinceMs, x.SinceMs), cmp.Compare(x.Id, y.Id))
+	share := func(w *schemas.Warning) float64 {
+		return float64(w.GetUsedBytes()) / float64(max(1, w.GetLimitBytes()))
+	}
+	return cmp.Or(cmp.Compare(clearedMs(y), clearedMs(x)), cmp.Compare(y.Gravity(), x.Gravity()), cmp.Compare(share(y), share(x)),
+		cmp.Compare(y.SinceMs, x.SinceMs), cmp.Compare(x.Id, y.Id))
 }
 
-// Warnings returns the open warnings and then the cleared ones, latest first. A cluster
+// Warnings returns the open warnings, gravest first, and then the cleared ones. A cluster
 // or a user, unless it is empty, selects among them.
 func (s *Store) Warnings(cluster, user string) []*schemas.Record {
 	var all []*schemas.Record

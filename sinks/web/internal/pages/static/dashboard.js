@@ -59,14 +59,26 @@ async function keepFresh() {
   }
 }
 
+function withZone(href, zone) {
+  const address = new URL(href, location);
+  address.searchParams.set("tz", zone);
+  return address.href;
+}
+
+// A zone that someone picks goes into the address, and into each link and form that is not drawn again.
+function putInLinks(zone) {
+  history.replaceState(null, "", withZone(location, zone));
+  for (const link of document.querySelectorAll("a[href]:not([href^='#'])")) link.href = withZone(link.href, zone);
+  for (const option of document.querySelectorAll("#cluster option")) option.value = withZone(option.value, zone);
+  for (const form of document.querySelectorAll("form[action]")) {
+    if (form.method === "post") form.action = withZone(form.action, zone);
+    else (form.elements.tz ?? form.appendChild(Object.assign(document.createElement("input"), { type: "hidden", name: "tz" }))).value = zone;
+  }
+}
+
 function chooseZone(zone) {
   remember("tz", zone);
   byId("zone").value = zone;
-  const address = new URL(location);
-  if (address.searchParams.has("tz")) {
-    address.searchParams.set("tz", zone);
-    history.replaceState(null, "", address);
-  }
   tag = "";
   if (byId("footer")) refresh();
 }
@@ -75,7 +87,10 @@ function offerZones() {
   const own = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const zones = new Set([root.dataset.zone, own, "UTC", ...Intl.supportedValuesOf("timeZone")]);
   byId("zone").replaceChildren(...[...zones].map((zone) => new Option(zone)));
-  byId("zone").addEventListener("change", (event) => chooseZone(event.target.value));
+  byId("zone").addEventListener("change", (event) => {
+    putInLinks(event.target.value);
+    chooseZone(event.target.value);
+  });
   const chosen = document.cookie.includes("gpucast-tz=") || new URL(location).searchParams.has("tz");
   if (!chosen && own !== root.dataset.zone) chooseZone(own);
 }
@@ -124,6 +139,8 @@ function onKey(event) {
 }
 
 offerZones();
+// Back may bring a page out of the browser's memory that was drawn in an earlier zone.
+addEventListener("pageshow", (event) => { if (event.persisted && byId("footer")) location.reload(); });
 addEventListener("keydown", onKey);
 addEventListener("click", (event) => { if (event.target.matches("[data-copy]")) copyLines(event.target); });
 byId("theme").addEventListener("click", switchTheme);
