@@ -1104,7 +1104,10 @@ type GpuUsage struct {
 	MeasuredMs   int64   `protobuf:"varint,4,opt,name=measured_ms,json=measuredMs,proto3" json:"measured_ms,omitempty"`
 	Preallocated bool    `protobuf:"varint,5,opt,name=preallocated,proto3" json:"preallocated,omitempty"`
 	// In a node's window: empty, or in a few words why the device should get no new work.
-	Fault         string `protobuf:"bytes,6,opt,name=fault,proto3" json:"fault,omitempty"`
+	Fault string `protobuf:"bytes,6,opt,name=fault,proto3" json:"fault,omitempty"`
+	// In a job's run: its part of the energy that the device drew, over `powered_ms`. Jobs that share a device have equal parts.
+	EnergyJ       float64 `protobuf:"fixed64,7,opt,name=energy_j,json=energyJ,proto3" json:"energy_j,omitempty"`
+	PoweredMs     int64   `protobuf:"varint,8,opt,name=powered_ms,json=poweredMs,proto3" json:"powered_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1179,6 +1182,20 @@ func (x *GpuUsage) GetFault() string {
 		return x.Fault
 	}
 	return ""
+}
+
+func (x *GpuUsage) GetEnergyJ() float64 {
+	if x != nil {
+		return x.EnergyJ
+	}
+	return 0
+}
+
+func (x *GpuUsage) GetPoweredMs() int64 {
+	if x != nil {
+		return x.PoweredMs
+	}
+	return 0
 }
 
 // NodeWindow sums up a node over a fixed window that ends at the record's time.
@@ -1702,7 +1719,7 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\vcpu_time_ms\x18\t \x01(\x01R\tcpuTimeMs\x12&\n" +
 	"\x0fcpu_measured_ms\x18\n" +
 	" \x01(\x03R\rcpuMeasuredMsB\x11\n" +
-	"\x0f_peak_mem_bytes\"\xd4\x01\n" +
+	"\x0f_peak_mem_bytes\"\x8e\x02\n" +
 	"\bGpuUsage\x12!\n" +
 	"\x03gpu\x18\x01 \x01(\v2\x0f.gpucast.v1.GpuR\x03gpu\x12\"\n" +
 	"\n" +
@@ -1711,7 +1728,10 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\vmeasured_ms\x18\x04 \x01(\x03R\n" +
 	"measuredMs\x12\"\n" +
 	"\fpreallocated\x18\x05 \x01(\bR\fpreallocated\x12\x14\n" +
-	"\x05fault\x18\x06 \x01(\tR\x05faultB\r\n" +
+	"\x05fault\x18\x06 \x01(\tR\x05fault\x12\x19\n" +
+	"\benergy_j\x18\a \x01(\x01R\aenergyJ\x12\x1d\n" +
+	"\n" +
+	"powered_ms\x18\b \x01(\x03R\tpoweredMsB\r\n" +
 	"\v_peak_bytes\"\x8d\x01\n" +
 	"\n" +
 	"NodeWindow\x12\x12\n" +

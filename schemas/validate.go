@@ -20,6 +20,7 @@ const (
 	MaxNodeCPUs          = 65_536
 	MaxTasks             = 10_000_000
 	MaxCPUTimeS          = 1e15
+	MaxEnergyJ           = 1e18
 	MaxXids              = 64
 
 	maxTextBytes       = 4096
@@ -125,7 +126,7 @@ func (j *Job) Validate() error {
 		checkRange("time_limit_s", j.TimeLimitS, 0, MaxTimeMs/SecondMs),
 		checkRange("mem_request_bytes", j.MemRequestBytes, 1, maxBytes), checkRange("gpu_capacity_bytes", j.GpuCapacityBytes, 1, maxBytes),
 		checkText("workload_key", j.WorkloadKey), checkText("array range", j.ArrayRange), checkRange("part", j.Part, 0, maxCount),
-		checkRange("tasks", j.Tasks, 1, MaxTasks), checkRange("cpu_time_s", j.CpuTimeS, 0, MaxCPUTimeS),
+		checkRange("tasks", j.Tasks, 1, MaxTasks), checkRange("cpu_time_s", j.CpuTimeS, 0, MaxCPUTimeS), checkRange("gpu_energy_j", j.GpuEnergyJ, 0, MaxEnergyJ),
 		checkRange("mem_basis", (*int32)(&j.MemBasis), 0, int32(MemBasis_MEM_BASIS_GPU)),
 		checkTime("planned start", j.PlannedStartMs), j.Config.Validate(), checkText("config hash", j.ConfigHash),
 		j.PeakMem.validate("peak_mem"), j.PeakVram.validate("peak_vram"))
@@ -234,6 +235,7 @@ func validateGPUUsage(gpus []*GpuUsage) error {
 	err := checkLength("the list of GPUs", len(gpus), MaxNodeGPUs)
 	for _, g := range gpus {
 		err = first(err, g.Gpu.validate(), checkRange("peak VRAM", g.PeakBytes, 0, maxBytes), checkText("GPU fault", g.Fault),
+			checkRange("energy_j", &g.EnergyJ, 0, math.MaxFloat64), checkRange("powered_ms", &g.PoweredMs, 0, MaxTimeMs),
 			checkRange("measured_ms", &g.MeasuredMs, 0, MaxTimeMs), checkRange("busy_ms", &g.BusyMs, 0, float64(g.MeasuredMs)))
 	}
 	return err

@@ -14,7 +14,7 @@ func newDemo() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Run the bundled example through every stage",
-		Long:  "Run ten weeks of example jobs and node samples through every stage, and write the same files as 'run'.\n\n" + demo.About,
+		Long:  "Run nine weeks of example jobs and node samples through every stage, and write the same files as 'run'.\n\n" + demo.About,
 		Example: `  gpucast demo
   gpucast demo --since 4w --serve`,
 		Args:              cobra.NoArgs,

@@ -127,6 +127,14 @@ groups:
           summary: "{{ $labels.cluster }}{{ with $labels.partition }}/{{ . }}{{ end }} will probably run out of GPUs within 12 hours"
           runbook: docs/operations.md#gpucastshortageahead
 
+      - alert: GpucastShortageNow
+        expr: max by (cluster, partition) (gpucast_shortage{metric="requested_gpus"}) == 1
+        for: 2h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.cluster }}{{ with $labels.partition }}/{{ . }}{{ end }} has been short of GPUs for 2 hours"
+          runbook: docs/operations.md#gpucastshortagenow
+
       - alert: GpucastNodesSilent
         expr: max by (cluster) (gpucast_nodes{state="silent"}) > 0
         for: 15m

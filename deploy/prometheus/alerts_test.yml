@@ -177,6 +177,18 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'gpucast_shortage{cluster="a",partition="full",metric="requested_gpus"}', values: 1x130}
+      - {series: 'gpucast_shortage{cluster="a",partition="roomy",metric="requested_gpus"}', values: 0x130}
+    alert_rule_test:
+      - {alertname: GpucastShortageNow, eval_time: 110m}
+      - alertname: GpucastShortageNow
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {severity: info, cluster: a, partition: full}
+            exp_annotations: {summary: "a/full has been short of GPUs for 2 hours", runbook: "docs/operations.md#gpucastshortagenow"}
+
+  - interval: 1m
+    input_series:
       - {series: 'gpucast_nodes{cluster="a",state="silent",instance="x"}', values: 2x20}
       - {series: 'gpucast_nodes{cluster="a",state="silent",instance="y"}', values: 2x20}
       - {series: 'gpucast_nodes{cluster="b",state="available"}', values: 9x20}

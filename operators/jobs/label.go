@@ -42,6 +42,23 @@ func label(job *schemas.Job, runs []*schemas.JobUsage) {
 		job.GpuBusy = new(min(1, busyMs/float64(measuredMs)))
 	}
 	job.CpuTimeS = cpuTimeS(job, runs, max(len(nodes), nodeCount(job)))
+	job.GpuEnergyJ = cmp.Or(sampledEnergyJ(job, runs), job.GpuEnergyJ)
+}
+
+// sampledEnergyJ returns nil unless the power of most of the job's GPU time was sampled. The rest is taken to have drawn as much.
+func sampledEnergyJ(job *schemas.Job, runs []*schemas.JobUsage) *float64 {
+	var energyJ, poweredMs float64
+	for _, run := range runs {
+		for _, g := range run.Gpus {
+			energyJ += g.EnergyJ
+			poweredMs += float64(g.PoweredMs)
+		}
+	}
+	gpuTimeMs := float64(*job.EndMs-*job.StartMs) * float64(max(1, job.GetGpus()))
+	if poweredMs == 0 || poweredMs < schemas.MinCoverage*gpuTimeMs {
+		return nil
+	}
+	return new(min(schemas.MaxEnergyJ, energyJ*max(1, gpuTimeMs/poweredMs)))
 }
 
 // cpuTimeS chooses between accounting's CPU time and the sampled one, by the same coverage as for a peak.

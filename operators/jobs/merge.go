@@ -78,6 +78,7 @@ func (m merger) takeFields(from *schemas.Job) {
 	take(m, 50, &to.Config, from.Config)
 	take(m, 51, &to.ConfigHash, from.ConfigHash)
 	take(m, 52, &to.PlannedStartMs, from.PlannedStartMs)
+	take(m, 53, &to.GpuEnergyJ, from.GpuEnergyJ)
 }
 
 func take[T comparable](m merger, number int, to *T, from T) {

@@ -26,6 +26,8 @@ const (
 	warningMs, urgentMs = 2 * schemas.HourMs, 30 * schemas.MinuteMs
 	// Most jobs grow while they load their data, and then stop. So growth counts only from these shares of the limit.
 	warningShare, urgentShare = 0.7, 0.85
+	// Growth in a job's first loadingMs is never urgent: it is most often loading, and little work is lost if it is not.
+	loadingMs = schemas.HourMs
 	// nearShare is worth a notice even in a job that has stopped growing.
 	nearShare = 0.9
 )
@@ -50,6 +52,8 @@ func (g growth) untilMs(limitBytes int64) int64 {
 	}
 	return int64(min(float64(maxRunMs), float64(max(0, limitBytes-g.bytes))/g.perMs))
 }
+
+func (o *operator) hasLoaded(t tenant) bool { return o.nowMs-t.StartMs > loadingMs }
 
 func (o *operator) ramTrouble(t tenant) *schemas.Warning {
 	return o.nearLimit(t, growthOf(t.run.GetMem()), t.Job.GetMemRequestBytes(), t.Sizing.Mem, "RAM", "its request")
@@ -96,7 +100,7 @@ func (o *operator) nearLimit(t tenant, g growth, limitBytes int64, predicted *sc
 	case isHeading && share >= warningShare && leftMs <= warningMs:
 		w.Severity, w.ExpectedMs = warning, new(o.nowMs+leftMs)
 		course = "and in about " + units.Duration(schemas.Ceil(leftMs+1, schemas.MinuteMs)) + " will pass"
-		if share >= urgentShare && leftMs <= urgentMs {
+		if share >= urgentShare && leftMs <= urgentMs && o.hasLoaded(t) {
 			w.Severity = urgent
 		}
 	case share >= nearShare && !isAsBefore:

@@ -92,7 +92,7 @@ func (o *operator) collision(node *schemas.Node, gpu int32, runs []tenant) (*sch
 	}
 	w := &schemas.Warning{Severity: warning, UsedBytes: new(sum.bytes), LimitBytes: &capacity}
 	course := "nearly fill it"
-	if leftMs := sum.untilMs(capacity); leftMs <= urgentMs {
+	if leftMs := sum.untilMs(capacity); leftMs <= urgentMs && slices.ContainsFunc(tenants, o.hasLoaded) {
 		w.Severity, w.ExpectedMs = urgent, new(o.nowMs+leftMs)
 		course = "are about to fill it"
 	}

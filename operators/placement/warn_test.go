@@ -42,33 +42,40 @@ func (r *rig) expectOpen(want ...string) (open []*schemas.Warning) {
 	return open
 }
 
-func TestSteadyGrowthIsWarnedOfBeforeItPassesTheBound(t *testing.T) {
+func TestPassingAPredictionThatNothingRestsOnIsNoTrouble(t *testing.T) {
 	r := newRig(t, defaults, node("n", 1, "a100"))
-	r.sizings["1"] = &schemas.Sizing{Mem: &schemas.Estimate{EstimateBytes: 450, BoundBytes: 700}}
-	j := r.run(job("1", 1, 0), "n[0]")
-	r.window(1, "", use("1", 10, 1))
-	r.window(1, "", use("1", 400, 1))
-	r.expectOpen() // One step is no trend.
-	r.window(1, "", use("1", 500, 1))
-	r.expectOpen("job 1 has used 500 B of RAM, and in about 10 min will pass its bound of 700 B")
-	r.window(1, "", use("1", 800, 1))
-	r.expectOpen("which is over its bound")
-	r.end(j)
-	r.expectOpen()
+	r.sizings["1"] = &schemas.Sizing{Mem: &schemas.Estimate{EstimateBytes: 45, BoundBytes: 70}}
+	j := job("1", 1, 0)
+	j.MemRequestBytes = new(int64(1000))
+	r.run(j, "n[0]")
+	for _, bytes := range []int64{10, 40, 60, 90, 120} {
+		r.window(1, "", use("1", bytes, 1))
+		r.expectOpen()
+	}
 }
 
-func TestGrowthWithinTheEstimateIsHeldAgainstTheRequest(t *testing.T) {
+func TestGrowthTowardsTheRequestEscalatesWithCurrentFigures(t *testing.T) {
 	r := newRig(t, defaults, node("n", 1, "a100"))
-	r.sizings["1"] = &schemas.Sizing{Mem: &schemas.Estimate{EstimateBytes: 600, BoundBytes: 610}}
 	j := job("1", 1, 0)
-	j.MemRequestBytes = new(int64(800))
+	j.MemRequestBytes = new(int64(1000))
 	r.run(j, "n[0]")
-	for _, bytes := range []int64{200, 300, 400} {
-		r.window(1, "", use("1", bytes, 1))
+	r.at(schemas.HourMs)
+	r.window(1, "", use("1", 10, 1))
+	r.window(1, "", use("1", 720, 1))
+	r.expectOpen() // One step is no trend.
+	r.window(1, "", use("1", 760, 1))
+	first := r.expectOpen("job 1 has used 760 B of RAM, and in about 31 min will pass its request of 1,000 B")[0]
+	r.window(1, "", use("1", 880, 1))
+	second := r.expectOpen("has used 880 B")[0]
+	if first.Severity != schemas.Severity_SEVERITY_WARNING || second.Severity != schemas.Severity_SEVERITY_URGENT || first.Id != second.Id {
+		t.Errorf("got %v, then %v", first, second)
 	}
+	r.window(1, "", use("1", 880, 1))
 	r.expectOpen()
-	r.window(1, "", use("1", 600, 1))
-	r.expectOpen("in about 10 min will pass its limit of 800 B")
+	r.window(1, "", use("1", 950, 1))
+	r.expectOpen("which is 95% of its request")
+	r.end(j)
+	r.expectOpen()
 }
 
 func TestACollisionNamesTheJobToMoveAndWhere(t *testing.T) {
@@ -93,7 +100,7 @@ func TestVRAMTakenBeyondAShareIsPromisedToNoOther(t *testing.T) {
 	r.submit(job("2", 1, 0), "n[0]")
 	r.window(1, "", use("1", 1, 90_000))
 	r.expect("2", "wait")
-	r.expectOpen("of VRAM, which is over its bound")
+	r.expectOpen("that was set aside for it on a shared GPU")
 }
 
 func TestAGPUThatIsHeldButIdleIsReported(t *testing.T) {
@@ -122,7 +129,7 @@ func TestFaultyGPUsAndSilentNodesAreAvoided(t *testing.T) {
 	r.window(0, "")
 	r.expectOpen()
 	r.at(r.nowMs + 15*minute)
-	r.expectOpen("node n has sent no samples for 15 min")
+	r.expectOpen("node n has stopped sending samples")
 	r.submit(job("2", 4, 0), "other[0 1 2 3]")
 	r.submit(job("3", 1, 0), "n[0]: stopped reporting")
 }

@@ -51,6 +51,8 @@ func (d *drafts) tallies(list tallies) []*schemas.GpuUsage {
 		u.Gpu = &draft.gpu
 		u.BusyMs = t.busyMs
 		u.MeasuredMs = t.measuredMs
+		u.EnergyJ = t.energyJ
+		u.PoweredMs = t.poweredMs
 		draft.peakBytes = t.peakBytes
 		if t.peakBytes != missing {
 			u.PeakBytes = &draft.peakBytes

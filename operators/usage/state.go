@@ -38,7 +38,7 @@ const openKey, closedKey = "", "closed"
 type reading struct {
 	device             *device
 	timeMs, intervalMs int64
-	busy               float64
+	busy, powerWatts   float64
 	// tenants counts the jobs on it in the sample in hand.
 	tenants int
 }
@@ -69,7 +69,7 @@ func loadNode(env *streams.Env) node {
 	}
 	n.open, n.closed = n.loadWindow(openKey), n.loadWindow(closedKey)
 	for _, r := range n.readingTable.Get("").GetReadings() {
-		n.readings = append(n.readings, reading{device: deviceOf(r.Gpu), timeMs: r.TimeMs, intervalMs: r.IntervalMs, busy: orMissing(r.Busy)})
+		n.readings = append(n.readings, reading{device: deviceOf(r.Gpu), timeMs: r.TimeMs, intervalMs: r.IntervalMs, busy: orMissing(r.Busy), powerWatts: orMissing(r.PowerWatts)})
 	}
 	for _, r := range n.runTable.Scan("") {
 		u := r.Usage
@@ -108,7 +108,7 @@ func (n *node) Save() {
 	if len(n.readings) > 0 {
 		readings := make([]*state.UsageReading, len(n.readings))
 		for i, r := range n.readings {
-			readings[i] = &state.UsageReading{Gpu: &d.gpu(r.device).gpu, TimeMs: r.timeMs, IntervalMs: r.intervalMs, Busy: optional(r.busy)}
+			readings[i] = &state.UsageReading{Gpu: &d.gpu(r.device).gpu, TimeMs: r.timeMs, IntervalMs: r.intervalMs, Busy: optional(r.busy), PowerWatts: optional(r.powerWatts)}
 		}
 		n.readingTable.Put("", &state.UsageReadings{Readings: readings})
 	}

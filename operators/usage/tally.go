@@ -29,6 +29,8 @@ type tally struct {
 	peakBytes  int64
 	busyMs     float64
 	measuredMs int64
+	energyJ    float64
+	poweredMs  int64
 	// marks is nil if there are none.
 	marks *marks
 }
@@ -70,7 +72,7 @@ func (list *tallies) add(d *device, usedBytes int64, busy float64, lengthMs int6
 func talliesOf(messages []*schemas.GpuUsage) tallies {
 	list := make(tallies, len(messages))
 	for i, u := range messages {
-		list[i] = tally{deviceOf(u.Gpu), orMissing(u.PeakBytes), u.BusyMs, u.MeasuredMs, nil}
+		list[i] = tally{deviceOf(u.Gpu), orMissing(u.PeakBytes), u.BusyMs, u.MeasuredMs, u.EnergyJ, u.PoweredMs, nil}
 		if u.Preallocated || u.Fault != "" {
 			list[i].marks = &marks{u.Preallocated, u.Fault}
 		}

@@ -89,6 +89,7 @@ func (o *operator) addGPUs(timeMs int64, sample *schemas.Sample) {
 		last.timeMs = timeMs
 		last.intervalMs = sample.IntervalMs
 		last.busy = orMissing(g.Busy)
+		last.powerWatts = orMissing(g.PowerWatts)
 		// A fault's mark lasts for the window.
 		if t, fault := o.open.gpus.add(last.device, orMissing(g.UsedBytes), last.busy, freshMs), faultOf(g); t != nil && fault != "" {
 			t.marks = &marks{fault: fault}
@@ -161,18 +162,27 @@ func (r *run) add(job *schemas.JobSample, readings []*reading, timeMs, intervalM
 	}
 	for i, g := range job.Gpus {
 		var d *device
-		busy := float64(missing)
+		busy, watts := float64(missing), float64(missing)
 		if last := readings[i]; last == nil {
 			d = newDevice(g.Uuid, kind{})
 		} else {
 			d = last.device
+			isCurrent := timeMs-last.timeMs <= 2*last.intervalMs
 			// A device's utilisation is a job's only while the job has it alone.
-			if last.tenants == 1 && timeMs-last.timeMs <= 2*last.intervalMs {
+			if isCurrent && last.tenants == 1 {
 				busy = last.busy
 			}
+			if isCurrent && last.powerWatts != missing {
+				watts = last.powerWatts / float64(last.tenants)
+			}
 		}
-		if t := r.gpus.add(d, orMissing(g.VramBytes), busy, freshMs); t != nil && g.Preallocated {
+		t := r.gpus.add(d, orMissing(g.VramBytes), busy, freshMs)
+		if t != nil && g.Preallocated {
 			t.marks = preallocated
+		}
+		if t != nil && watts != missing {
+			t.energyJ += watts * float64(freshMs) / float64(schemas.SecondMs)
+			t.poweredMs += freshMs
 		}
 	}
 }

@@ -484,6 +484,7 @@ type UsageReading struct {
 	TimeMs        int64                  `protobuf:"varint,2,opt,name=time_ms,json=timeMs,proto3" json:"time_ms,omitempty"`
 	IntervalMs    int64                  `protobuf:"varint,3,opt,name=interval_ms,json=intervalMs,proto3" json:"interval_ms,omitempty"`
 	Busy          *float64               `protobuf:"fixed64,4,opt,name=busy,proto3,oneof" json:"busy,omitempty"`
+	PowerWatts    *float64               `protobuf:"fixed64,5,opt,name=power_watts,json=powerWatts,proto3,oneof" json:"power_watts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -542,6 +543,13 @@ func (x *UsageReading) GetIntervalMs() int64 {
 func (x *UsageReading) GetBusy() float64 {
 	if x != nil && x.Busy != nil {
 		return *x.Busy
+	}
+	return 0
+}
+
+func (x *UsageReading) GetPowerWatts() float64 {
+	if x != nil && x.PowerWatts != nil {
+		return *x.PowerWatts
 	}
 	return 0
 }
@@ -854,14 +862,17 @@ const file_schemas_state_state_proto_rawDesc = "" +
 	"\acluster\x18\x03 \x01(\tR\acluster\x12\x12\n" +
 	"\x04node\x18\x04 \x01(\tR\x04node\"K\n" +
 	"\rUsageReadings\x12:\n" +
-	"\breadings\x18\x01 \x03(\v2\x1e.gpucast.state.v1.UsageReadingR\breadings\"\x8d\x01\n" +
+	"\breadings\x18\x01 \x03(\v2\x1e.gpucast.state.v1.UsageReadingR\breadings\"\xc3\x01\n" +
 	"\fUsageReading\x12!\n" +
 	"\x03gpu\x18\x01 \x01(\v2\x0f.gpucast.v1.GpuR\x03gpu\x12\x17\n" +
 	"\atime_ms\x18\x02 \x01(\x03R\x06timeMs\x12\x1f\n" +
 	"\vinterval_ms\x18\x03 \x01(\x03R\n" +
 	"intervalMs\x12\x17\n" +
-	"\x04busy\x18\x04 \x01(\x01H\x00R\x04busy\x88\x01\x01B\a\n" +
-	"\x05_busy\"p\n" +
+	"\x04busy\x18\x04 \x01(\x01H\x00R\x04busy\x88\x01\x01\x12$\n" +
+	"\vpower_watts\x18\x05 \x01(\x01H\x01R\n" +
+	"powerWatts\x88\x01\x01B\a\n" +
+	"\x05_busyB\x0e\n" +
+	"\f_power_watts\"p\n" +
 	"\bUsageRun\x12*\n" +
 	"\x05usage\x18\x01 \x01(\v2\x14.gpucast.v1.JobUsageR\x05usage\x12\x1d\n" +
 	"\n" +

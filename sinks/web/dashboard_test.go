@@ -67,7 +67,7 @@ func (s *site) crawl(headers ...string) map[string]string {
 
 func TestEveryLinkLeadsToAPage(t *testing.T) {
 	pages := newSite(t, "--web-rate=0").crawl()
-	for _, want := range []string{"/waste?sort=idle", "/node?name=n0", "/partition?metric=requested_gpus&partition=gpu", "/advise", "/health"} {
+	for _, want := range []string{"/waste?sort=gpus", "/node?name=n0", "/partition?metric=requested_gpus&partition=gpu", "/advise", "/health"} {
 		if pages[want] == "" {
 			t.Errorf("nothing leads to %s", want)
 		}
@@ -116,9 +116,10 @@ func TestJobsAreFoundAndTheirWasteIsSummed(t *testing.T) {
 	s.shows("/jobs?q=nothing", "No job matches")
 	s.shows("/job?id=58", "Requested 200 GiB", "Used 10 GiB", "Ran 30 min", "its own earlier runs", "#SBATCH --mem=1")
 	// Each ran 30 half hours with 200 GiB. Nothing measured their GPUs.
-	s.shows("/waste", "ann 30 15 – – 2,850 95% – – bob 30 15 – – 1,650 55%", "job 2 is idle")
-	s.shows("/waste", "no job that ended before Mon 2 Mar 00:30")
-	s.shows("/waste?days=1", "!no job that ended before", " 12 6 – – 1,140 95%")
+	s.shows("/waste", "ann 30 15 15 2,850 95% bob 30 15 15 1,650 55%", "– of the measured GPU time", "!Idle GPU-hours", "job 2 is idle")
+	s.shows("/jobs?sort=ram&user=ann", "30 jobs. Unused RAM, GiB-hours: 2,850 in all")
+	s.shows("/waste?from=2026-03-03&to=2026-03-03", "ann 12 6 6 1,140 95%")
+	s.shows("/waste?days=1", "!no job that ended before", " 12 6 6 1,140 95%")
 }
 
 // addHours gives the partition "p" three days of demand that rises by 1 each hour. Each forecast is 2 too
@@ -146,10 +147,10 @@ func (s *site) addHours() {
 func TestAPartitionShowsItsOutlookReasonsAndAccuracy(t *testing.T) {
 	s := emptySite(t)
 	s.addHours()
-	s.shows("/", "p requested GPUs 80 71 97 94 to 100 Thu 23:00 likely Thu 5 Mar 06:00 (60%)", "time, UTC")
+	s.shows("/", "p requested GPUs 80 71 121 118 to 124 Fri 23:00 likely Thu 5 Mar 06:00 (60%)", "time, UTC")
 	s.shows("/?tz=Asia/Kolkata", "likely Thu 5 Mar 11:30", "time, Asia/Kolkata")
 	s.expect(http.StatusOK, "likely Wed 4 Mar 22:00", "GET /", "", "Cookie: gpucast-tz=America/Los_Angeles")
-	s.shows("/partition", "the trend +97", "steady ramp", "25% of hours", "24 h ±7 60%", "1 h 2 1 24 100% 48 6 h 2 6 24 100% 43 24 h 2 24 24 100% 25 1 to 24 h 2 12.5 24 100% 600")
+	s.shows("/partition", "the trend +80", "steady ramp", "25% of hours", "24 h ±7 60%", "1 h 2 1 24 100% 48 6 h 2 6 24 100% 43 24 h 2 24 24 100% 25 1 to 24 h 2 12.5 24 100% 600")
 }
 
 func TestWithoutAnInventoryNoShortageIsRuledOut(t *testing.T) {
@@ -157,7 +158,7 @@ func TestWithoutAnInventoryNoShortageIsRuledOut(t *testing.T) {
 	s.Add(&schemas.Record{Cluster: "lab", TimeMs: startMs, Body: &schemas.Record_Forecast{Forecast: &schemas.Forecast{
 		Series: &schemas.Series{Metric: schemas.Metric_METRIC_REQUESTED_GPUS}, StepMs: schemas.HourMs, P10: steps, P50: steps, P90: steps,
 	}}})
-	s.shows("/", "– next likely shortage", "! of –")
+	s.shows("/", "– shortages are unknown without an inventory", "! of –")
 	s.shows("/partition", "unknown without an inventory", "! of –")
 }
 
@@ -176,7 +177,7 @@ func TestTheQueueIsInOrderOfExpectedStart(t *testing.T) {
 		s.Add(&schemas.Record{Cluster: "lab", TimeMs: startMs, Body: &schemas.Record_Placement{Placement: p}})
 	}
 	page := textOf(s.do("GET /placement", "").Body.String())
-	if !regexp.MustCompile(`placed .* n1\[2,3\] .*soon .* Mon 2 Mar 01:00 .*late .* Mon 2 Mar 02:00 .*too-big .* no node has 9 GPUs`).MatchString(page) {
+	if !regexp.MustCompile(`too-big .* no node has 9 GPUs .*placed .* n1\[2,3\] .*soon .* Mon 2 Mar 01:00 .*late .* Mon 2 Mar 02:00 `).MatchString(page) {
 		t.Error(page)
 	}
 }

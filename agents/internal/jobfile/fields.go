@@ -86,6 +86,7 @@ var fields = []field{
 	peakSource("peak_vram_source", (*job).GetPeakVram),
 	number("gpu_busy", (*scan.File).Number, func(j *job) **float64 { return &j.GpuBusy }),
 	number("cpu_time_s", cpuSeconds, func(j *job) **float64 { return &j.CpuTimeS }),
+	number("gpu_energy_j", (*scan.File).Number, func(j *job) **float64 { return &j.GpuEnergyJ }),
 	flag("step_out_of_memory", (*job).GetStepOutOfMemory, func(j *job) { j.StepOutOfMemory = true }),
 	text(scriptField, func(j *job) *string { return &j.Script }),
 }

@@ -98,6 +98,7 @@ func Ended(job *schemas.Job) *schemas.Job {
 	known.GpuBusy = job.GpuBusy
 	known.StepOutOfMemory = job.StepOutOfMemory
 	known.CpuTimeS = job.CpuTimeS
+	known.GpuEnergyJ = job.GpuEnergyJ
 	if job.Cut != nil {
 		// A short job may be cut, run and end between two polls, so that only its end can tell of the cut.
 		known.Cut, known.MemRequestBytes = job.Cut, job.MemRequestBytes

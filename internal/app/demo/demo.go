@@ -1,29 +1,27 @@
-// Package demo holds the bundled example: ten weeks of GPU jobs, on a made-up
+// Package demo holds the bundled example: nine weeks of GPU jobs, on a made-up
 // cluster whose nodes report samples. docs/data.md says what in it is measured.
 package demo
 
 import (
 	"bytes"
 	_ "embed"
-	"fmt"
 	"io"
+	"slices"
+	"time"
 
 	"gpucast/agents/files"
-	"gpucast/internal/units"
 	"gpucast/schemas"
 )
 
 // About says what the example is.
 const About = "This is the bundled example. Its memory peaks were measured on an NVIDIA H200. " +
-	"Users, scripts, requests, times, nodes and utilisation are generated, so it says nothing about savings at a real site."
+	"Users, accounts, scripts, requests, times, nodes, utilisation and power are generated, so it says nothing about savings at a real site."
 
 //go:embed h200.jsonl.zst
 var jobFile []byte
 
-const (
-	nodeCount   = 5
-	gpusPerNode = 8
-)
+// endsAt is a weekday afternoon with a queue. The file's few later jobs are left out, so that the dashboard opens on a busy cluster.
+var endsAt = time.Date(2026, time.May, 4, 12, 0, 0, 0, time.UTC)
 
 // Input returns the example. Its jobs' peaks are taken out of their rows and put
 // into samples, so that they reach the operators as a live cluster's would.
@@ -35,17 +33,10 @@ func Input() (*files.Input, error) {
 	if err != nil {
 		return nil, err
 	}
-	for n := range nodeCount {
-		node := &schemas.Node{Name: fmt.Sprintf("gpu%02d", n+1), Partitions: []string{"gpu"}, Cpus: new(128.0), MemBytes: new(1024 * units.GiB)}
-		for g := range gpusPerNode {
-			node.Gpus = append(node.Gpus, &schemas.Gpu{Uuid: fmt.Sprintf("GPU-%d-%d", n, g), Model: "H200", CapacityBytes: in.Jobs[0].GpuCapacityBytes})
-		}
-		in.Nodes = append(in.Nodes, node)
-	}
-	runs, err := schedule(in.Jobs, in.Nodes)
-	if err != nil {
-		return nil, err
-	}
+	in.Jobs = slices.DeleteFunc(in.Jobs, func(job *schemas.Job) bool { return job.ArrivalMs() > endsAt.UnixMilli() })
+	in.Nodes = nodes()
+	describe(in.Jobs)
+	runs := schedule(in.Jobs, in.Nodes)
 	for i, node := range in.Nodes {
 		in.Samples = append(in.Samples, sample(node, runs[i], in.Jobs[0].ArrivalMs(), in.LastMs())...)
 	}
@@ -61,7 +52,7 @@ func NextJob() *schemas.Job {
 	return &schemas.Job{User: "u04", Script: `#!/bin/bash
 #SBATCH --job-name=train_gpu
 #SBATCH --partition=gpu
-#SBATCH --gres=gpu:1
+#SBATCH --gres=gpu:h200:1
 #SBATCH --cpus-per-task=4
 #SBATCH --mem=32G
 #SBATCH --time=48:00:00

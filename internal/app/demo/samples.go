@@ -1,38 +1,14 @@
 package demo
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 
 	"gpucast/internal/fingerprint"
 	"gpucast/schemas"
 )
 
-// intervalMs is far longer than a live node's, to keep ten weeks quick.
+// intervalMs is far longer than a live node's, to keep nine weeks quick.
 const intervalMs = 15 * schemas.MinuteMs
-
-// A run is a job on one GPU.
-type run struct {
-	job *schemas.Job
-	gpu int
-}
-
-// schedule gives each job the first GPU that is free when it starts. It returns each node's runs in order of start.
-func schedule(jobs []*schemas.Job, nodes []*schemas.Node) ([][]run, error) {
-	runs := make([][]run, len(nodes))
-	freeFromMs := make([]int64, len(nodes)*gpusPerNode)
-	for _, job := range slices.SortedStableFunc(slices.Values(jobs), func(a, b *schemas.Job) int { return cmp.Compare(*a.StartMs, *b.StartMs) }) {
-		slot := slices.IndexFunc(freeFromMs, func(ms int64) bool { return ms <= *job.StartMs })
-		if slot < 0 {
-			return nil, fmt.Errorf("the example's cluster has no free GPU for job %s", job.JobId)
-		}
-		node := slot / gpusPerNode
-		freeFromMs[slot], job.NodeList = *job.EndMs, []string{nodes[node].Name}
-		runs[node] = append(runs[node], run{job, slot % gpusPerNode})
-	}
-	return runs, nil
-}
 
 // sample returns what a node would have reported: at each interval, and when a job starts or ends.
 func sample(node *schemas.Node, runs []run, fromMs, untilMs int64) []*schemas.Record {
@@ -54,13 +30,14 @@ func sample(node *schemas.Node, runs []run, fromMs, untilMs int64) []*schemas.Re
 		}
 		s := &schemas.Sample{Node: node.Name, IntervalMs: nowMs - times[i]}
 		for _, gpu := range node.Gpus {
-			s.Gpus = append(s.Gpus, &schemas.GpuSample{Gpu: gpu, UsedBytes: new(int64), Busy: new(float64)})
+			s.Gpus = append(s.Gpus, &schemas.GpuSample{Gpu: gpu, UsedBytes: new(int64), Busy: new(float64), PowerWatts: new(idleWatts)})
 		}
 		for _, r := range running {
 			job, gpu := r.job, s.Gpus[r.gpu]
 			// Memory climbs from half its peak to all of it over the first half of the run.
 			part := min(1, 0.5+float64(nowMs-*job.StartMs)/float64(*job.EndMs-*job.StartMs))
 			*gpu.UsedBytes, *gpu.Busy = int64(part*float64(job.PeakVram.Bytes)), busyShare(job)
+			*gpu.PowerWatts += *gpu.Busy * (fullWatts[gpu.Gpu.Model] - idleWatts)
 			s.Jobs = append(s.Jobs, &schemas.JobSample{
 				JobId: job.JobId, StartMs: job.StartMs, Ended: nowMs == *job.EndMs, MemBytes: new(int64(part * float64(job.PeakMem.Bytes))),
 				Gpus: []*schemas.JobGpu{{Uuid: gpu.Gpu.Uuid, VramBytes: gpu.UsedBytes}},
@@ -72,7 +49,15 @@ func sample(node *schemas.Node, runs []run, fromMs, untilMs int64) []*schemas.Re
 	return records
 }
 
-// busyShare makes up a utilisation from 25 to 94% that is the same for all of a user's jobs of one name.
+const idleWatts = 60.0
+
+var fullWatts = map[string]float64{large: 700, small: 350}
+
+// busyShare makes up a utilisation that is the same for all of a user's jobs of one name: 25 to 94%, or for a few none to speak of.
 func busyShare(job *schemas.Job) float64 {
-	return float64(25+fingerprint.Text(job.User+"/"+job.Name)%70) / 100
+	workload := fingerprint.Text(job.User + "/" + job.Name)
+	if workload%19 == 0 {
+		return 0.01
+	}
+	return float64(25+workload%70) / 100
 }

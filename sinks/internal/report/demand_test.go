@@ -42,7 +42,7 @@ func TestAForecastIsShownWithItsRisksAndReasons(t *testing.T) {
 	text := strings.NewReplacer(`<td class="text">`, "|", "<td>", "|", "\n<tr>", "", "&#43;", "+").Replace(out.String())
 	for _, want := range []string{
 		"80 in the last hour; the next 2 h peak at 110 (band 90 to 130), Mon 2 Mar 02:00; capacity 100",
-		"Likely to exceed capacity from Mon 2 Mar 02:00; the chance peaks at 70% at Mon 2 Mar 02:00.",
+		"Likely to exceed capacity from Mon 2 Mar 02:00 (70% chance).",
 		"80% chance of over 95 at Mon 2 Mar 02:00", "|level|base|85.2|band daily|daily cycle|+30|primitive 3|spike|−5.2\n", "24 h (±15, 60% of the variance)",
 		",vram_bytes,107374182400,,161061273600,0.8,0.7\n",
 	} {

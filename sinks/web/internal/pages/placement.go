@@ -148,6 +148,8 @@ func soonerFirst(a, b *store.Job) int {
 			return schemas.MaxTimeMs + 2
 		case isStuck(j):
 			return schemas.MaxTimeMs + 1
+		case j.Verdict == schemas.Verdict_VERDICT_PLACED:
+			return j.ExpectedStartMs
 		}
 		return cmp.Or(j.ExpectedStartMs, schemas.MaxTimeMs)
 	}
