@@ -57,6 +57,7 @@ func (o *operator) noteStart(e *entry, account string) {
 			g.UsualWait = wait
 		}
 		g.LastWait = wait
+		g.LongestWait = max(g.LongestWait, wait)
 		g.UsualWait += 0.15 * (wait - g.UsualWait)
 		g.RecentStarts = 1 + faded(g.RecentStarts, o.nowMs-g.StartedMs, startsFadeMs)
 		for i := range g.Peaks {

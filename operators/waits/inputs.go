@@ -60,13 +60,17 @@ func (o *operator) addGroup(v *vector, e *entry, kind int) {
 		return
 	}
 	// Under a quota, a user's jobs wait for their own to end.
-	runS := float64(e.LimitS) / 4
-	if g.GetEndedMs() != 0 {
-		runS = 60 * math.Exp2(g.UsualRun)
-	}
 	running := float64(now.running)
-	workMs := waiting * runS * float64(schemas.SecondMs) / max(1, running)
+	workMs := waiting * usualRunS(g, e) * float64(schemas.SecondMs) / max(1, running)
 	v.add(many(running), g.GetUsualRun()/3, math.Log2((1+o.peak(g, kind, 0))/(2+running)), span(int64(workMs)))
+}
+
+// usualRunS returns how long a group's jobs run. Until one has ended, the job's limit stands in, of which jobs use about a quarter.
+func usualRunS(g *state.WaitsGroup, e *entry) float64 {
+	if g.GetEndedMs() == 0 {
+		return float64(e.LimitS) / 4
+	}
+	return 60 * math.Exp2(g.UsualRun)
 }
 
 // spare puts on the inputs' scale what is left of a capacity, or lacking, once a job has its part.

@@ -135,17 +135,6 @@ func (o *operator) answer(e *entry, isFirst bool) *schemas.Wait {
 	return &schemas.Wait{Id: e.id, Choices: []*schemas.WaitChoice{choice}}
 }
 
-func (o *operator) choiceFor(e *entry, inputs []float32) *schemas.WaitChoice {
-	median, high := o.learner.predict(inputs)
-	return &schemas.WaitChoice{
-		Partition: e.Partition, P50S: secondsOf(median), P90S: secondsOf(high),
-		Guess: o.learner.isYoung() || o.groups.Get(e.keys[ofPartition]).GetStarts() < leastPartitionStarts,
-	}
-}
-
-// leastPartitionStarts is how many jobs must have started in a partition for an answer there to be more than a guess.
-const leastPartitionStarts = 5
-
 func (o *operator) emit(wait *schemas.Wait) {
 	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: o.nowMs, Body: &schemas.Record_Wait{Wait: wait}})
 }

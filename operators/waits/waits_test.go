@@ -66,6 +66,24 @@ func TestALoweredLimitGetsANewAnswer(t *testing.T) {
 	}
 }
 
+func TestASweepIsNotPromisedMoreThanThePartitionCanRun(t *testing.T) {
+	rig, nowMs := taught(t)
+	rig.Node(&schemas.Node{Name: "n", Partitions: []string{"small"}, Gpus: []*schemas.Gpu{{}, {}}})
+	for i := range 21 {
+		job := asked("small", 4)
+		job.JobId, job.SubmitMs = fmt.Sprint("sweep", i), streamtest.At(nowMs)
+		rig.Job(nowMs, job)
+	}
+	// Twenty are ahead of the last, two at a time, for about an hour each.
+	if last := streamtest.Last(rig, (*schemas.Record).GetWait).Choices[0]; last.P50S < 10*3600 {
+		t.Errorf("got %v", last)
+	}
+	rig.Advance(nowMs + schemas.DayMs)
+	if last := streamtest.Last(rig, (*schemas.Record).GetWait).Choices[0]; !last.Guess {
+		t.Errorf("no job has waited so long here, yet the answer is %v", last)
+	}
+}
+
 func TestTheNetworkHasAWeightForEachInput(t *testing.T) {
 	var o *operator
 	spec := New()

@@ -194,7 +194,9 @@ type WaitsGroup struct {
 	// The most that has run at once, fading in the same way: jobs, and then each of the amounts.
 	Peaks []float64 `protobuf:"fixed64,9,rep,packed,name=peaks,proto3" json:"peaks,omitempty"`
 	// Only of a partition: hashes of the first few accounts that have run there.
-	Accounts      []uint64 `protobuf:"fixed64,10,rep,packed,name=accounts,proto3" json:"accounts,omitempty"`
+	Accounts []uint64 `protobuf:"fixed64,10,rep,packed,name=accounts,proto3" json:"accounts,omitempty"`
+	// The longest wait that has ended in a start.
+	LongestWait   float64 `protobuf:"fixed64,11,opt,name=longest_wait,json=longestWait,proto3" json:"longest_wait,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -297,6 +299,13 @@ func (x *WaitsGroup) GetAccounts() []uint64 {
 		return x.Accounts
 	}
 	return nil
+}
+
+func (x *WaitsGroup) GetLongestWait() float64 {
+	if x != nil {
+		return x.LongestWait
+	}
+	return 0
 }
 
 // WaitsExample is what was known of a job at one time, and how long it then had to wait.
@@ -548,7 +557,7 @@ const file_schemas_state_waits_proto_rawDesc = "" +
 	"\x0eknown_until_ms\x18\v \x01(\x03R\fknownUntilMs\x12\x1a\n" +
 	"\bexamples\x18\f \x03(\x03R\bexamples\x12\x12\n" +
 	"\x04turn\x18\r \x01(\x03R\x04turn\x12\"\n" +
-	"\rfirst_late_ms\x18\x0e \x01(\x03R\vfirstLateMs\"\xad\x02\n" +
+	"\rfirst_late_ms\x18\x0e \x01(\x03R\vfirstLateMs\"\xd0\x02\n" +
 	"\n" +
 	"WaitsGroup\x12\x1d\n" +
 	"\n" +
@@ -564,7 +573,8 @@ const file_schemas_state_waits_proto_rawDesc = "" +
 	"\rrecent_starts\x18\b \x01(\x01R\frecentStarts\x12\x14\n" +
 	"\x05peaks\x18\t \x03(\x01R\x05peaks\x12\x1a\n" +
 	"\baccounts\x18\n" +
-	" \x03(\x06R\baccounts\"\x8c\x01\n" +
+	" \x03(\x06R\baccounts\x12!\n" +
+	"\flongest_wait\x18\v \x01(\x01R\vlongestWait\"\x8c\x01\n" +
 	"\fWaitsExample\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x16\n" +
 	"\x06inputs\x18\x02 \x03(\x02R\x06inputs\x12\x19\n" +

@@ -65,7 +65,7 @@ func (j Job) Run(s *session.Session) (err error) {
 		return err
 	}
 	if site != nil {
-		site.SetInput(web.Input{Notes: options.Notes, Skipped: skippedIn(in), HourZeroMs: options.HourZeroMs})
+		site.SetInput(web.Input{Notes: slices.Concat(options.Notes, problemNotes(s.Problems)), Skipped: skippedIn(in), HourZeroMs: options.HourZeroMs})
 	}
 	var set results.Set
 	err = s.Replay(j.Models, replay, func(r *schemas.Record) error {
@@ -136,6 +136,18 @@ func (j Job) options(in *files.Input, replay *files.Replay) (sink.Options, error
 func withBaseName(notes []string, path string) []string {
 	for i, note := range notes {
 		notes[i] = strings.ReplaceAll(note, path, filepath.Base(path))
+	}
+	return notes
+}
+
+// problemNotes may quote users' rows, so they are kept out of the report, which is for forwarding.
+func problemNotes(problems []files.Problem) (notes []string) {
+	for _, p := range problems {
+		action := "kept"
+		if p.Skipped {
+			action = "skipped"
+		}
+		notes = append(notes, fmt.Sprintf("%s, line %d, %s: %s", filepath.Base(p.File), p.Line, action, p.Cause))
 	}
 	return notes
 }

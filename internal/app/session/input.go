@@ -29,6 +29,7 @@ func (s *Session) Read(paths []string, options files.Options) (*files.Input, err
 			s.doubted++
 		}
 		if n := s.skipped + s.doubted; n <= problemsShown {
+			s.Problems = append(s.Problems, p)
 			s.Warn("%s: line %d: %s: %s", p.File, p.Line, action, p.Cause)
 		} else if n == problemsShown+1 {
 			s.Warn("further problem rows are only counted")

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"gpucast/agents/encoder"
+	"gpucast/agents/files"
 	"gpucast/internal/health"
 	"gpucast/internal/plain"
 	"gpucast/internal/units"
@@ -31,6 +32,8 @@ type Session struct {
 	progress *Progress
 	// skipped and doubted count the input's rows that were left out, and those that were kept with a warning.
 	skipped, doubted int
+	// Problems are the first few of those, with their causes.
+	Problems []files.Problem
 }
 
 // New returns a session. Close it when the command ends.
