@@ -35,15 +35,15 @@ func TestDashboardOfTheDemo(t *testing.T) {
 	for _, width := range []int64{390, 1280} {
 		r.Do(chromedp.EmulateViewport(width, 900))
 		for path, pattern := range map[string]string{
-			"":                        `gpu\s+requested GPUs\s+40\s`,
+			"":                        `gpu\s+requested GPUs\s+16\s`,
 			"partition?partition=gpu": `(?s)Reasons.*\+\d.*Primitives.*% of hours.*Spectrum.*24 h\s+±.*Accuracy.*6 h\s+\d`,
-			"placement":               `(?s)5 nodes.*[1-9]\d* held.*gpu05`,
-			"node?name=gpu01":         `(?s)H200.*running, bound`,
-			"jobs":                    `train_gpu u04`,
-			"job?id=4961":             `(?s)RAM per node.*Requested\s+32 GiB.*Used\s+1.33 GiB`,
-			"waste":                   `(?s)By user.*u04.*By script.*train_gpu`,
+			"placement":               `(?s)4 nodes.*[1-9]\d* held.*gpu04.*wait\s+Mon 4 May 12:`,
+			"node?name=gpu01":         `(?s)L40S.*running, bound`,
+			"jobs":                    `debug_v2 u04`,
+			"job?id=4731":             `(?s)RAM per node.*Requested\s+32 GiB.*Used\s+1.32 GiB`,
+			"waste":                   `(?s)By user.*u04.*By account.*robotics.*By workload.*train_gpu`,
 			"advise":                  `Paste a script`,
-			"health":                  `0\s+rejected records`,
+			"health":                  `0\s+rows of the files were skipped`,
 		} {
 			r.Visit(path, pattern)
 		}
@@ -53,8 +53,8 @@ func TestDashboardOfTheDemo(t *testing.T) {
 	r.Visit("", "Overview")
 	r.Do(chromedp.KeyEvent("gj"))
 	r.Await("location.pathname", "/jobs")
-	r.Do(chromedp.KeyEvent(toField + "4961" + kb.Enter))
-	r.Await(`[location.search, document.querySelectorAll("#jobs td:first-child").length]`, `q=4961.*,1$`)
+	r.Do(chromedp.KeyEvent(toField + "4731" + kb.Enter))
+	r.Await(`[location.search, document.querySelectorAll("#jobs td:first-child").length]`, `q=4731.*,1$`)
 	const background = "getComputedStyle(document.body).backgroundColor"
 	r.Await(background, `^rgb\(2\d\d,`)
 	r.Do(chromedp.KeyEvent("t"), chromedp.KeyEvent("ga"))
@@ -66,7 +66,7 @@ func TestDashboardOfTheDemo(t *testing.T) {
 	r.Sees("Send a script")
 
 	// A link's zone holds through the pages that it leads to, until the reader picks another.
-	r.Visit("job?id=4961&tz=Asia/Tokyo", "Sun 10 May 22:03")
+	r.Visit("job?id=4731&tz=Asia/Tokyo", "Sun 3 May 04:31")
 	r.Do(chromedp.KeyEvent("go"))
 	r.Sees("time, Asia/Tokyo")
 	r.Do(chromedp.SetValue("#zone", "Europe/Paris"))
