@@ -122,3 +122,12 @@ func (n *Need) GPUShare() *float64 {
 	}
 	return new(float64(n.GpuMilli) / 1000)
 }
+
+// CutFrom returns what the job's owner had asked for of one of [Quantities], if the attempt has an adapter's cut of that, and otherwise 0.
+func (j *Job) CutFrom(quantity int) float64 {
+	isOfIt := (quantity == QuantityMem && !j.Cut.GetVram()) || (quantity == QuantityVRAM && j.Cut.GetVram())
+	if !isOfIt || j.Cut.GetPutBack() {
+		return 0
+	}
+	return float64(j.Cut.GetFromBytes())
+}

@@ -294,9 +294,12 @@ type Placement struct {
 	// Set in the last revision, which repeats the last advice and has expired.
 	Outcome Outcome `protobuf:"varint,18,opt,name=outcome,proto3,enum=gpucast.v1.Outcome" json:"outcome,omitempty"`
 	// When it will have started nine times in ten. Unset until enough waits have been seen to learn that.
-	StartByMs     *int64 `protobuf:"varint,19,opt,name=start_by_ms,json=startByMs,proto3,oneof" json:"start_by_ms,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	StartByMs *int64 `protobuf:"varint,19,opt,name=start_by_ms,json=startByMs,proto3,oneof" json:"start_by_ms,omitempty"`
+	// The expected start and its 90th percentile in the attempt's first revision, if that had both. They are for scoring.
+	FirstStartMs   *int64 `protobuf:"varint,20,opt,name=first_start_ms,json=firstStartMs,proto3,oneof" json:"first_start_ms,omitempty"`
+	FirstStartByMs *int64 `protobuf:"varint,21,opt,name=first_start_by_ms,json=firstStartByMs,proto3,oneof" json:"first_start_by_ms,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Placement) Reset() {
@@ -458,6 +461,20 @@ func (x *Placement) GetOutcome() Outcome {
 func (x *Placement) GetStartByMs() int64 {
 	if x != nil && x.StartByMs != nil {
 		return *x.StartByMs
+	}
+	return 0
+}
+
+func (x *Placement) GetFirstStartMs() int64 {
+	if x != nil && x.FirstStartMs != nil {
+		return *x.FirstStartMs
+	}
+	return 0
+}
+
+func (x *Placement) GetFirstStartByMs() int64 {
+	if x != nil && x.FirstStartByMs != nil {
+		return *x.FirstStartByMs
 	}
 	return 0
 }
@@ -1248,7 +1265,7 @@ var File_schemas_placement_proto protoreflect.FileDescriptor
 const file_schemas_placement_proto_rawDesc = "" +
 	"\n" +
 	"\x17schemas/placement.proto\x12\n" +
-	"gpucast.v1\"\xf5\x05\n" +
+	"gpucast.v1\"\xf9\x06\n" +
 	"\tPlacement\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x15\n" +
@@ -1273,11 +1290,15 @@ const file_schemas_placement_proto_rawDesc = "" +
 	"\x03mem\x18\x10 \x01(\v2\x13.gpucast.v1.RequestR\x03mem\x12'\n" +
 	"\x04vram\x18\x11 \x01(\v2\x13.gpucast.v1.RequestR\x04vram\x12-\n" +
 	"\aoutcome\x18\x12 \x01(\x0e2\x13.gpucast.v1.OutcomeR\aoutcome\x12#\n" +
-	"\vstart_by_ms\x18\x13 \x01(\x03H\x03R\tstartByMs\x88\x01\x01B\r\n" +
+	"\vstart_by_ms\x18\x13 \x01(\x03H\x03R\tstartByMs\x88\x01\x01\x12)\n" +
+	"\x0efirst_start_ms\x18\x14 \x01(\x03H\x04R\ffirstStartMs\x88\x01\x01\x12.\n" +
+	"\x11first_start_by_ms\x18\x15 \x01(\x03H\x05R\x0efirstStartByMs\x88\x01\x01B\r\n" +
 	"\v_expires_msB\x14\n" +
 	"\x12_expected_start_msB\r\n" +
 	"\v_queue_rankB\x0e\n" +
-	"\f_start_by_ms\"\xcb\x02\n" +
+	"\f_start_by_msB\x11\n" +
+	"\x0f_first_start_msB\x14\n" +
+	"\x12_first_start_by_ms\"\xcb\x02\n" +
 	"\x04Need\x12\x14\n" +
 	"\x05nodes\x18\x01 \x01(\x05R\x05nodes\x12 \n" +
 	"\tcpu_milli\x18\x02 \x01(\x03H\x00R\bcpuMilli\x88\x01\x01\x12 \n" +

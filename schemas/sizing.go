@@ -123,3 +123,18 @@ func CheckChoices(coverage, headroom *float64) error {
 	}
 	return nil
 }
+
+// AdvisedRequest returns what a job is advised to ask for of one of [Quantities], or 0. VRAM is asked for by the card, which needs
+// measured runs and the scheduler's name for it.
+func (s *Sizing) AdvisedRequest(quantity int) float64 {
+	p := Quantities[quantity].Estimate(s)
+	switch {
+	case p == nil:
+		return 0
+	case quantity != QuantityVRAM:
+		return p.Recommended
+	case p.Confidence == ConfidenceMeasured && s.SmallestGpu.GetRequestName() != "":
+		return float64(s.SmallestGpu.CapacityBytes)
+	}
+	return 0
+}

@@ -48,7 +48,9 @@ type Sizing struct {
 	// The hash of the config that it was sized with, if one was read.
 	ConfigHash string `protobuf:"bytes,12,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
 	// Only in a reply: how long the job would wait, and then the other ways of asking that would suit it and start sooner.
-	Waits         []*WaitChoice `protobuf:"bytes,13,rep,name=waits,proto3" json:"waits,omitempty"`
+	Waits []*WaitChoice `protobuf:"bytes,13,rep,name=waits,proto3" json:"waits,omitempty"`
+	// What became of the advice that its workload had been given before it was submitted.
+	Uptakes       []*Uptake `protobuf:"bytes,14,rep,name=uptakes,proto3" json:"uptakes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -174,6 +176,84 @@ func (x *Sizing) GetWaits() []*WaitChoice {
 	return nil
 }
 
+func (x *Sizing) GetUptakes() []*Uptake {
+	if x != nil {
+		return x.Uptakes
+	}
+	return nil
+}
+
+// Uptake says whether a job took the advice to ask for less of one quantity.
+type Uptake struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The quantity's name.
+	Quantity string `protobuf:"bytes,1,opt,name=quantity,proto3" json:"quantity,omitempty"`
+	// What its workload asked for before that advice, in the quantity's unit. For VRAM that is a card, whose model may be known.
+	Earlier       float64 `protobuf:"fixed64,2,opt,name=earlier,proto3" json:"earlier,omitempty"`
+	EarlierModel  string  `protobuf:"bytes,3,opt,name=earlier_model,json=earlierModel,proto3" json:"earlier_model,omitempty"`
+	Followed      bool    `protobuf:"varint,4,opt,name=followed,proto3" json:"followed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Uptake) Reset() {
+	*x = Uptake{}
+	mi := &file_schemas_sizing_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Uptake) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Uptake) ProtoMessage() {}
+
+func (x *Uptake) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_sizing_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Uptake.ProtoReflect.Descriptor instead.
+func (*Uptake) Descriptor() ([]byte, []int) {
+	return file_schemas_sizing_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Uptake) GetQuantity() string {
+	if x != nil {
+		return x.Quantity
+	}
+	return ""
+}
+
+func (x *Uptake) GetEarlier() float64 {
+	if x != nil {
+		return x.Earlier
+	}
+	return 0
+}
+
+func (x *Uptake) GetEarlierModel() string {
+	if x != nil {
+		return x.EarlierModel
+	}
+	return ""
+}
+
+func (x *Uptake) GetFollowed() bool {
+	if x != nil {
+		return x.Followed
+	}
+	return false
+}
+
 // CpuUse is a prediction of an attempt's CPU time over its run time.
 type CpuUse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -190,7 +270,7 @@ type CpuUse struct {
 
 func (x *CpuUse) Reset() {
 	*x = CpuUse{}
-	mi := &file_schemas_sizing_proto_msgTypes[1]
+	mi := &file_schemas_sizing_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -202,7 +282,7 @@ func (x *CpuUse) String() string {
 func (*CpuUse) ProtoMessage() {}
 
 func (x *CpuUse) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_sizing_proto_msgTypes[1]
+	mi := &file_schemas_sizing_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -215,7 +295,7 @@ func (x *CpuUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CpuUse.ProtoReflect.Descriptor instead.
 func (*CpuUse) Descriptor() ([]byte, []int) {
-	return file_schemas_sizing_proto_rawDescGZIP(), []int{1}
+	return file_schemas_sizing_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *CpuUse) GetEstimate() float64 {
@@ -274,7 +354,7 @@ type GpuKind struct {
 
 func (x *GpuKind) Reset() {
 	*x = GpuKind{}
-	mi := &file_schemas_sizing_proto_msgTypes[2]
+	mi := &file_schemas_sizing_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +366,7 @@ func (x *GpuKind) String() string {
 func (*GpuKind) ProtoMessage() {}
 
 func (x *GpuKind) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_sizing_proto_msgTypes[2]
+	mi := &file_schemas_sizing_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +379,7 @@ func (x *GpuKind) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GpuKind.ProtoReflect.Descriptor instead.
 func (*GpuKind) Descriptor() ([]byte, []int) {
-	return file_schemas_sizing_proto_rawDescGZIP(), []int{2}
+	return file_schemas_sizing_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *GpuKind) GetModel() string {
@@ -358,7 +438,7 @@ type Estimate struct {
 
 func (x *Estimate) Reset() {
 	*x = Estimate{}
-	mi := &file_schemas_sizing_proto_msgTypes[3]
+	mi := &file_schemas_sizing_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -370,7 +450,7 @@ func (x *Estimate) String() string {
 func (*Estimate) ProtoMessage() {}
 
 func (x *Estimate) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_sizing_proto_msgTypes[3]
+	mi := &file_schemas_sizing_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -383,7 +463,7 @@ func (x *Estimate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Estimate.ProtoReflect.Descriptor instead.
 func (*Estimate) Descriptor() ([]byte, []int) {
-	return file_schemas_sizing_proto_rawDescGZIP(), []int{3}
+	return file_schemas_sizing_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Estimate) GetEstimateBytes() int64 {
@@ -465,7 +545,7 @@ type RunTime struct {
 
 func (x *RunTime) Reset() {
 	*x = RunTime{}
-	mi := &file_schemas_sizing_proto_msgTypes[4]
+	mi := &file_schemas_sizing_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -477,7 +557,7 @@ func (x *RunTime) String() string {
 func (*RunTime) ProtoMessage() {}
 
 func (x *RunTime) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_sizing_proto_msgTypes[4]
+	mi := &file_schemas_sizing_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -490,7 +570,7 @@ func (x *RunTime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunTime.ProtoReflect.Descriptor instead.
 func (*RunTime) Descriptor() ([]byte, []int) {
-	return file_schemas_sizing_proto_rawDescGZIP(), []int{4}
+	return file_schemas_sizing_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RunTime) GetEstimateS() int64 {
@@ -540,7 +620,7 @@ var File_schemas_sizing_proto protoreflect.FileDescriptor
 const file_schemas_sizing_proto_rawDesc = "" +
 	"\n" +
 	"\x14schemas/sizing.proto\x12\n" +
-	"gpucast.v1\x1a\x13schemas/waits.proto\"\xdf\x03\n" +
+	"gpucast.v1\x1a\x13schemas/waits.proto\"\x8d\x04\n" +
 	"\x06Sizing\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x15\n" +
@@ -556,8 +636,14 @@ const file_schemas_sizing_proto_rawDesc = "" +
 	"\bremedies\x18\v \x03(\tR\bremedies\x12\x1f\n" +
 	"\vconfig_hash\x18\f \x01(\tR\n" +
 	"configHash\x12,\n" +
-	"\x05waits\x18\r \x03(\v2\x16.gpucast.v1.WaitChoiceR\x05waitsB\v\n" +
-	"\t_gpu_busy\"\xc1\x01\n" +
+	"\x05waits\x18\r \x03(\v2\x16.gpucast.v1.WaitChoiceR\x05waits\x12,\n" +
+	"\auptakes\x18\x0e \x03(\v2\x12.gpucast.v1.UptakeR\auptakesB\v\n" +
+	"\t_gpu_busy\"\x7f\n" +
+	"\x06Uptake\x12\x1a\n" +
+	"\bquantity\x18\x01 \x01(\tR\bquantity\x12\x18\n" +
+	"\aearlier\x18\x02 \x01(\x01R\aearlier\x12#\n" +
+	"\rearlier_model\x18\x03 \x01(\tR\fearlierModel\x12\x1a\n" +
+	"\bfollowed\x18\x04 \x01(\bR\bfollowed\"\xc1\x01\n" +
 	"\x06CpuUse\x12\x1a\n" +
 	"\bestimate\x18\x01 \x01(\x01R\bestimate\x12\x14\n" +
 	"\x05bound\x18\x02 \x01(\x01R\x05bound\x12\x14\n" +
@@ -613,27 +699,29 @@ func file_schemas_sizing_proto_rawDescGZIP() []byte {
 	return file_schemas_sizing_proto_rawDescData
 }
 
-var file_schemas_sizing_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_schemas_sizing_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_schemas_sizing_proto_goTypes = []any{
 	(*Sizing)(nil),     // 0: gpucast.v1.Sizing
-	(*CpuUse)(nil),     // 1: gpucast.v1.CpuUse
-	(*GpuKind)(nil),    // 2: gpucast.v1.GpuKind
-	(*Estimate)(nil),   // 3: gpucast.v1.Estimate
-	(*RunTime)(nil),    // 4: gpucast.v1.RunTime
-	(*WaitChoice)(nil), // 5: gpucast.v1.WaitChoice
+	(*Uptake)(nil),     // 1: gpucast.v1.Uptake
+	(*CpuUse)(nil),     // 2: gpucast.v1.CpuUse
+	(*GpuKind)(nil),    // 3: gpucast.v1.GpuKind
+	(*Estimate)(nil),   // 4: gpucast.v1.Estimate
+	(*RunTime)(nil),    // 5: gpucast.v1.RunTime
+	(*WaitChoice)(nil), // 6: gpucast.v1.WaitChoice
 }
 var file_schemas_sizing_proto_depIdxs = []int32{
-	3, // 0: gpucast.v1.Sizing.mem:type_name -> gpucast.v1.Estimate
-	3, // 1: gpucast.v1.Sizing.vram:type_name -> gpucast.v1.Estimate
-	4, // 2: gpucast.v1.Sizing.run_time:type_name -> gpucast.v1.RunTime
-	2, // 3: gpucast.v1.Sizing.smallest_gpu:type_name -> gpucast.v1.GpuKind
-	1, // 4: gpucast.v1.Sizing.cpus:type_name -> gpucast.v1.CpuUse
-	5, // 5: gpucast.v1.Sizing.waits:type_name -> gpucast.v1.WaitChoice
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	4, // 0: gpucast.v1.Sizing.mem:type_name -> gpucast.v1.Estimate
+	4, // 1: gpucast.v1.Sizing.vram:type_name -> gpucast.v1.Estimate
+	5, // 2: gpucast.v1.Sizing.run_time:type_name -> gpucast.v1.RunTime
+	3, // 3: gpucast.v1.Sizing.smallest_gpu:type_name -> gpucast.v1.GpuKind
+	2, // 4: gpucast.v1.Sizing.cpus:type_name -> gpucast.v1.CpuUse
+	6, // 5: gpucast.v1.Sizing.waits:type_name -> gpucast.v1.WaitChoice
+	1, // 6: gpucast.v1.Sizing.uptakes:type_name -> gpucast.v1.Uptake
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_schemas_sizing_proto_init() }
@@ -643,16 +731,16 @@ func file_schemas_sizing_proto_init() {
 	}
 	file_schemas_waits_proto_init()
 	file_schemas_sizing_proto_msgTypes[0].OneofWrappers = []any{}
-	file_schemas_sizing_proto_msgTypes[1].OneofWrappers = []any{}
-	file_schemas_sizing_proto_msgTypes[3].OneofWrappers = []any{}
+	file_schemas_sizing_proto_msgTypes[2].OneofWrappers = []any{}
 	file_schemas_sizing_proto_msgTypes[4].OneofWrappers = []any{}
+	file_schemas_sizing_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_sizing_proto_rawDesc), len(file_schemas_sizing_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -98,7 +98,9 @@ type WaitChoice struct {
 	// Too few jobs have started for the figures to be more than guesses.
 	Guess bool `protobuf:"varint,6,opt,name=guess,proto3" json:"guess,omitempty"`
 	// The job's user has had a job start in that partition.
-	UsedBefore    bool `protobuf:"varint,7,opt,name=used_before,json=usedBefore,proto3" json:"used_before,omitempty"`
+	UsedBefore bool `protobuf:"varint,7,opt,name=used_before,json=usedBefore,proto3" json:"used_before,omitempty"`
+	// Set where the queue is not that of now, but as an export left it.
+	AsOfMs        *int64 `protobuf:"varint,8,opt,name=as_of_ms,json=asOfMs,proto3,oneof" json:"as_of_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -182,6 +184,13 @@ func (x *WaitChoice) GetUsedBefore() bool {
 	return false
 }
 
+func (x *WaitChoice) GetAsOfMs() int64 {
+	if x != nil && x.AsOfMs != nil {
+		return *x.AsOfMs
+	}
+	return 0
+}
+
 var File_schemas_waits_proto protoreflect.FileDescriptor
 
 const file_schemas_waits_proto_rawDesc = "" +
@@ -191,7 +200,7 @@ const file_schemas_waits_proto_rawDesc = "" +
 	"\x04Wait\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x120\n" +
 	"\achoices\x18\x02 \x03(\v2\x16.gpucast.v1.WaitChoiceR\achoices\x12\x18\n" +
-	"\aoverdue\x18\x03 \x01(\bR\aoverdue\"\xe0\x01\n" +
+	"\aoverdue\x18\x03 \x01(\bR\aoverdue\"\x8c\x02\n" +
 	"\n" +
 	"WaitChoice\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\tR\tpartition\x12\x1b\n" +
@@ -202,8 +211,10 @@ const file_schemas_waits_proto_rawDesc = "" +
 	"\x05p90_s\x18\x05 \x01(\x03R\x04p90S\x12\x14\n" +
 	"\x05guess\x18\x06 \x01(\bR\x05guess\x12\x1f\n" +
 	"\vused_before\x18\a \x01(\bR\n" +
-	"usedBeforeB\x0f\n" +
-	"\r_time_limit_sB\x11Z\x0fgpucast/schemasb\x06proto3"
+	"usedBefore\x12\x1d\n" +
+	"\bas_of_ms\x18\b \x01(\x03H\x01R\x06asOfMs\x88\x01\x01B\x0f\n" +
+	"\r_time_limit_sB\v\n" +
+	"\t_as_of_msB\x11Z\x0fgpucast/schemasb\x06proto3"
 
 var (
 	file_schemas_waits_proto_rawDescOnce sync.Once

@@ -5,6 +5,7 @@ import (
 
 	"gpucast/agents/files"
 	"gpucast/internal/app/demo"
+	"gpucast/internal/app/past"
 	"gpucast/internal/app/report"
 	"gpucast/internal/app/session"
 )
@@ -20,7 +21,7 @@ func newDemo() *cobra.Command {
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: work(func(s *session.Session, _ []string) error {
-			return flags.run(s, report.Job{Load: demo.Input, About: demo.About, Example: demo.NextJob(), Midstream: true}, files.Options{})
+			return flags.run(s, report.Job{Source: past.Source{Load: demo.Input}, About: demo.About, Example: demo.NextJob(), Midstream: true}, files.Options{})
 		}),
 	}
 	flags.register(command)

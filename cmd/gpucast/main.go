@@ -42,7 +42,7 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newDemo(), newRun(), newConvert(), newAdvise(), newConfigs(), newExplain(), newBacktest(), newSimulate(), newImport(), newCollect(), newAdapt(), newFleet(), newTail(), newPseudonym())
+	root.AddCommand(newDemo(), newRun(), newDigest(), newConvert(), newAdvise(), newConfigs(), newExplain(), newBacktest(), newSimulate(), newImport(), newCollect(), newAdapt(), newFleet(), newTail(), newPseudonym())
 	root.AddCommand(newServe(), newEncoder(), newDoctor(), newErase(), newBackup(), newRestore(), newRebuild())
 	return root
 }

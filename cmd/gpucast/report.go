@@ -11,6 +11,7 @@ import (
 	"gpucast/internal/app/report"
 	"gpucast/internal/app/session"
 	"gpucast/internal/config"
+	"gpucast/internal/prices"
 	"gpucast/sinks/web"
 )
 
@@ -21,12 +22,14 @@ type reportFlags struct {
 	serve      bool
 	models     modelFlags
 	encoder    encoder.Flags
+	prices     prices.List
 }
 
 func (f *reportFlags) register(command *cobra.Command) {
 	f.models.register(command)
 	flags := command.Flags()
 	f.encoder.Register(flags)
+	f.prices.Register(flags)
 	flags.StringVar(&f.out, "out", "gpucast-out", "`DIR` to write the report and the CSV files to")
 	flags.StringVar(&f.since, "since", "", "report from this `TIME` on, or on the input's last 4w, 10d or 36h; the models still learn from all of it")
 	flags.BoolVar(&f.serve, "serve", false, "then serve the dashboard and the API until interrupted")
@@ -38,23 +41,23 @@ func (f *reportFlags) register(command *cobra.Command) {
 var lookBack = regexp.MustCompile(`^(\d{1,4})([wdh])$`)
 
 // sinceMs reads --since for an input that ends at untilMs.
-func (f *reportFlags) sinceMs(untilMs int64, options files.Options) (int64, error) {
-	if !lookBack.MatchString(f.since) {
-		return timeFlag("since", f.since, options)
+func sinceMs(since string, untilMs int64, options files.Options) (int64, error) {
+	if !lookBack.MatchString(since) {
+		return timeFlag("since", since, options)
 	}
 	var length config.Duration
-	err := length.Set(f.since)
+	err := length.Set(since)
 	return untilMs - time.Duration(length).Milliseconds(), err
 }
 
 // run completes a job from the flags, and runs it.
 func (f *reportFlags) run(s *session.Session, job report.Job, options files.Options) (err error) {
-	job.Out, job.Zone = f.out, options.Zone
-	job.SinceMs = func(untilMs int64) (int64, error) { return f.sinceMs(untilMs, options) }
+	job.Out, job.Zone, job.Prices = f.out, options.Zone, f.prices
+	job.SinceMs = func(untilMs int64) (int64, error) { return sinceMs(f.since, untilMs, options) }
 	if _, err := job.SinceMs(0); err != nil {
 		return err
 	}
-	job.Models, err = f.models.load()
+	job.Source.Models, err = f.models.load()
 	if err != nil {
 		return err
 	}

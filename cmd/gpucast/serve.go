@@ -14,6 +14,7 @@ import (
 	"gpucast/internal/config"
 	"gpucast/internal/health"
 	"gpucast/internal/kafka/kafkaconn"
+	"gpucast/internal/prices"
 	"gpucast/internal/redact"
 	"gpucast/sinks/clickhouse"
 	"gpucast/sinks/web"
@@ -26,6 +27,7 @@ type serveFlags struct {
 	web            web.Flags
 	pilot          pilotFlags
 	privacy        redact.Flags
+	prices         prices.List
 	roles          []string
 	startAfresh    []string
 	probes         health.Flag
@@ -60,6 +62,7 @@ the stages, serves the dashboard and keeps everything in that folder.`,
 	registerWeb(command, &f.web)
 	f.pilot.register(command)
 	f.privacy.Register(flags)
+	f.prices.Register(flags)
 	flags.StringSliceVar(&f.roles, "roles", []string{"all"}, "`ROLES` of this process: usage and cluster (the stages), topics, clickhouse and web (the sinks), or all")
 	flags.StringSliceVar(&f.startAfresh, "start-afresh", nil, "go on without the state of a deleted changelog; the error gives the `CODE`, which holds for that one loss")
 	f.probes.Register(flags, "metrics-listen", "127.0.0.1:9464")
@@ -108,7 +111,7 @@ func runServe(s *session.Session, f *serveFlags) error {
 	if err != nil {
 		return err
 	}
-	c := server.Config{Board: s.Board(), Roles: []string{server.RoleWeb}}
+	c := server.Config{Board: s.Board(), Prices: f.prices, Roles: []string{server.RoleWeb}}
 	if f.pilot.state == "" {
 		c, err = f.loadKafka(c)
 	} else {

@@ -137,13 +137,17 @@ func storyOf(attempt *schemas.Attempt, sizing *schemas.Sizing) Story {
 // Question returns the job to ask about for the story's recommendation: the same work and request, submitted anew.
 // It returns nil if the story needs none, since its job has not ended or has a later attempt.
 func (s Story) Question() *schemas.Job {
-	past := s.job
-	if past.EndMs == nil || s.superseded {
+	if s.job.EndMs == nil || s.superseded {
 		return nil
 	}
+	return Rerun(s.Cluster, s.job, s.configHash)
+}
+
+// Rerun returns the request of a job that is submitted again as it was.
+func Rerun(cluster string, past *schemas.Job, configHash string) *schemas.Job {
 	job := &schemas.Job{
-		Cluster: s.Cluster, User: past.User, Account: past.Account, Qos: past.Qos, Name: past.Name, Partition: past.Partition,
-		ScriptHash: past.ScriptHash, ConfigHash: s.configHash, WorkloadKey: past.WorkloadKey,
+		Cluster: cluster, User: past.User, Account: past.Account, Qos: past.Qos, Name: past.Name, Partition: past.Partition,
+		ScriptHash: past.ScriptHash, ConfigHash: configHash, WorkloadKey: past.WorkloadKey,
 		Nodes: past.Nodes, Tasks: past.Tasks, Cpus: past.Cpus, Exclusive: past.Exclusive, TimeLimitS: past.TimeLimitS,
 		Gpus: past.Gpus, GpuShare: past.GpuShare, GpuModelsWanted: past.GpuModelsWanted, GpuCapacityBytes: past.GpuCapacityBytes,
 		MemRequestBytes: past.MemRequestBytes, MemWholeNode: past.MemWholeNode, MemBasis: past.MemBasis,

@@ -166,9 +166,12 @@ func (a Advice) predictions(p *page, indent string) {
 	if a.GPU != nil {
 		p.line("%sSmallest GPU that fits: %s", indent, a.GPU.describe())
 	}
-	if a.Wait != nil {
+	switch {
+	case a.Wait != nil && a.Wait.AsOf != nil:
+		p.line("%sExpected wait, not now but when the history ends (%s): %s", indent, a.Wait.AsOf.Format(timeLayout), a.Wait)
+	case a.Wait != nil:
 		p.line("%sExpected wait: %s", indent, a.Wait)
-	} else if len(a.OtherWaits) > 0 {
+	case len(a.OtherWaits) > 0:
 		p.line("%sExpected wait: unknown", indent)
 	}
 	for _, other := range a.OtherWaits {

@@ -16,13 +16,18 @@ type Wait struct {
 	TimeLimitS *int64 `json:"time_limit_s,omitempty"`
 	P50S       int64  `json:"p50_s"`
 	P90S       int64  `json:"p90_s"`
+	// AsOf is set where the queue is not that of now, but as an export left it.
+	AsOf *time.Time `json:"as_of,omitempty"`
 }
 
 // waitsOf returns the job's own wait, or nil if that is only a guess, and its other choices.
 func waitsOf(sizing *schemas.Sizing) (own *Wait, others []Wait) {
 	others = []Wait{}
 	for i, c := range sizing.GetWaits() {
-		wait := Wait{c.Partition, c.GpuModel, c.TimeLimitS, c.P50S, c.P90S}
+		wait := Wait{c.Partition, c.GpuModel, c.TimeLimitS, c.P50S, c.P90S, nil}
+		if c.AsOfMs != nil {
+			wait.AsOf = new(time.UnixMilli(*c.AsOfMs).UTC())
+		}
 		switch {
 		case c.Guess:
 		case i == 0:

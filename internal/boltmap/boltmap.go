@@ -28,7 +28,7 @@ func Open(path string) (*bbolt.DB, error) {
 	}
 	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second, OpenFile: openFile})
 	if errors.Is(err, bberrors.ErrTimeout) {
-		err = errInUse
+		err = ErrInUse
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -39,7 +39,8 @@ func Open(path string) (*bbolt.DB, error) {
 	return db, nil
 }
 
-var errInUse = errors.New("another process is using it")
+// ErrInUse is why a file cannot be opened twice.
+var ErrInUse = errors.New("another process is using it")
 
 // own checks that the locked file is still the one at path, since the process that had the lock may have replaced it.
 // It also makes it private, as one that was copied into place may not be.
@@ -53,7 +54,7 @@ func own(file *os.File, path string) error {
 		return err
 	}
 	if !os.SameFile(locked, named) {
-		return errInUse
+		return ErrInUse
 	}
 	// A container may be given a file that belongs to another user.
 	if err := file.Chmod(0o600); !errors.Is(err, os.ErrPermission) {

@@ -6,6 +6,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base32"
+	"regexp"
 	"strings"
 	"unicode"
 
@@ -35,6 +36,11 @@ func (k Key) User(name string) string {
 	}
 	return "u" + k.digest("user", name)[:12]
 }
+
+var pseudonym = regexp.MustCompile(`^u[a-z2-7]{12}$`)
+
+// IsPseudonym reports whether a name has the form of one.
+func IsPseudonym(name string) bool { return pseudonym.MatchString(name) }
 
 // Fingerprint tells keys apart without giving one away. It is empty for none.
 func (k Key) Fingerprint() string {

@@ -3,8 +3,10 @@ package results
 import (
 	"cmp"
 	"hash/maphash"
+	"iter"
 	"slices"
 
+	"gpucast/internal/prices"
 	"gpucast/schemas"
 )
 
@@ -88,6 +90,40 @@ func (s *Set) Attempts() []*Attempt {
 	}
 	slices.SortStableFunc(s.attempts, func(a, b *Attempt) int { return cmp.Compare(a.Job.ArrivalMs(), b.Job.ArrivalMs()) })
 	return s.attempts
+}
+
+// Jobs lists the attempts' jobs in submit order.
+func (s *Set) Jobs() iter.Seq[*schemas.Job] {
+	return func(yield func(*schemas.Job) bool) {
+		for _, a := range s.Attempts() {
+			if !yield(a.Job) {
+				return
+			}
+		}
+	}
+}
+
+// Sizing returns an attempt's latest sizing, which is empty if it has none.
+func (s *Set) Sizing(a *Attempt) *schemas.Sizing {
+	sizing := &schemas.Sizing{}
+	s.spill.get(a.sizing, sizing)
+	return sizing
+}
+
+// Savings returns what came of the advice in a period.
+func (s *Set) Savings(period Period, list prices.List) Savings {
+	return SavingsOf(func(yield func(*schemas.Job, *Told) bool) {
+		for _, a := range s.Attempts() {
+			if !period.Holds(a.Job) {
+				continue
+			}
+			told := &Told{StartMs: a.firstStartMs, StartByMs: a.firstStartByMs}
+			told.TakeSizing(s.Sizing(a))
+			if !yield(a.Job, told) {
+				return
+			}
+		}
+	}, period, list)
 }
 
 // sharedTexts has one copy of each text that many jobs have.

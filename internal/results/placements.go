@@ -11,9 +11,8 @@ import (
 
 // Advice sums up what an attempt was advised. It is empty for one that never waited for resources.
 type Advice struct {
-	// FirstVerdict and FirstStartMs, which may be nil, are what the attempt was told when it joined the queue.
+	// FirstVerdict is what the attempt was told when it joined the queue.
 	FirstVerdict schemas.Verdict
-	FirstStartMs *int64
 	// Of the last advice: why it can never fit, if so, and whether it is to take part of a GPU.
 	Obstacle string
 	Shared   bool
@@ -25,22 +24,19 @@ type placed struct {
 	outcome      schemas.Outcome
 	obstacle     textID
 	shared       bool
-	// firstStartMs is 0 if there was none.
-	firstStartMs, placedMs int64
-	placement              extent
+	// The first two are 0 if there was none.
+	firstStartMs, firstStartByMs, placedMs int64
+	placement                              extent
 }
 
 func (s *Set) adviceOf(p *placed) Advice {
-	advice := Advice{FirstVerdict: p.firstVerdict, Obstacle: s.texts.of(p.obstacle), Shared: p.shared}
-	if p.firstStartMs != 0 {
-		advice.FirstStartMs = &p.firstStartMs
-	}
-	return advice
+	return Advice{FirstVerdict: p.firstVerdict, Obstacle: s.texts.of(p.obstacle), Shared: p.shared}
 }
 
 func (s *Set) addPlacement(a *entry, timeMs int64, p *schemas.Placement) {
 	if a.placedMs == 0 {
-		a.firstVerdict, a.firstStartMs = p.Verdict, p.GetExpectedStartMs()
+		a.firstVerdict = p.Verdict
+		a.firstStartMs, a.firstStartByMs = p.GetFirstStartMs(), p.GetFirstStartByMs()
 	} else {
 		a.outcome = p.Outcome
 		if p.Outcome != schemas.Outcome_OUTCOME_UNSPECIFIED {

@@ -61,8 +61,7 @@ func (s *Set) WriteSizings(w io.Writer) error {
 	}, predictionHeader(early), []any{"reasons"}, predictionHeader(late), []any{"confidence"}, adviceHeader())...)
 	memories := schemas.Memories()
 	for _, a := range s.Attempts() {
-		sizing := &schemas.Sizing{}
-		s.spill.get(a.sizing, sizing)
+		sizing := s.Sizing(a)
 		for _, q := range memories {
 			p := q.Estimate(sizing)
 			if p == nil {

@@ -23,11 +23,24 @@ type WaitErrors struct {
 	Log2, Within float64
 }
 
-func (e *WaitErrors) add(took, p50, p90, weight float64) {
-	e.Log2 += weight * math.Abs(math.Log2((took+60)/(p50+60)))
+// A WaitTally adds up those errors. The zero value is ready to use.
+type WaitTally struct {
+	Jobs int
+	sums WaitErrors
+}
+
+// Add takes one job's wait and what it was told, in seconds.
+func (t *WaitTally) Add(took, p50, p90 float64) {
+	t.Jobs++
+	t.sums.Log2 += math.Abs(math.Log2((took + 60) / (p50 + 60)))
 	if took <= p90+1 {
-		e.Within += weight
+		t.sums.Within++
 	}
+}
+
+// Errors returns the means, which are NaN with no jobs.
+func (t WaitTally) Errors() WaitErrors {
+	return WaitErrors{t.sums.Log2 / float64(t.Jobs), t.sums.Within / float64(t.Jobs)}
 }
 
 // A WaitScore sets expected waits beside a baseline: the median and the 90th percentile of the partition's latest waits.
@@ -40,11 +53,11 @@ type WaitScore struct {
 const recentWaits = 50
 
 // Waits scores the jobs that were submitted from fromMs on. The baseline also knows the earlier ones.
-func Waits(waits []Wait, fromMs int64) (s WaitScore) {
+func Waits(waits []Wait, fromMs int64) WaitScore {
 	byStart := slices.SortedStableFunc(slices.Values(waits), func(a, b Wait) int { return cmp.Compare(a.StartMs, b.StartMs) })
 	scored := slices.DeleteFunc(slices.Clone(waits), func(w Wait) bool { return w.SubmitMs < fromMs })
 	slices.SortStableFunc(scored, func(a, b Wait) int { return cmp.Compare(a.EligibleMs, b.EligibleMs) })
-	s.Jobs = len(scored)
+	var model, baseline WaitTally
 	ended := map[string][]float64{}
 	for _, w := range scored {
 		for ; len(byStart) > 0 && byStart[0].StartMs < w.EligibleMs; byStart = byStart[1:] {
@@ -55,8 +68,8 @@ func Waits(waits []Wait, fromMs int64) (s WaitScore) {
 		if len(recent) == 0 {
 			recent = []float64{0}
 		}
-		s.Model.add(w.Seconds(), w.P50S, w.P90S, 1/float64(s.Jobs))
-		s.Baseline.add(w.Seconds(), recent[len(recent)/2], recent[len(recent)*9/10], 1/float64(s.Jobs))
+		model.Add(w.Seconds(), w.P50S, w.P90S)
+		baseline.Add(w.Seconds(), recent[len(recent)/2], recent[len(recent)*9/10])
 	}
-	return s
+	return WaitScore{len(scored), model.Errors(), baseline.Errors()}
 }

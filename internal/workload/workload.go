@@ -45,6 +45,12 @@ func IsFromWorkflow(key string) bool {
 	return strings.HasPrefix(key, snakemakePrefix) || strings.HasPrefix(key, nextflowPrefix)
 }
 
+// Rule returns the Snakemake rule that a key names, and whether it names one.
+func Rule(key string) (string, bool) { return strings.CutPrefix(key, snakemakePrefix) }
+
+// Process returns the Nextflow process that a key names, and whether it names one.
+func Process(key string) (string, bool) { return strings.CutPrefix(key, nextflowPrefix) }
+
 // declaredKey ends a key at white space, a quote or a separator, since a comment may hold other words, such as the adapter's note.
 var declaredKey = regexp.MustCompile(`(?:^|[^\w-])` + Declaration + `["']?([^\s"',;\[\]]+)`)
 

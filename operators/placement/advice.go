@@ -160,6 +160,9 @@ func (o *operator) conclude(j *job, now *schemas.Job) {
 }
 
 func (o *operator) publish(j *job, slots []*schemas.Slot, outcome schemas.Outcome) {
+	if j.Revision == 0 && j.Advice.StartByMs != nil {
+		j.FirstStartMs, j.FirstStartByMs = j.Advice.ExpectedStartMs, j.Advice.StartByMs
+	}
 	j.Revision++
 	o.stored.Put(j.Id, j.PlacementJob)
 	o.emit(&schemas.Record{Body: &schemas.Record_Placement{Placement: placementOf(j, slots, outcome)}})
@@ -173,5 +176,6 @@ func placementOf(j *job, slots []*schemas.Slot, outcome schemas.Outcome) *schema
 		Partition: j.Job.HomePartition(), SubmitMs: j.SubmitMs, Need: j.Need, Slots: slots, Outcome: outcome,
 		Verdict: a.Verdict, Reasons: a.Reasons, Candidates: a.Candidates, Mem: a.Mem, Vram: a.Vram,
 		ExpiresMs: a.ExpiresMs, ExpectedStartMs: a.ExpectedStartMs, StartByMs: a.StartByMs, QueueRank: a.QueueRank,
+		FirstStartMs: j.FirstStartMs, FirstStartByMs: j.FirstStartByMs,
 	}
 }

@@ -63,6 +63,7 @@ func New(config Config) streams.Spec {
 			siblings:      streams.OpenTable[*state.SizingSibling](env, "siblings", 1),
 			joins:         streams.OpenTable[*state.SizingJoin](env, "joins", 1),
 			corrections:   streams.OpenTable[*state.SizingCorrection](env, "corrections", 1),
+			habits:        streams.OpenTable[*state.SizingHabits](env, "habits", 1),
 			cluster:       openCluster(env),
 			trainingQueue: openTrainingQueue(env),
 		}
@@ -84,8 +85,10 @@ type operator struct {
 	// joins is keyed by user and job, and corrections by method, with or without a user before it.
 	joins       *streams.Table[*state.SizingJoin]
 	corrections *streams.Table[*state.SizingCorrection]
-	cluster     *cluster
-	scratch     scratch
+	// habits is keyed by user and workload.
+	habits  *streams.Table[*state.SizingHabits]
+	cluster *cluster
+	scratch scratch
 	// waits are the waits operator's answer to the query that comes next.
 	waits []*schemas.WaitChoice
 }
@@ -158,7 +161,12 @@ func (o *operator) sizeAttempt(a *schemas.Attempt) {
 	// Attempts carry no script, so it is taken from the event that led to this one.
 	script := o.env.Input().GetJobEvent().GetJob().GetScript()
 	q := o.questionOn(open, job, o.workloads.keep(job, source{script: script}))
-	open.Ladders = o.publish(a.Id, open, q)
+	sizing, ladders := o.size(q)
+	if open.Revision == 0 {
+		open.Uptakes = o.uptakes(a.Job, sizing)
+	}
+	open.Ladders = ladders
+	o.emitSizing(a.Id, open, sizing)
 	o.join(a, open, q)
 	o.open.Put(a.Id, open)
 	if q.encoded && o.Encoder {
@@ -186,10 +194,14 @@ func (o *operator) questionOn(open *state.SizingOpen, job *schemas.Job, workload
 // publish emits an attempt's next revision, and returns the quantiles that its bounds were read from.
 func (o *operator) publish(id string, open *state.SizingOpen, q *question) []*state.SizingLadder {
 	sizing, allQuantiles := o.size(q)
-	open.Revision++
-	sizing.Id, sizing.Revision = id, open.Revision
-	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: open.SubmitMs, Body: &schemas.Record_Sizing{Sizing: sizing}})
+	o.emitSizing(id, open, sizing)
 	return allQuantiles
+}
+
+func (o *operator) emitSizing(id string, open *state.SizingOpen, sizing *schemas.Sizing) {
+	open.Revision++
+	sizing.Id, sizing.Revision, sizing.Uptakes = id, open.Revision, open.Uptakes
+	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: open.SubmitMs, Body: &schemas.Record_Sizing{Sizing: sizing}})
 }
 
 func (o *operator) answer(timeMs int64, query *schemas.Query) {
@@ -254,6 +266,9 @@ func (o *operator) erase(user string) {
 	o.trainingQueue.erase(user)
 	for key := range o.joins.Scan(userPrefix(user)) {
 		o.joins.Delete(key)
+	}
+	for key := range o.habits.Scan(userPrefix(user)) {
+		o.habits.Delete(key)
 	}
 	for key := range o.corrections.Scan(userPrefix(user)) {
 		o.corrections.Delete(key)

@@ -112,10 +112,12 @@ type PlacementJob struct {
 	// How often advice to start has expired.
 	Lapses int32 `protobuf:"varint,17,opt,name=lapses,proto3" json:"lapses,omitempty"`
 	// It is part of the job mix.
-	Counted       bool           `protobuf:"varint,18,opt,name=counted,proto3" json:"counted,omitempty"`
-	Wait          *PlacementWait `protobuf:"bytes,19,opt,name=wait,proto3" json:"wait,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Counted        bool           `protobuf:"varint,18,opt,name=counted,proto3" json:"counted,omitempty"`
+	Wait           *PlacementWait `protobuf:"bytes,19,opt,name=wait,proto3" json:"wait,omitempty"`
+	FirstStartMs   *int64         `protobuf:"varint,20,opt,name=first_start_ms,json=firstStartMs,proto3,oneof" json:"first_start_ms,omitempty"`
+	FirstStartByMs *int64         `protobuf:"varint,21,opt,name=first_start_by_ms,json=firstStartByMs,proto3,oneof" json:"first_start_by_ms,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *PlacementJob) Reset() {
@@ -279,6 +281,20 @@ func (x *PlacementJob) GetWait() *PlacementWait {
 		return x.Wait
 	}
 	return nil
+}
+
+func (x *PlacementJob) GetFirstStartMs() int64 {
+	if x != nil && x.FirstStartMs != nil {
+		return *x.FirstStartMs
+	}
+	return 0
+}
+
+func (x *PlacementJob) GetFirstStartByMs() int64 {
+	if x != nil && x.FirstStartByMs != nil {
+		return *x.FirstStartByMs
+	}
+	return 0
 }
 
 // PlacementWait is the waits operator's latest word on a job, as times.
@@ -969,7 +985,7 @@ var File_schemas_state_placement_proto protoreflect.FileDescriptor
 
 const file_schemas_state_placement_proto_rawDesc = "" +
 	"\n" +
-	"\x1dschemas/state/placement.proto\x12\x10gpucast.state.v1\x1a\x14schemas/events.proto\x1a\x11schemas/job.proto\x1a\x17schemas/placement.proto\x1a\x14schemas/sizing.proto\"\xa6\x05\n" +
+	"\x1dschemas/state/placement.proto\x12\x10gpucast.state.v1\x1a\x14schemas/events.proto\x1a\x11schemas/job.proto\x1a\x17schemas/placement.proto\x1a\x14schemas/sizing.proto\"\xaa\x06\n" +
 	"\fPlacementJob\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x126\n" +
 	"\x05stage\x18\x02 \x01(\x0e2 .gpucast.state.v1.PlacementStageR\x05stage\x12\x1b\n" +
@@ -991,8 +1007,12 @@ const file_schemas_state_placement_proto_rawDesc = "" +
 	"advised_ms\x18\x10 \x01(\x03R\tadvisedMs\x12\x16\n" +
 	"\x06lapses\x18\x11 \x01(\x05R\x06lapses\x12\x18\n" +
 	"\acounted\x18\x12 \x01(\bR\acounted\x123\n" +
-	"\x04wait\x18\x13 \x01(\v2\x1f.gpucast.state.v1.PlacementWaitR\x04waitB\x11\n" +
-	"\x0f_known_until_ms\"`\n" +
+	"\x04wait\x18\x13 \x01(\v2\x1f.gpucast.state.v1.PlacementWaitR\x04wait\x12)\n" +
+	"\x0efirst_start_ms\x18\x14 \x01(\x03H\x01R\ffirstStartMs\x88\x01\x01\x12.\n" +
+	"\x11first_start_by_ms\x18\x15 \x01(\x03H\x02R\x0efirstStartByMs\x88\x01\x01B\x11\n" +
+	"\x0f_known_until_msB\x11\n" +
+	"\x0f_first_start_msB\x14\n" +
+	"\x12_first_start_by_ms\"`\n" +
 	"\rPlacementWait\x12\x19\n" +
 	"\bstart_ms\x18\x01 \x01(\x03R\astartMs\x12\x1e\n" +
 	"\vstart_by_ms\x18\x02 \x01(\x03R\tstartByMs\x12\x14\n" +

@@ -646,8 +646,10 @@ type SizingOpen struct {
 	// The key of its SizingSibling, while it waits.
 	Sibling string `protobuf:"bytes,9,opt,name=sibling,proto3" json:"sibling,omitempty"`
 	// The time of its latest sizing's evidence, and how many unfinished siblings were ahead of it then. Release 0.1 stored neither.
-	AsOfMs        int64 `protobuf:"varint,10,opt,name=as_of_ms,json=asOfMs,proto3" json:"as_of_ms,omitempty"`
-	Ahead         int32 `protobuf:"varint,11,opt,name=ahead,proto3" json:"ahead,omitempty"`
+	AsOfMs int64 `protobuf:"varint,10,opt,name=as_of_ms,json=asOfMs,proto3" json:"as_of_ms,omitempty"`
+	Ahead  int32 `protobuf:"varint,11,opt,name=ahead,proto3" json:"ahead,omitempty"`
+	// They are worked out once, and every revision has them.
+	Uptakes       []*schemas.Uptake `protobuf:"bytes,12,rep,name=uptakes,proto3" json:"uptakes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -759,6 +761,137 @@ func (x *SizingOpen) GetAhead() int32 {
 	return 0
 }
 
+func (x *SizingOpen) GetUptakes() []*schemas.Uptake {
+	if x != nil {
+		return x.Uptakes
+	}
+	return nil
+}
+
+// SizingHabits is what one user's workload has asked for, and been advised to.
+type SizingHabits struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	UsedMs int64                  `protobuf:"varint,1,opt,name=used_ms,json=usedMs,proto3" json:"used_ms,omitempty"`
+	// By the quantities' state keys.
+	Of            map[string]*SizingHabit `protobuf:"bytes,2,rep,name=of,proto3" json:"of,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingHabits) Reset() {
+	*x = SizingHabits{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingHabits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingHabits) ProtoMessage() {}
+
+func (x *SizingHabits) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingHabits.ProtoReflect.Descriptor instead.
+func (*SizingHabits) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SizingHabits) GetUsedMs() int64 {
+	if x != nil {
+		return x.UsedMs
+	}
+	return 0
+}
+
+func (x *SizingHabits) GetOf() map[string]*SizingHabit {
+	if x != nil {
+		return x.Of
+	}
+	return nil
+}
+
+type SizingHabit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The latest requests that were the user's own choice, the latest last, and that one's model of GPU.
+	Own      []float64 `protobuf:"fixed64,1,rep,packed,name=own,proto3" json:"own,omitempty"`
+	OwnModel string    `protobuf:"bytes,2,opt,name=own_model,json=ownModel,proto3" json:"own_model,omitempty"`
+	// The latest cuts that have been advised since the workload first asked for that, and when the first was.
+	Advised       []float64 `protobuf:"fixed64,3,rep,packed,name=advised,proto3" json:"advised,omitempty"`
+	AdvisedMs     int64     `protobuf:"varint,4,opt,name=advised_ms,json=advisedMs,proto3" json:"advised_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SizingHabit) Reset() {
+	*x = SizingHabit{}
+	mi := &file_schemas_state_sizing_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SizingHabit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SizingHabit) ProtoMessage() {}
+
+func (x *SizingHabit) ProtoReflect() protoreflect.Message {
+	mi := &file_schemas_state_sizing_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SizingHabit.ProtoReflect.Descriptor instead.
+func (*SizingHabit) Descriptor() ([]byte, []int) {
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *SizingHabit) GetOwn() []float64 {
+	if x != nil {
+		return x.Own
+	}
+	return nil
+}
+
+func (x *SizingHabit) GetOwnModel() string {
+	if x != nil {
+		return x.OwnModel
+	}
+	return ""
+}
+
+func (x *SizingHabit) GetAdvised() []float64 {
+	if x != nil {
+		return x.Advised
+	}
+	return nil
+}
+
+func (x *SizingHabit) GetAdvisedMs() int64 {
+	if x != nil {
+		return x.AdvisedMs
+	}
+	return 0
+}
+
 // SizingFamily is a user's unfinished jobs that have one workload key, or one name but for its numbers.
 type SizingFamily struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -775,7 +908,7 @@ type SizingFamily struct {
 
 func (x *SizingFamily) Reset() {
 	*x = SizingFamily{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[7]
+	mi := &file_schemas_state_sizing_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -787,7 +920,7 @@ func (x *SizingFamily) String() string {
 func (*SizingFamily) ProtoMessage() {}
 
 func (x *SizingFamily) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[7]
+	mi := &file_schemas_state_sizing_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -800,7 +933,7 @@ func (x *SizingFamily) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingFamily.ProtoReflect.Descriptor instead.
 func (*SizingFamily) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{7}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SizingFamily) GetWaiting() int32 {
@@ -860,7 +993,7 @@ type SizingSibling struct {
 
 func (x *SizingSibling) Reset() {
 	*x = SizingSibling{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[8]
+	mi := &file_schemas_state_sizing_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -872,7 +1005,7 @@ func (x *SizingSibling) String() string {
 func (*SizingSibling) ProtoMessage() {}
 
 func (x *SizingSibling) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[8]
+	mi := &file_schemas_state_sizing_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -885,7 +1018,7 @@ func (x *SizingSibling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingSibling.ProtoReflect.Descriptor instead.
 func (*SizingSibling) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{8}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SizingSibling) GetAttempt() string {
@@ -962,7 +1095,7 @@ type SizingLadder struct {
 
 func (x *SizingLadder) Reset() {
 	*x = SizingLadder{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[9]
+	mi := &file_schemas_state_sizing_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -974,7 +1107,7 @@ func (x *SizingLadder) String() string {
 func (*SizingLadder) ProtoMessage() {}
 
 func (x *SizingLadder) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[9]
+	mi := &file_schemas_state_sizing_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -987,7 +1120,7 @@ func (x *SizingLadder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingLadder.ProtoReflect.Descriptor instead.
 func (*SizingLadder) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{9}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SizingLadder) GetQuantity() int32 {
@@ -1045,7 +1178,7 @@ type SizingLesson struct {
 
 func (x *SizingLesson) Reset() {
 	*x = SizingLesson{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[10]
+	mi := &file_schemas_state_sizing_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1190,7 @@ func (x *SizingLesson) String() string {
 func (*SizingLesson) ProtoMessage() {}
 
 func (x *SizingLesson) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[10]
+	mi := &file_schemas_state_sizing_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1203,7 @@ func (x *SizingLesson) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingLesson.ProtoReflect.Descriptor instead.
 func (*SizingLesson) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{10}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SizingLesson) GetWork() string {
@@ -1118,7 +1251,7 @@ type SizingModel struct {
 
 func (x *SizingModel) Reset() {
 	*x = SizingModel{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[11]
+	mi := &file_schemas_state_sizing_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1130,7 +1263,7 @@ func (x *SizingModel) String() string {
 func (*SizingModel) ProtoMessage() {}
 
 func (x *SizingModel) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[11]
+	mi := &file_schemas_state_sizing_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1143,7 +1276,7 @@ func (x *SizingModel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingModel.ProtoReflect.Descriptor instead.
 func (*SizingModel) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{11}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SizingModel) GetMixture() *SizingWeights {
@@ -1220,7 +1353,7 @@ type SizingTally struct {
 
 func (x *SizingTally) Reset() {
 	*x = SizingTally{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[12]
+	mi := &file_schemas_state_sizing_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1365,7 @@ func (x *SizingTally) String() string {
 func (*SizingTally) ProtoMessage() {}
 
 func (x *SizingTally) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[12]
+	mi := &file_schemas_state_sizing_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1378,7 @@ func (x *SizingTally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingTally.ProtoReflect.Descriptor instead.
 func (*SizingTally) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{12}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SizingTally) GetBounds() float64 {
@@ -1273,7 +1406,7 @@ type SizingWeights struct {
 
 func (x *SizingWeights) Reset() {
 	*x = SizingWeights{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[13]
+	mi := &file_schemas_state_sizing_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1285,7 +1418,7 @@ func (x *SizingWeights) String() string {
 func (*SizingWeights) ProtoMessage() {}
 
 func (x *SizingWeights) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[13]
+	mi := &file_schemas_state_sizing_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1298,7 +1431,7 @@ func (x *SizingWeights) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingWeights.ProtoReflect.Descriptor instead.
 func (*SizingWeights) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{13}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SizingWeights) GetValues() []float64 {
@@ -1336,7 +1469,7 @@ type SizingGate struct {
 
 func (x *SizingGate) Reset() {
 	*x = SizingGate{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[14]
+	mi := &file_schemas_state_sizing_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1348,7 +1481,7 @@ func (x *SizingGate) String() string {
 func (*SizingGate) ProtoMessage() {}
 
 func (x *SizingGate) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[14]
+	mi := &file_schemas_state_sizing_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1361,7 +1494,7 @@ func (x *SizingGate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingGate.ProtoReflect.Descriptor instead.
 func (*SizingGate) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{14}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SizingGate) GetFitting() *SizingWeights {
@@ -1437,7 +1570,7 @@ type SizingSlot struct {
 
 func (x *SizingSlot) Reset() {
 	*x = SizingSlot{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[15]
+	mi := &file_schemas_state_sizing_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1449,7 +1582,7 @@ func (x *SizingSlot) String() string {
 func (*SizingSlot) ProtoMessage() {}
 
 func (x *SizingSlot) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[15]
+	mi := &file_schemas_state_sizing_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1462,7 +1595,7 @@ func (x *SizingSlot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingSlot.ProtoReflect.Descriptor instead.
 func (*SizingSlot) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{15}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SizingSlot) GetValues() []float32 {
@@ -1485,7 +1618,7 @@ type SizingGpu struct {
 
 func (x *SizingGpu) Reset() {
 	*x = SizingGpu{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[16]
+	mi := &file_schemas_state_sizing_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1497,7 +1630,7 @@ func (x *SizingGpu) String() string {
 func (*SizingGpu) ProtoMessage() {}
 
 func (x *SizingGpu) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[16]
+	mi := &file_schemas_state_sizing_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1510,7 +1643,7 @@ func (x *SizingGpu) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingGpu.ProtoReflect.Descriptor instead.
 func (*SizingGpu) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{16}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SizingGpu) GetModel() string {
@@ -1559,7 +1692,7 @@ type SizingNode struct {
 
 func (x *SizingNode) Reset() {
 	*x = SizingNode{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[17]
+	mi := &file_schemas_state_sizing_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +1704,7 @@ func (x *SizingNode) String() string {
 func (*SizingNode) ProtoMessage() {}
 
 func (x *SizingNode) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[17]
+	mi := &file_schemas_state_sizing_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1584,7 +1717,7 @@ func (x *SizingNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SizingNode.ProtoReflect.Descriptor instead.
 func (*SizingNode) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{17}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SizingNode) GetListed() bool {
@@ -1648,7 +1781,7 @@ type Scores struct {
 
 func (x *Scores) Reset() {
 	*x = Scores{}
-	mi := &file_schemas_state_sizing_proto_msgTypes[18]
+	mi := &file_schemas_state_sizing_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1660,7 +1793,7 @@ func (x *Scores) String() string {
 func (*Scores) ProtoMessage() {}
 
 func (x *Scores) ProtoReflect() protoreflect.Message {
-	mi := &file_schemas_state_sizing_proto_msgTypes[18]
+	mi := &file_schemas_state_sizing_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1673,7 +1806,7 @@ func (x *Scores) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scores.ProtoReflect.Descriptor instead.
 func (*Scores) Descriptor() ([]byte, []int) {
-	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{18}
+	return file_schemas_state_sizing_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Scores) GetValues() []float64 {
@@ -1694,7 +1827,7 @@ var File_schemas_state_sizing_proto protoreflect.FileDescriptor
 
 const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\n" +
-	"\x1aschemas/state/sizing.proto\x12\x10gpucast.state.v1\x1a\x11schemas/job.proto\"\xdc\x05\n" +
+	"\x1aschemas/state/sizing.proto\x12\x10gpucast.state.v1\x1a\x11schemas/job.proto\x1a\x14schemas/sizing.proto\"\xdc\x05\n" +
 	"\n" +
 	"SizingWork\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x1f\n" +
@@ -1760,7 +1893,7 @@ const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rKIND_MEASURED\x10\x01\x12\x0f\n" +
 	"\vKIND_KILLED\x10\x02\x12\x10\n" +
-	"\fKIND_PARTIAL\x10\x03\"\xda\x02\n" +
+	"\fKIND_PARTIAL\x10\x03\"\x88\x03\n" +
 	"\n" +
 	"SizingOpen\x12\x1b\n" +
 	"\tsubmit_ms\x18\x01 \x01(\x03R\bsubmitMs\x12\x1a\n" +
@@ -1774,7 +1907,20 @@ const file_schemas_state_sizing_proto_rawDesc = "" +
 	"\asibling\x18\t \x01(\tR\asibling\x12\x18\n" +
 	"\bas_of_ms\x18\n" +
 	" \x01(\x03R\x06asOfMs\x12\x14\n" +
-	"\x05ahead\x18\v \x01(\x05R\x05ahead\"\x8b\x01\n" +
+	"\x05ahead\x18\v \x01(\x05R\x05ahead\x12,\n" +
+	"\auptakes\x18\f \x03(\v2\x12.gpucast.v1.UptakeR\auptakes\"\xb5\x01\n" +
+	"\fSizingHabits\x12\x17\n" +
+	"\aused_ms\x18\x01 \x01(\x03R\x06usedMs\x126\n" +
+	"\x02of\x18\x02 \x03(\v2&.gpucast.state.v1.SizingHabits.OfEntryR\x02of\x1aT\n" +
+	"\aOfEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x123\n" +
+	"\x05value\x18\x02 \x01(\v2\x1d.gpucast.state.v1.SizingHabitR\x05value:\x028\x01\"u\n" +
+	"\vSizingHabit\x12\x10\n" +
+	"\x03own\x18\x01 \x03(\x01R\x03own\x12\x1b\n" +
+	"\town_model\x18\x02 \x01(\tR\bownModel\x12\x18\n" +
+	"\aadvised\x18\x03 \x03(\x01R\aadvised\x12\x1d\n" +
+	"\n" +
+	"advised_ms\x18\x04 \x01(\x03R\tadvisedMs\"\x8b\x01\n" +
 	"\fSizingFamily\x12\x18\n" +
 	"\awaiting\x18\x01 \x01(\x05R\awaiting\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\x05R\arunning\x12\x14\n" +
@@ -1870,7 +2016,7 @@ func file_schemas_state_sizing_proto_rawDescGZIP() []byte {
 }
 
 var file_schemas_state_sizing_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_schemas_state_sizing_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_schemas_state_sizing_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_schemas_state_sizing_proto_goTypes = []any{
 	(SizingLabel_Kind)(0),    // 0: gpucast.state.v1.SizingLabel.Kind
 	(*SizingWork)(nil),       // 1: gpucast.state.v1.SizingWork
@@ -1880,45 +2026,52 @@ var file_schemas_state_sizing_proto_goTypes = []any{
 	(*SizingRun)(nil),        // 5: gpucast.state.v1.SizingRun
 	(*SizingLabel)(nil),      // 6: gpucast.state.v1.SizingLabel
 	(*SizingOpen)(nil),       // 7: gpucast.state.v1.SizingOpen
-	(*SizingFamily)(nil),     // 8: gpucast.state.v1.SizingFamily
-	(*SizingSibling)(nil),    // 9: gpucast.state.v1.SizingSibling
-	(*SizingLadder)(nil),     // 10: gpucast.state.v1.SizingLadder
-	(*SizingLesson)(nil),     // 11: gpucast.state.v1.SizingLesson
-	(*SizingModel)(nil),      // 12: gpucast.state.v1.SizingModel
-	(*SizingTally)(nil),      // 13: gpucast.state.v1.SizingTally
-	(*SizingWeights)(nil),    // 14: gpucast.state.v1.SizingWeights
-	(*SizingGate)(nil),       // 15: gpucast.state.v1.SizingGate
-	(*SizingSlot)(nil),       // 16: gpucast.state.v1.SizingSlot
-	(*SizingGpu)(nil),        // 17: gpucast.state.v1.SizingGpu
-	(*SizingNode)(nil),       // 18: gpucast.state.v1.SizingNode
-	(*Scores)(nil),           // 19: gpucast.state.v1.Scores
-	nil,                      // 20: gpucast.state.v1.SizingWork.ModelSettingsEntry
-	nil,                      // 21: gpucast.state.v1.SizingModel.TalliesEntry
-	(*schemas.Job)(nil),      // 22: gpucast.v1.Job
+	(*SizingHabits)(nil),     // 8: gpucast.state.v1.SizingHabits
+	(*SizingHabit)(nil),      // 9: gpucast.state.v1.SizingHabit
+	(*SizingFamily)(nil),     // 10: gpucast.state.v1.SizingFamily
+	(*SizingSibling)(nil),    // 11: gpucast.state.v1.SizingSibling
+	(*SizingLadder)(nil),     // 12: gpucast.state.v1.SizingLadder
+	(*SizingLesson)(nil),     // 13: gpucast.state.v1.SizingLesson
+	(*SizingModel)(nil),      // 14: gpucast.state.v1.SizingModel
+	(*SizingTally)(nil),      // 15: gpucast.state.v1.SizingTally
+	(*SizingWeights)(nil),    // 16: gpucast.state.v1.SizingWeights
+	(*SizingGate)(nil),       // 17: gpucast.state.v1.SizingGate
+	(*SizingSlot)(nil),       // 18: gpucast.state.v1.SizingSlot
+	(*SizingGpu)(nil),        // 19: gpucast.state.v1.SizingGpu
+	(*SizingNode)(nil),       // 20: gpucast.state.v1.SizingNode
+	(*Scores)(nil),           // 21: gpucast.state.v1.Scores
+	nil,                      // 22: gpucast.state.v1.SizingWork.ModelSettingsEntry
+	nil,                      // 23: gpucast.state.v1.SizingHabits.OfEntry
+	nil,                      // 24: gpucast.state.v1.SizingModel.TalliesEntry
+	(*schemas.Job)(nil),      // 25: gpucast.v1.Job
+	(*schemas.Uptake)(nil),   // 26: gpucast.v1.Uptake
 }
 var file_schemas_state_sizing_proto_depIdxs = []int32{
 	4,  // 0: gpucast.state.v1.SizingWork.reading:type_name -> gpucast.state.v1.SizingReading
-	20, // 1: gpucast.state.v1.SizingWork.model_settings:type_name -> gpucast.state.v1.SizingWork.ModelSettingsEntry
-	22, // 2: gpucast.state.v1.SizingRun.job:type_name -> gpucast.v1.Job
+	22, // 1: gpucast.state.v1.SizingWork.model_settings:type_name -> gpucast.state.v1.SizingWork.ModelSettingsEntry
+	25, // 2: gpucast.state.v1.SizingRun.job:type_name -> gpucast.v1.Job
 	6,  // 3: gpucast.state.v1.SizingRun.labels:type_name -> gpucast.state.v1.SizingLabel
 	0,  // 4: gpucast.state.v1.SizingLabel.kind:type_name -> gpucast.state.v1.SizingLabel.Kind
-	10, // 5: gpucast.state.v1.SizingOpen.ladders:type_name -> gpucast.state.v1.SizingLadder
-	22, // 6: gpucast.state.v1.SizingOpen.waiting:type_name -> gpucast.v1.Job
-	22, // 7: gpucast.state.v1.SizingSibling.job:type_name -> gpucast.v1.Job
-	5,  // 8: gpucast.state.v1.SizingLesson.run:type_name -> gpucast.state.v1.SizingRun
-	10, // 9: gpucast.state.v1.SizingLesson.ladders:type_name -> gpucast.state.v1.SizingLadder
-	14, // 10: gpucast.state.v1.SizingModel.mixture:type_name -> gpucast.state.v1.SizingWeights
-	15, // 11: gpucast.state.v1.SizingModel.gate:type_name -> gpucast.state.v1.SizingGate
-	21, // 12: gpucast.state.v1.SizingModel.tallies:type_name -> gpucast.state.v1.SizingModel.TalliesEntry
-	14, // 13: gpucast.state.v1.SizingGate.fitting:type_name -> gpucast.state.v1.SizingWeights
-	17, // 14: gpucast.state.v1.SizingNode.offered:type_name -> gpucast.state.v1.SizingGpu
-	17, // 15: gpucast.state.v1.SizingNode.seen:type_name -> gpucast.state.v1.SizingGpu
-	13, // 16: gpucast.state.v1.SizingModel.TalliesEntry.value:type_name -> gpucast.state.v1.SizingTally
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	12, // 5: gpucast.state.v1.SizingOpen.ladders:type_name -> gpucast.state.v1.SizingLadder
+	25, // 6: gpucast.state.v1.SizingOpen.waiting:type_name -> gpucast.v1.Job
+	26, // 7: gpucast.state.v1.SizingOpen.uptakes:type_name -> gpucast.v1.Uptake
+	23, // 8: gpucast.state.v1.SizingHabits.of:type_name -> gpucast.state.v1.SizingHabits.OfEntry
+	25, // 9: gpucast.state.v1.SizingSibling.job:type_name -> gpucast.v1.Job
+	5,  // 10: gpucast.state.v1.SizingLesson.run:type_name -> gpucast.state.v1.SizingRun
+	12, // 11: gpucast.state.v1.SizingLesson.ladders:type_name -> gpucast.state.v1.SizingLadder
+	16, // 12: gpucast.state.v1.SizingModel.mixture:type_name -> gpucast.state.v1.SizingWeights
+	17, // 13: gpucast.state.v1.SizingModel.gate:type_name -> gpucast.state.v1.SizingGate
+	24, // 14: gpucast.state.v1.SizingModel.tallies:type_name -> gpucast.state.v1.SizingModel.TalliesEntry
+	16, // 15: gpucast.state.v1.SizingGate.fitting:type_name -> gpucast.state.v1.SizingWeights
+	19, // 16: gpucast.state.v1.SizingNode.offered:type_name -> gpucast.state.v1.SizingGpu
+	19, // 17: gpucast.state.v1.SizingNode.seen:type_name -> gpucast.state.v1.SizingGpu
+	9,  // 18: gpucast.state.v1.SizingHabits.OfEntry.value:type_name -> gpucast.state.v1.SizingHabit
+	15, // 19: gpucast.state.v1.SizingModel.TalliesEntry.value:type_name -> gpucast.state.v1.SizingTally
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_schemas_state_sizing_proto_init() }
@@ -1933,7 +2086,7 @@ func file_schemas_state_sizing_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_schemas_state_sizing_proto_rawDesc), len(file_schemas_state_sizing_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

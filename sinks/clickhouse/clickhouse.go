@@ -15,6 +15,7 @@ import (
 	"gpucast/internal/health"
 	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/internal/kafka/topics"
+	"gpucast/internal/prices"
 	"gpucast/sinks/internal/feed"
 )
 
@@ -26,7 +27,7 @@ const (
 )
 
 // Run stores until ctx ends. Tables that are new to it are filled with all that Kafka holds.
-func Run(ctx context.Context, conn kafkaconn.Config, target *Target, board *health.Board, registry prometheus.Registerer) error {
+func Run(ctx context.Context, conn kafkaconn.Config, target *Target, list prices.List, board *health.Board, registry prometheus.Registerer) error {
 	group, ctx := errgroup.WithContext(ctx)
 	start := func(topic string, w *writer, prepare func(context.Context, feed.Start) error) {
 		f := feed.Feed{
@@ -41,7 +42,7 @@ func Run(ctx context.Context, conn kafkaconn.Config, target *Target, board *heal
 	start(topics.Samples, &writer{target: target, tables: namesOf(samples()), insert: sampleInserter()}, nil)
 
 	results := &resultInserter{tables: resultTables()}
-	resultWriter := &writer{target: target, tables: namesOf(results.tables...), insert: results.insert}
+	resultWriter := &writer{target: target, tables: namesOf(results.tables...), insert: results.insert, prices: &list}
 	start(topics.Results, resultWriter, func(ctx context.Context, at feed.Start) error {
 		return results.prepare(ctx, conn, resultWriter, at)
 	})
@@ -54,6 +55,8 @@ type writer struct {
 	// tables names those that insert fills.
 	tables []string
 	insert inserter
+	// prices, if set, are stored at each connection.
+	prices *prices.List
 	conn   clickhouse.Conn
 }
 
@@ -84,6 +87,9 @@ func (w *writer) use(ctx context.Context, work func(context.Context, clickhouse.
 	defer cancel()
 	if w.conn == nil {
 		w.conn, err = w.target.connect(ctx)
+		if err == nil && w.prices != nil {
+			err = storePrices(ctx, w.conn, *w.prices)
+		}
 	}
 	if err == nil {
 		err = work(ctx, w.conn)

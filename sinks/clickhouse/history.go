@@ -49,7 +49,7 @@ func readJobs(ctx context.Context, conn clickhouse.Conn) ([]*schemas.Job, error)
 		mem_request_bytes, mem_whole_node, gpu_capacity_bytes, script_hash, gpu_busy, step_out_of_memory, toBool(phase = 'held'),
 		ifNull(peak_mem_bytes, 0), peak_mem_source, peak_mem_coverage, peak_mem_may_include_cache,
 		ifNull(peak_vram_bytes, 0), peak_vram_source, peak_vram_coverage, peak_vram_preallocated,
-		cpu_time_s, workload_key, tasks, exclusive, peak_mem_of_one_task
+		cpu_time_s, workload_key, tasks, exclusive, peak_mem_of_one_task, gpu_energy_j
 		FROM jobs ORDER BY submit, cluster, length(job_id), job_id, attempt`)
 	if err != nil {
 		return nil, err
@@ -65,7 +65,7 @@ func readJobs(ctx context.Context, conn clickhouse.Conn) ([]*schemas.Job, error)
 			&j.StartMs, &j.EndMs, &j.Nodes, &j.NodeList, &j.Cpus, &j.Gpus, &j.GpuShare, &j.GpuModel, &j.TimeLimitS,
 			&j.MemRequestBytes, &j.MemWholeNode, &j.GpuCapacityBytes, &j.ScriptHash, &j.GpuBusy, &j.StepOutOfMemory, &held,
 			&mem.Bytes, &mem.Source, &mem.Coverage, &mem.MayIncludeCache, &vram.Bytes, &vram.Source, &vram.Coverage, &vram.Preallocated,
-			&j.CpuTimeS, &j.WorkloadKey, &j.Tasks, &j.Exclusive, &mem.OfOneTask)
+			&j.CpuTimeS, &j.WorkloadKey, &j.Tasks, &j.Exclusive, &mem.OfOneTask, &j.GpuEnergyJ)
 		if err != nil {
 			return nil, errors.Join(err, rows.Close())
 		}

@@ -27,6 +27,8 @@ func placements() table {
 		of("candidate_scores", func(p placement) []float64 { return each(p.Candidates, (*schemas.Candidate).GetScore) }),
 		of("expected_start", func(p placement) *time.Time { return timeOrNull(p.ExpectedStartMs) }),
 		of("start_by", func(p placement) *time.Time { return timeOrNull(p.StartByMs) }),
+		of("first_start", func(p placement) *time.Time { return timeOrNull(p.FirstStartMs) }),
+		of("first_start_by", func(p placement) *time.Time { return timeOrNull(p.FirstStartByMs) }),
 		of("queue_rank", func(p placement) *int32 { return p.QueueRank }),
 		of("outcome", func(p placement) string { return p.Outcome.Word() }))
 }

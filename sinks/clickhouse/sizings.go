@@ -11,6 +11,11 @@ func sizings() table {
 		of("mem_may_include_cache", func(s sizing) bool { return s.GetMem().GetMayIncludeCache() }),
 		of("vram_preallocated", func(s sizing) bool { return s.GetVram().GetPreallocated() }),
 		of("smallest_gpu", func(s sizing) string { return s.GetSmallestGpu().GetModel() }),
+		of("advised_card_bytes", func(s sizing) *float64 { return nullIfZero(s.AdvisedRequest(schemas.QuantityVRAM)) }),
+		of("uptake_quantities", func(s sizing) []string { return each(s.Uptakes, (*schemas.Uptake).GetQuantity) }),
+		of("uptake_earlier", func(s sizing) []float64 { return each(s.Uptakes, (*schemas.Uptake).GetEarlier) }),
+		of("uptake_earlier_models", func(s sizing) []string { return each(s.Uptakes, (*schemas.Uptake).GetEarlierModel) }),
+		of("uptake_followed", func(s sizing) []bool { return each(s.Uptakes, (*schemas.Uptake).GetFollowed) }),
 	}
 	for i := range schemas.Quantities {
 		fields = append(fields, predictionFields(&schemas.Quantities[i])...)

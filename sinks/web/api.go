@@ -42,6 +42,9 @@ func (s *Server) routes() []route {
 		{"GET /v1/placements", access.Researcher, s.getPlacements},
 		{"GET /v1/warnings", access.Researcher, s.getWarnings},
 		{"GET /v1/nodes", access.Researcher, s.getNodes},
+		{"GET /v1/costs", access.Researcher, s.getCosts},
+		{"GET /v1/savings", access.Researcher, s.getSavings},
+		{"GET /v1/results", access.Admin, s.getResults},
 		{"DELETE /v1/users/{user}", access.Admin, s.deleteUser},
 	}
 }

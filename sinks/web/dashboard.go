@@ -22,7 +22,7 @@ const redrawEvery = 15 * time.Second
 
 func (s *Server) routePages() {
 	for pattern, build := range map[string]func(*pages.Request) (pages.Page, error){
-		"/{$}": pages.Overview, "/partition": pages.Partition, "/jobs": pages.Jobs, "/waste": pages.Waste,
+		"/{$}": pages.Overview, "/partition": pages.Partition, "/jobs": pages.Jobs, "/waste": pages.Waste, "/savings": pages.Savings,
 		"/placement": pages.Placement, "/node": pages.Node, "/advise": s.advisePage, "/health": s.healthPage,
 	} {
 		s.handle("GET "+pattern, access.Researcher, func(c call) error { return s.sendPageOf(c, build) })

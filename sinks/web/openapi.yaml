@@ -222,6 +222,82 @@ paths:
         "404": {$ref: "#/components/responses/Missing"}
         "429": {$ref: "#/components/responses/TooOften"}
 
+  /v1/costs:
+    get:
+      operationId: getCosts
+      summary: What the jobs that ended in a period held, left unused and cost
+      parameters:
+        - $ref: "#/components/parameters/cluster"
+        - $ref: "#/components/parameters/partition"
+        - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - {name: by, in: query, schema: {enum: [user, account, workload], default: user}}
+      responses:
+        "200":
+          description: The items have the worst first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [currency, total, items]
+                properties:
+                  currency: {type: string}
+                  total: {$ref: "#/components/schemas/Totals"}
+                  items: {type: array, items: {$ref: "#/components/schemas/Totals"}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unknown"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "429": {$ref: "#/components/responses/TooOften"}
+
+  /v1/savings:
+    get:
+      operationId: getSavings
+      summary: What following the advice saved, among the jobs that ended in a period
+      parameters:
+        - $ref: "#/components/parameters/cluster"
+        - $ref: "#/components/parameters/partition"
+        - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+      responses:
+        "200":
+          description: The figures of the Savings page.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Savings"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unknown"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "429": {$ref: "#/components/responses/TooOften"}
+
+  /v1/results:
+    get:
+      operationId: listResults
+      summary: The jobs that ended in a period, as records. For admins.
+      parameters:
+        - $ref: "#/components/parameters/cluster"
+        - $ref: "#/components/parameters/partition"
+        - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/cursor"
+      responses:
+        "200":
+          description: Each job's latest Attempt, Sizing and Placement, each after its length as a varint.
+          headers:
+            Gpucast-Next-Cursor: {description: Set if there is another page., schema: {type: string}}
+          content:
+            application/x-protobuf: {}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unknown"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "429": {$ref: "#/components/responses/TooOften"}
+
   /v1/nodes:
     get:
       operationId: listNodes
@@ -312,6 +388,8 @@ components:
     user: {name: user, in: query, description: A pseudonym or a login name. Only admins may give another's login name. A researcher gets only their own jobs., schema: {type: string}}
     phase: {name: phase, in: query, description: '"ended" takes in "final".', schema: {enum: [held, pending, running, ended]}}
     q: {name: q, in: query, description: "Part of the job's id, name, account or published user, in any case.", schema: {type: string}}
+    from: {name: from, in: query, description: Only jobs that ended then or later., schema: {type: string, format: date-time}}
+    to: {name: to, in: query, description: Only jobs that ended before then., schema: {type: string, format: date-time}}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
     cursor: {name: cursor, in: query, description: The next_cursor of the page before., schema: {type: string}}
 
@@ -334,6 +412,50 @@ components:
     Unanswered: {description: "The cluster stage could not be reached, or did not answer in time.", content: *error}
 
   schemas:
+    Totals:
+      description: A figure that was not measured, or has no price, is null.
+      type: object
+      required: [jobs]
+      properties:
+        user: {type: string}
+        account: {type: string}
+        workload: {type: string}
+        jobs: {type: integer}
+        gpu_hours: {type: [number, "null"]}
+        idle_gpu_hours: {type: [number, "null"]}
+        cost: {type: [number, "null"]}
+        wasted_cost: {type: [number, "null"]}
+        cpu_hours: {type: [number, "null"]}
+        idle_cpu_hours: {type: [number, "null"]}
+        unused_ram_gib_hours: {type: [number, "null"]}
+        unused_vram_gib_hours: {type: [number, "null"]}
+        gpu_energy_kwh: {type: [number, "null"]}
+    Hours:
+      type: object
+      properties: {ram_gib_hours: {type: number}, cpu_hours: {type: number}, gpu_hours: {type: number}}
+    Savings:
+      type: object
+      properties:
+        currency: {type: string}
+        advised: {description: "Jobs whose workload had been advised to ask for less, or that an adapter cut.", type: integer}
+        held_from: {description: "Set if jobs that ended in the period have been dropped from memory. None that ended after this has.", type: [string, "null"], format: date-time}
+        by_hand: {type: integer}
+        by_adapter: {type: integer}
+        freed: {$ref: "#/components/schemas/Hours"}
+        freed_cost: {type: [number, "null"]}
+        killed: {description: Jobs that died of a lowered limit., type: integer}
+        killed_cost: {type: [number, "null"]}
+        would_free: {$ref: "#/components/schemas/Hours"}
+        would_kill: {type: integer}
+        waits:
+          type: object
+          properties: {jobs: {type: integer}, log2_error: {type: [number, "null"]}, within_p90: {type: [number, "null"]}}
+        forecasts:
+          description: Mean errors 1 to 24 hours ahead.
+          type: array
+          items:
+            type: object
+            properties: {cluster: {type: string}, partition: {type: string}, metric: {type: string}, error: {type: number}, last_value_error: {type: number}, in_band: {type: number}}
     Wait:
       type: object
       required: [partition, p50_s, p90_s]

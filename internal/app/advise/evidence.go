@@ -128,6 +128,11 @@ func (h *History) ask(job *schemas.Job) (*schemas.Record, error) {
 	if err == nil && h.reply == nil {
 		err = errors.New("the question was rejected")
 	}
+	if time.Now().UnixMilli()-*asked.SubmitMs > schemas.HourMs {
+		for _, wait := range h.reply.GetReply().GetSizing().GetWaits() {
+			wait.AsOfMs = asked.SubmitMs
+		}
+	}
 	return h.reply, err
 }
 

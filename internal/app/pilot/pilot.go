@@ -79,15 +79,11 @@ func (p *Pilot) restore() (err error) {
 	if err != nil {
 		return err
 	}
-	snapshot := map[string][]streams.Change{}
+	snapshot, err := snapshotOf(p.db, p.config.Stages)
+	if err != nil {
+		return err
+	}
 	for _, stage := range p.config.Stages {
-		rows, err := boltmap.Load(p.db, stateBucket(stage.Name))
-		if err != nil {
-			return err
-		}
-		for key, value := range rows {
-			snapshot[stage.Name] = append(snapshot[stage.Name], streams.Change{Key: key, Value: value})
-		}
 		p.changes[stage.Name] = map[string][]byte{}
 	}
 	host, err := local.Restore(p.config.Stages, func(r *schemas.Record) error { p.results = append(p.results, r); return nil }, snapshot)

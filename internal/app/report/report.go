@@ -13,8 +13,9 @@ import (
 	"time"
 
 	"gpucast/agents/files"
-	"gpucast/internal/app/pipeline"
+	"gpucast/internal/app/past"
 	"gpucast/internal/app/session"
+	"gpucast/internal/prices"
 	"gpucast/internal/results"
 	"gpucast/schemas"
 	sink "gpucast/sinks/files"
@@ -23,11 +24,9 @@ import (
 
 // A Job is what to report on, and where to.
 type Job struct {
-	// Load is called last, since it may take long.
-	Load    func() (*files.Input, error)
-	Models  pipeline.Config
-	Zone    *time.Location
-	UntilMs int64
+	Source past.Source
+	Zone   *time.Location
+	Prices prices.List
 	// SinceMs returns the start of the report's period, for an input that ends at untilMs.
 	SinceMs    func(untilMs int64) (int64, error)
 	Out, About string
@@ -43,33 +42,29 @@ type Job struct {
 
 // Run runs the input through every stage, writes the files, prints a summary, and serves if there is a listener.
 func (j Job) Run(s *session.Session) (err error) {
-	j.Models.Demand.Zone = j.Zone
-	j.Models.Placement.Brief, j.Models.Overlap = j.Listener == nil, true
+	j.Source.Models.Demand.Zone = j.Zone
+	j.Source.Models.Placement.Brief, j.Source.Models.Overlap = j.Listener == nil, true
 	var site *web.Server
-	// publish is nil until the replay has finished.
-	var publish func(*schemas.Record) error
+	// played is empty until every result has been given.
+	var played past.Played
 	if j.Listener != nil {
-		j.Models.Finished = func(ready func(*schemas.Record) error) { publish = ready }
-		site, err = j.newSite(func(r *schemas.Record) error { return publish(r) })
+		site, err = j.newSite(func(r *schemas.Record) error { return played.Publish(r) })
 		if err != nil {
 			return session.Usage(err)
 		}
 	}
-	in, err := j.Load()
-	if err != nil {
+	var untilMs int64
+	j.Source.Opened = func(inputsUntilMs, lastMs int64) error {
+		untilMs = inputsUntilMs
+		sinceMs, err := j.SinceMs(untilMs)
+		if err == nil && sinceMs >= max(untilMs, lastMs) {
+			err = errors.New("--since is after the end of the input")
+		}
 		return err
-	}
-	replay := in.Replay(j.UntilMs)
-	options, err := j.options(in, replay)
-	if err != nil {
-		return err
-	}
-	if site != nil {
-		site.SetInput(web.Input{Notes: slices.Concat(options.Notes, problemNotes(s.Problems)), Skipped: skippedIn(in), HourZeroMs: options.HourZeroMs})
 	}
 	var set results.Set
-	err = s.Replay(j.Models, replay, func(r *schemas.Record) error {
-		if site != nil && (!j.Midstream || r.TimeMs <= options.UntilMs || publish != nil) {
+	played, err = j.Source.Play(s, func(r *schemas.Record) error {
+		if site != nil && (!j.Midstream || r.TimeMs <= untilMs || played.Publish != nil) {
 			site.Add(r)
 		}
 		return set.Add(r)
@@ -77,7 +72,13 @@ func (j Job) Run(s *session.Session) (err error) {
 	if err != nil {
 		return err
 	}
-	options.Notes = append(options.Notes, s.EncoderNotes...)
+	options, err := j.options(played)
+	if err != nil {
+		return err
+	}
+	if site != nil {
+		site.SetInput(web.Input{Notes: slices.Concat(options.Notes, problemNotes(s.Problems)), Skipped: skippedIn(played.Sources), HourZeroMs: options.HourZeroMs})
+	}
 	summary, err := sink.Write(j.Out, &set, options)
 	if err != nil {
 		return err
@@ -99,6 +100,7 @@ func (j Job) Run(s *session.Session) (err error) {
 func (j Job) newSite(publish func(*schemas.Record) error) (*web.Server, error) {
 	c := j.Web
 	c.Replay, c.About, c.Example = true, j.About, j.Example
+	c.Prices = j.Prices
 	for _, name := range sink.Names() {
 		c.Files = append(c.Files, filepath.Join(j.Out, name))
 	}
@@ -112,32 +114,16 @@ func (j Job) newSite(publish func(*schemas.Record) error) (*web.Server, error) {
 	return web.New(c)
 }
 
-func (j Job) options(in *files.Input, replay *files.Replay) (sink.Options, error) {
-	sinceMs, err := j.SinceMs(replay.UntilMs())
-	if err == nil && sinceMs >= max(replay.UntilMs(), in.LastMs()) {
-		err = errors.New("--since is after the end of the input")
-	}
+func (j Job) options(played past.Played) (sink.Options, error) {
+	sinceMs, err := j.SinceMs(played.UntilMs)
 	options := sink.Options{
-		About: j.About, Notes: slices.Concat(in.Notes, replay.Notes), Zone: j.Zone,
-		SinceMs: sinceMs, UntilMs: replay.UntilMs(), HourZeroMs: map[string]int64{}, Version: session.Version(),
+		About: j.About, Notes: played.Notes, Zone: j.Zone, Prices: j.Prices,
+		SinceMs: sinceMs, UntilMs: played.UntilMs, HourZeroMs: played.HourZeroMs, Version: session.Version(),
 	}
-	for _, source := range in.Sources {
-		// The report is for forwarding, and a path tells of its owner's folders.
-		options.Notes = withBaseName(options.Notes, source.Name)
-		source.Name = filepath.Base(source.Name)
+	for _, source := range played.Sources {
 		options.Sources = append(options.Sources, sink.Source(source))
 	}
-	for _, series := range in.Series {
-		options.HourZeroMs[series.Cluster] = series.HourZeroMs
-	}
 	return options, err
-}
-
-func withBaseName(notes []string, path string) []string {
-	for i, note := range notes {
-		notes[i] = strings.ReplaceAll(note, path, filepath.Base(path))
-	}
-	return notes
 }
 
 // problemNotes may quote users' rows, so they are kept out of the report, which is for forwarding.
@@ -152,8 +138,8 @@ func problemNotes(problems []files.Problem) (notes []string) {
 	return notes
 }
 
-func skippedIn(in *files.Input) (rows int) {
-	for _, source := range in.Sources {
+func skippedIn(sources []files.Source) (rows int) {
+	for _, source := range sources {
 		rows += source.Skipped
 	}
 	return rows

@@ -22,6 +22,7 @@ import (
 	"gpucast/internal/health"
 	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/internal/kafka/topics"
+	"gpucast/internal/prices"
 	"gpucast/sinks/clickhouse"
 	topicsink "gpucast/sinks/topics"
 	"gpucast/sinks/web"
@@ -85,6 +86,8 @@ type Config struct {
 	StartAfresh []string
 	// ClickHouse may be nil, and then that role does nothing.
 	ClickHouse *clickhouse.Target
+	// Prices are for the dashboard, the API and ClickHouse.
+	Prices prices.List
 	// Web is served at Listener, if that is not nil. What joins it to the stages is set here.
 	Web      web.Config
 	Listener net.Listener
@@ -110,6 +113,7 @@ func Run(ctx context.Context, c Config) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	c.Web.Troubles, c.Web.Log = c.Board.Troubles, c.Board.Log
+	c.Web.Prices = c.Prices
 	open := openOnKafka
 	if c.Pilot != nil {
 		open = openPilot
@@ -229,7 +233,7 @@ func (p *process) startRoles(ctx context.Context, group *errgroup.Group, layout 
 		group.Go(func() error { return topicsink.Run(ctx, p.Conn, p.Board, registry) })
 	}
 	if slices.Contains(p.Roles, RoleClickHouse) && p.ClickHouse != nil {
-		group.Go(func() error { return clickhouse.Run(ctx, p.Conn, p.ClickHouse, p.Board, registry) })
+		group.Go(func() error { return clickhouse.Run(ctx, p.Conn, p.ClickHouse, p.Prices, p.Board, registry) })
 	}
 	if p.site != nil {
 		group.Go(func() error { return p.link.Run(ctx, layout, p.site.Add, func() { awaitStages(ctx, host) }) })

@@ -1,8 +1,6 @@
 package report
 
 import (
-	"slices"
-
 	"gpucast/internal/results"
 	"gpucast/internal/units"
 	"gpucast/schemas"
@@ -14,9 +12,6 @@ type Placements struct {
 	Placed, Wait, NeverFits, NoInventory int
 	// Shared counts the jobs that were last advised to take part of a GPU.
 	Shared int
-	// Timed counts the waiting jobs that were told when they would start, and did start. StartError is their median error.
-	Timed      int
-	StartError string
 	// Obstacles counts the reasons why jobs can never fit.
 	Obstacles []Count
 	Troubles  []Trouble
@@ -34,16 +29,12 @@ func (p Placements) Advised() int { return p.Placed + p.Wait + p.NeverFits }
 func (r *Report) newPlacements(attempts []*results.Attempt, warnings []*schemas.Warning) Placements {
 	p := Placements{Troubles: r.troubles(warnings)}
 	obstacles := map[string]int{}
-	var errorsMs []int64
 	for _, a := range attempts {
 		switch a.FirstVerdict {
 		case schemas.Verdict_VERDICT_PLACED:
 			p.Placed++
 		case schemas.Verdict_VERDICT_WAIT:
 			p.Wait++
-			if a.FirstStartMs != nil && a.Job.StartMs != nil {
-				errorsMs = append(errorsMs, max(*a.FirstStartMs-*a.Job.StartMs, *a.Job.StartMs-*a.FirstStartMs))
-			}
 		case schemas.Verdict_VERDICT_NEVER_FITS:
 			p.NeverFits++
 		case schemas.Verdict_VERDICT_NO_INVENTORY:
@@ -56,11 +47,6 @@ func (r *Report) newPlacements(attempts []*results.Attempt, warnings []*schemas.
 		if a.Shared {
 			p.Shared++
 		}
-	}
-	p.Timed = len(errorsMs)
-	if p.Timed > 0 {
-		slices.Sort(errorsMs)
-		p.StartError = units.Duration(errorsMs[p.Timed/2])
 	}
 	p.Obstacles = counts(obstacles)
 	p.Obstacles = p.Obstacles[:min(len(p.Obstacles), worstShown)]

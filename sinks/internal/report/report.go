@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"gpucast/internal/prices"
 	"gpucast/internal/results"
 	"gpucast/schemas"
 )
@@ -25,6 +26,7 @@ type Options struct {
 	// HourZeroMs has, for each cluster whose input counts hours, the time of hour 0.
 	HourZeroMs map[string]int64
 	Version    string
+	Prices     prices.List
 }
 
 // A Source is one input file.
@@ -42,6 +44,8 @@ type Report struct {
 	Memory      []Memory
 	Usage       *Usage
 	Placements  Placements
+	Costs       results.Costs
+	Savings     results.Savings
 	// Lacks says what the input lacks, and what each would add.
 	Lacks []Lack
 }
@@ -85,6 +89,8 @@ func New(set *results.Set, options Options) *Report {
 		r.Memory = append(r.Memory, r.newMemory(set, attempts, resource))
 	}
 	r.Placements = r.newPlacements(attempts, set.Warnings)
+	r.Costs = results.CostsOf(set.Jobs(), r.period(), r.Prices)
+	r.Savings = set.Savings(r.period(), r.Prices)
 	r.Lacks = lacks(set.Attempts(), r.Placements)
 	return r
 }

@@ -69,6 +69,7 @@ func (r *Report) Text() string {
 	line("%s", r.Headline())
 	r.demandText(line)
 	r.memoryText(line)
+	r.costText(line)
 	r.placementText(line)
 
 	if len(r.Lacks) > 0 {

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
@@ -23,6 +24,9 @@ import (
 
 // RecordsType is the media type of [schemas.Record] messages, each after its length as a varint.
 const RecordsType = "application/x-protobuf"
+
+// CursorHeader leads from one page of records to the next.
+const CursorHeader = "Gpucast-Next-Cursor"
 
 const maxAnswerBytes = 64 << 20
 
@@ -87,6 +91,21 @@ func (c *Client) Job(ctx context.Context, cluster, id string) ([]*schemas.Record
 	return c.records(ctx, http.MethodGet, "jobs/"+url.PathEscape(id)+"?cluster="+url.QueryEscape(cluster), nil)
 }
 
+// Results gives visit the latest Attempt, Sizing and Placement of each job that ended from one time until another. It is for admins.
+func (c *Client) Results(ctx context.Context, from, to time.Time, visit func(*schemas.Record) error) error {
+	query := url.Values{"from": {from.Format(time.RFC3339Nano)}, "to": {to.Format(time.RFC3339Nano)}, "limit": {"1000"}}
+	for {
+		data, header, err := c.call(ctx, http.MethodGet, "results?"+query.Encode(), RecordsType, nil)
+		if err != nil {
+			return err
+		}
+		if err := eachRecord(data, visit); err != nil || header.Get(CursorHeader) == "" {
+			return err
+		}
+		query.Set("cursor", header.Get(CursorHeader))
+	}
+}
+
 // Erased is a user, as results spell the name, and the clusters that have forgotten them.
 type Erased struct {
 	User     string
@@ -118,7 +137,7 @@ func (c *Client) Get(ctx context.Context, path string, into any) error {
 }
 
 func (c *Client) json(ctx context.Context, method, path string, into any) error {
-	data, err := c.call(ctx, method, path, "application/json", nil)
+	data, _, err := c.call(ctx, method, path, "application/json", nil)
 	if err != nil {
 		return err
 	}
@@ -126,26 +145,33 @@ func (c *Client) json(ctx context.Context, method, path string, into any) error 
 }
 
 func (c *Client) records(ctx context.Context, method, path string, body []byte) ([]*schemas.Record, error) {
-	data, err := c.call(ctx, method, path, RecordsType, body)
+	data, _, err := c.call(ctx, method, path, RecordsType, body)
 	if err != nil {
 		return nil, err
 	}
 	var records []*schemas.Record
+	err = eachRecord(data, func(r *schemas.Record) error { records = append(records, r); return nil })
+	return records, err
+}
+
+func eachRecord(data []byte, visit func(*schemas.Record) error) error {
 	for reader := bufio.NewReader(bytes.NewReader(data)); ; {
 		r := new(schemas.Record)
 		if err := protodelim.UnmarshalFrom(reader, r); errors.Is(err, io.EOF) {
-			return records, nil
+			return nil
 		} else if err != nil {
-			return nil, fmt.Errorf("the server's answer is damaged: %w", err)
+			return fmt.Errorf("the server's answer is damaged: %w", err)
 		}
-		records = append(records, r)
+		if err := visit(r); err != nil {
+			return err
+		}
 	}
 }
 
-func (c *Client) call(ctx context.Context, method, path, accept string, body []byte) ([]byte, error) {
+func (c *Client) call(ctx context.Context, method, path, accept string, body []byte) ([]byte, http.Header, error) {
 	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+"/v1/"+path, bytes.NewReader(body))
 	if err != nil {
-		return nil, errors.New("the server's URL is not valid")
+		return nil, nil, errors.New("the server's URL is not valid")
 	}
 	request.Header.Set("Accept", accept)
 	request.Header.Set("Content-Type", "application/json")
@@ -154,23 +180,23 @@ func (c *Client) call(ctx context.Context, method, path, accept string, body []b
 	}
 	response, err := cmp.Or(c.HTTP, http.DefaultClient).Do(request)
 	if err != nil {
-		return nil, explain(request.URL.Host, err)
+		return nil, nil, explain(request.URL.Host, err)
 	}
 	defer response.Body.Close() //nolint:errcheck // It was only read.
 	data, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
 	switch {
 	case err != nil:
-		return nil, explain(request.URL.Host, err)
+		return nil, nil, explain(request.URL.Host, err)
 	case response.StatusCode != http.StatusOK:
 		refusal := &Error{Status: response.StatusCode}
 		if json.Unmarshal(data, refusal) != nil || refusal.Message == "" {
 			refusal.Message = fmt.Sprintf("%.200s", bytes.TrimSpace(data))
 		}
-		return nil, refusal
+		return nil, nil, refusal
 	case !strings.HasPrefix(response.Header.Get("Content-Type"), accept):
-		return nil, fmt.Errorf("the server at %s does not answer as gpucast does; a sign-on page may be in the way", request.URL.Host)
+		return nil, nil, fmt.Errorf("the server at %s does not answer as gpucast does; a sign-on page may be in the way", request.URL.Host)
 	}
-	return data, nil
+	return data, response.Header, nil
 }
 
 func explain(host string, err error) error {

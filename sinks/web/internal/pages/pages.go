@@ -213,7 +213,7 @@ type Tab struct{ Path, Title, Key string }
 // Tabs lists the header's links.
 func (Page) Tabs() []Tab {
 	return []Tab{
-		{"overview", "Overview", "o"}, {"partition", "Forecasts", "f"}, {"jobs", "Jobs", "j"}, {"waste", "Waste", "w"},
+		{"overview", "Overview", "o"}, {"partition", "Forecasts", "f"}, {"jobs", "Jobs", "j"}, {"waste", "Waste", "w"}, {"savings", "Savings", "s"},
 		{"placement", "Placement", "p"}, {"advise", "Advise", "a"}, {"health", "Health", "h"},
 	}
 }

@@ -52,7 +52,8 @@ func (r *Request) heldFromMs(p period) (ms int64) {
 	for job := range r.endedJobs(store.Filter{}) {
 		ms = min(job.GetEndMs(), cmp.Or(ms, job.GetEndMs()))
 	}
-	if ms <= p.FromMs || (r.Replay && r.Store.Counts().Evicted == 0) {
+	ms = max(ms, r.Store.DroppedUntilMs())
+	if ms <= p.FromMs || (r.Replay && r.Store.DroppedUntilMs() == 0) {
 		return 0
 	}
 	return ms

@@ -10,7 +10,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"gpucast/internal/prices"
 	"gpucast/internal/request"
+	"gpucast/internal/results"
 	"gpucast/schemas"
 )
 
@@ -22,6 +24,7 @@ type Job struct {
 	ExpectedStartMs int64
 	QueueRank       int32
 
+	told              results.Told
 	cursor            Cursor
 	sizing, placement packed
 }
@@ -103,9 +106,11 @@ func (s *Store) addToJob(r *schemas.Record) {
 		s.lastCluster[job.Facts().User] = r.Cluster
 	case known != nil && r.GetSizing() != nil && r.GetSizing().Revision >= job.sizing.revision:
 		job.sizing = pack(r, r.GetSizing().Revision)
+		job.told.TakeSizing(r.GetSizing())
 	case known != nil && r.GetPlacement().GetNeed() != nil && r.GetPlacement().Revision >= job.placement.revision:
 		p := r.GetPlacement()
 		job.placement = pack(r, p.Revision)
+		job.told.TakePlacement(p)
 		job.Verdict = p.Verdict
 		job.ExpectedStartMs = p.GetExpectedStartMs()
 		job.QueueRank = p.GetQueueRank()
@@ -147,7 +152,17 @@ func (s *Store) evict() {
 	}
 	going := slices.Concat(closed[:surplus], open[:max(0, len(open)-maxOpenJobs)])
 	s.counts.Evicted += int64(len(going))
+	for _, j := range going {
+		s.droppedUntilMs = max(s.droppedUntilMs, j.Facts().GetEndMs())
+	}
 	s.drop(going)
+}
+
+// DroppedUntilMs returns the latest end of a job that was evicted, or 0.
+func (s *Store) DroppedUntilMs() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.droppedUntilMs
 }
 
 // isOpen reports whether a job has not ended, and a source still watches it. One that was running when its history was exported is closed.
@@ -256,6 +271,22 @@ func (s *Store) Facts(f Filter) iter.Seq[*schemas.Job] {
 			}
 		}
 	}
+}
+
+// Savings returns what came of the advice to the selected jobs in a period.
+func (s *Store) Savings(f Filter, period results.Period, list prices.List) results.Savings {
+	return results.SavingsOf(func(yield func(*schemas.Job, *results.Told) bool) {
+		for j := range s.Jobs(f) {
+			if !yield(j.Facts(), &j.told) {
+				return
+			}
+		}
+	}, period, list)
+}
+
+// SavingsOf returns those of this job alone.
+func (j *Job) SavingsOf(list prices.List) results.Savings {
+	return results.SavingsOf(func(yield func(*schemas.Job, *results.Told) bool) { yield(j.Facts(), &j.told) }, results.Period{}, list)
 }
 
 // A Story is an attempt with the warnings about it.

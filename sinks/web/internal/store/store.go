@@ -37,13 +37,14 @@ type Store struct {
 	jobs     map[string]*Job
 	order    *btree.BTreeG[*Job]
 	// lastCluster has, for each user with a job here, the cluster of the latest.
-	lastCluster map[string]string
-	demand      results.Demand
-	nodes       map[nodeKey]Node
-	warnings    map[string]*schemas.Record
-	rejected    []Rejection
-	counts      Counts
-	sources     roster.Roster
+	lastCluster    map[string]string
+	demand         results.Demand
+	nodes          map[nodeKey]Node
+	warnings       map[string]*schemas.Record
+	rejected       []Rejection
+	counts         Counts
+	droppedUntilMs int64
+	sources        roster.Roster
 }
 
 // A Cluster is one that has had a result.
