@@ -21,6 +21,9 @@ func newDemo() *cobra.Command {
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: work(func(s *session.Session, _ []string) error {
+			if !flags.prices.Any() {
+				cobra.CheckErr(flags.prices.Set(demo.Prices))
+			}
 			return flags.run(s, report.Job{Source: past.Source{Load: demo.Input}, About: demo.About, Example: demo.NextJob(), Midstream: true}, files.Options{})
 		}),
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -21,7 +22,8 @@ import (
 type simulateFlags struct {
 	input                              inputFlags
 	models                             modelFlags
-	out                                string
+	out, growth                        string
+	buy                                []string
 	nodes, addNodes, policies, without []string
 	busy                               []int
 	urgentWithin, deferrableFrom       config.Duration
@@ -36,9 +38,11 @@ func newSimulate() *cobra.Command {
 print what came of each, and write report.html and simulation.csv.
 
 The cluster is an inventory among the files, or --nodes, or else one that the jobs will queue for.
-A SPEC is COUNTxGPUS, then any of cpus=, mem=, vram=, model= and partition=, separated by commas.`,
+A SPEC is COUNTxGPUS, then any of cpus=, mem=, vram=, model=, partition=, speed= (against the cards that
+the jobs ran on) and price= (of one GPU), separated by commas.`,
 		Example: `  gpucast simulate jobs.jsonl --nodes 3x4,cpus=64,mem=512G
   gpucast simulate jobs.txt <(scontrol show node) --add-nodes 2x8,model=h200,vram=140G
+  gpucast simulate jobs.jsonl --nodes 3x4 --growth 30% --buy 1x4,model=h200,speed=1,price=35000 --buy 2x4,model=l40s,speed=0.4,price=9000
   gpucast simulate jobs.jsonl --busy 60 --without all`,
 		Args: someFiles("FILE", true),
 		RunE: work(f.run),
@@ -49,6 +53,8 @@ A SPEC is COUNTxGPUS, then any of cpus=, mem=, vram=, model= and partition=, sep
 	flags.StringVar(&f.out, "out", "gpucast-simulation", "`DIR` to write the report and the CSV file to")
 	flags.StringArrayVar(&f.nodes, "nodes", nil, "`SPEC` of nodes in the cluster; may be repeated")
 	flags.StringArrayVar(&f.addNodes, "add-nodes", nil, "`SPEC` of nodes to buy; what it leaves out is as on the node with the most GPUs")
+	flags.StringArrayVar(&f.buy, "buy", nil, "`SPEC` of one purchase to compare, or several joined by +; repeat it for each candidate")
+	flags.StringVar(&f.growth, "growth", "", "`PERCENT` more jobs than the input has, such as 30%")
 	flags.StringSliceVar(&f.policies, "policies", simulate.Policies(), "`NAMES` of the policies to compare")
 	flags.IntSliceVar(&f.busy, "busy", []int{30, 60, 100}, "`PERCENTS` busy to try sharing GPUs at, for jobs with no figure of their own; 0 tries no sharing")
 	flags.StringSliceVar(&f.without, "without", nil, "`PARTS` of gpucast to switch off in turn: all, or of "+strings.Join(partNames(), ", "))
@@ -57,7 +63,7 @@ A SPEC is COUNTxGPUS, then any of cpus=, mem=, vram=, model= and partition=, sep
 	cobra.CheckErr(command.MarkFlagDirname("out"))
 	complete(command, "policies", simulate.Policies()...)
 	complete(command, "without", append(partNames(), "all")...)
-	for _, flag := range []string{"nodes", "add-nodes", "busy", "latency-sensitive-within", "deferrable-from"} {
+	for _, flag := range []string{"nodes", "add-nodes", "buy", "growth", "busy", "latency-sensitive-within", "deferrable-from"} {
 		complete(command, flag)
 	}
 	return command
@@ -91,6 +97,19 @@ func nodeSpecs(flag string, texts []string) (specs []simulate.NodeSpec, err erro
 	return specs, nil
 }
 
+// growthOf wants the percent sign, since 1.3 could mean 1.3%, 30% or 130%.
+func growthOf(text string) (float64, error) {
+	if text == "" {
+		return 0, nil
+	}
+	number, hasSign := strings.CutSuffix(text, "%")
+	percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if err != nil || !hasSign || !(percent >= -90 && percent <= 1000) {
+		return 0, session.Usagef("--growth must be from -90%% to 1000%%, with its sign, as in 30%%")
+	}
+	return percent / 100, nil
+}
+
 func (f *simulateFlags) options() (o simulate.Options, err error) {
 	o.UrgentWithinMs, o.DeferrableFromMs = time.Duration(f.urgentWithin).Milliseconds(), time.Duration(f.deferrableFrom).Milliseconds()
 	for _, percent := range slices.Compact(slices.Sorted(slices.Values(f.busy))) {
@@ -117,6 +136,17 @@ func (f *simulateFlags) options() (o simulate.Options, err error) {
 		return o, err
 	}
 	o.AddNodes, err = nodeSpecs("add-nodes", f.addNodes)
+	if err != nil {
+		return o, err
+	}
+	for _, purchase := range f.buy {
+		specs, err := nodeSpecs("buy", strings.Split(purchase, "+"))
+		if err != nil {
+			return o, err
+		}
+		o.Purchases = append(o.Purchases, specs)
+	}
+	o.Growth, err = growthOf(f.growth)
 	if err != nil {
 		return o, err
 	}
@@ -165,6 +195,7 @@ func (f *simulateFlags) run(s *session.Session, paths []string) error {
 	}
 	about := sink.Options{Notes: in.Notes, Version: session.Version()}
 	for _, source := range in.Sources {
+		source.Name = filepath.Base(source.Name)
 		about.Sources = append(about.Sources, sink.Source(source))
 	}
 	summary, err := sink.WriteSimulation(f.out, simulation, about)

@@ -59,7 +59,11 @@ func (l List) Spell(amount float64) string {
 	if math.IsNaN(amount) {
 		return units.Number(amount)
 	}
-	return strings.TrimSpace(units.Number(amount) + " " + l.Currency)
+	text := units.Number(amount)
+	if math.Abs(amount) < 100 {
+		text = strconv.FormatFloat(amount, 'f', 2, 64)
+	}
+	return strings.TrimSpace(text + " " + l.Currency)
 }
 
 // String returns the list as it was given.

@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 
@@ -9,17 +10,29 @@ import (
 
 // A Simulation is what came of the same jobs under several policies.
 type Simulation struct {
-	Jobs  int
-	Notes []string
-	// Rows has those with added nodes last, in the same order as the others.
+	Jobs int
+	// Days is from the first arrival to the last.
+	Days float64
+	// Assumptions are those about what is bought.
+	Notes, Assumptions []string
+	// Rows has those of the present cluster first, and then each purchase's.
 	Rows []SimulatedPolicy
+}
+
+// A Purchase is some nodes that are added.
+type Purchase struct {
+	Name string
+	// Price is nil unless every part has one.
+	Price *float64
+	// InFull says that every policy was run with it.
+	InFull bool
 }
 
 // A SimulatedPolicy is one run of all the jobs.
 type SimulatedPolicy struct {
-	// Cluster describes the nodes. Added is true if they include a purchase.
-	Cluster string
-	Added   bool
+	// Cluster describes the nodes. Purchase is nil unless they include one.
+	Cluster  string
+	Purchase *Purchase
 	// Without is empty, or the part of the policy that is off.
 	Policy, Without string
 	Sharing         bool
@@ -59,9 +72,9 @@ func (s *Simulation) WriteCSV(w io.Writer) error {
 	for _, name := range []string{"completion", "wait", "latency_sensitive_completion", "latency_sensitive_wait"} {
 		header = append(header, name+"_mean_s", name+"_p95_s", name+"_max_s")
 	}
-	out := csvout.New(w, append(header, "jobs_per_hour", "gpu_hours", "utilisation", "jobs_shared", "oom_kills", "oom_kills_from_sharing")...)
+	out := csvout.New(w, append(header, "jobs_per_hour", "gpu_hours", "utilisation", "jobs_shared", "oom_kills", "oom_kills_from_sharing", "purchase", "price")...)
 	for _, p := range s.Rows {
-		row := []any{p.Cluster, p.Added, p.Policy, p.Without, p.Sharing, p.Busy, s.Jobs}
+		row := []any{p.Cluster, p.Purchase != nil, p.Policy, p.Without, p.Sharing, p.Busy, s.Jobs}
 		for _, t := range []*Times{p.Completion, p.Wait, p.UrgentCompletion, p.UrgentWait} {
 			if t == nil {
 				row = append(row, nil, nil, nil)
@@ -69,7 +82,8 @@ func (s *Simulation) WriteCSV(w io.Writer) error {
 				row = append(row, float64(t.MeanMs)/1000, float64(t.P95Ms)/1000, float64(t.MaxMs)/1000)
 			}
 		}
-		out.Row(append(row, p.JobsPerHour, p.GPUHours, p.Utilisation, p.Shared, p.Kills, p.SharingKills)...)
+		bought := cmp.Or(p.Purchase, &Purchase{})
+		out.Row(append(row, p.JobsPerHour, p.GPUHours, p.Utilisation, p.Shared, p.Kills, p.SharingKills, bought.Name, bought.Price)...)
 	}
 	return out.Close()
 }

@@ -26,6 +26,9 @@ func (h Hours) String() string {
 	return strings.Join(parts, ", ")
 }
 
+const howFollowingIsKnown = "A job counts as following by hand when its workload newly asks for about what it was advised. About 1 in 100 may do so by chance, " +
+	"as in files from before anyone saw the advice. Run times are taken as they were."
+
 // DidSave says what following the advice has really saved, in a few sentences.
 func (s Savings) DidSave(list prices.List) []string {
 	if s.Advised == 0 {
@@ -46,6 +49,9 @@ func (s Savings) DidSave(list prices.List) []string {
 	if list.Any() {
 		lines = append(lines, fmt.Sprintf("That comes to %s: %s freed, less %s for killed runs.", list.Spell(s.NetCost()), list.Spell(s.FreedCost), list.Spell(s.Killed.Cost.Value)))
 	}
+	if s.ByHand > 0 {
+		lines = append(lines, howFollowingIsKnown)
+	}
 	return lines
 }
 
@@ -54,7 +60,11 @@ func (s Savings) WouldHaveSaved() string {
 	if s.WouldFree == (Hours{}) {
 		return "No other job that was measured had been advised to ask for less."
 	}
-	return fmt.Sprintf("Had the other jobs taken their advice, they would have freed %s, and %s would have been killed and run again.", s.WouldFree, units.Count(s.WouldKill, "job"))
+	killed := "None would have been killed."
+	if s.WouldKill > 0 {
+		killed = "That allows for a second run of the " + units.Count(s.WouldKill, "job") + " that it would have killed."
+	}
+	return fmt.Sprintf("Had the other jobs taken their advice, they would have freed %s. %s", s.WouldFree, killed)
 }
 
 // WaitsWere says how right the expected waits were.
@@ -70,5 +80,5 @@ func (s Savings) WaitsWere() string {
 func (f ForecastScore) String() string {
 	unit := strings.ToUpper(strings.TrimSuffix(strings.TrimPrefix(f.Metric, "requested_"), "s")) + "s"
 	return fmt.Sprintf("Forecasts for %s were off by %s %s on average, where the last value was off by %s. The 80%% band held %s of the hours.",
-		cmp.Or(f.Partition, "all of "+f.Cluster), units.Number(f.Error), unit, units.Number(f.LastValueError), units.Percent(f.InBand))
+		cmp.Or(f.Partition, "the whole of cluster "+f.Cluster), units.Number(f.Error), unit, units.Number(f.LastValueError), units.Percent(f.InBand))
 }

@@ -110,13 +110,16 @@ func (d *Digest) forAdmins() Message {
 		accuracy = append(accuracy, forecast.String())
 	}
 	m.sections = slices.Concat(
-		[]section{{Text: slices.Concat(d.describe(d.costs.All), d.Notes)}},
+		[]section{{Text: d.describe(d.costs.All)}},
 		d.list("By account", d.costs.Accounts), d.list("By user", d.costs.Users), d.dearest(func(*finding) bool { return true }),
 		[]section{
 			{Title: "What the advice did save", Text: saved.DidSave(d.Prices)},
 			{Title: "What it would have saved", Text: []string{saved.WouldHaveSaved()}},
 			{Title: "How right it was", Text: accuracy},
 		})
+	if len(d.Notes) > 0 {
+		m.sections = append(m.sections, section{Title: "Notes on the input", Text: d.Notes})
+	}
 	return m
 }
 
@@ -145,7 +148,7 @@ func (d *Digest) describe(t results.Totals) []string {
 			cost = fmt.Sprintf("The %s with a price cost %s", units.Count(t.Cost.Jobs, "job"), d.Prices.Spell(t.Cost.Amount()))
 		}
 		if t.WastedCost.Jobs > 0 {
-			cost += ", of which " + d.Prices.Spell(t.WastedCost.Amount()) + " paid for what went unused"
+			cost += ", of which " + d.Prices.Spell(t.WastedCost.Amount()) + " paid for what was measured as unused"
 		}
 		lines = append(lines, cost+".")
 	}

@@ -15,7 +15,7 @@ import (
 
 // About says what the example is.
 const About = "This is the bundled example. Its memory peaks were measured on an NVIDIA H200. " +
-	"Users, accounts, scripts, requests, times, nodes, utilisation and power are generated, so it says nothing about savings at a real site."
+	"Users, accounts, scripts, requests, times, nodes, utilisation, power and prices are generated, so it says nothing about savings at a real site."
 
 //go:embed h200.jsonl.zst
 var jobFile []byte
@@ -46,6 +46,9 @@ func Input() (*files.Input, error) {
 	in.Sources = append(in.Sources, files.Source{Name: "(derived from the jobs)", Kind: "node samples", Rows: len(in.Samples)})
 	return in, nil
 }
+
+// Prices are made up too.
+const Prices = "h200=4,l40s=1,cpu=0.02,mem=0.004G"
 
 // NextJob returns a user's script that is not in the example: a new variant of one that they have run.
 func NextJob() *schemas.Job {

@@ -33,7 +33,7 @@ func newAdvised(e *engine, models pipeline.Config, t trial) (*advised, error) {
 	s.host = local.New(stagesOf(e, models, t), s.take)
 	for i, n := range e.nodes {
 		s.nodeAt[n.Name] = i
-		if err := s.send(&schemas.Record{Body: &schemas.Record_Node{Node: n}}); err != nil {
+		if err := s.send(&schemas.Record{Body: &schemas.Record_Node{Node: n.Node}}); err != nil {
 			return nil, err
 		}
 	}

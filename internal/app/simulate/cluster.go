@@ -15,11 +15,10 @@ const unlimited int64 = 1 << 62
 // A cluster is the nodes and what is free on them. It shares no code with the
 // placement operator's books, so that it can check the advice.
 type cluster struct {
-	nodes []*schemas.Node
+	nodes []node
 	free  view
 	gpus  int
-	// cards has one GPU of each model and capacity.
-	cards []*schemas.Gpu
+	kinds []kind
 }
 
 // A view is what is free on each node, now or at some later time.
@@ -46,9 +45,10 @@ type slot struct {
 
 func capacity(bytes *int64) int64 { return *cmp.Or(bytes, new(unlimited)) }
 
-func newCluster(nodes []*schemas.Node) *cluster {
-	c := &cluster{nodes: nodes}
-	for _, n := range nodes {
+func newCluster(nodes []node) *cluster {
+	c := &cluster{}
+	c.nodes, c.kinds = tellKindsApart(nodes)
+	for _, n := range c.nodes {
 		r := room{cpuMilli: unlimited, memBytes: capacity(n.MemBytes), milli: make([]int32, len(n.Gpus))}
 		if n.Cpus != nil {
 			r.cpuMilli = int64(math.Round(1000 * *n.Cpus))
@@ -58,9 +58,6 @@ func newCluster(nodes []*schemas.Node) *cluster {
 				continue
 			}
 			r.milli[i], c.gpus = wholeGPU, c.gpus+1
-			if !slices.ContainsFunc(c.cards, func(k *schemas.Gpu) bool { return k.Model == g.Model && k.GetCapacityBytes() == g.GetCapacityBytes() }) {
-				c.cards = append(c.cards, g)
-			}
 		}
 		c.free = append(c.free, r)
 	}
@@ -120,7 +117,7 @@ func (c *cluster) suiting(gpus []int32, a *attempt, g grant, node int, views ...
 			gpus, accepted = append(gpus, int32(i)), true
 		}
 	}
-	return gpus, accepted && len(gpus) >= a.gpus && serves(n, a.asked.Partition)
+	return gpus, accepted && len(gpus) >= a.gpus && serves(n.Node, a.asked.Partition)
 }
 
 // find returns the first nodes, or the tightest, on which a grant fits both now and in the later views; or nil.
@@ -157,27 +154,4 @@ func (r room) compare(other room) int {
 		return milli
 	}
 	return cmp.Or(cmp.Compare(sum(r), sum(other)), cmp.Compare(r.cpuMilli, other.cpuMilli))
-}
-
-// again returns the attempt that follows one that died. It asks for cards that
-// hold the job's peak, and is nil if there are none.
-func (c *cluster) again(dead *attempt) *attempt {
-	a := &attempt{task: dead.task, rerun: true, models: dead.asked.GpuModelsWanted}
-	var models []string
-	tooSmall := false
-	for _, card := range c.cards {
-		if capacity(card.CapacityBytes) < a.ended.PeakVram.GetBytes() {
-			tooSmall = true
-		} else if accepts(a.models, card) {
-			models = append(models, card.Model)
-		}
-	}
-	switch {
-	case a.gpus == 0 || !tooSmall:
-	case models == nil:
-		return nil
-	default:
-		a.models = models
-	}
-	return a
 }

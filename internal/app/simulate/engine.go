@@ -28,9 +28,8 @@ type death int
 const (
 	survives death = iota
 	ofRAM
-	// ofShare is of the VRAM that it has on a shared GPU, and ofCard of a card's.
+	// ofShare is of the VRAM that it has on a shared GPU.
 	ofShare
-	ofCard
 )
 
 // An attempt is one run of a task.
@@ -78,7 +77,7 @@ type engine struct {
 	account
 }
 
-func newEngine(tasks []*task, nodes []*schemas.Node, busy float64, step func()) *engine {
+func newEngine(tasks []*task, nodes []node, busy float64, step func()) *engine {
 	e := &engine{cluster: newCluster(nodes), tasks: tasks, busy: busy, step: step, nowMs: tasks[0].arrivalMs}
 	e.outcomes = make([]outcome, len(tasks))
 	for _, n := range nodes {
@@ -97,7 +96,9 @@ func (e *engine) run(ctx context.Context, s scheduler) error {
 			activeMs = e.nowMs
 		}
 		for ; len(coming) > 0 && coming[0].arrivalMs <= e.nowMs; coming, activeMs = coming[1:], e.nowMs {
-			if err := s.queued(&attempt{task: coming[0], models: coming[0].asked.GpuModelsWanted, queuedMs: e.nowMs}); err != nil {
+			a := e.attemptOf(coming[0])
+			a.queuedMs = e.nowMs
+			if err := s.queued(a); err != nil {
 				return err
 			}
 		}
@@ -167,13 +168,6 @@ func (e *engine) fate(a *attempt) (death, int64) {
 	case g.memBytes > 0 && peakMem > g.memBytes && g.memBytes < capacity(a.asked.MemRequestBytes):
 		return ofRAM, g.memBytes
 	}
-	for _, s := range a.slots {
-		for _, i := range s.gpus {
-			if cardBytes := capacity(e.nodes[s.node].Gpus[i].CapacityBytes); peakVram > cardBytes {
-				return ofCard, cardBytes
-			}
-		}
-	}
 	return survives, 0
 }
 
@@ -192,9 +186,7 @@ func (e *engine) end(a *attempt, s scheduler) error {
 		return nil
 	}
 	e.outcomes[a.index].death = a.death
-	next := e.again(a)
-	next.queuedMs = e.nowMs
-	return s.queued(next)
+	return s.queued(&attempt{task: a.task, rerun: true, models: a.models, queuedMs: e.nowMs})
 }
 
 // changeTenants changes the list of each of an attempt's GPUs, and the speed of those on it.
@@ -227,14 +219,16 @@ func (e *engine) busyShare(t *task) float64 {
 func (e *engine) scheduleEnd(a *attempt) {
 	a.leftMs = max(0, a.leftMs-float64(e.nowMs-a.sinceMs)/a.slowdown)
 	a.sinceMs = e.nowMs
-	a.slowdown = 1
+	a.slowdown = 0
 	for _, s := range a.slots {
+		alone := slowdownOn(a.task, e.nodes[s.node].speed, e.busyShare(a.task))
+		a.slowdown = max(a.slowdown, alone)
 		for _, i := range s.gpus {
 			tenants, load := e.tenants[s.node][i], 0.0
 			for _, t := range tenants {
 				load += min(e.busyShare(t.task), float64(t.milli)/wholeGPU)
 			}
-			a.slowdown = max(a.slowdown, max(1, load)*(1+interference*float64(len(tenants)-1)))
+			a.slowdown = max(a.slowdown, alone*max(1, load)*(1+interference*float64(len(tenants)-1)))
 		}
 	}
 	a.endMs = e.nowMs + int64(math.Round(a.leftMs*a.slowdown))

@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"gpucast/internal/cards"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )
@@ -32,6 +33,8 @@ type NodeSpec struct {
 	cpus                *float64
 	memBytes, vramBytes *int64
 	model, partition    string
+	// speed is against the cards that the jobs ran on, and price is of one GPU with its part of the node. Either may be 0.
+	speed, price float64
 }
 
 var (
@@ -65,11 +68,15 @@ func ParseNodeSpec(text string) (spec NodeSpec, err error) {
 func (s *NodeSpec) set(key, value string) (err error) {
 	switch key {
 	case "cpus":
-		cpus, err := strconv.ParseFloat(value, 64)
-		s.cpus = &cpus
-		if err != nil || cpus <= 0 {
-			return errors.New("give a number above 0")
+		s.cpus = new(float64)
+		*s.cpus, err = parsePositive(value)
+	case "speed":
+		s.speed, err = parsePositive(value)
+		if s.speed < 0.001 || s.speed > 1000 {
+			err = errors.New("give a factor from 0.001 to 1000, such as 2 for twice as fast")
 		}
+	case "price":
+		s.price, err = parsePositive(value)
 	case "mem":
 		s.memBytes, err = parseSize(value)
 	case "vram":
@@ -79,12 +86,20 @@ func (s *NodeSpec) set(key, value string) (err error) {
 	case "partition":
 		s.partition = value
 	default:
-		return errors.New("the keys are cpus, mem, vram, model and partition")
+		return errors.New("the keys are cpus, mem, vram, model, partition, speed and price")
 	}
 	if value == "" {
 		return errors.New("it has no value")
 	}
 	return err
+}
+
+func parsePositive(text string) (float64, error) {
+	number, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(number > 0 && number < 1e15) {
+		return 0, errors.New("give a number above 0")
+	}
+	return number, nil
 }
 
 func parseSize(text string) (*int64, error) {
@@ -102,19 +117,31 @@ func (s *NodeSpec) node(name string, like *schemas.Node) *schemas.Node {
 	if s.partition != "" {
 		n.Partitions = []string{s.partition}
 	}
-	cards := slices.DeleteFunc(slices.Clone(like.Gpus), func(g *schemas.Gpu) bool { return g.Sliced })
+	whole := slices.DeleteFunc(slices.Clone(like.Gpus), func(g *schemas.Gpu) bool { return g.Sliced })
 	card := &schemas.Gpu{}
-	if len(cards) > 0 {
-		card = cards[0]
+	if len(whole) > 0 {
+		card = whole[0]
 	}
-	for range *cmp.Or(s.gpus, new(len(cards))) {
-		n.Gpus = append(n.Gpus, &schemas.Gpu{Model: cmp.Or(s.model, card.Model), CapacityBytes: cmp.Or(s.vramBytes, card.CapacityBytes)})
+	capacityBytes := card.CapacityBytes
+	if known := knownBytes(s.model); known != nil && !strings.EqualFold(s.model, card.Model) {
+		capacityBytes = known
+	}
+	for range *cmp.Or(s.gpus, new(len(whole))) {
+		n.Gpus = append(n.Gpus, &schemas.Gpu{Model: cmp.Or(s.model, card.Model), CapacityBytes: cmp.Or(s.vramBytes, capacityBytes)})
 	}
 	return n
 }
 
+// knownBytes returns the memory of a common model, or nil.
+func knownBytes(model string) *int64 {
+	if bytes := cards.Capacity(model); bytes > 0 {
+		return &bytes
+	}
+	return nil
+}
+
 // extend returns nodes and those of specs, which get names that are not taken.
-func extend(nodes []*schemas.Node, specs []NodeSpec, like *schemas.Node) []*schemas.Node {
+func extend(nodes []node, specs []NodeSpec, like *schemas.Node) []node {
 	taken, number := map[string]bool{}, 0
 	for _, n := range nodes {
 		taken[n.Name] = true
@@ -124,7 +151,7 @@ func extend(nodes []*schemas.Node, specs []NodeSpec, like *schemas.Node) []*sche
 		for last := len(nodes) + spec.count; len(nodes) < last; {
 			number++
 			if name := "node" + strconv.Itoa(number); !taken[name] {
-				nodes = append(nodes, spec.node(name, like))
+				nodes = append(nodes, node{Node: spec.node(name, like), speed: spec.speed, price: spec.price})
 			}
 		}
 	}
@@ -132,21 +159,21 @@ func extend(nodes []*schemas.Node, specs []NodeSpec, like *schemas.Node) []*sche
 }
 
 // largest returns the first node with the most GPUs.
-func largest(nodes []*schemas.Node) *schemas.Node {
-	return slices.MaxFunc(nodes, func(a, b *schemas.Node) int { return cmp.Compare(len(a.Gpus), len(b.Gpus)) })
+func largest(nodes []node) *schemas.Node {
+	return slices.MaxFunc(nodes, func(a, b node) int { return cmp.Compare(len(a.Gpus), len(b.Gpus)) }).Node
 }
 
-// clusterOf takes every node of the inventory as up, and every card of unknown size as the jobs' usual one.
-func (p *Plan) clusterOf(tasks []*task, inventory []*schemas.Node) (nodes []*schemas.Node) {
+// clusterOf takes every node of the inventory as up, and every card of unknown size and model as the jobs' usual one.
+func (p *Plan) clusterOf(tasks []*task, inventory []*schemas.Node) (nodes []node) {
 	cardBytes, at := usualCard(tasks), map[string]int{}
 	for _, n := range inventory {
 		i, known := at[n.Name]
 		if !known {
 			i = len(nodes)
 			at[n.Name] = len(nodes)
-			nodes = append(nodes, nil)
+			nodes = append(nodes, node{})
 		}
-		nodes[i] = proto.CloneOf(schemas.MergeNode(nodes[i], n))
+		nodes[i].Node = proto.CloneOf(schemas.MergeNode(nodes[i].Node, n))
 	}
 	like, count := madeUp(tasks)
 	specs := p.options.Nodes
@@ -158,7 +185,7 @@ func (p *Plan) clusterOf(tasks []*task, inventory []*schemas.Node) (nodes []*sch
 	for _, n := range nodes {
 		n.Unavailable, n.FromNode = false, false
 		for _, g := range n.Gpus {
-			g.CapacityBytes = cmp.Or(g.CapacityBytes, cardBytes)
+			g.CapacityBytes = cmp.Or(g.CapacityBytes, knownBytes(g.Model), cardBytes)
 		}
 	}
 	return nodes
@@ -200,6 +227,6 @@ func madeUp(tasks []*task) (node *schemas.Node, count int) {
 	return node, max(count, int(min(maxSpecNodes, math.Round(nodeMs/madeUpLoad/float64(max(1, lastMs-tasks[0].arrivalMs))))))
 }
 
-func describe(nodes []*schemas.Node) string {
+func describe(nodes []node) string {
 	return units.Count(len(nodes), "node") + " with " + units.Count(newCluster(nodes).gpus, "GPU")
 }

@@ -37,6 +37,10 @@ type Options struct {
 	Nodes []NodeSpec
 	// AddNodes has every policy run again with these as well.
 	AddNodes []NodeSpec
+	// Purchases are tried one by one, under backfill and gpucast.
+	Purchases [][]NodeSpec
+	// Growth is the share of further jobs, above -1.
+	Growth   float64
 	Policies []string
 	// Busy has the shares, above 0 and at most 1, to assume in turn of jobs with no figure of their own. With none, nothing is shared.
 	Busy []float64
@@ -58,7 +62,7 @@ type Plan struct {
 
 // A trial is one run of all the jobs.
 type trial struct {
-	nodes []*schemas.Node
+	nodes []node
 	// busy stands in for a job's own share.
 	busy float64
 	row  results.SimulatedPolicy
@@ -77,34 +81,31 @@ func NewPlan(jobs []*schemas.Job, inventory []*schemas.Node, options Options) (*
 		return nil, fmt.Errorf("none of the jobs fits the cluster, which has %s", describe(nodes))
 	}
 	p.about.Jobs = len(p.tasks)
-	p.addTrials(nodes, false)
-	if len(options.AddNodes) > 0 {
-		p.addTrials(extend(nodes, options.AddNodes, largest(nodes)), true)
-	}
-	return p, nil
+	p.about.Days = float64(p.tasks[len(p.tasks)-1].arrivalMs-p.tasks[0].arrivalMs) / float64(schemas.DayMs)
+	return p, p.addClusters(nodes)
 }
 
-func (p *Plan) addTrials(nodes []*schemas.Node, added bool) {
-	shares := p.options.Busy
+// addTrials adds those of some policies on one cluster. purchase is nil for the present one.
+func (p *Plan) addTrials(nodes []node, purchase *results.Purchase, policies []string, shares []float64) {
 	switch {
 	case len(shares) == 0:
 	case !slices.ContainsFunc(p.tasks, func(t *task) bool { return t.gpus > 0 && t.ended.PeakVram != nil }):
 		shares = nil
-		if !added {
+		if purchase == nil {
 			p.note("no job has a VRAM peak, so sharing GPUs is not tried")
 		}
 	case !slices.ContainsFunc(p.tasks, func(t *task) bool { return t.gpus > 0 && t.ended.GpuBusy == nil }):
 		shares = []float64{0}
 	}
 	add := func(row results.SimulatedPolicy) {
-		row.Cluster, row.Added = describe(nodes), added
+		row.Cluster, row.Purchase = describe(nodes), purchase
 		t := trial{nodes: nodes, busy: 1, row: row}
 		if row.Busy != nil {
 			t.busy = *row.Busy
 		}
 		p.trials = append(p.trials, t)
 	}
-	for _, policy := range p.options.Policies {
+	for _, policy := range policies {
 		rows := []results.SimulatedPolicy{{Policy: policy}}
 		for _, share := range shares {
 			if row := (results.SimulatedPolicy{Policy: policy, Sharing: true}); policy == Gpucast || policy == TrueSizes {
@@ -116,7 +117,7 @@ func (p *Plan) addTrials(nodes []*schemas.Node, added bool) {
 		}
 		for _, row := range rows {
 			add(row)
-			if policy != Gpucast {
+			if policy != Gpucast || (purchase != nil && !purchase.InFull) {
 				continue
 			}
 			for _, part := range p.options.Without {

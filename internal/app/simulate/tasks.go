@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"google.golang.org/protobuf/proto"
+
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )
@@ -44,8 +46,41 @@ func (p *Plan) tasksOf(jobs []*schemas.Job) ([]*task, error) {
 	if n := len(jobs) - len(tasks); n > 0 {
 		p.note("left out %s with no start or no end", units.Count(n, "job"))
 	}
+	tasks = p.grow(tasks)
+	if len(tasks) == 0 {
+		return nil, errors.New("--growth leaves no job")
+	}
 	slices.SortStableFunc(tasks, func(a, b *task) int { return cmp.Compare(a.arrivalMs, b.arrivalMs) })
 	return tasks, nil
+}
+
+// grow adds copies of evenly chosen tasks. A copy comes a whole number of weeks away if the input is long enough, so that it keeps the rhythm of days.
+func (p *Plan) grow(tasks []*task) []*task {
+	growth := p.options.Growth
+	if growth == 0 {
+		return tasks
+	}
+	byArrival := func(a, b *task) int { return cmp.Compare(a.arrivalMs, b.arrivalMs) }
+	firstMs := slices.MinFunc(tasks, byArrival).arrivalMs
+	spanMs := slices.MaxFunc(tasks, byArrival).arrivalMs - firstMs + 1
+	stepMs := 7 * schemas.DayMs
+	if spanMs < 2*stepMs {
+		stepMs = max(1, spanMs/7)
+	}
+	var grown []*task
+	for i, t := range tasks {
+		runs := int(float64(i+1)*(1+growth)) - int(float64(i)*(1+growth))
+		for n := range int64(runs) {
+			again := *t
+			again.asked = proto.CloneOf(t.asked)
+			if n > 0 {
+				again.arrivalMs = firstMs + (t.arrivalMs-firstMs+n*stepMs)%schemas.Floor(spanMs, stepMs)
+			}
+			grown = append(grown, &again)
+		}
+	}
+	p.note("demand is %+.0f%%: %s in place of %s. The further ones are copies, at other times", 100*growth, units.Count(len(grown), "job"), units.Number(float64(len(tasks))))
+	return grown
 }
 
 func (p *Plan) taskOf(job *schemas.Job) *task {
@@ -68,7 +103,7 @@ func (p *Plan) taskOf(job *schemas.Job) *task {
 }
 
 // fitting suits the tasks to a cluster, and returns those that it could run when empty.
-func (p *Plan) fitting(tasks []*task, nodes []*schemas.Node) (kept []*task) {
+func (p *Plan) fitting(tasks []*task, nodes []node) (kept []*task) {
 	empty := newCluster(nodes)
 	named := false
 	capacities := map[int64]bool{}
@@ -87,8 +122,7 @@ func (p *Plan) fitting(tasks []*task, nodes []*schemas.Node) (kept []*task) {
 		if t.gpus > 0 && largestBytes != nil && !capacities[t.asked.GetGpuCapacityBytes()] {
 			t.asked.GpuCapacityBytes = largestBytes
 		}
-		// If nothing else, its second attempt must fit.
-		if a := empty.again(&attempt{task: t}); a != nil && empty.find(a, a.request(wholeGPU), false) != nil {
+		if a := empty.attemptOf(t); a != nil && empty.find(a, a.request(wholeGPU), false) != nil {
 			t.index, t.asked.RawId = len(kept), strconv.Itoa(len(kept))
 			kept = append(kept, t)
 		}

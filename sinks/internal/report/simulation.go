@@ -18,8 +18,9 @@ const reference = "backfill"
 // A Simulation is a comparison of policies, as tables.
 type Simulation struct {
 	Options
-	Jobs   int
-	Tables []SimulationTable
+	Jobs        int
+	Tables      []SimulationTable
+	Assumptions []string
 }
 
 // A SimulationTable has the policies on one cluster.
@@ -47,15 +48,15 @@ type SimulationRow struct {
 
 // NewSimulation lays out the tables.
 func NewSimulation(s *results.Simulation, options Options) *Simulation {
-	out, longestMs := &Simulation{Options: options, Jobs: s.Jobs}, int64(1)
+	out, longestMs := &Simulation{Options: options, Jobs: s.Jobs, Assumptions: s.Assumptions}, int64(1)
 	out.Notes = slices.Concat(options.Notes, s.Notes)
 	var present, added []results.SimulatedPolicy
 	for _, p := range s.Rows {
 		longestMs = max(longestMs, p.Completion.MeanMs)
-		if p.Added {
-			added = append(added, p)
-		} else {
+		if p.Purchase == nil {
 			present = append(present, p)
+		} else if p.Purchase.InFull {
+			added = append(added, p)
 		}
 	}
 	add := func(title string, rows []results.SimulatedPolicy, against string, other func(results.SimulatedPolicy) string) {
@@ -79,6 +80,10 @@ func NewSimulation(s *results.Simulation, options Options) *Simulation {
 	add("On ", present, reference, func(results.SimulatedPolicy) string { return reference })
 	if len(added) > 0 {
 		add("With the added nodes: ", added, "before", results.SimulatedPolicy.Name)
+	}
+	if table, isAny := purchaseTable(s); isAny {
+		table.LongestMs = float64(longestMs)
+		out.Tables = append(out.Tables, table)
 	}
 	return out
 }
@@ -125,13 +130,19 @@ func (s *Simulation) Text() string {
 			lines[0], lines[1] = append(lines[0], column.Over), append(lines[1], column.Under)
 		}
 		for _, row := range t.Rows {
-			lines = append(lines, append([]string{row.Name}, row.Cells...))
+			lines = append(lines, append([]string{plain.Text(row.Name)}, row.Cells...))
 		}
 		w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 		for _, line := range lines {
 			_, _ = io.WriteString(w, strings.Join(line, "\t")+"\n") // A Builder cannot fail.
 		}
 		_ = w.Flush()
+	}
+	if len(s.Assumptions) > 0 {
+		b.WriteString("\nAssumed\n")
+	}
+	for _, assumption := range s.Assumptions {
+		b.WriteString("  " + plain.Text(assumption) + "\n")
 	}
 	return b.String()
 }
