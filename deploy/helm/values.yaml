@@ -18,7 +18,7 @@ credentials: ""
 # Give one if the chart is rendered with no access to the cluster, as by Argo CD: a new key would split every user's history.
 keys: ""
 
-# For the collector's spool and the adapter's audit trail.
+# For the collector's spool, the adapter's audit trail and the digest's outbox.
 storage:
   size: 2Gi
   className: ""
@@ -54,6 +54,14 @@ server:
   replicas: 1
   resources:
     requests: {cpu: 500m, memory: 1Gi}
+  pod: {}
+
+# A CronJob that sends the digest. Give smtp and its like, or webhook-file, in settings.
+digest:
+  # Such as "0 7 * * 1", for Monday mornings.
+  schedule: ""
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
   pod: {}
 
 # The scheduler extender. kube-scheduler must be told of it, as in scheduler.yaml.

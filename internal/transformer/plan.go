@@ -174,7 +174,8 @@ func (p *Plan) readSizes(s Settings) {
 
 // bytesOf reads the name of a type of number. It returns 0 for a word that names none, such as "auto".
 func bytesOf(name string) float64 {
-	switch name = strings.ToLower(name); {
+	name = strings.ToLower(name)
+	switch {
 	case strings.Contains(name, "16") || name == "half":
 		return half
 	case strings.Contains(name, "32") || name == "no" || name == "float":

@@ -55,8 +55,9 @@ func (o *operator) expect(j *job, advice *schemas.Placement) {
 	case j.hasLearnedWait():
 		advice.ExpectedStartMs = new(max(o.nowMs, j.Wait.StartMs, j.NotBeforeMs))
 		advice.StartByMs = new(max(*advice.ExpectedStartMs, j.Wait.StartByMs))
-	case isStale:
-		advice.ExpectedStartMs = nil
+	case isStale || advice.StartByMs != nil:
+		// A learned answer is taken back once the job has outlasted all that was learned.
+		advice.ExpectedStartMs, advice.StartByMs = nil, nil
 	}
 }
 

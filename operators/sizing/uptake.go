@@ -15,8 +15,8 @@ import (
 const (
 	// People round an advised amount, mostly up.
 	leastOfAdvised, mostOfAdvised = 0.95, 1.25
-	// keptAmounts bounds a habit's lists, and maxHabits the workloads. The longest unused go first.
-	keptAmounts, maxHabits = 8, 200_000
+	// A habit keeps its latest own requests, and the advice to its latest jobs. Of workloads, the longest unused go first.
+	keptOwn, keptAdvised, maxHabits = 8, 4, 200_000
 	// heardAfterMs is how long a person takes to hear of advice. The tasks of one array have had no chance to.
 	heardAfterMs = 10 * schemas.MinuteMs
 )
@@ -102,7 +102,8 @@ func (h habit) uptake(asked, advised float64, isChosen bool, submitMs int64) *sc
 
 func (h habit) noteOwn(asked float64) {
 	if asked != h.earlier() {
-		h.Own = withLatest(h.Own, asked)
+		h.Own = slices.DeleteFunc(h.Own, func(other float64) bool { return other == asked })
+		h.Own = withLatest(h.Own, asked, keptOwn)
 		h.Advised = nil
 	}
 }
@@ -114,10 +115,10 @@ func (h habit) noteAdvised(amount float64, nowMs int64) {
 	if len(h.Advised) == 0 {
 		h.AdvisedMs = nowMs
 	}
-	h.Advised = withLatest(h.Advised, amount)
+	h.Advised = withLatest(h.Advised, amount, keptAdvised)
 }
 
-func withLatest(amounts []float64, amount float64) []float64 {
-	amounts = append(slices.DeleteFunc(amounts, func(other float64) bool { return other == amount }), amount)
-	return amounts[max(0, len(amounts)-keptAmounts):]
+func withLatest(amounts []float64, amount float64, most int) []float64 {
+	amounts = append(amounts, amount)
+	return amounts[max(0, len(amounts)-most):]
 }

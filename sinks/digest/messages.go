@@ -142,7 +142,7 @@ func (d *Digest) describe(t results.Totals) []string {
 	if unused := unusedIn(t); unused != "" {
 		lines = append(lines, "Where it was measured: "+unused+".")
 	}
-	if t.Cost.Jobs > 0 {
+	if t.Cost.Value > 0 {
 		cost := "They cost " + d.Prices.Spell(t.Cost.Amount())
 		if t.Cost.Jobs < t.Jobs {
 			cost = fmt.Sprintf("The %s with a price cost %s", units.Count(t.Cost.Jobs, "job"), d.Prices.Spell(t.Cost.Amount()))
@@ -184,7 +184,7 @@ func (d *Digest) list(title string, groups []results.Group) []section {
 		} else if g.CPUHours.Value > 0 {
 			parts = append(parts, results.Hours{CPU: g.CPUHours.Value}.String())
 		}
-		if g.Cost.Jobs > 0 {
+		if g.Cost.Value > 0 {
 			parts = append(parts, "cost "+d.Prices.Spell(g.Cost.Amount()))
 		}
 		if unused := unusedIn(g.Totals); unused != "" {

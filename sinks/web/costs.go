@@ -71,8 +71,6 @@ func (s *Server) getCosts(c call) error {
 		add(costs.Workloads, func(g results.Group) map[string]any {
 			return map[string]any{"user": c.NameOf(g.User), "workload": cmp.Or(g.Workload, g.Script)}
 		})
-	default:
-		return errorf(http.StatusBadRequest, "by must be one of user, account, workload")
 	}
 	return c.sendJSON(map[string]any{"currency": s.config.Prices.Currency, "total": totalsOf(costs.All, map[string]any{}), "items": items})
 }

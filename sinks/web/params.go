@@ -34,6 +34,7 @@ type params struct {
 
 // words lists the values of the parameters that have few.
 var words = map[string][]string{
+	"by":      {"user", "account", "workload"},
 	"phase":   {"held", "pending", "running", "ended"},
 	"verdict": {"placed", "wait", "never_fits", "no_inventory"},
 	"metric":  {"requested_gpus", "requested_cpus", "busy_gpus", "vram_bytes"},

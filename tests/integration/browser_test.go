@@ -55,7 +55,7 @@ func TestBrowserDrawsTheDemosReport(t *testing.T) {
 	if v.Charts != 3 {
 		t.Errorf("%d charts are drawn", v.Charts)
 	}
-	for _, want := range []string{"13,209", "The worst over-requests", "By GPU model", "Wait p95", "Same hour yesterday"} {
+	for _, want := range []string{"12,380", "What the advice has saved", "The worst over-requests", "By GPU model", "Wait p95", "Same hour yesterday"} {
 		if !strings.Contains(v.Text, want) {
 			t.Errorf("the page does not show %q", want)
 		}

@@ -31,7 +31,7 @@ func TestDashboardOfABusyClusterPutsWhatMattersFirst(t *testing.T) {
 	r := readerOf(t, "busy")
 	r.Visit("", `(?s)Now\s+shortage: gpu.*1 urgent.*gpux\s+requested GPUs\s+–.*unknown without an inventory`)
 	r.Visit("placement", `Job\s+urgent\s+job 234 has used 76.4 GiB of VRAM`)
-	r.Sees(`2 free.*4 unknown`)
+	r.Sees(`(?s)2 free.*4 unknown`)
 	r.Sees(`(?s)245\s+never fits\s+no node .* 16 GPUs.*250\s+never fits.*247\s+held.*248\s+held\s+QOSMaxGRESPerUser`)
 	// Sixty jobs of 3 GPUs cannot all start today on 12.
 	r.Sees(`sweep[^\n]*Mon 15 Jun`)
@@ -49,7 +49,7 @@ func TestDashboardOfDrainedPartitionsSaysThatTheyAreShort(t *testing.T) {
 func TestDashboardOfALateEndHasOnePresentAndShowsWhatWasSkipped(t *testing.T) {
 	r := readerOf(t, "late-end")
 	r.Visit("?tz=UTC", `(?s)This page stands at Sat 7 Nov 2026 20:00.*peak in 48 h.*in 8 h\s+next likely shortage: t4`)
-	r.Visit("partition?partition=a100&tz=UTC", `(?s)likely Mon 9 Nov 09:00.*At Mon 9 Nov 09:00. Of the extra demand[^\n]*a100-train`)
+	r.Visit("partition?partition=a100&tz=UTC", `(?s)Likely Mon 9 Nov 09:00.*At Mon 9 Nov 09:00. Of the extra demand[^\n]*a100-train`)
 	r.Visit("health", `(?s)5\s+rows of the files were skipped.*line 11, skipped: submit: "yesterday" is not a time`)
 
 	r.Visit("waste", "By user")

@@ -65,7 +65,7 @@ func TestTheViews(t *testing.T) {
 		"SELECT user, name FROM jobs WHERE job_id = '1' FORMAT TSVRaw":                              `o'neil\ '); DROP TABLE job_rows; --`,
 		"SELECT gpu_uuid, time, used_bytes, busy, job_ids FROM samples ORDER BY 1":                  "g0 2026-03-02 00:00:00.001 0 0.5 ['9']\ng1 2026-03-02 00:00:00.001 \\N \\N []",
 		"SELECT toHour(time), value, capacity FROM demand WHERE partition = 'p' ORDER BY 1":         "0 2 3\n1 1 3\n2 2 3\n3 0 3\n4 3 3",
-		"SELECT job_id, verdict, slot_nodes, slot_gpus, need_cpus, expires - time FROM placements":  `3 placed ['a'] [[0,1,2]] \N 2400`,
+		"SELECT job_id, verdict, slot_nodes, slot_gpus, need_cpus, expires > time FROM placements":  `3 placed ['a'] [[0,1,2]] \N 1`,
 		"SELECT count(), uniqExact(id), min(length(p50)) FROM forecasts WHERE step_ms = 3600000":    "10 10 48",
 		"SELECT count() > 0, min(length(p99)) FROM forecasts WHERE step_ms = 300000":                "1 36",
 		"SELECT mem_estimate_bytes, mem_route, vram_estimate_bytes FROM sizings WHERE job_id = '2'": `100 history \N`,

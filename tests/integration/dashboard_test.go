@@ -42,6 +42,7 @@ func TestDashboardOfTheDemo(t *testing.T) {
 			"jobs":                    `debug_v2 u04`,
 			"job?id=4731":             `(?s)RAM per node.*Requested\s+32 GiB.*Used\s+1.32 GiB`,
 			"waste":                   `(?s)By user.*u04.*By account.*robotics.*By workload.*train_gpu`,
+			"savings":                 `(?s)It did save.*It would have saved.*had an expected wait`,
 			"advise":                  `Paste a script`,
 			"health":                  `0\s+rows of the files were skipped`,
 		} {

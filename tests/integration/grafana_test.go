@@ -44,21 +44,23 @@ var panelAnswers = map[string]string{
 	"By hours ahead":                "1|1.5|0.5\n2|1|1",
 	"Against simple rules":          "2h|2|3|",
 
-	"Completed jobs":               "2|0.5|0.5|0.5|0.4",
-	"Completed jobs resource=vram": "2|0.5|0.5|0.875|0.85",
-	"Requested, expected and used": "0h|10|5|4|5",
-	"By route":                     "script|1|2|1\nuser|1|4|0",
-	"Waste by user":                "ann|1|10|2|16\nbob|1|10|8|2",
-	"Waste by user resource=vram":  "ann|1|40|2|152\nbob|1|40|8|64",
-	"Waste by script":              "ann|train|01234567|1|10|2|16\nbob|train|01234567|1|10|8|2",
-	"Idle GPU time by user":        "ann|1|4|3\nbob|1|2|1",
-	"Out of memory":                "2h|3|bob|train|10|6",
+	"Completed jobs":                     "2|0.5|0.5|0.5|0.4",
+	"Completed jobs resource=vram":       "2|0.5|0.5|0.875|0.85",
+	"Requested, expected and used":       "0h|10|5|4|5",
+	"By route":                           "script|1|2|1\nuser|1|4|0",
+	"Waste by user":                      "ann|1|10|2|16\nbob|1|10|8|2",
+	"Waste by user resource=vram":        "ann|1|40|2|152\nbob|1|40|8|64",
+	"Waste by script":                    "ann|train|01234567|1|10|2|16\nbob|train|01234567|1|10|8|2",
+	"Idle GPU time by user":              "ann|1|4|3\nbob|1|2|1",
+	"Cost by account, user and workload": "?",
+	"What the advice has saved":          "?",
+	"Out of memory":                      "2h|3|bob|train|10|6",
 
 	"Advice":              "4|0.5|1|0",
-	"Queue":               "1|4|ann|p|3h|2|wait|5h||full; soon",
+	"Queue":               "1|4|ann|p|3h|2|wait|5h|||full; soon",
 	"Wait":                "0h|1800|1800\n1h|0|0",
 	"Outcomes":            "0h|1|1|0|0\n1h|0|0|1|0\n3h|0|0|0|0",
-	"Warnings about jobs": "1h|2h|idle_gpu|n1|1|idle",
+	"Warnings about jobs": "warning|1h|2h|idle_gpu|n1|1|idle",
 
 	"Cards":                "1|2|0.3|90",
 	"Use":                  "0h|0.3|0.3",
@@ -66,7 +68,7 @@ var panelAnswers = map[string]string{
 	"Power":                "0h|150|350",
 	"Cards with trouble":   "n1|g1|1|79|2|1|90",
 	"Held and idle":        "n1|g0|1|20|0",
-	"Warnings about nodes": "-9h||silent_node|n2|silent",
+	"Warnings about nodes": "warning|-9h||silent_node|n2|silent",
 }
 
 type grafanaSource struct{ Type, UID string }

@@ -135,6 +135,7 @@ agentImage: gpucast-agent
 common: {brokers: [%q], topic-prefix: %s, cluster: lab}
 settings: {clickhouse: "%s/%[2]s", partition-label: pool, user-label: owner, poll-every: 500ms, extender-wait: 4s}
 agent: {settings: {poll: 100ms, interval: 1s}}
+digest: {schedule: "0 7 * * 1"}
 adapter: {enabled: true, webhook: true, applyNamespaces: [vision, unmade]}`, rig.Stack.Kafka, k.Name, rig.Stack.ClickHouse))
 	k.helm("lint", "--strict", "--values", values)
 	k.helm("install", "gpucast", "--values", values)
@@ -149,7 +150,7 @@ func (k *kubernetes) keys() map[string][]byte {
 }
 
 func (k *kubernetes) expectLeastPrivilege() {
-	for part, want := range map[string]string{"collector": "[list watch] [pods nodes]", "adapter": "[list watch] [pods]", "server": "", "agent": ""} {
+	for part, want := range map[string]string{"collector": "[list watch] [pods nodes]", "adapter": "[list watch] [pods]", "server": "", "agent": "", "digest": ""} {
 		_, text := k.send(k.tokenOf("gpucast-"+part), http.MethodPost, "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", "spec: {namespace: gpucast}")
 		var review struct {
 			Status struct {

@@ -93,7 +93,7 @@ func TestImportingTheDemoWithItsSamplesGivesItsSizings(t *testing.T) {
 		t.Error(diff)
 	}
 	d.Settle(rig.AllGroups...)
-	d.ExpectSQL("SELECT countIf(imported), (SELECT countIf(peak_vram_source = 'samples') FROM jobs) FROM samples", 8*len(in.Samples), len(in.Jobs))
+	d.ExpectSQL("SELECT countIf(imported), (SELECT countIf(peak_vram_source = 'samples') FROM jobs) FROM samples", 4*len(in.Samples), len(in.Jobs))
 }
 
 func TestTasksSpreadAndMove(t *testing.T) {

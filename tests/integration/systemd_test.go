@@ -30,4 +30,9 @@ func TestSystemdUnitsAreValidAndNameRealFlags(t *testing.T) {
 			t.Errorf("%s: %s", unit, output)
 		}
 	}
+	timer := filepath.Join(dir, "gpucast-digest.timer")
+	check(os.WriteFile(timer, must(os.ReadFile("../../deploy/systemd/gpucast-digest.timer")), 0o644))
+	if output, err := exec.CommandContext(t.Context(), "systemd-analyze", "verify", timer).CombinedOutput(); err != nil || strings.Contains(string(output), "gpucast-digest") {
+		t.Errorf("the timer: %v: %s", err, output)
+	}
 }

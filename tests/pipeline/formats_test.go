@@ -15,6 +15,7 @@ import (
 	"gpucast/internal/app/pilot"
 	"gpucast/internal/app/pipeline"
 	"gpucast/internal/kafka/topics"
+	"gpucast/internal/results"
 	"gpucast/internal/testkit/kafkatest"
 	"gpucast/schemas"
 	"gpucast/schemas/public"
@@ -83,6 +84,11 @@ func testSpool(t *testing.T, r kit.Release) {
 }
 
 func testPilot(t *testing.T, r kit.Release) {
+	var set results.Set
+	must(pilot.Read(r.Unpack(t, "gpucast.db"), pipeline.Stages(pipeline.Config{}), nil, set.Add))
+	if len(set.Attempts()) == 0 {
+		t.Error("it gives no jobs to report on")
+	}
 	var results []*schemas.Record
 	p := must(pilot.Open(pilot.Config{Dir: r.Unpack(t, "gpucast.db"), Stages: pipeline.Stages(pipeline.Config{}), Result: func(r *schemas.Record) { results = append(results, r) }}))
 	kept := len(results)

@@ -91,14 +91,14 @@ func TestAStartIsNeverExpectedInThePastAndIsRevisedWhileAJobWaits(t *testing.T) 
 	revisions := 0
 	for _, r := range kit.Run(t, in) {
 		p := r.GetPlacement()
-		if p.GetJobId() == stuck.JobId && p.ExpectedStartMs != nil {
+		if p.GetJobId() == stuck.JobId {
 			standing = p
 			revisions++
 		}
 		if p.GetOutcome() == schemas.Outcome_OUTCOME_UNSPECIFIED && p.GetExpectedStartMs() != 0 && (*p.ExpectedStartMs < r.TimeMs || p.GetStartByMs() < *p.ExpectedStartMs) {
 			t.Fatalf("at %d: %v", r.TimeMs, p)
 		}
-		if r.GetAttempt() != nil && standing != nil && r.TimeMs < *stuck.StartMs && *standing.ExpectedStartMs < r.TimeMs-schemas.MinuteMs {
+		if r.GetAttempt() != nil && standing.GetExpectedStartMs() != 0 && r.TimeMs < *stuck.StartMs && *standing.ExpectedStartMs < r.TimeMs-schemas.MinuteMs {
 			t.Fatalf("at %d, the answer is still %v", r.TimeMs, standing)
 		}
 	}

@@ -94,7 +94,19 @@ spec:
     - {name: {{ $portName }}, port: {{ $port }}}
     {{- end }}
 {{- end }}
+{{- $pod := include "gpucast.pod" (list $ $part $own $settings) }}
 ---
+{{- if $values.schedule }}
+apiVersion: batch/v1
+kind: CronJob
+{{ include "gpucast.metadata" . }}
+spec:
+  schedule: {{ quote $values.schedule }}
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      template: {{- $pod | nindent 8 }}
+{{- else }}
 apiVersion: apps/v1
 kind: {{ ternary "DaemonSet" "Deployment" $agent }}
 {{ include "gpucast.metadata" . }}
@@ -108,85 +120,103 @@ spec:
   {{- end }}
   selector:
     matchLabels: {{- include "gpucast.selector" . | nindent 6 }}
-  template:
-    metadata:
-      labels: {{- include "gpucast.selector" . | nindent 8 }}
-      annotations:
-        # Settings are read once, so a change to them must make new pods.
-        gpucast/settings: {{ toYaml $settings | sha256sum | quote }}
-    spec:
-      serviceAccountName: {{ $name }}
-      enableServiceLinks: false
-      {{- with $.Values.imagePullSecrets }}
-      imagePullSecrets: {{ toJson . }}
-      {{- end }}
-      {{- with $values.pod }}{{ toYaml . | nindent 6 }}{{ end }}
+  template: {{- $pod | nindent 4 }}
+{{- end }}
+{{- end }}
+
+{{/* A part's pod. The list is that of "gpucast.part", and then the part's settings. */}}
+{{- define "gpucast.pod" -}}
+{{- $ := first . }}
+{{- $part := index . 1 }}
+{{- $own := index . 2 }}
+{{- $settings := index . 3 }}
+{{- $values := index $.Values $part }}
+{{- $name := include "gpucast.name" . }}
+{{- $agent := eq $part "agent" }}
+{{- $claim := eq (toString $own.volume) "claim" -}}
+metadata:
+  labels: {{- include "gpucast.selector" . | nindent 4 }}
+  annotations:
+    # Settings are read once, so a change to them must make new pods.
+    gpucast/settings: {{ toYaml $settings | sha256sum | quote }}
+spec:
+  serviceAccountName: {{ $name }}
+  enableServiceLinks: false
+  {{- if $values.schedule }}
+  restartPolicy: Never
+  {{- end }}
+  {{- with $.Values.imagePullSecrets }}
+  imagePullSecrets: {{ toJson . }}
+  {{- end }}
+  {{- with $values.pod }}{{ toYaml . | nindent 2 }}{{ end }}
+  {{- if $agent }}
+  hostPID: true
+  {{- else if not $values.pod.securityContext }}
+  securityContext: {runAsNonRoot: true, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+  {{- end }}
+  containers:
+    - name: {{ $part }}
+      args: {{ append $own.args "--config=/etc/gpucast/settings/gpucast.yaml" | toJson }}
       {{- if $agent }}
-      hostPID: true
-      {{- else if not $values.pod.securityContext }}
-      securityContext: {runAsNonRoot: true, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+      image: {{ required "give agentImage, or set agent.enabled to false" $.Values.agentImage | quote }}
+      env:
+        - {name: GPUCAST_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+        # It sees every GPU, and holds none.
+        - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+        - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
+      # Only a privileged container is in the host's cgroup namespace, where it can tell which pod a process is in.
+      securityContext: {privileged: true}
+      {{- else }}
+      image: {{ required "give image" $.Values.image | quote }}
+      securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
       {{- end }}
-      containers:
-        - name: {{ $part }}
-          args: {{ append $own.args "--config=/etc/gpucast/settings/gpucast.yaml" | toJson }}
-          {{- if $agent }}
-          image: {{ required "give agentImage, or set agent.enabled to false" $.Values.agentImage | quote }}
-          env:
-            - {name: GPUCAST_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-            # It sees every GPU, and holds none.
-            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
-            - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
-          # Only a privileged container is in the host's cgroup namespace, where it can tell which pod a process is in.
-          securityContext: {privileged: true}
-          {{- else }}
-          image: {{ required "give image" $.Values.image | quote }}
-          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
-          {{- end }}
-          resources: {{ toJson $values.resources }}
-          ports: [{name: metrics, containerPort: 9464}]
-          livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 5}
-          {{- /* One lost GPU must not halt a rollout, nor an outage of ClickHouse take the dashboard away. */}}
-          readinessProbe: {httpGet: {path: {{ ternary "/healthz" "/readyz" (has $part (list "agent" "server")) }}, port: metrics}, timeoutSeconds: 5}
-          volumeMounts:
-            - {name: settings, mountPath: /etc/gpucast/settings}
-            {{- if $own.keys }}
-            - {name: keys, mountPath: /etc/gpucast/keys}
-            {{- end }}
-            {{- if $.Values.credentials }}
-            - {name: credentials, mountPath: /etc/gpucast/credentials}
-            {{- end }}
-            {{- if $own.tls }}
-            - {name: tls, mountPath: /etc/gpucast/tls}
-            {{- end }}
-            {{- if $own.volume }}
-            - {name: data, mountPath: /var/lib/gpucast}
-            {{- end }}
-            {{- if $agent }}
-            - {name: sys, mountPath: /host/sys, readOnly: true}
-            {{- end }}
-      volumes:
-        - {name: settings, configMap: {name: {{ $name }}}}
-        {{- with $own.keys }}
-        - name: keys
-          secret:
-            secretName: {{ $.Values.keys | default (include "gpucast.name" (list $ "keys")) | quote }}
-            items:
-              {{- range . }}
-              - {key: {{ . }}, path: {{ . }}}
-              {{- end }}
+      resources: {{ toJson $values.resources }}
+      {{- if not $values.schedule }}
+      ports: [{name: metrics, containerPort: 9464}]
+      livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 5}
+      {{- /* One lost GPU must not halt a rollout, nor an outage of ClickHouse take the dashboard away. */}}
+      readinessProbe: {httpGet: {path: {{ ternary "/healthz" "/readyz" (has $part (list "agent" "server")) }}, port: metrics}, timeoutSeconds: 5}
+      {{- end }}
+      volumeMounts:
+        - {name: settings, mountPath: /etc/gpucast/settings}
+        {{- if $own.keys }}
+        - {name: keys, mountPath: /etc/gpucast/keys}
         {{- end }}
-        {{- with $.Values.credentials }}
-        - {name: credentials, secret: {secretName: {{ quote . }}}}
+        {{- if $.Values.credentials }}
+        - {name: credentials, mountPath: /etc/gpucast/credentials}
         {{- end }}
-        {{- with $own.tls }}
-        - {name: tls, secret: {secretName: {{ . }}}}
+        {{- if $own.tls }}
+        - {name: tls, mountPath: /etc/gpucast/tls}
         {{- end }}
-        {{- if $claim }}
-        - {name: data, persistentVolumeClaim: {claimName: {{ $name }}}}
-        {{- else if $own.volume }}
-        - {{ merge (dict "name" "data") $own.volume | toJson }}
+        {{- if $own.volume }}
+        - {name: data, mountPath: /var/lib/gpucast}
         {{- end }}
         {{- if $agent }}
-        - {name: sys, hostPath: {path: /sys}}
+        - {name: sys, mountPath: /host/sys, readOnly: true}
         {{- end }}
+  volumes:
+    - {name: settings, configMap: {name: {{ $name }}}}
+    {{- with $own.keys }}
+    - name: keys
+      secret:
+        secretName: {{ $.Values.keys | default (include "gpucast.name" (list $ "keys")) | quote }}
+        items:
+          {{- range . }}
+          - {key: {{ . }}, path: {{ . }}}
+          {{- end }}
+    {{- end }}
+    {{- with $.Values.credentials }}
+    - {name: credentials, secret: {secretName: {{ quote . }}}}
+    {{- end }}
+    {{- with $own.tls }}
+    - {name: tls, secret: {secretName: {{ . }}}}
+    {{- end }}
+    {{- if $claim }}
+    - {name: data, persistentVolumeClaim: {claimName: {{ $name }}}}
+    {{- else if $own.volume }}
+    - {{ merge (dict "name" "data") $own.volume | toJson }}
+    {{- end }}
+    {{- if $agent }}
+    - {name: sys, hostPath: {path: /sys}}
+    {{- end }}
 {{- end }}

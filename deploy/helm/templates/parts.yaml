@@ -49,6 +49,18 @@ dcgm:
     spool: /var/lib/gpucast
 {{- end }}
 
+{{- if (.Values.digest).schedule }}
+digest:
+  args: [digest, --send]
+  keys: [admin-token]
+  volume: claim
+  settings:
+    server: http://{{ include "gpucast.name" (list $ "server") }}:8080
+    server-token-file: /etc/gpucast/keys/admin-token
+    out: /var/lib/gpucast/messages
+    outbox: /var/lib/gpucast/outbox
+{{- end }}
+
 {{- with .Values.adapter }}
 {{- if and .webhook (not (and .enabled .applyNamespaces)) }}{{ fail "adapter.webhook needs adapter.enabled and adapter.applyNamespaces" }}{{ end }}
 {{- if .enabled }}

@@ -88,7 +88,7 @@ func TestAddedNodesAreLikeTheOthers(t *testing.T) {
 	jobs := []*schemas.Job{job(0, 4, 2), job(1, 1, 2), job(2, 1, 3)}
 	s := run(t, jobs, simulate.Options{Nodes: specs(t, "1x2"), AddNodes: specs(t, "1"), Policies: []string{simulate.FCFS}})
 	expectWaits(t, s, 3, 0)
-	if s.Rows[1].Cluster != "2 nodes with 4 GPUs" || !s.Rows[1].Added || !strings.HasPrefix(s.Notes[0], "left out 1 job") {
+	if s.Rows[1].Cluster != "2 nodes with 4 GPUs" || s.Rows[1].Purchase == nil || !strings.HasPrefix(s.Notes[0], "left out 1 job") {
 		t.Errorf("got %+v", s)
 	}
 }
@@ -130,12 +130,45 @@ func TestAJobThatOutgrowsItsRoomDiesAndRunsAgain(t *testing.T) {
 	}
 }
 
-func TestAJobThatOutgrowsItsCardGetsALargerOne(t *testing.T) {
+func TestNoPolicyPutsAJobOnACardThatItCannotFit(t *testing.T) {
 	large := job(0, 2, 1)
 	large.PeakVram.Bytes = 50 * units.GiB
-	row := run(t, []*schemas.Job{large}, simulate.Options{Nodes: specs(t, "1x1,model=s,vram=40G", "1x1,model=l"), Policies: []string{simulate.FCFS}}).Rows[0]
-	if row.Kills != 1 || row.SharingKills != 0 || row.Completion.MeanMs != 3*hour {
-		t.Errorf("got %+v", row)
+	// The cards have no models to tell them apart.
+	for _, row := range run(t, []*schemas.Job{large}, simulate.Options{Nodes: specs(t, "1x1,vram=40G", "1x1"), Policies: simulate.Policies()}).Rows {
+		if row.Kills != 0 || row.Completion.MeanMs != 2*hour {
+			t.Errorf("got %+v", row)
+		}
+	}
+}
+
+func TestPurchasesAreHeldToTheirMemoryAndSpeed(t *testing.T) {
+	first, second := job(0, 4, 1), job(0, 2, 1)
+	second.JobId, second.TimeLimitS, second.PeakVram.Bytes = "second", new(int64(5*3600)), 20*units.GiB
+	s := run(t, []*schemas.Job{first, second}, simulate.Options{Nodes: specs(t, "1x1"), Policies: []string{simulate.Backfill}, Purchases: [][]simulate.NodeSpec{
+		specs(t, "1x1,model=k80,speed=1"), specs(t, "1x1,vram=24G,speed=0.25"), specs(t, "1x1,vram=40G"), specs(t, "1x2,speed=2,price=100"),
+	}})
+	// With no purchase, with a card that is too small, and with one too slow for its limit, the second job ends after 6 hours.
+	var hours []float64
+	for _, row := range s.Rows {
+		if row.Policy == simulate.Backfill {
+			hours = append(hours, float64(2*row.Completion.MeanMs)/float64(hour)-4)
+		}
+	}
+	last := s.Rows[len(s.Rows)-1].Purchase
+	if !reflect.DeepEqual(hours, []float64{6, 6, 6, 4, 1}) || *last.Price != 200 || !strings.Contains(s.Assumptions[2], "0.5 times the speed of the present cards, which is a guess") {
+		t.Errorf("it ends after %v hours, for %v; %q", hours, *last.Price, s.Assumptions)
+	}
+}
+
+func TestGrowthAddsOrTakesAwayJobs(t *testing.T) {
+	for growth, want := range map[float64]int{0.5: 60, 2: 120, -0.25: 30} {
+		var jobs []*schemas.Job
+		for i := range 40 {
+			jobs = append(jobs, job(float64(12*i), 1, 1))
+		}
+		if s := run(t, jobs, simulate.Options{Nodes: specs(t, "1x1"), Policies: []string{simulate.Gpucast}, Growth: growth}); s.Jobs != want || s.Rows[0].GPUHours != float64(want) {
+			t.Errorf("%v gives %d jobs and %v hours", growth, s.Jobs, s.Rows[0].GPUHours)
+		}
 	}
 }
 
@@ -188,7 +221,7 @@ func TestEveryPolicyFinishesRandomJobsWithinCapacity(t *testing.T) {
 func TestBadSpecsAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		"": "must start with", "x4": "must start with", "0x4": "1 to 100000 nodes", "1x999": "at most 256 GPUs", "1,mem=512": "with M, G or T",
-		"1,mem=0G": "above 0", "1,cpus=-1": "above 0", "1,cpus=NaN": "cpus is NaN", "1,disk=1T": "the keys are", "1,model=": "no value",
+		"1,mem=0G": "above 0", "1,cpus=-1": "above 0", "1,cpus=NaN": "above 0", "1,speed=0": "a factor", "1,price=free": "above 0", "1,disk=1T": "the keys are", "1,model=": "no value",
 	} {
 		if _, err := simulate.ParseNodeSpec(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
