@@ -52,7 +52,7 @@ var panelAnswers = map[string]string{
 	"Waste by user resource=vram":        "ann|1|40|2|152\nbob|1|40|8|64",
 	"Waste by script":                    "ann|train|01234567|1|10|2|16\nbob|train|01234567|1|10|8|2",
 	"Idle GPU time by user":              "ann|1|4|3\nbob|1|2|1",
-	"Cost by account, user and workload": "?",
+	"Cost by account, user and workload": "|ann|train|1|4|3|||\n|bob|train|2|4|1|||",
 	"What the advice has saved":          "?",
 	"Out of memory":                      "2h|3|bob|train|10|6",
 
