@@ -53,7 +53,7 @@ var panelAnswers = map[string]string{
 	"Waste by script":                    "ann|train|01234567|1|10|2|16\nbob|train|01234567|1|10|8|2",
 	"Idle GPU time by user":              "ann|1|4|3\nbob|1|2|1",
 	"Cost by account, user and workload": "|ann|train|1|4|3|||\n|bob|train|2|4|1|||",
-	"What the advice has saved":          "?",
+	"What the advice has saved":          "0|0|0|0|0||2",
 	"Out of memory":                      "2h|3|bob|train|10|6",
 
 	"Advice":              "4|0.5|1|0",
