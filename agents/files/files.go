@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +19,7 @@ import (
 	"gpucast/agents/internal/jobfile"
 	"gpucast/agents/internal/sacct"
 	"gpucast/agents/internal/scan"
+	"gpucast/agents/internal/smi"
 	"gpucast/schemas"
 )
 
@@ -32,6 +35,8 @@ type Options struct {
 	// DateOrder is "dmy" or "mdy" for dates like 01/02/2026. If it is empty, the
 	// file must hold a date that settles the matter.
 	DateOrder string
+	// Columns is what [ParseColumns] returns.
+	Columns map[string]string
 	// NowMs, if set, is the present. A time days after it makes a bad row.
 	NowMs int64
 	// Strict fails at the first row that would be skipped or guessed at.
@@ -143,6 +148,25 @@ func ParseTime(text string, options Options) (int64, error) {
 	return stamp.Early, err
 }
 
+// ParseColumns reads pairs like "queued=submit", which say what a column of a job file or of a log of GPUs is.
+func ParseColumns(pairs []string) (map[string]string, error) {
+	columns, fields := map[string]string{}, slices.Concat(jobfile.Fields(), smi.Fields())
+	for _, pair := range pairs {
+		at := strings.LastIndex(pair, "=")
+		name, field := scan.Column(pair[:max(0, at)]), scan.Column(pair[at+1:])
+		switch {
+		case name == "":
+			return nil, fmt.Errorf("%q must be a column's name, = and a field, as in queued=submit", pair)
+		case !slices.Contains(fields, field):
+			return nil, fmt.Errorf("%q is not a field; they are %s", field, strings.Join(fields, ", "))
+		case slices.Contains(slices.Collect(maps.Values(columns)), field):
+			return nil, fmt.Errorf("two columns are given for %s", field)
+		}
+		columns[name] = field
+	}
+	return columns, nil
+}
+
 // WriteJobs writes jobs as a job file in JSON Lines.
 func WriteJobs(w io.Writer, jobs []*schemas.Job) error { return jobfile.Write(w, jobs) }
 
@@ -165,7 +189,7 @@ func withFile(path string, options Options, read func(*scan.File) error) (err er
 	}
 	defer source.Close() //nolint:errcheck // It was only read.
 	f, err := scan.Open(source, scan.Options{
-		Encoding: options.Encoding, Zone: options.Zone, DateOrder: options.DateOrder, NowMs: options.NowMs, Strict: options.Strict,
+		Columns: options.Columns, Encoding: options.Encoding, Zone: options.Zone, DateOrder: options.DateOrder, NowMs: options.NowMs, Strict: options.Strict,
 		Problem: func(line int, cause string, skipped bool) {
 			if options.Problem != nil {
 				options.Problem(Problem{displayName(path), line, cause, skipped})

@@ -10,6 +10,7 @@ import (
 
 	"gpucast/agents/internal/inventory"
 	"gpucast/agents/internal/jobfile"
+	"gpucast/agents/internal/nextflow"
 	"gpucast/agents/internal/recording"
 	"gpucast/agents/internal/sacct"
 	"gpucast/agents/internal/scan"
@@ -58,16 +59,23 @@ func (c *collection) readByKind(f *scan.File, path string) (kind string, err err
 		}
 		maps.Copy(c.scripts, sacct.ReadScripts(f))
 		return "sacct batch scripts", nil
+	case sacct.IsRecords(f) && !f.Renames():
+		c.histories = append(c.histories, sacct.ReadRecords(f))
+		return "sacct output as JSON records", nil
 	case jobfile.IsJSON(f):
 		c.histories = append(c.histories, jobfile.ReadJSON(f))
 		return "a job file in JSON", nil
-	case sacct.IsText(f):
+	case sacct.IsText(f) && !f.Renames():
 		c.histories = append(c.histories, sacct.ReadText(f))
 		return "sacct output", nil
 	case inventory.IsScontrol(f):
 		cluster := inventory.ReadScontrol(f)
 		c.addCluster(cluster)
 		return "scontrol's list of " + contentOf(cluster), nil
+	}
+	if table := nextflow.FindTable(f); table != nil {
+		c.histories = append(c.histories, nextflow.Read(f, table))
+		return "a Nextflow trace", nil
 	}
 	if table := smi.FindTable(f); table != nil {
 		log := smi.Read(f, table, path)
@@ -171,12 +179,13 @@ var nearMisses = []struct {
 	{regexp.MustCompile(`^\s*sacct: `), "it holds an error from sacct"},
 	{regexp.MustCompile(`(?i)^.*[,;\t]"?(time|hour|timestamp)"?\s*([,;\t]|\n)`), "if it is a demand series, its time must be the first column"},
 	{regexp.MustCompile(`^#!`), "it is a script; `gpucast advise` sizes one"},
+	{regexp.MustCompile(`^\s*\{\s*"(columns"\s*:\s*\[|[^"]*"\s*:\s*\{\s*"0"\s*:)`), `it looks like a table that pandas wrote by columns; write it with to_json(orient="records")`},
 	{regexp.MustCompile(`^\s*[\[{]`), `it is JSON, but neither Slurm's nor a job file, whose objects have a "job_id"`},
 }
 
 func unknownKind(f *scan.File) error {
 	first, _, _ := strings.Cut(strings.TrimSpace(f.Head), "\n")
-	advice := "not a job file, sacct output, an nvidia-smi CSV log, a node inventory or a demand series"
+	advice := "not a job file, sacct output, a Nextflow trace, an nvidia-smi CSV log, a node inventory or a demand series; a table of jobs needs job_id and submit, which --column can name"
 	for _, miss := range nearMisses {
 		if miss.start.MatchString(f.Head) {
 			advice = miss.advice

@@ -15,6 +15,7 @@ import (
 // inputFlags are the flags of every command that reads users' files.
 type inputFlags struct {
 	timezone, dateOrder, encoding string
+	columns                       []string
 	strict                        bool
 }
 
@@ -23,6 +24,7 @@ func (f *inputFlags) register(command *cobra.Command) {
 	flags.StringVar(&f.timezone, "timezone", "", "`ZONE` of the site, and of times that name none, such as Europe/Paris or Local (default UTC)")
 	flags.StringVar(&f.dateOrder, "date-order", "", "`ORDER` of dates like 01/02/2026: dmy or mdy (default: as the file shows)")
 	flags.StringVar(&f.encoding, "encoding", "", "`NAME` of the files' text encoding, such as windows-1252 or shift_jis (default: UTF-8, or as a byte-order mark says)")
+	flags.StringArrayVar(&f.columns, "column", nil, "`NAME=FIELD` says what a column of a job file or a GPU log is, as in queued=submit; may be repeated")
 	flags.BoolVar(&f.strict, "strict", false, "fail at a bad or doubtful row instead of going on")
 	complete(command, "date-order", "dmy", "mdy")
 	complete(command, "encoding", "windows-1252", "utf-16le")
@@ -40,6 +42,10 @@ func (f *inputFlags) options() (files.Options, error) {
 		return options, session.Usagef("--date-order must be dmy or mdy, not %q", f.dateOrder)
 	}
 	var err error
+	options.Columns, err = files.ParseColumns(f.columns)
+	if err != nil {
+		return options, session.Usagef("--column: %w", err)
+	}
 	if f.encoding != "" {
 		options.Encoding, err = htmlindex.Get(f.encoding)
 		if err != nil {

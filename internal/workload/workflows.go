@@ -60,13 +60,13 @@ func nextflowInScript(script string) string {
 	if !strings.Contains(script, "# NEXTFLOW TASK: ") && !strings.Contains(script, "### name: '") {
 		return ""
 	}
-	return nextflowKey(firstGroup(processInHeader, script))
+	return OfProcess(firstGroup(processInHeader, script))
 }
 
-func nextflowInName(name string) string { return nextflowKey(firstGroup(processInName, name)) }
+func nextflowInName(name string) string { return OfProcess(firstGroup(processInName, name)) }
 
-// nextflowKey spells the process as job names and pod labels do, with "_" for the ":" between the names of nested workflows.
-func nextflowKey(process string) string {
+// OfProcess returns the key of a Nextflow process. It spells the process as job names and pod labels do, with "_" for the ":" between the names of nested workflows.
+func OfProcess(process string) string {
 	if process == "" {
 		return ""
 	}

@@ -35,7 +35,7 @@ func Complete(known, name, script string) string {
 
 // OfPod returns the key of a pod with these annotations and labels, and whose container runs the script.
 func OfPod(annotations, labels map[string]string, script string) string {
-	known := cmp.Or(shorten(strings.TrimSpace(annotations[Annotation])), nextflowKey(labels[nextflowLabel]))
+	known := cmp.Or(shorten(strings.TrimSpace(annotations[Annotation])), OfProcess(labels[nextflowLabel]))
 	return Complete(known, "", script)
 }
 

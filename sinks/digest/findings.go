@@ -52,8 +52,11 @@ func (d *Digest) examine(b *batch) (*finding, error) {
 	}
 	slices.SortStableFunc(f.faults, func(a, b fault) int { return cmp.Compare(b.weight, a.weight) })
 	job := advice.Rerun(b.cluster, b.latest(), "")
-	f.where, f.lines = request.WorkflowLines(job, f.sizing)
-	if syntax := request.SyntaxOf(b.latest()); f.lines == nil {
+	var config request.WorkflowConfig
+	if config.Add(job, f.sizing, "") {
+		f.where, f.lines = config.Files()[0].Where, config.Files()[0].Lines
+	} else {
+		syntax := request.SyntaxOf(b.latest())
 		f.where = map[request.Syntax]string{request.Sbatch: "its script", request.Pod: "its manifest"}[syntax]
 		f.lines = advice.For(job, f.sizing, syntax).Lines
 	}

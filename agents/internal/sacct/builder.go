@@ -44,11 +44,15 @@ type builder struct {
 	attempts []*attempt
 	// latest is each id's latest attempt, or nil if its row was skipped.
 	latest map[string]*attempt
+	// repeated has the ids with several attempts.
+	repeated map[string]bool
 	// above is the id of the last job row, or "" if it was skipped.
 	above string
 }
 
-func newBuilder(f *scan.File) *builder { return &builder{file: f, latest: map[string]*attempt{}} }
+func newBuilder(f *scan.File) *builder {
+	return &builder{file: f, latest: map[string]*attempt{}, repeated: map[string]bool{}}
+}
 
 // lose notes that a row with this id could not be read. The steps of a lost job
 // must not go to an earlier attempt, and a job with a lost step has no known peak.
@@ -68,7 +72,7 @@ func (b *builder) addRow(line int, r row) *schemas.Job {
 	if strings.HasSuffix(fullID, "+") && !strings.Contains(fullID, ".") {
 		fullID = cmp.Or(r.get("jobidraw"), fullID)
 	}
-	fullID = b.mendStepID(fullID, r)
+	fullID = mendNumber(b.mendStepID(fullID, r), r)
 	id, stepName, isStep := strings.Cut(fullID, ".")
 	var job *schemas.Job
 	var err error
@@ -115,6 +119,9 @@ func (b *builder) mendStepID(id string, r row) string {
 
 func (b *builder) add(a *attempt) {
 	b.above = a.job.JobId
+	if b.latest[b.above] != nil {
+		b.repeated[b.above] = true
+	}
 	b.attempts, b.latest[a.job.JobId] = append(b.attempts, a), a
 	// A step whose own id was cut names its job by the raw id.
 	if raw := a.job.RawId; raw != "" && b.latest[raw] == nil {
@@ -194,6 +201,7 @@ func widen(job, step *schemas.Job) {
 // finish adds what each job's steps show, and returns the jobs with their lines.
 // mayIncludeCache says whether this Slurm's MaxRSS may count page cache.
 func (b *builder) finish(mayIncludeCache bool) (jobs []*schemas.Job, lines []int) {
+	b.regroup()
 	jobs = make([]*schemas.Job, len(b.attempts))
 	lines = make([]int, len(b.attempts))
 	fromSteps, ofOneTask := 0, 0

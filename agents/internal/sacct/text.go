@@ -3,7 +3,6 @@ package sacct
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -116,7 +115,7 @@ func ReadText(f *scan.File) []*schemas.Job {
 			f.LimitColumns(line.Number, len(header.columns))
 			l = header
 			if !l.hasTimes() {
-				f.Fail(fmt.Errorf("this sacct output has neither a Submit nor a Start column, so its jobs have no times; export with:\n  %s", Command))
+				f.Fail(errNoTimes)
 			}
 			continue
 		}

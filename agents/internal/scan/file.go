@@ -33,6 +33,8 @@ type Options struct {
 	Encoding encoding.Encoding
 	// Zone is for times that name none. With nil they are read as UTC, with a note.
 	Zone *time.Location
+	// Columns has the name to take a column by, under its own as [Column] spells that.
+	Columns map[string]string
 	// DateOrder is "dmy", "mdy", or empty to work it out from the file.
 	DateOrder string
 	// NowMs, if set, is the present. A time days after it makes a bad row.
@@ -59,8 +61,10 @@ type File struct {
 	lineNumber   int
 	unread       []Line
 	decimalComma bool
-	kept         map[string]string
-	err          error
+	// renames is nil until it is asked for.
+	renames *bool
+	kept    map[string]string
+	err     error
 }
 
 // Line is a line's text, without its ending, and its number from 1.

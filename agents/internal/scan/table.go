@@ -45,6 +45,33 @@ func Column(name string) string {
 	return strings.Join(words, "_")
 }
 
+// column is [Column], or the name that the user has given it. A column that has that name by itself gives it up.
+func (f *File) column(name string) string {
+	column := Column(name)
+	if given, isGiven := f.options.Columns[column]; isGiven {
+		return given
+	}
+	for _, given := range f.options.Columns {
+		if given == column && f.Renames() {
+			return "own " + column
+		}
+	}
+	return column
+}
+
+// Renames reports whether the user has named any of the columns in the file's first lines. Those given for other files do not count.
+func (f *File) Renames() bool {
+	if f.renames == nil {
+		f.renames = new(false)
+		for _, line := range f.HeadLines() {
+			for cell := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune("\t;,|\":{", r) }) {
+				*f.renames = *f.renames || f.options.Columns[Column(cell)] != ""
+			}
+		}
+	}
+	return *f.renames
+}
+
 // HeadLines returns the first lines of the file, among which a header must be.
 func (f *File) HeadLines() []string {
 	lines := strings.SplitN(f.Head, "\n", maxTitleLines+2)
@@ -68,7 +95,7 @@ func (f *File) FindTable(accept func(columns, firstRow []string) bool) *Table {
 			}
 			t := &Table{file: f, delimiter: delimiter, header: Line{i + 1, line}}
 			for _, name := range names {
-				t.Names, t.Columns = append(t.Names, strings.TrimSpace(name)), append(t.Columns, Column(name))
+				t.Names, t.Columns = append(t.Names, strings.TrimSpace(name)), append(t.Columns, f.column(name))
 			}
 			var firstRow []string
 			for _, next := range lines[i+1:] {

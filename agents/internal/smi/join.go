@@ -44,7 +44,7 @@ func Join(logs []*Log, history []*schemas.Job) Joined {
 		for _, p := range h.gpus {
 			sample := out.addSample(h.name, p)
 			for _, r := range p.readings {
-				sample.Gpus = append(sample.Gpus, &schemas.GpuSample{Gpu: r.gpu, UsedBytes: r.usedBytes, Busy: r.busy})
+				sample.Gpus = append(sample.Gpus, &schemas.GpuSample{Gpu: r.gpu, UsedBytes: r.usedBytes, Busy: r.busy, PowerWatts: r.watts})
 			}
 		}
 		out.addProcesses(h, node, newRoster(onNode[h.name]), len(history) == 0)

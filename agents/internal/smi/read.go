@@ -5,12 +5,13 @@ package smi
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"gpucast/agents/internal/jobfile"
 	"gpucast/agents/internal/scan"
-	"gpucast/internal/units"
 	"gpucast/schemas"
 )
 
@@ -30,39 +31,37 @@ type reading struct {
 	// host is from a column that the site added, if any.
 	host string
 	// gpu has the device's UUID, or what stands in for it.
-	gpu       *schemas.Gpu
-	index     *int32
-	usedBytes *int64
-	busy      *float64
+	gpu         *schemas.Gpu
+	index       *int32
+	usedBytes   *int64
+	busy, watts *float64
 	// Of a process; jobID and user are from columns that the site added, if any.
 	pid, program, jobID, user string
 }
 
 // FindTable returns the file as an nvidia-smi log, or nil.
 func FindTable(f *scan.File) *scan.Table {
-	return f.FindTable(func(columns, _ []string) bool {
-		return slices.ContainsFunc(columns, func(c string) bool {
-			return slices.Contains([]string{"utilization.gpu", "memory.used", "memory.total", "used_gpu_memory", "used_memory"}, c)
-		})
-	})
+	return f.FindTable(func(columns, _ []string) bool { return isLog(columns) && !jobfile.HasTimes(columns) })
 }
 
 // Read reads a log. Its node is named by path, unless it has a host column.
 func Read(f *scan.File, table *scan.Table, path string) *Log {
 	log := &Log{OfProcesses: slices.Contains(table.Columns, "pid"), node: nodeName(path)}
-	if !slices.Contains(table.Columns, "timestamp") {
-		f.Fail(errors.New("this nvidia-smi log has no times; add timestamp to the fields of its query"))
-	}
+	l := rename(f, table)
 	table.Spill = "process_name"
 	gpus := map[string]*schemas.Gpu{}
-	previousMs := int64(0)
+	previousMs, place := int64(0), int32(0)
 	for row := range table.Rows() {
-		r, err := readRow(f, row, log.OfProcesses, previousMs)
+		r, err := l.readRow(f, row, log.OfProcesses, previousMs)
 		if !f.Count(row.Line, err) {
 			continue
 		}
-		if r.gpu.Uuid == unnamedGPU {
-			f.Note("it names no GPU, so every row is taken to be of the same one; add uuid to the fields of its query")
+		if r.gpu.Uuid == unnamedGPU && !log.OfProcesses {
+			place++
+			if r.timeMs < previousMs || r.timeMs > previousMs+samePollMs {
+				place = 0
+			}
+			nameByPlace(f, &r, place)
 		}
 		// Rows of one device share one description.
 		if known := gpus[r.gpu.Uuid]; known != nil && known.Model == r.gpu.Model && known.GetCapacityBytes() == r.gpu.GetCapacityBytes() {
@@ -72,7 +71,41 @@ func Read(f *scan.File, table *scan.Table, path string) *Log {
 		log.readings = append(log.readings, r)
 	}
 	log.dropStrays(f)
+	if l.mayBeShares {
+		log.takeAsShares(f)
+	}
 	return log
+}
+
+// samePollMs is the most time between two rows of one call of nvidia-smi.
+const samePollMs = 50
+
+// nameByPlace tells apart the GPUs of a log that names none. nvidia-smi lists them in the same order at each call.
+func nameByPlace(f *scan.File, r *reading, place int32) {
+	const mostGPUs = 16
+	f.Note("it names no GPU, so rows of one moment are taken to be of one GPU each; add uuid to the fields of its query")
+	if place >= mostGPUs {
+		f.Fail(fmt.Errorf("line %d: it names no GPU, and over %d rows are of one moment, so they cannot be told apart; add uuid or index to the fields of its query", r.line, mostGPUs))
+	}
+	if place > 0 {
+		r.gpu.Uuid, r.index = fmt.Sprint(unnamedGPU, place), &place
+	}
+}
+
+// takeAsShares rereads utilisations as from 0 to 1, if none is above that and some are fractions.
+func (log *Log) takeAsShares(f *scan.File) {
+	const one = 0.01
+	isAbove := func(r reading) bool { return r.busy != nil && *r.busy > one }
+	isFraction := func(r reading) bool { return r.busy != nil && *r.busy > 0 && *r.busy < one }
+	if slices.ContainsFunc(log.readings, isAbove) || !slices.ContainsFunc(log.readings, isFraction) {
+		return
+	}
+	f.Note("its utilisation is taken to run from 0 to 1")
+	for _, r := range log.readings {
+		if r.busy != nil {
+			*r.busy = min(1, *r.busy/one)
+		}
+	}
 }
 
 // dropStrays skips the rows whose time is far from the others. The rows of one poll count as one time.
@@ -87,7 +120,7 @@ func (log *Log) dropStrays(f *scan.File) {
 	})
 }
 
-func readRow(f *scan.File, row scan.Row, ofProcess bool, previousMs int64) (reading, error) {
+func (l layout) readRow(f *scan.File, row scan.Row, ofProcess bool, previousMs int64) (reading, error) {
 	// nvidia-smi puts what it could not read in brackets: [N/A], [Not Supported].
 	get := func(columns ...string) string {
 		if value := row.Get(columns...); !strings.HasPrefix(value, "[") && !scan.Missing(value) {
@@ -97,13 +130,17 @@ func readRow(f *scan.File, row scan.Row, ofProcess bool, previousMs int64) (read
 	}
 	var fields scan.Fields
 	size := func(columns ...string) *int64 {
-		return scan.Take[*int64](&fields, columns[0])(f.Bytes(get(columns...), units.MiB))
+		text, bareBytes := get(columns...), l.bareBytes[columns[0]]
+		if bareBytes == 0 && text != "" && strings.Trim(text, "0123456789.,") == "" {
+			f.Fail(fmt.Errorf("line %d: the column for %s has no unit; end its name with (MiB), (GiB) or (bytes)", row.Line, columns[0]))
+		}
+		return scan.Take[*int64](&fields, columns[0])(f.Bytes(text, bareBytes))
 	}
 	r := reading{
 		line:   row.Line,
 		timeMs: scan.Take[scan.Stamp](&fields, "timestamp")(f.Time(get("timestamp"))).After(previousMs - schemas.SecondMs),
 		host:   get("hostname", "host", "node"),
-		index:  scan.Take[*int32](&fields, "index")(scan.Whole[int32](f, get("index"))),
+		index:  scan.Take[*int32](&fields, "index")(scan.Whole[int32](f, strings.TrimLeft(get("index"), "GPUgpucda: "))),
 		gpu:    &schemas.Gpu{Uuid: cmp.Or(get("uuid", "gpu_uuid"), get("pci.bus_id", "gpu_bus_id"), get("index"), unnamedGPU)},
 	}
 	if ofProcess {
@@ -126,11 +163,12 @@ func readRow(f *scan.File, row scan.Row, ofProcess bool, previousMs int64) (read
 		if r.busy != nil {
 			*r.busy /= 100
 		}
+		r.watts = scan.Take[*float64](&fields, "power.draw")(f.Number(strings.TrimSpace(strings.TrimSuffix(get("power.draw"), "W"))))
 	}
 	if r.timeMs == 0 {
 		fields.Check("timestamp", errors.New("it is missing"))
 	}
-	check := schemas.Sample{Node: cmp.Or(r.host, "node"), IntervalMs: 1, Gpus: []*schemas.GpuSample{{Gpu: r.gpu, UsedBytes: r.usedBytes, Busy: r.busy}}}
+	check := schemas.Sample{Node: cmp.Or(r.host, "node"), IntervalMs: 1, Gpus: []*schemas.GpuSample{{Gpu: r.gpu, UsedBytes: r.usedBytes, Busy: r.busy, PowerWatts: r.watts}}}
 	job := schemas.Job{JobId: cmp.Or(r.jobID, r.host+":"+r.pid), User: r.user, Name: r.program, StartMs: &r.timeMs}
 	return r, cmp.Or(fields.Err, check.Validate(), job.Validate())
 }

@@ -77,15 +77,7 @@ func (j Job) periodUntil(untilMs int64) (results.Period, error) {
 }
 
 func (j Job) fromSource(s *session.Session, in *sink.Input) error {
-	var reply *schemas.Sizing
-	var lastMs int64
-	played, err := j.Source.Play(s, func(r *schemas.Record) error {
-		if r.GetReply() != nil {
-			reply = r.GetReply().Sizing
-		}
-		lastMs = max(lastMs, r.GetAttempt().GetJob().GetEndMs())
-		return in.Set.Add(r)
-	})
+	played, err := j.Source.Play(s, in.Set.Add)
 	if err != nil {
 		return err
 	}
@@ -94,15 +86,10 @@ func (j Job) fromSource(s *session.Session, in *sink.Input) error {
 	}
 	// The period runs back from the last forecast, since a few long jobs may end far later. Those count too.
 	in.Period, err = j.periodUntil(played.UntilMs)
-	in.Period.ToMs = max(played.UntilMs, lastMs+1)
+	in.Period.ToMs = max(played.UntilMs, played.LastEndMs+1)
 	in.Notes = played.Notes
 	in.Forecasts = results.ForecastScores(in.Set.Series(), in.Set.Demand.History, in.Period)
-	in.Ask = func(job *schemas.Job) (*schemas.Sizing, error) {
-		job.JobId, job.SubmitMs, reply = "digest", &in.Period.ToMs, nil
-		query := &schemas.Query{Id: job.JobId, Job: job}
-		err := played.Publish(&schemas.Record{Cluster: job.Cluster, TimeMs: *job.SubmitMs, Body: &schemas.Record_Query{Query: query}})
-		return reply, err
-	}
+	in.Ask = played.Ask
 	return err
 }
 

@@ -40,10 +40,37 @@ type Played struct {
 	HourZeroMs map[string]int64
 	// Publish sends a question, whose reply goes to the same sink. It is not safe for concurrent use.
 	Publish func(*schemas.Record) error
+	// LastEndMs is that of any job.
+	LastEndMs int64
+
+	reply **schemas.Sizing
+}
+
+// Ask returns the sizing that a job would get once all the others have ended.
+func (p Played) Ask(job *schemas.Job) (*schemas.Sizing, error) {
+	job.JobId, job.SubmitMs = "question", new(max(p.UntilMs, p.LastEndMs+1))
+	*p.reply = nil
+	query := &schemas.Query{Id: job.JobId, Job: job}
+	err := p.Publish(&schemas.Record{Cluster: job.Cluster, TimeMs: *job.SubmitMs, Body: &schemas.Record_Query{Query: query}})
+	return *p.reply, err
 }
 
 // Play gives sink every result.
-func (source Source) Play(s *session.Session, sink func(*schemas.Record) error) (p Played, err error) {
+func (source Source) Play(s *session.Session, sink func(*schemas.Record) error) (Played, error) {
+	var reply *schemas.Sizing
+	var lastEndMs int64
+	p, err := source.play(s, func(r *schemas.Record) error {
+		if r.GetReply() != nil {
+			reply = r.GetReply().Sizing
+		}
+		lastEndMs = max(lastEndMs, r.GetAttempt().GetJob().GetEndMs())
+		return sink(r)
+	})
+	p.LastEndMs, p.reply = lastEndMs, &reply
+	return p, err
+}
+
+func (source Source) play(s *session.Session, sink func(*schemas.Record) error) (p Played, err error) {
 	if source.State != "" {
 		return source.playState(sink)
 	}

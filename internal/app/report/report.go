@@ -83,8 +83,12 @@ func (j Job) Run(s *session.Session) (err error) {
 	if err != nil {
 		return err
 	}
+	steps, err := stepSizes(&set, played.Ask)
+	if err != nil {
+		return err
+	}
 	names := sink.Names()
-	err = s.Print(fmt.Sprintf("%s\nWrote %s, and beside it %s.\n", summary, filepath.Join(j.Out, names[0]), strings.Join(names[1:], ", ")))
+	err = s.Print(fmt.Sprintf("%s%s\nWrote %s, and beside it %s.\n", summary, steps, filepath.Join(j.Out, names[0]), strings.Join(names[1:], ", ")))
 	if err != nil || site == nil {
 		return err
 	}

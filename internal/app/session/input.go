@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"golang.org/x/term"
 
@@ -87,6 +88,8 @@ func checkRunnable(in *files.Input) error {
 		return errors.New("a table of pods has no times; it is for 'gpucast backtest placement'")
 	case len(in.Jobs) > 0 || len(in.Samples) > 0 || slices.ContainsFunc(in.Series, func(s files.Series) bool { return len(s.HoursMs) > 0 }):
 		return nil
+	case len(in.Nodes)+len(in.Partitions) > 0 && !slices.ContainsFunc(in.Sources, func(s files.Source) bool { return strings.Contains(s.Kind, "sacct") }):
+		return errors.New("the input only describes the cluster; give a history of its jobs beside it, such as the output of sacct")
 	}
 	return errors.New("the input has no jobs, samples or demand (sacct lists only today's jobs without -S, and only your own without -a)")
 }
