@@ -5,7 +5,7 @@ GOLANGCI_LINT := .tools/linters/bin/golangci-lint
 # the lines that excuse them, and fails. So each checkout has a cache of its own.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache/$(firstword $(shell pwd -P | cksum))
 
-.PHONY: linters build dist demo test test-encoder test-integration test-install test-faults stack stack-down bench bench-stack lint vet generate reference check-generated test-race fuzz fixtures
+.PHONY: linters build dist demo test test-encoder test-integration test-install test-kueue test-faults stack stack-down bench bench-stack lint vet generate reference check-generated test-race fuzz fixtures
 
 # With the immediate binding that hardened toolchains default to, the agent would not start without NVIDIA's driver.
 build:
@@ -40,6 +40,11 @@ test-integration:
 
 test-install:
 	$(INTEGRATION) -run '^TestTheDemoWorksFromAnInstall$$' -clone
+
+test-kueue:
+	deploy/stack/install.sh
+	bash -c 'source deploy/stack/install.sh && install_kueue'
+	$(INTEGRATION) -run '^TestKueuesOwnController$$' -kueue
 
 test-faults:
 	deploy/stack/install.sh

@@ -316,8 +316,10 @@ type Partition struct {
 	MaxMemPerNodeBytes *int64   `protobuf:"varint,6,opt,name=max_mem_per_node_bytes,json=maxMemPerNodeBytes,proto3,oneof" json:"max_mem_per_node_bytes,omitempty"`
 	// Slurm gives a job that asks for more than this further CPUs, or refuses it.
 	MaxMemPerCpuBytes *int64 `protobuf:"varint,7,opt,name=max_mem_per_cpu_bytes,json=maxMemPerCpuBytes,proto3,oneof" json:"max_mem_per_cpu_bytes,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The most GPUs that quotas let its jobs hold at once. Under the name "*" it is the whole cluster's.
+	GpuQuota      *float64 `protobuf:"fixed64,8,opt,name=gpu_quota,json=gpuQuota,proto3,oneof" json:"gpu_quota,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Partition) Reset() {
@@ -395,6 +397,13 @@ func (x *Partition) GetMaxMemPerNodeBytes() int64 {
 func (x *Partition) GetMaxMemPerCpuBytes() int64 {
 	if x != nil && x.MaxMemPerCpuBytes != nil {
 		return *x.MaxMemPerCpuBytes
+	}
+	return 0
+}
+
+func (x *Partition) GetGpuQuota() float64 {
+	if x != nil && x.GpuQuota != nil {
+		return *x.GpuQuota
 	}
 	return 0
 }
@@ -1619,7 +1628,7 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\tfrom_node\x18\a \x01(\bR\bfromNodeB\a\n" +
 	"\x05_cpusB\f\n" +
 	"\n" +
-	"_mem_bytes\"\x8b\x03\n" +
+	"_mem_bytes\"\xbb\x03\n" +
 	"\tPartition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -1629,13 +1638,16 @@ const file_schemas_events_proto_rawDesc = "" +
 	"\tmax_nodes\x18\x04 \x01(\x05H\x01R\bmaxNodes\x88\x01\x01\x12.\n" +
 	"\x11max_cpus_per_node\x18\x05 \x01(\x01H\x02R\x0emaxCpusPerNode\x88\x01\x01\x127\n" +
 	"\x16max_mem_per_node_bytes\x18\x06 \x01(\x03H\x03R\x12maxMemPerNodeBytes\x88\x01\x01\x125\n" +
-	"\x15max_mem_per_cpu_bytes\x18\a \x01(\x03H\x04R\x11maxMemPerCpuBytes\x88\x01\x01B\r\n" +
+	"\x15max_mem_per_cpu_bytes\x18\a \x01(\x03H\x04R\x11maxMemPerCpuBytes\x88\x01\x01\x12 \n" +
+	"\tgpu_quota\x18\b \x01(\x01H\x05R\bgpuQuota\x88\x01\x01B\r\n" +
 	"\v_max_time_sB\f\n" +
 	"\n" +
 	"_max_nodesB\x14\n" +
 	"\x12_max_cpus_per_nodeB\x19\n" +
 	"\x17_max_mem_per_node_bytesB\x18\n" +
-	"\x16_max_mem_per_cpu_bytes\"\xd3\x01\n" +
+	"\x16_max_mem_per_cpu_bytesB\f\n" +
+	"\n" +
+	"_gpu_quota\"\xd3\x01\n" +
 	"\x03Gpu\x12\x12\n" +
 	"\x04uuid\x18\x01 \x01(\tR\x04uuid\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12*\n" +

@@ -30,6 +30,20 @@ const (
 // DefaultName names a cluster or partition that the input leaves unnamed.
 const DefaultName = "default"
 
+// WholeCluster is the name of the [Partition] that holds the quota of all partitions together.
+const WholeCluster = "*"
+
+// MaxJobPods bounds a job's PodIds.
+const MaxJobPods = 1024
+
+// SampledIDs returns the ids by which samples may name the job.
+func (j *Job) SampledIDs() []string {
+	if len(j.PodIds) > 0 {
+		return j.PodIds
+	}
+	return []string{j.SchedulerID()}
+}
+
 // SchedulerID returns the id by which the scheduler and the nodes know the job.
 func (j *Job) SchedulerID() string { return cmp.Or(j.RawId, j.JobId) }
 
@@ -77,6 +91,12 @@ func (j *Job) GPUAmount() float64 { return float64(j.GetGpus()) * cmp.Or(j.GetGp
 // state at all is taken to list attempts that ran their course.
 func (j *Job) Succeeded() bool {
 	return !j.StepOutOfMemory && (j.State == StateCompleted || j.State == "")
+}
+
+// servedEnough reports whether a service that was stopped from outside had run through a day's rise and fall of load.
+func (j *Job) servedEnough() bool {
+	stopped := j.State == "CANCELLED" || j.State == "PREEMPTED"
+	return j.Service && stopped && !j.StepOutOfMemory && j.StartMs != nil && j.GetEndMs()-*j.StartMs >= DayMs
 }
 
 // MinCoverage is the share of an attempt that samples must cover for what they

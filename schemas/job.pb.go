@@ -167,9 +167,20 @@ type Job struct {
 	// When the scheduler itself expects a waiting job to start.
 	PlannedStartMs *int64 `protobuf:"varint,52,opt,name=planned_start_ms,json=plannedStartMs,proto3,oneof" json:"planned_start_ms,omitempty"`
 	// The energy that its GPUs drew, in joules.
-	GpuEnergyJ    *float64 `protobuf:"fixed64,53,opt,name=gpu_energy_j,json=gpuEnergyJ,proto3,oneof" json:"gpu_energy_j,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	GpuEnergyJ *float64 `protobuf:"fixed64,53,opt,name=gpu_energy_j,json=gpuEnergyJ,proto3,oneof" json:"gpu_energy_j,omitempty"`
+	// Set for a Kubernetes job that is not one plain pod: the most pods that it has at once. `nodes` then counts pods too,
+	// and what is per node is per pod, but several may share a node. `node_list` has an entry for each.
+	Pods *int32 `protobuf:"varint,54,opt,name=pods,proto3,oneof" json:"pods,omitempty"`
+	// The UIDs of those pods, so far. Samples name the job by these.
+	PodIds []string `protobuf:"bytes,55,rep,name=pod_ids,json=podIds,proto3" json:"pod_ids,omitempty"`
+	// When its program began, where that may be well after the start, as when an image had to be pulled.
+	WorkStartMs *int64 `protobuf:"varint,56,opt,name=work_start_ms,json=workStartMs,proto3,oneof" json:"work_start_ms,omitempty"`
+	// It runs until it is stopped from outside.
+	Service bool `protobuf:"varint,57,opt,name=service,proto3" json:"service,omitempty"`
+	// What the scheduler sets aside on each node, where that is less than `mem_request_bytes`, at which the job is killed.
+	MemReservedBytes *int64 `protobuf:"varint,58,opt,name=mem_reserved_bytes,json=memReservedBytes,proto3,oneof" json:"mem_reserved_bytes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
@@ -573,6 +584,41 @@ func (x *Job) GetGpuEnergyJ() float64 {
 	return 0
 }
 
+func (x *Job) GetPods() int32 {
+	if x != nil && x.Pods != nil {
+		return *x.Pods
+	}
+	return 0
+}
+
+func (x *Job) GetPodIds() []string {
+	if x != nil {
+		return x.PodIds
+	}
+	return nil
+}
+
+func (x *Job) GetWorkStartMs() int64 {
+	if x != nil && x.WorkStartMs != nil {
+		return *x.WorkStartMs
+	}
+	return 0
+}
+
+func (x *Job) GetService() bool {
+	if x != nil {
+		return x.Service
+	}
+	return false
+}
+
+func (x *Job) GetMemReservedBytes() int64 {
+	if x != nil && x.MemReservedBytes != nil {
+		return *x.MemReservedBytes
+	}
+	return 0
+}
+
 // Config is the settings in a job's config files and in its model's config.json, less their secrets.
 type Config struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -794,7 +840,7 @@ var File_schemas_job_proto protoreflect.FileDescriptor
 const file_schemas_job_proto_rawDesc = "" +
 	"\n" +
 	"\x11schemas/job.proto\x12\n" +
-	"gpucast.v1\"\x8d\x10\n" +
+	"gpucast.v1\"\xe7\x11\n" +
 	"\x03Job\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x15\n" +
 	"\x06raw_id\x18\x02 \x01(\tR\x05rawId\x12\x18\n" +
@@ -863,7 +909,12 @@ const file_schemas_job_proto_rawDesc = "" +
 	"configHash\x12-\n" +
 	"\x10planned_start_ms\x184 \x01(\x03H\x13R\x0eplannedStartMs\x88\x01\x01\x12%\n" +
 	"\fgpu_energy_j\x185 \x01(\x01H\x14R\n" +
-	"gpuEnergyJ\x88\x01\x01B\v\n" +
+	"gpuEnergyJ\x88\x01\x01\x12\x17\n" +
+	"\x04pods\x186 \x01(\x05H\x15R\x04pods\x88\x01\x01\x12\x17\n" +
+	"\apod_ids\x187 \x03(\tR\x06podIds\x12'\n" +
+	"\rwork_start_ms\x188 \x01(\x03H\x16R\vworkStartMs\x88\x01\x01\x12\x18\n" +
+	"\aservice\x189 \x01(\bR\aservice\x121\n" +
+	"\x12mem_reserved_bytes\x18: \x01(\x03H\x17R\x10memReservedBytes\x88\x01\x01B\v\n" +
 	"\t_priorityB\f\n" +
 	"\n" +
 	"_submit_msB\x0e\n" +
@@ -886,7 +937,10 @@ const file_schemas_job_proto_rawDesc = "" +
 	"\x06_tasksB\a\n" +
 	"\x05_partB\x13\n" +
 	"\x11_planned_start_msB\x0f\n" +
-	"\r_gpu_energy_j\"\x99\x01\n" +
+	"\r_gpu_energy_jB\a\n" +
+	"\x05_podsB\x10\n" +
+	"\x0e_work_start_msB\x15\n" +
+	"\x13_mem_reserved_bytes\"\x99\x01\n" +
 	"\x06Config\x12\x14\n" +
 	"\x05files\x18\x01 \x03(\tR\x05files\x12<\n" +
 	"\bsettings\x18\x02 \x03(\v2 .gpucast.v1.Config.SettingsEntryR\bsettings\x1a;\n" +

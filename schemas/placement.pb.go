@@ -298,8 +298,10 @@ type Placement struct {
 	// The expected start and its 90th percentile in the attempt's first revision, if that had both. They are for scoring.
 	FirstStartMs   *int64 `protobuf:"varint,20,opt,name=first_start_ms,json=firstStartMs,proto3,oneof" json:"first_start_ms,omitempty"`
 	FirstStartByMs *int64 `protobuf:"varint,21,opt,name=first_start_by_ms,json=firstStartByMs,proto3,oneof" json:"first_start_by_ms,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The job's `pod_ids`.
+	PodIds        []string `protobuf:"bytes,22,rep,name=pod_ids,json=podIds,proto3" json:"pod_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Placement) Reset() {
@@ -477,6 +479,13 @@ func (x *Placement) GetFirstStartByMs() int64 {
 		return *x.FirstStartByMs
 	}
 	return 0
+}
+
+func (x *Placement) GetPodIds() []string {
+	if x != nil {
+		return x.PodIds
+	}
+	return nil
 }
 
 // Need is what a job takes on each of its nodes. An unknown amount is unset
@@ -1265,7 +1274,7 @@ var File_schemas_placement_proto protoreflect.FileDescriptor
 const file_schemas_placement_proto_rawDesc = "" +
 	"\n" +
 	"\x17schemas/placement.proto\x12\n" +
-	"gpucast.v1\"\xf9\x06\n" +
+	"gpucast.v1\"\x92\a\n" +
 	"\tPlacement\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x15\n" +
@@ -1292,7 +1301,8 @@ const file_schemas_placement_proto_rawDesc = "" +
 	"\aoutcome\x18\x12 \x01(\x0e2\x13.gpucast.v1.OutcomeR\aoutcome\x12#\n" +
 	"\vstart_by_ms\x18\x13 \x01(\x03H\x03R\tstartByMs\x88\x01\x01\x12)\n" +
 	"\x0efirst_start_ms\x18\x14 \x01(\x03H\x04R\ffirstStartMs\x88\x01\x01\x12.\n" +
-	"\x11first_start_by_ms\x18\x15 \x01(\x03H\x05R\x0efirstStartByMs\x88\x01\x01B\r\n" +
+	"\x11first_start_by_ms\x18\x15 \x01(\x03H\x05R\x0efirstStartByMs\x88\x01\x01\x12\x17\n" +
+	"\apod_ids\x18\x16 \x03(\tR\x06podIdsB\r\n" +
 	"\v_expires_msB\x14\n" +
 	"\x12_expected_start_msB\r\n" +
 	"\v_queue_rankB\x0e\n" +

@@ -120,7 +120,7 @@ func gpuCount(j *Job) float64 { return float64(cmp.Or(j.GetGpus(), 1)) }
 
 func (p *Peak) usage(j *Job, killed bool) Usage {
 	return Usage{
-		Known: p != nil, Amount: float64(p.GetBytes()), Complete: j.Succeeded() && p.Trusted(), Killed: killed,
+		Known: p != nil, Amount: float64(p.GetBytes()), Complete: (j.Succeeded() || j.servedEnough()) && p.Trusted(), Killed: killed,
 		Source: p.GetSource(), MayIncludeCache: p.GetMayIncludeCache(), Preallocated: p.GetPreallocated(),
 	}
 }

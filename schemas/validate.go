@@ -128,6 +128,8 @@ func (j *Job) Validate() error {
 		checkText("workload_key", j.WorkloadKey), checkText("array range", j.ArrayRange), checkRange("part", j.Part, 0, maxCount),
 		checkRange("tasks", j.Tasks, 1, MaxTasks), checkRange("cpu_time_s", j.CpuTimeS, 0, MaxCPUTimeS), checkRange("gpu_energy_j", j.GpuEnergyJ, 0, MaxEnergyJ),
 		checkRange("mem_basis", (*int32)(&j.MemBasis), 0, int32(MemBasis_MEM_BASIS_GPU)),
+		checkRange("pods", j.Pods, 1, MaxJobNodes), checkList("pod ids", j.PodIds, MaxJobPods, maxNodeListBytes),
+		checkTime("work start", j.WorkStartMs), checkRange("reserved memory", j.MemReservedBytes, 1, maxBytes),
 		checkTime("planned start", j.PlannedStartMs), j.Config.Validate(), checkText("config hash", j.ConfigHash),
 		j.PeakMem.validate("peak_mem"), j.PeakVram.validate("peak_vram"))
 	switch {
@@ -169,6 +171,7 @@ func (p *Partition) Validate() error {
 	return first(checkName("partition", p.Name), checkRange("time limit", p.MaxTimeS, 0, MaxTimeMs/SecondMs),
 		checkRange("limit on nodes", p.MaxNodes, 0, maxCount), checkRange("limit on CPUs per node", p.MaxCpusPerNode, 0, maxCount),
 		checkRange("limit on memory per node", p.MaxMemPerNodeBytes, 1, maxBytes),
+		checkRange("quota of GPUs", p.GpuQuota, 0, MaxJobNodes*MaxNodeGPUs),
 		checkRange("limit on memory per CPU", p.MaxMemPerCpuBytes, 1, maxBytes))
 }
 

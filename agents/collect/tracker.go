@@ -144,7 +144,9 @@ func (t *Tracker) See(key string, job *schemas.Job, settled bool, nowMs int64) {
 	} else {
 		t.revise(c, job, nowMs)
 	}
-	if job.StartMs != nil && c.Job.StartMs == nil {
+	// A job of several pods gets its nodes one by one.
+	gainedNodes := job.Pods != nil && !slices.Equal(job.NodeList, c.Job.NodeList)
+	if job.StartMs != nil && (c.Job.StartMs == nil || gainedNodes) {
 		t.emit(c, *job.StartMs, lifecycle.Started(job), false)
 	}
 	settled = settled && job.EndMs != nil

@@ -24,13 +24,33 @@ func ms(t metav1.Time) int64 {
 	return t.UnixMilli()
 }
 
+// finishedMs returns 0 if the run is nil, or its end is not known.
+func finishedMs(run *corev1.ContainerStateTerminated) int64 {
+	if run == nil {
+		return 0
+	}
+	return ms(run.FinishedAt)
+}
+
+// workStartMs returns when a run's container began, after its image was pulled. It is nil if that is not known.
+func workStartMs(run *corev1.ContainerStateTerminated) *int64 {
+	if run == nil || ms(run.StartedAt) <= 0 {
+		return nil
+	}
+	return new(ms(run.StartedAt))
+}
+
+func isOver(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
 // see tells the tracker of a pod's current run, and of the one before if that has just ended.
 func (c *collector) see(pod *corev1.Pod, deleted bool, lastSeenMs, nowMs int64) {
 	request := c.request(pod)
 	uid := string(pod.UID)
 	status := pods.Status(pod)
 	current, before := status.RestartCount, status.LastTerminationState.Terminated
-	over := deleted || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	over := deleted || isOver(pod)
 	last := status.State.Terminated
 	// The count rises only when the next run begins.
 	if status.State.Waiting != nil && before != nil {
@@ -55,10 +75,11 @@ func (c *collector) see(pod *corev1.Pod, deleted bool, lastSeenMs, nowMs int64) 
 		}
 		return job
 	}
-	end := func(job *schemas.Job, endMs int64, state string) (nextMs int64) {
+	end := func(job *schemas.Job, run *corev1.ContainerStateTerminated, state string) (nextMs int64) {
 		known := c.tracker.Attempt(keyOf(uid, job.Attempt))
 		if !known.GetSettled() {
-			job.EndMs, job.State = new(max(cmp.Or(endMs, nowMs), job.LastSeenMs())), state
+			job.WorkStartMs = workStartMs(run)
+			job.EndMs, job.State = new(max(cmp.Or(finishedMs(run), nowMs), job.LastSeenMs())), state
 			c.tracker.See(keyOf(uid, job.Attempt), job, true, nowMs)
 		}
 		// Just after, so that the next run is sized from this one.
@@ -67,7 +88,7 @@ func (c *collector) see(pod *corev1.Pod, deleted bool, lastSeenMs, nowMs int64) 
 
 	var startMs int64
 	if before != nil && current > 0 {
-		startMs = end(begin(current-1, ms(before.StartedAt)), ms(before.FinishedAt), pods.RunState(before))
+		startMs = end(begin(current-1, ms(before.StartedAt)), before, pods.RunState(before))
 	} else if last != nil {
 		startMs = ms(last.StartedAt)
 	}
@@ -81,17 +102,13 @@ func (c *collector) see(pod *corev1.Pod, deleted bool, lastSeenMs, nowMs int64) 
 	job := begin(current, startMs)
 	switch {
 	case over:
-		var endMs int64
-		if last != nil {
-			endMs = ms(last.FinishedAt)
-		}
-		end(job, endMs, pods.LastState(pod, last))
+		end(job, last, pods.LastState(pod, last))
 		// A run that the pod was waiting to begin.
 		if c.tracker.Attempt(keyOf(uid, current+1)) != nil {
-			end(begin(current+1, 0), nowMs, pods.StateCancelled)
+			end(begin(current+1, 0), nil, pods.StateCancelled)
 		}
-	case last != nil && restarts(pod, last):
-		job = begin(current+1, end(job, ms(last.FinishedAt), pods.RunState(last)))
+	case last != nil && pods.Restarts(pod, last):
+		job = begin(current+1, end(job, last, pods.RunState(last)))
 		fallthrough
 	default:
 		c.tracker.See(keyOf(uid, job.Attempt), job, false, nowMs)
@@ -100,8 +117,3 @@ func (c *collector) see(pod *corev1.Pod, deleted bool, lastSeenMs, nowMs int64) 
 
 // maxUnseenRuns bounds the search for a run that was open when the pod was last seen.
 const maxUnseenRuns = 1000
-
-func restarts(pod *corev1.Pod, run *corev1.ContainerStateTerminated) bool {
-	policy := pod.Spec.RestartPolicy
-	return pod.DeletionTimestamp == nil && (policy == corev1.RestartPolicyAlways || (policy == corev1.RestartPolicyOnFailure && run.ExitCode != 0))
-}

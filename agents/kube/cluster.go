@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
@@ -24,8 +25,12 @@ import (
 	"gpucast/internal/pods"
 )
 
-// A Cluster is a connection to an API server. Only the core group is linked in, which keeps the binary small.
-type Cluster struct{ client *rest.RESTClient }
+// A Cluster is a connection to an API server. Only the core group's types are linked in, which keeps the binary small.
+type Cluster struct {
+	client *rest.RESTClient
+	// others reads the other groups.
+	others *dynamic.DynamicClient
+}
 
 // Connect reads a kubeconfig file: this one, else the usual ones, else the pod's own service account. It calls nothing yet.
 func Connect(kubeconfig string) (*Cluster, error) {
@@ -39,14 +44,19 @@ func Connect(kubeconfig string) (*Cluster, error) {
 	if err := errors.Join(err, corev1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
+	config.UserAgent = "gpucast"
+	config.QPS, config.Burst = 20, 50
+	others, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
 	config.APIPath = "/api"
 	config.GroupVersion = &corev1.SchemeGroupVersion
-	config.UserAgent = "gpucast"
 	config.NegotiatedSerializer, config.ContentType = serializer.NewCodecFactory(scheme).WithoutConversion(), runtime.ContentTypeProtobuf
 	// The informers' troubles are reported through the health checks.
 	klog.SetLogger(logr.Discard())
 	client, err := rest.RESTClientFor(config)
-	return &Cluster{client}, err
+	return &Cluster{client, others}, err
 }
 
 // ping fails unless the resources can be listed. An informer retries in silence, and goes on showing what it last saw.
@@ -61,10 +71,14 @@ func (c *Cluster) ping(ctx context.Context, resources ...string) error {
 	return nil
 }
 
-// watch starts an informer, which ends with ctx. changed is given each object that is new, changed or gone.
+// watch starts an informer on a resource of the core group, which ends with ctx. changed is given each object that is new, changed or gone.
 func (c *Cluster) watch(ctx context.Context, running *sync.WaitGroup, resource string, kind runtime.Object, changed func(object any, deleted bool)) (cache.Store, cache.InformerSynced) {
+	return inform(ctx, running, cache.NewListWatchFromClient(c.client, resource, metav1.NamespaceAll, fields.Everything()), kind, slim, changed)
+}
+
+func inform(ctx context.Context, running *sync.WaitGroup, source cache.ListerWatcher, kind runtime.Object, keep cache.TransformFunc, changed func(object any, deleted bool)) (cache.Store, cache.InformerSynced) {
 	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(c.client, resource, metav1.NamespaceAll, fields.Everything()), ObjectType: kind, Transform: slim,
+		ListerWatcher: source, ObjectType: kind, Transform: keep,
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc: func(object any) { changed(object, false) },
 			UpdateFunc: func(old, object any) {
@@ -90,7 +104,7 @@ func (c *Cluster) watch(ctx context.Context, running *sync.WaitGroup, resource s
 func slim(object any) (any, error) {
 	switch o := object.(type) {
 	case *corev1.Pod:
-		if !pods.HasGPU(o) {
+		if !pods.HasGPU(o) && len(o.Spec.ResourceClaims) == 0 {
 			return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion}}, nil
 		}
 		o.ManagedFields, o.Spec.Volumes = nil, nil
@@ -100,7 +114,7 @@ func slim(object any) (any, error) {
 	return object, nil
 }
 
-// WatchPods gives changed each pod that is new, changed or gone, until ctx ends. One with no GPU has only its names.
+// WatchPods gives changed each pod that is new, changed or gone, until ctx ends. One with no GPU and no claim has only its names.
 // It returns when changed has had every pod that there is, with a function that finds one by its name, or gives nil.
 func (c *Cluster) WatchPods(ctx context.Context, running *sync.WaitGroup, check *health.Check, changed func(pod *corev1.Pod, deleted bool)) func(namespace, name string) *corev1.Pod {
 	_ = check.Retry(ctx, func() error { return c.ping(ctx, "pods") }) // It gives up only when ctx ends.

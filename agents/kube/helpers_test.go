@@ -92,10 +92,10 @@ func (r *rig) check(err error) {
 }
 
 func (r *rig) restart() *rig {
-	tracker, err := collect.NewTracker("lab", false, r.memory)
+	next, err := newCollector(Config{Cluster: "lab", PartitionLabel: "pool", UserLabel: "owner"}, r.memory)
 	r.check(err)
-	r.first = true
-	r.collector = &collector{Config: Config{PartitionLabel: "pool", UserLabel: "owner"}, tracker: tracker, nodes: r.nodes, nodesChanged: true}
+	next.nodes = r.nodes
+	r.collector, r.first = next, true
 	return r
 }
 

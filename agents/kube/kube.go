@@ -1,20 +1,24 @@
-// Package kube collects a Kubernetes cluster's GPU pods and nodes. It only lists and watches those two.
+// Package kube collects a Kubernetes cluster's GPU jobs, nodes and quotas. It only lists and watches.
+//
+// A pod is a job (attempts.go), unless it belongs with others or with an entry in a queue (groups.go, gangs.go, entries.go).
+// Kueue, Volcano, Ray and DRA are followed where the cluster has them (extensions.go).
 package kube
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	"gpucast/agents/collect"
 	"gpucast/internal/clock"
 	"gpucast/internal/health"
+	"gpucast/internal/pods"
 	"gpucast/schemas"
 )
 
@@ -39,8 +43,8 @@ type Config struct {
 	Board     *health.Board
 }
 
-type podChange struct {
-	pod     *corev1.Pod
+type change struct {
+	object  any
 	deleted bool
 }
 
@@ -51,19 +55,51 @@ type collector struct {
 	wake    chan struct{}
 
 	mu           sync.Mutex
-	changes      []podChange
+	changes      []change
 	nodesChanged bool
 
 	// machines has the nodes with GPUs, and partitions sums them up.
 	machines   map[string]machine
 	partitions map[string]sharing
+	// quotasMs is when the quotas were last published.
+	quotasMs int64
+
+	// followed and refused are keyed by an extension's name.
+	followed map[string]cache.InformerSynced
+	refused  map[string]bool
+	objects
+
+	// pods has the GPU pods, and unresolved those whose claims have not been seen yet.
+	pods, unresolved map[types.UID]*corev1.Pod
+	ownerOfPod       map[types.UID]ref
+	// touched has the groups that have changed since they were published.
+	groups, touched map[ref]*group
+	// resumed has the job of each pod that an earlier run of the collector published as part of one.
+	resumed map[types.UID]string
+}
+
+func newCollector(config Config, memory collect.Memory) (*collector, error) {
+	tracker, err := collect.NewTracker(config.Cluster, config.Unsampled, memory)
+	if err != nil {
+		return nil, err
+	}
+	c := &collector{
+		Config: config, tracker: tracker, wake: make(chan struct{}, 1), nodesChanged: true,
+		followed: map[string]cache.InformerSynced{}, refused: map[string]bool{},
+		groups: map[ref]*group{}, touched: map[ref]*group{}, resumed: map[types.UID]string{},
+	}
+	for _, collected := range tracker.Attempts() {
+		for _, pod := range collected.Job.PodIds {
+			c.resumed[types.UID(pod)] = collected.Job.RawId
+		}
+	}
+	return c, nil
 }
 
 // Source returns the collector.
 func Source(config Config) collect.Source {
-	return func(ctx context.Context, memory collect.Memory, store collect.Store) (err error) {
-		c := &collector{Config: config, wake: make(chan struct{}, 1), nodesChanged: true}
-		c.tracker, err = collect.NewTracker(c.Cluster, c.Unsampled, memory)
+	return func(ctx context.Context, memory collect.Memory, store collect.Store) error {
+		c, err := newCollector(config, memory)
 		if err != nil {
 			return err
 		}
@@ -75,6 +111,9 @@ func Source(config Config) collect.Source {
 		if check.Retry(ctx, func() error { return c.API.ping(ctx, "pods", "nodes") }) != nil {
 			return nil // It gives up only when ctx ends.
 		}
+		if check.Retry(ctx, func() error { return c.followExtensions(ctx, &running) }) != nil {
+			return nil
+		}
 		var nodesSynced cache.InformerSynced
 		_, podsSynced := c.API.watch(ctx, &running, "pods", &corev1.Pod{}, c.changed)
 		c.nodes, nodesSynced = c.API.watch(ctx, &running, "nodes", &corev1.Node{}, c.changed)
@@ -82,26 +121,33 @@ func Source(config Config) collect.Source {
 			return nil
 		}
 		c.Board.Log.Info("watching Kubernetes", "cluster", c.Cluster)
-		return c.run(ctx, check, store)
+		return c.run(ctx, &running, check, store)
 	}
 }
 
 func (c *collector) changed(object any, deleted bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if pod, ok := object.(*corev1.Pod); !ok {
+	switch o := object.(type) {
+	case *corev1.Node:
 		// Nodes report often and change seldom, so they wait for the next heartbeat or pod.
 		c.nodesChanged = true
-	} else if len(pod.Spec.Containers) > 0 {
-		c.changes = append(c.changes, podChange{pod, deleted})
-		select {
-		case c.wake <- struct{}{}:
-		default:
+		return
+	case *resourceSlice:
+		c.nodesChanged = true
+	case *corev1.Pod:
+		if len(o.Spec.Containers) == 0 {
+			return
 		}
+	}
+	c.changes = append(c.changes, change{object, deleted})
+	select {
+	case c.wake <- struct{}{}:
+	default:
 	}
 }
 
-func (c *collector) run(ctx context.Context, check *health.Check, store collect.Store) error {
+func (c *collector) run(ctx context.Context, running *sync.WaitGroup, check *health.Check, store collect.Store) error {
 	ticker := time.NewTicker(c.Interval)
 	defer ticker.Stop()
 	for first, seen := true, true; ; first = false {
@@ -121,6 +167,9 @@ func (c *collector) run(ctx context.Context, check *health.Check, store collect.
 		case <-ticker.C:
 			err := c.API.ping(ctx, "nodes")
 			seen = err == nil
+			if seen {
+				err = c.followExtensions(ctx, running)
+			}
 			if ctx.Err() == nil {
 				check.Set(err)
 			}
@@ -141,32 +190,52 @@ func (c *collector) publish(nowMs int64, first bool, store collect.Store) error 
 	if nowMs-lastSeenMs > blindMs+c.Interval.Milliseconds() {
 		c.tracker.Unseen(throughMs)
 	}
+	// The other objects come first, since they tell what a pod asks for and whose it is.
+	anyGone := first
+	for _, change := range changes {
+		c.file(change.object, change.deleted)
+		anyGone = anyGone || change.deleted
+	}
 	if nodesChanged {
 		c.readNodes(nowMs)
 	}
-	gone := map[string]bool{}
-	for _, change := range changes {
-		c.see(change.pod, change.deleted, lastSeenMs, nowMs)
-		gone[string(change.pod.UID)] = change.deleted
+	c.seePods(changes, lastSeenMs, nowMs)
+	c.seeGroups(lastSeenMs, nowMs)
+	if anyGone {
+		c.forgetGone(lastSeenMs, nowMs)
 	}
-	if first || slices.Contains(slices.Collect(maps.Values(gone)), true) {
-		for key := range c.tracker.Attempts() {
-			uid, _, _ := strings.Cut(key, "/")
-			// The first changes list every pod, so any other went while the collector was down.
-			if deleted, listed := gone[uid]; deleted || (first && !listed) {
-				c.tracker.Miss(key, lastSeenMs, nowMs, 0)
-				c.tracker.Forget(key)
-			}
-		}
+	if nowMs-c.quotasMs >= c.Interval.Milliseconds() || nowMs < c.quotasMs {
+		c.tracker.SeePartitions(c.quotas(), nowMs)
+		c.quotasMs = nowMs
 	}
 	return c.tracker.Flush(throughMs, store)
+}
+
+func (c *collector) seePods(changes []change, lastSeenMs, nowMs int64) {
+	var again []change
+	for _, pod := range c.unresolved {
+		again = append(again, change{object: pod})
+	}
+	for _, change := range slices.Concat(again, changes) {
+		pod, isPod := change.object.(*corev1.Pod)
+		if !isPod {
+			continue
+		}
+		plain, complete := c.withClaimedGPUs(pod)
+		keep(&c.unresolved, pod.UID, pod, complete || change.deleted || isOver(pod))
+		if pods.HasGPU(plain) {
+			c.seePod(plain, change.deleted, lastSeenMs, nowMs)
+		}
+	}
 }
 
 func (c *collector) readNodes(nowMs int64) {
 	c.machines, c.partitions = map[string]machine{}, map[string]sharing{}
 	var nodes []*schemas.Node
+	listed := c.slicedCards()
 	for _, object := range c.nodes.List() {
-		m := machineOf(object.(*corev1.Node), c.PartitionLabel)
+		node := object.(*corev1.Node)
+		m := machineOf(node, c.PartitionLabel, listed[node.Name])
 		if len(m.Gpus) > 0 {
 			c.machines[m.Name], nodes = m, append(nodes, m.Node)
 			c.partitions[m.Partitions[0]] = m.with(c.partitions[m.Partitions[0]])

@@ -30,7 +30,8 @@ type machine struct {
 	sharing
 }
 
-func machineOf(n *corev1.Node, partitionLabel string) machine {
+// machineOf takes the cards that DRA lists for the node, if any.
+func machineOf(n *corev1.Node, partitionLabel string, listed []*schemas.Gpu) machine {
 	number := func(label string) int64 {
 		value, _ := strconv.ParseInt(n.Labels[label], 10, 32)
 		return max(0, value)
@@ -46,6 +47,9 @@ func machineOf(n *corev1.Node, partitionLabel string) machine {
 		Name: n.Name, Partitions: []string{cmp.Or(n.Labels[partitionLabel], schemas.DefaultName)}, Unavailable: n.Spec.Unschedulable || !ready,
 		Gpus: registered(cmp.Or(n.Annotations[hamiRegister], n.Annotations[volcanoRegister])),
 	}}
+	if len(m.Gpus) == 0 {
+		m.Gpus = listed
+	}
 	if cpus := n.Status.Allocatable.Cpu(); !cpus.IsZero() {
 		m.Cpus = new(float64(cpus.MilliValue()) / 1000)
 	}

@@ -26,7 +26,7 @@ func TestANodesGPUs(t *testing.T) {
 		node := newNode("n1", c.labels, c.allocatable)
 		node.Annotations = map[string]string{hamiRegister: c.hami, volcanoRegister: c.volcano}
 		var got []string
-		for _, gpu := range machineOf(node, "pool").Gpus {
+		for _, gpu := range machineOf(node, "pool", nil).Gpus {
 			got = append(got, fmt.Sprintf("%s/%s/%d", gpu.Uuid, gpu.Model, gpu.GetCapacityBytes()>>20))
 		}
 		if strings.Join(got, " ") != c.want {
@@ -69,7 +69,7 @@ func FuzzANodeIsAlwaysValid(f *testing.F) {
 	f.Fuzz(func(t *testing.T, annotation, number string) {
 		node := newNode("n1", "", "nvidia.com/gpu: 1M, nvidia.com/mig-1g.5gb: 7")
 		node.Annotations, node.Labels = map[string]string{hamiRegister: annotation}, map[string]string{countLabel: number, memoryLabel: number, replicasLabel: number}
-		if err := machineOf(node, "pool").Validate(); err != nil {
+		if err := machineOf(node, "pool", nil).Validate(); err != nil {
 			t.Fatal(err)
 		}
 	})

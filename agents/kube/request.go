@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,7 +34,7 @@ func (c *collector) request(pod *corev1.Pod) *schemas.Job {
 	job.GpuShare = cmp.Or(job.GpuShare, cards.shareOf(pod, job))
 
 	if pod.Spec.NodeName == "" {
-		job.Held = new(len(pod.Spec.SchedulingGates) > 0)
+		job.Held = new(slices.ContainsFunc(pod.Spec.SchedulingGates, isHold))
 		if *job.Held {
 			job.PendingReason = corev1.PodReasonSchedulingGated
 		}
@@ -43,6 +44,9 @@ func (c *collector) request(pod *corev1.Pod) *schemas.Job {
 	job.NodeList, job.StartMs = []string{pod.Spec.NodeName}, new(max(*job.SubmitMs, cmp.Or(known.GetStartMs(), boundMs(pod))))
 	return job
 }
+
+// isHold reports whether a gate keeps a pod from being demand. Behind Kueue's gates it only waits its turn.
+func isHold(gate corev1.PodSchedulingGate) bool { return !strings.HasPrefix(gate.Name, kueuePrefix) }
 
 // boundMs returns 0 for a pod that was made with its node's name.
 func boundMs(pod *corev1.Pod) int64 {
@@ -72,6 +76,9 @@ func (s sharing) shareOf(pod *corev1.Pod, job *schemas.Job) *float64 {
 	turns := s.turns
 	if pods.Asked(pods.Main(pod), pods.SharedGPU) > 0 {
 		turns = s.sharedTurns
+	}
+	if sharers, err := strconv.ParseInt(pod.Annotations[sharersAnnotation], 10, 32); err == nil {
+		turns = sharers
 	}
 	switch {
 	case pods.Sliced(pod):

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what the integration tests need, unless it is there: Apache Kafka, ClickHouse's engine, Kubernetes,
+# Installs what the integration tests need, unless it is there: Apache Kafka, ClickHouse's engine, Kubernetes and some CRDs,
 # Helm, promtool, submitit and Snakemake under .tools, and gcc, kcat, Chromium and Slurm from the system's packages. The other scripts here source it.
 set -euo pipefail
 
@@ -97,6 +97,30 @@ install_promtool() {
 
 install_kubernetes() { conda_env "$kubernetes" kubernetes-server=1.34.3 etcd kubernetes-helm=4.2.0; }
 
+kueue_module=sigs.k8s.io/kueue@v0.17.0
+
+# install_crds takes each project's own definitions from its Go module.
+install_crds() {
+  local dir=$tools/crds module files source
+  mkdir -p "$dir"
+  while read -r module files; do
+    [ ! -e "$dir/${module//\//_}" ] || continue
+    echo "Fetching $module" >&2
+    (cd / && go mod download "$module")
+    source=$(go env GOMODCACHE)/$module
+    # shellcheck disable=SC2086 # The files are patterns.
+    (cd "$source" && install -m 644 $files "$dir")
+    touch "$dir/${module//\//_}"
+  done <<END
+$kueue_module config/components/crd/bases/*.yaml
+volcano.sh/volcano@v1.14.1 config/crd/volcano/bases/scheduling.*.yaml config/crd/volcano/bases/batch.volcano.sh_jobs.yaml
+github.com/ray-project/kuberay/ray-operator@v1.6.0 config/crd/bases/ray.io_rayjobs.yaml
+END
+}
+
+# It takes minutes to compile, so only `make test-kueue` asks for it.
+install_kueue() { [ -x "$tools/kueue" ] || GOBIN=$tools go install "${kueue_module/@//cmd/kueue@}"; }
+
 if [ "${BASH_SOURCE[0]}" = "$0" ]; then
   need gcc gcc libc6-dev
   need kcat kcat
@@ -104,6 +128,7 @@ if [ "${BASH_SOURCE[0]}" = "$0" ]; then
   need "${CHROMIUM:-chromium}" chromium fonts-dejavu-core
   install_services
   install_kubernetes
+  install_crds
   install_promtool
   # Only root can run Slurm; for anyone else its tests are skipped.
   if [ "$(id -u)" -eq 0 ]; then install_slurm; fi

@@ -111,6 +111,9 @@ func gpusOfPod(pod *corev1.Pod) (all gpus) {
 	return all
 }
 
+// GPUs returns how many GPUs, or parts of them, a pod asks for.
+func GPUs(pod *corev1.Pod) int32 { return int32(min(gpusOfPod(pod).count, schemas.MaxNodeGPUs)) }
+
 // HasGPU reports whether a pod asks for a GPU, or part of one.
 func HasGPU(pod *corev1.Pod) bool { return gpusOfPod(pod).count > 0 }
 
@@ -125,7 +128,7 @@ func Shares(pod *corev1.Pod) bool {
 
 func setGPUs(job *schemas.Job, pod *corev1.Pod) {
 	all := gpusOfPod(pod)
-	job.Gpus, job.GpuModelsWanted = new(int32(min(all.count, schemas.MaxNodeGPUs))), Allowed(pod, ProductLabel)
+	job.Gpus, job.GpuModelsWanted = new(GPUs(pod)), Allowed(pod, ProductLabel)
 	if all.profile != "" {
 		job.GpuModelsWanted = []string{all.profile}
 	}

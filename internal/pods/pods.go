@@ -40,9 +40,9 @@ func Job(pod *corev1.Pod, userLabel string) *schemas.Job {
 		User: cmp.Or(pod.Labels[userLabel], pod.Namespace), Account: pod.Namespace, Qos: pod.Spec.PriorityClassName, Name: name(pod),
 		Nodes: new(int32(1)), TimeLimitS: pod.Spec.ActiveDeadlineSeconds, Script: scriptOf(Main(pod)),
 		Deferrable: pod.Annotations[deferrable] == "true",
-		// What is always restarted is a service.
-		LatencySensitive: pod.Spec.RestartPolicy == corev1.RestartPolicyAlways,
+		Service:    RestartPolicy(pod) == corev1.RestartPolicyAlways,
 	}
+	job.LatencySensitive = job.Service
 	job.WorkloadKey = workload.OfPod(pod.Annotations, pod.Labels, job.Script)
 	if value, given := pod.Annotations[latencySensitive]; given {
 		job.LatencySensitive = value == "true"
@@ -50,11 +50,14 @@ func Job(pod *corev1.Pod, userLabel string) *schemas.Job {
 	if pod.Spec.Priority != nil {
 		job.Priority = new(int64(*pod.Spec.Priority))
 	}
-	if milli := total(pod, maxCPUs*1000, milliCPUs); milli > 0 {
-		job.Cpus = new(float64(milli) / 1000)
+	if cpus := CPUs(pod); cpus > 0 {
+		job.Cpus = &cpus
 	}
 	if bytes := total(pod, maxMemBytes, memBytes); bytes > 0 {
 		job.MemRequestBytes = &bytes
+	}
+	if bytes := total(pod, maxMemBytes, reservedBytes); bytes > 0 && bytes < job.GetMemRequestBytes() {
+		job.MemReservedBytes = &bytes
 	}
 	setGPUs(job, pod)
 	job.Cut = cutOf(pod, job.GetGpuCapacityBytes())
@@ -70,6 +73,9 @@ func cutOf(pod *corev1.Pod, toBytes int64) *schemas.Cut {
 	return &schemas.Cut{FromBytes: fromMiB * units.MiB, ToBytes: toBytes, Vram: true}
 }
 
+// CPUs returns what a pod asks for, or 0 if it does not say.
+func CPUs(pod *corev1.Pod) float64 { return float64(total(pod, maxCPUs*1000, milliCPUs)) / 1000 }
+
 func milliCPUs(r corev1.ResourceRequirements) int64 {
 	return cmp.Or(bounded(*r.Requests.Cpu(), maxCPUs).MilliValue(), bounded(*r.Limits.Cpu(), maxCPUs).MilliValue())
 }
@@ -77,6 +83,11 @@ func milliCPUs(r corev1.ResourceRequirements) int64 {
 // memBytes prefers the limit, which is what a pod is killed at.
 func memBytes(r corev1.ResourceRequirements) int64 {
 	return cmp.Or(bounded(*r.Limits.Memory(), maxMemBytes).Value(), bounded(*r.Requests.Memory(), maxMemBytes).Value())
+}
+
+// reservedBytes prefers the request, which is what a pod is fitted to a node by.
+func reservedBytes(r corev1.ResourceRequirements) int64 {
+	return cmp.Or(bounded(*r.Requests.Memory(), maxMemBytes).Value(), bounded(*r.Limits.Memory(), maxMemBytes).Value())
 }
 
 func bounded(q resource.Quantity, most int64) *resource.Quantity {
@@ -103,7 +114,9 @@ func total(pod *corev1.Pod, most int64, amount func(corev1.ResourceRequirements)
 
 // running returns the containers that last as long as the pod: its own, and its sidecars.
 func running(pod *corev1.Pod) []corev1.Container {
-	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
+	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool {
+		return c.RestartPolicy == nil || *c.RestartPolicy != corev1.ContainerRestartPolicyAlways
+	})
 	return slices.Concat(pod.Spec.Containers, sidecars)
 }
 

@@ -11,7 +11,7 @@ import (
 // The states, beside those of [schemas], in which a run ends. They are Slurm's words.
 const (
 	StateCancelled = "CANCELLED"
-	statePreempted = "PREEMPTED"
+	StatePreempted = "PREEMPTED"
 )
 
 // Status returns that of a pod's main container. It is empty until a kubelet has the pod.
@@ -21,6 +21,28 @@ func Status(pod *corev1.Pod) corev1.ContainerStatus {
 		return pod.Status.ContainerStatuses[i]
 	}
 	return corev1.ContainerStatus{}
+}
+
+// RestartPolicy returns that of a pod's main container, whose own overrides the pod's.
+func RestartPolicy(pod *corev1.Pod) corev1.RestartPolicy {
+	if own := Main(pod).RestartPolicy; own != nil {
+		return corev1.RestartPolicy(*own)
+	}
+	return pod.Spec.RestartPolicy
+}
+
+// Restarts reports whether the main container will be run again after this run.
+func Restarts(pod *corev1.Pod, run *corev1.ContainerStateTerminated) bool {
+	if pod.DeletionTimestamp != nil {
+		return false
+	}
+	for _, rule := range Main(pod).RestartPolicyRules {
+		if codes := rule.ExitCodes; codes != nil && slices.Contains(codes.Values, run.ExitCode) == (codes.Operator == corev1.ContainerRestartRuleOnExitCodesOpIn) {
+			return true
+		}
+	}
+	policy := RestartPolicy(pod)
+	return policy == corev1.RestartPolicyAlways || (policy == corev1.RestartPolicyOnFailure && run.ExitCode != 0)
 }
 
 // RunState says how a run ended that nothing stopped.
@@ -54,7 +76,7 @@ func LastState(pod *corev1.Pod, run *corev1.ContainerStateTerminated) string {
 	case pod.Status.Reason == "DeadlineExceeded":
 		return schemas.StateTimeout
 	case disrupted || pod.Status.Reason == "Evicted":
-		return statePreempted
+		return StatePreempted
 	case stopped:
 	case run != nil:
 		return RunState(run)

@@ -121,7 +121,7 @@ func (r *manifestReader) readTemplate(template field, o owner) error {
 	}
 	all := []field{t.podResources}
 	for _, container := range spec.at("initContainers").items() {
-		if container.at("restartPolicy").text() != "" {
+		if container.at("restartPolicy").text() == string(corev1.ContainerRestartPolicyAlways) {
 			t.containers = append(t.containers, containerFields{container, "resources"})
 		} else {
 			all = append(all, container.at("resources"))

@@ -61,6 +61,7 @@ func New(config Config) streams.Spec {
 			claims:      streams.OpenTable[*state.DemandClaim](env, "claims", 1),
 			arrays:      streams.OpenTable[*state.DemandArray](env, "arrays", 1),
 			nodes:       streams.OpenTable[*schemas.Node](env, "nodes", 1),
+			quotas:      streams.OpenTable[*schemas.Partition](env, "quotas", 1),
 			windows:     streams.OpenTable[*state.Instant](env, "windows", 1),
 		}
 	}}
@@ -87,6 +88,8 @@ type operator struct {
 	// nodes is the inventory, and windows has the start of each node's latest window.
 	nodes   *streams.Table[*schemas.Node]
 	windows *streams.Table[*state.Instant]
+	// quotas has the partitions that have a quota, by name.
+	quotas *streams.Table[*schemas.Partition]
 	// shifts is what the attempt in hand changes. It is empty between records.
 	shifts []shift
 	// sized is the sizing that came just before the attempt in hand. It is nil between records.
@@ -113,6 +116,8 @@ func (o *operator) Step(r *schemas.Record) {
 		o.addAttempt(r.TimeMs, body.Attempt, sized)
 	case *schemas.Record_Node:
 		o.addNode(body.Node)
+	case *schemas.Record_Partition:
+		o.addQuota(body.Partition)
 	case *schemas.Record_NodeWindow:
 		o.addNodeWindow(body.NodeWindow)
 	case *schemas.Record_DemandPoint:

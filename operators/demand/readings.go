@@ -1,7 +1,6 @@
 package demand
 
 import (
-	"math"
 	"slices"
 
 	"gpucast/schemas"
@@ -103,81 +102,4 @@ func (o *operator) read(partition string, metric schemas.Metric, timeMs int64, c
 			change(reading)
 		}
 	})
-}
-
-// An offer is what some nodes have. Its VRAM is NaN if any of their GPUs' is unknown.
-type offer struct{ gpus, cpus, vramBytes float64 }
-
-func (a offer) plus(b offer) offer {
-	return offer{a.gpus + b.gpus, a.cpus + b.cpus, a.vramBytes + b.vramBytes}
-}
-
-func offerOf(node *schemas.Node) offer {
-	own := offer{gpus: float64(len(node.Gpus)), cpus: node.GetCpus()}
-	for _, g := range node.Gpus {
-		switch {
-		case g.Sliced:
-		case g.CapacityBytes == nil:
-			own.vramBytes = math.NaN()
-		default:
-			own.vramBytes += float64(*g.CapacityBytes)
-		}
-	}
-	return own
-}
-
-// of returns the offer in a series' unit.
-func (a offer) of(metric schemas.Metric) float64 {
-	switch metric {
-	case schemas.Metric_METRIC_REQUESTED_CPUS:
-		return a.cpus
-	case schemas.Metric_METRIC_VRAM_BYTES:
-		return a.vramBytes
-	default:
-		return a.gpus
-	}
-}
-
-// offers sums up some nodes by partition. Those that name none serve all.
-type offers struct {
-	whole, shared offer
-	named         map[string]offer
-}
-
-func (all *offers) add(node *schemas.Node) {
-	own := offerOf(node)
-	all.whole = all.whole.plus(own)
-	if len(node.Partitions) == 0 {
-		all.shared = all.shared.plus(own)
-	}
-	for _, partition := range node.Partitions {
-		all.named[partition] = all.named[partition].plus(own)
-	}
-}
-
-func (all *offers) to(series *schemas.Series) float64 {
-	if series.Partition == "" {
-		return all.whole.of(series.Metric)
-	}
-	return all.shared.plus(all.named[series.Partition]).of(series.Metric)
-}
-
-// capacities returns what the available nodes offer each series, by its key, where that is known.
-// It is 0 where there are nodes for the series and none is available.
-func (o *operator) capacities() map[string]*float64 {
-	available, down := offers{named: map[string]offer{}}, offers{named: map[string]offer{}}
-	for _, node := range o.nodes.Scan("") {
-		if node.Unavailable {
-			down.add(node)
-		} else {
-			available.add(node)
-		}
-	}
-	capacities := map[string]*float64{}
-	for key, s := range o.series.Scan("") {
-		if capacity := available.to(s.Series); capacity > 0 || (capacity == 0 && down.to(s.Series) > 0) {
-			capacities[key] = &capacity
-		}
-	}
-	return capacities
 }

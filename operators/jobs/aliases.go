@@ -49,6 +49,25 @@ func (o *operator) keepAlias(key string, job *schemas.Job) {
 	}
 }
 
+// podKey cannot be an attempt's key, which goes on after the prefix.
+func podKey(podID string) string { return jobPrefix(podID) }
+
+// keepPods lets a pod's usage find the attempt that the pod is part of.
+func (o *operator) keepPods(key string, job *schemas.Job) {
+	for _, id := range job.PodIds {
+		if !o.aliases.Has(podKey(id)) {
+			o.aliases.Put(podKey(id), &state.JobsAlias{AttemptKey: key})
+		}
+	}
+}
+
+func (o *operator) dropAliases(job *schemas.Job) {
+	o.aliases.Delete(shownKey(job))
+	for _, id := range job.PodIds {
+		o.aliases.Delete(podKey(id))
+	}
+}
+
 // idOf returns the id of an attempt's results, which does not change when its raw id becomes known.
 func (o *operator) idOf(key string, job *schemas.Job) string {
 	if key == shownKey(job) {

@@ -37,22 +37,23 @@ func (o *operator) forget(key string) {
 	job := o.attempts.Get(key).Job
 	o.addToArchive(job)
 	o.attempts.Delete(key)
-	o.aliases.Delete(shownKey(job))
-	id := job.SchedulerID()
-	if o.hasAttempts(id) {
-		return
-	}
-	for key, run := range o.runs.Scan(jobPrefix(id)) {
-		if run.FromMs <= job.GetEndMs() {
-			o.runs.Delete(key)
-			o.env.CancelTimer(forgetRunTimer + key)
+	o.dropAliases(job)
+	for _, id := range job.SampledIDs() {
+		if o.hasAttempts(id) {
+			continue
+		}
+		for key, run := range o.runs.Scan(jobPrefix(id)) {
+			if run.FromMs <= job.GetEndMs() {
+				o.runs.Delete(key)
+				o.env.CancelTimer(forgetRunTimer + key)
+			}
 		}
 	}
 }
 
-func (o *operator) hasAttempts(schedulerID string) bool {
-	key, _ := o.attempts.First(jobPrefix(schedulerID))
-	return strings.HasPrefix(key, jobPrefix(schedulerID))
+func (o *operator) hasAttempts(sampledID string) bool {
+	key, _ := o.attempts.First(jobPrefix(sampledID))
+	return strings.HasPrefix(key, jobPrefix(sampledID)) || o.aliases.Has(podKey(sampledID))
 }
 
 // forgetRun drops a run that no attempt has come to use.

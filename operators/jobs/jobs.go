@@ -62,7 +62,7 @@ type operator struct {
 	archive archive
 	// key has at most one row, under "".
 	key *streams.Table[*state.JobsKey]
-	// aliases is keyed by [shownKey], and arrays by [arrayKey].
+	// aliases is keyed by [shownKey] or [podKey], and arrays by [arrayKey].
 	aliases *streams.Table[*state.JobsAlias]
 	arrays  *streams.Table[*state.JobsArray]
 	// repeating has a row under "" while a repeatTimer is set.
@@ -141,11 +141,12 @@ func (o *operator) addEvent(timeMs int64, event *schemas.JobEvent) {
 	merge(a, event, timeMs)
 	takeOverRange(a, event.Job)
 	o.keepAlias(key, event.Job)
+	o.keepPods(key, event.Job)
 	o.publish(timeMs, key, a)
 	evicted := o.attempts.Trim(maxAttempts, func(a *state.JobsAttempt) int64 { return a.Job.ArrivalMs() })
 	o.env.Count("evicted_attempts", len(evicted))
 	for _, a := range evicted {
-		o.aliases.Delete(shownKey(a.Job))
+		o.dropAliases(a.Job)
 		if a.Job.EndMs != nil {
 			o.addToArchive(a.Job)
 		}
@@ -169,6 +170,11 @@ func (o *operator) addRun(timeMs int64, run *schemas.JobUsage) {
 	for key, a := range o.attempts.Scan(jobPrefix(run.JobId)) {
 		if a.Job.EndMs != nil {
 			o.publish(timeMs, key, a)
+		}
+	}
+	if alias := o.aliases.Get(podKey(run.JobId)); alias != nil {
+		if a := o.attempts.Get(alias.AttemptKey); a != nil && a.Job.EndMs != nil {
+			o.publish(timeMs, alias.AttemptKey, a)
 		}
 	}
 }
@@ -220,11 +226,13 @@ func (o *operator) runsOf(job *schemas.Job) []*schemas.JobUsage {
 		return nil
 	}
 	var runs []*schemas.JobUsage
-	for _, run := range o.runs.Scan(jobPrefix(job.SchedulerID())) {
-		middleMs := (run.FromMs + run.ToMs) / 2
-		holdsAttempt := run.FromMs <= *job.StartMs && run.ToMs >= *job.EndMs
-		if holdsAttempt || (middleMs >= *job.StartMs && middleMs <= *job.EndMs) {
-			runs = append(runs, run)
+	for _, id := range job.SampledIDs() {
+		for _, run := range o.runs.Scan(jobPrefix(id)) {
+			middleMs := (run.FromMs + run.ToMs) / 2
+			holdsAttempt := run.FromMs <= *job.StartMs && run.ToMs >= *job.EndMs
+			if holdsAttempt || (middleMs >= *job.StartMs && middleMs <= *job.EndMs) {
+				runs = append(runs, run)
+			}
 		}
 	}
 	return runs

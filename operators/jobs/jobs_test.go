@@ -162,3 +162,41 @@ func TestSampledCPUTimeCountsByItsCoverage(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobOfPodsHasTheirPeaksWhicheverComesFirst(t *testing.T) {
+	ofPod := func(id string, mem int64) timed {
+		usage := run("a", minute, 11*minute, mem, true)
+		usage.record.GetJobUsage().JobId = id
+		return usage
+	}
+	ended := event(11*minute, &schemas.Job{
+		Pods: new(int32(2)), Nodes: new(int32(2)), PodIds: []string{"p", "q"}, StartMs: at(minute), EndMs: at(11 * minute), State: "COMPLETED",
+	})
+	peak := latest(play(t, ofPod("p", 30), ofPod("stranger", 99), ended, ofPod("q", 50))).Job.PeakMem
+	if peak.GetBytes() != 50 || peak.GetCoverage() != 1 {
+		t.Errorf("got %v", peak)
+	}
+}
+
+func TestWhichPodsTeachTheirPeaks(t *testing.T) {
+	const day = schemas.DayMs
+	for name, c := range map[string]struct {
+		job           *schemas.Job
+		sampledFromMs int64
+		teaches       bool
+	}{
+		"a slow pull of the image": {&schemas.Job{State: "COMPLETED", WorkStartMs: at(20 * minute), EndMs: at(25 * minute)}, 20 * minute, true},
+		"a late first sample":      {&schemas.Job{State: "COMPLETED", WorkStartMs: at(minute), EndMs: at(25 * minute)}, 20 * minute, false},
+		"a service after a day":    {&schemas.Job{State: "CANCELLED", Service: true, EndMs: at(day)}, 0, true},
+		"a service after an hour":  {&schemas.Job{State: "CANCELLED", Service: true, EndMs: at(60 * minute)}, 0, false},
+		"a service that failed":    {&schemas.Job{State: "FAILED", Service: true, EndMs: at(day)}, 0, false},
+		"a cancelled job":          {&schemas.Job{State: "CANCELLED", EndMs: at(day)}, 0, false},
+	} {
+		c.job.StartMs = at(0)
+		endMs := c.job.GetEndMs() - *at(0)
+		job := latest(play(t, run("a", c.sampledFromMs, endMs, 50, true), event(endMs, c.job))).Job
+		if used := schemas.Quantities[schemas.QuantityMem].Peak(job); used.Complete != c.teaches {
+			t.Errorf("%s: got %+v", name, used)
+		}
+	}
+}

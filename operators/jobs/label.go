@@ -29,9 +29,12 @@ func label(job *schemas.Job, runs []*schemas.JobUsage) {
 			job.GpuCapacityBytes = cmp.Or(job.GpuCapacityBytes, g.Gpu.CapacityBytes)
 		}
 	}
+	// A job whose pods take turns visits more nodes than it holds at once.
+	width := cmp.Or(int(job.GetPods()), max(len(nodes), nodeCount(job)))
 	coverage := 1.0
-	if lengthMs := *job.EndMs - *job.StartMs; lengthMs > 0 {
-		coverage = min(1, float64(coveredMs)/float64(lengthMs)/float64(max(len(nodes), nodeCount(job))))
+	// There was nothing to sample before its program began.
+	if lengthMs := *job.EndMs - max(*job.StartMs, job.GetWorkStartMs()); lengthMs > 0 {
+		coverage = min(1, float64(coveredMs)/float64(lengthMs)/float64(width))
 	}
 	job.PeakMem = better(job.PeakMem, memBytes, coverage)
 	job.PeakVram = better(job.PeakVram, vramBytes, coverage)
@@ -41,7 +44,7 @@ func label(job *schemas.Job, runs []*schemas.JobUsage) {
 	if measuredMs > 0 && (job.GpuBusy == nil || coverage >= fullCoverage) {
 		job.GpuBusy = new(min(1, busyMs/float64(measuredMs)))
 	}
-	job.CpuTimeS = cpuTimeS(job, runs, max(len(nodes), nodeCount(job)))
+	job.CpuTimeS = cpuTimeS(job, runs, width)
 	job.GpuEnergyJ = cmp.Or(sampledEnergyJ(job, runs), job.GpuEnergyJ)
 }
 

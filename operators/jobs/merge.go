@@ -79,6 +79,11 @@ func (m merger) takeFields(from *schemas.Job) {
 	take(m, 51, &to.ConfigHash, from.ConfigHash)
 	take(m, 52, &to.PlannedStartMs, from.PlannedStartMs)
 	take(m, 53, &to.GpuEnergyJ, from.GpuEnergyJ)
+	take(m, 54, &to.Pods, from.Pods)
+	takeList(m, 55, &to.PodIds, from.PodIds)
+	take(m, 56, &to.WorkStartMs, from.WorkStartMs)
+	take(m, 57, &to.Service, from.Service)
+	take(m, 58, &to.MemReservedBytes, from.MemReservedBytes)
 }
 
 func take[T comparable](m merger, number int, to *T, from T) {
@@ -102,7 +107,7 @@ func (m merger) wins(number int) bool {
 }
 
 // usualFields is room for the ranks of all of a job's fields.
-const usualFields = 56
+const usualFields = 60
 
 // rankOf returns where the rank of the event that set a field is kept.
 func rankOf(a *state.JobsAttempt, number int) *int64 {

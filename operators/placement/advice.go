@@ -172,7 +172,7 @@ func (o *operator) publish(j *job, slots []*schemas.Slot, outcome schemas.Outcom
 func placementOf(j *job, slots []*schemas.Slot, outcome schemas.Outcome) *schemas.Placement {
 	a := j.Advice
 	return &schemas.Placement{
-		Id: j.Id, Revision: j.Revision, JobId: j.Job.JobId, SchedulerId: j.Job.SchedulerID(), Account: j.Job.Account,
+		Id: j.Id, Revision: j.Revision, JobId: j.Job.JobId, SchedulerId: j.Job.SchedulerID(), PodIds: j.Job.PodIds, Account: j.Job.Account,
 		Partition: j.Job.HomePartition(), SubmitMs: j.SubmitMs, Need: j.Need, Slots: slots, Outcome: outcome,
 		Verdict: a.Verdict, Reasons: a.Reasons, Candidates: a.Candidates, Mem: a.Mem, Vram: a.Vram,
 		ExpiresMs: a.ExpiresMs, ExpectedStartMs: a.ExpectedStartMs, StartByMs: a.StartByMs, QueueRank: a.QueueRank,

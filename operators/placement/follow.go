@@ -78,8 +78,9 @@ func (o *operator) follow(timeMs int64, a *schemas.Attempt) {
 
 // enqueue works out what a pending job needs, and has it advised if that is news.
 func (o *operator) enqueue(j *job, facts *schemas.Job) {
+	o.packPods(facts)
 	need, lack, fits := o.fit(facts, j.Sizing)
-	if j.pending() && fits == (j.Stage != unfit) && lack == j.Lack && facts.Partition == j.Job.Partition && facts.GetMemRequestBytes() == j.Job.GetMemRequestBytes() &&
+	if j.pending() && fits == (j.Stage != unfit) && lack == j.Lack && slices.Equal(facts.PodIds, j.Job.PodIds) && facts.Partition == j.Job.Partition && facts.GetMemRequestBytes() == j.Job.GetMemRequestBytes() &&
 		facts.GetTimeLimitS() == j.Job.GetTimeLimitS() &&
 		proto.Equal(need, j.Need) && proto.Equal(o.config.memRequest(j), j.Advice.GetMem()) && proto.Equal(o.config.vramRequest(j), j.Advice.GetVram()) {
 		turnMs, priority := j.turnMs, j.Job.GetPriority()
@@ -112,6 +113,19 @@ func (o *operator) enqueue(j *job, facts *schemas.Job) {
 	}
 	o.learn(j)
 	o.subjects = append(o.subjects, j)
+}
+
+// packPods has a job's pods share nodes if the cluster could never give each a node of its own.
+func (o *operator) packPods(facts *schemas.Job) {
+	pods := facts.GetPods()
+	for perNode := int32(1); pods > 1 && perNode <= min(pods, schemas.MaxNodeGPUs); perNode++ {
+		packed := proto.CloneOf(facts)
+		packed.Nodes = new((pods + perNode - 1) / perNode)
+		if o.ledger.EverFits(new(o.config.ledgerNeed(packed, askedNeed(packed, nil)))) == ledger.None {
+			facts.Nodes = packed.Nodes
+			return
+		}
+	}
 }
 
 // fit returns what a job needs. A prediction that no node could meet gives way to the
@@ -157,7 +171,9 @@ func (o *operator) start(j *job, facts, full *schemas.Job) {
 		o.env.SetTimer(jobTimer+j.Id, *j.KnownUntilMs)
 	}
 	names := slices.Compact(slices.Sorted(slices.Values(full.NodeList)))
-	stays := len(j.Slots) > 0 && (len(names) == 0 || sameNodes(j.Slots, names))
+	// A running job's pods may gain a neighbour on their node.
+	regrouped := facts.Pods != nil && (facts.GetNodes() != j.Job.GetNodes() || facts.GetPods() != j.Job.GetPods())
+	stays := len(j.Slots) > 0 && !regrouped && (len(names) == 0 || sameNodes(j.Slots, names))
 	// It has what it asked for, not what it was predicted to need.
 	need := askedNeed(facts, o.config.vramBound(j.Sizing))
 	if stays && len(names) == 0 {

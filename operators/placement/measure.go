@@ -102,11 +102,11 @@ func clip(text string) string {
 // measureRuns also reports whether a job was seen on a GPU that it is not booked on.
 func (o *operator) measureRuns(watch *state.PlacementWatch, window *schemas.NodeWindow, index func(*schemas.Gpu) int) (runs []*state.PlacementRun, moved bool) {
 	for _, h := range o.holders[window.Node] {
-		at := slices.IndexFunc(window.Jobs, func(u *schemas.JobUsage) bool { return u.JobId == h.Job.SchedulerID() && u.ToMs > h.StartMs })
-		if at < 0 || h.Stage != running || len(runs) == maxRuns {
+		usage := usageOf(h.job, window)
+		if usage == nil || h.Stage != running || len(runs) == maxRuns {
 			continue
 		}
-		usage, old := window.Jobs[at], runOf(watch, h.job)
+		old := runOf(watch, h.job)
 		run := &state.PlacementRun{Attempt: fingerprint.Text(h.Id), ToMs: usage.ToMs}
 		var vramBytes *int64
 		for _, g := range usage.Gpus {
@@ -120,6 +120,22 @@ func (o *operator) measureRuns(watch *state.PlacementWatch, window *schemas.Node
 		runs = append(runs, run)
 	}
 	return runs, moved
+}
+
+// usageOf returns a job's usage of a node, or nil. Of several pods there, it has the highest peak of RAM and all their GPUs.
+func usageOf(j *job, window *schemas.NodeWindow) (usage *schemas.JobUsage) {
+	for _, u := range window.Jobs {
+		switch {
+		case u.ToMs <= j.StartMs || (u.JobId != j.Job.SchedulerID() && !slices.Contains(j.Job.PodIds, u.JobId)):
+		case usage == nil:
+			usage = u
+		case j.Job.Pods != nil:
+			usage = &schemas.JobUsage{
+				ToMs: max(usage.ToMs, u.ToMs), PeakMemBytes: schemas.Higher(usage.PeakMemBytes, u.PeakMemBytes), Gpus: slices.Concat(usage.Gpus, u.Gpus),
+			}
+		}
+	}
+	return usage
 }
 
 func runOf(watch *state.PlacementWatch, j *job) *state.PlacementRun {

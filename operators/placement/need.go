@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"gpucast/operators/placement/internal/ledger"
 	"gpucast/schemas"
@@ -15,10 +16,29 @@ const maxTenants = 4
 func factsOf(job *schemas.Job) *schemas.Job {
 	return &schemas.Job{
 		JobId: job.JobId, RawId: job.RawId, Attempt: job.Attempt, Account: job.Account, Partition: job.Partition, Priority: job.Priority,
-		Nodes: new(max(1, job.GetNodes(), int32(len(job.NodeList)))), Cpus: job.Cpus, Gpus: job.Gpus, GpuShare: job.GpuShare,
+		Nodes: new(nodesOf(job)), Cpus: job.Cpus, Gpus: job.Gpus, GpuShare: job.GpuShare,
 		GpuModelsWanted: job.GpuModelsWanted, TimeLimitS: job.TimeLimitS, MemRequestBytes: job.MemRequestBytes, MemWholeNode: job.MemWholeNode,
 		LatencySensitive: job.LatencySensitive, Deferrable: job.Deferrable,
+		Pods: job.Pods, PodIds: job.PodIds, MemReservedBytes: job.MemReservedBytes,
 	}
+}
+
+// nodesOf returns how many nodes a job has. A pod that is not bound yet counts as one more.
+func nodesOf(job *schemas.Job) int32 {
+	nodes := max(1, job.GetNodes(), int32(len(job.NodeList)))
+	if job.Pods != nil {
+		distinct := slices.Compact(slices.Sorted(slices.Values(job.NodeList)))
+		nodes -= int32(len(job.NodeList) - len(distinct))
+	}
+	return nodes
+}
+
+// onEachNode turns an amount of RAM, which for a job of pods is each pod's, into a node's.
+func onEachNode(facts *schemas.Job, bytes *int64) *int64 {
+	if bytes == nil || facts.Pods == nil {
+		return bytes
+	}
+	return new(*bytes * int64((*facts.Pods+facts.GetNodes()-1)/facts.GetNodes()))
 }
 
 // figuresOf returns the fields of a sizing that placement reads.
@@ -69,7 +89,8 @@ func (c *Config) vramBound(s *schemas.Sizing) *int64 {
 // askedNeed spreads a job's totals evenly over its nodes.
 func askedNeed(job *schemas.Job, vramBytes *int64) *schemas.Need {
 	need := &schemas.Need{
-		Nodes: job.GetNodes(), MemBytes: job.MemRequestBytes, MemWholeNode: job.MemWholeNode && job.MemRequestBytes == nil, GpuModels: job.GpuModelsWanted,
+		Nodes: job.GetNodes(), MemWholeNode: job.MemWholeNode && job.MemRequestBytes == nil, GpuModels: job.GpuModelsWanted,
+		MemBytes: onEachNode(job, cmp.Or(job.MemReservedBytes, job.MemRequestBytes)),
 	}
 	if job.Cpus != nil {
 		need.CpuMilli = new(int64(math.Round(1000 * *job.Cpus / float64(need.Nodes))))
@@ -87,7 +108,7 @@ func askedNeed(job *schemas.Job, vramBytes *int64) *schemas.Need {
 // again may have been cut short by a wrong prediction, so it gets no less than it asks for.
 func (c *Config) predictedNeed(job *schemas.Job, s *schemas.Sizing) *schemas.Need {
 	need := askedNeed(job, c.vramBound(s))
-	if memBytes := room(s.Mem); c.uses(Memory) && memBytes != nil && (job.Attempt == 0 || (!need.MemWholeNode && *memBytes > need.GetMemBytes())) {
+	if memBytes := onEachNode(job, room(s.Mem)); c.uses(Memory) && memBytes != nil && (job.Attempt == 0 || (!need.MemWholeNode && *memBytes > need.GetMemBytes())) {
 		need.MemBytes, need.MemWholeNode = memBytes, false
 	}
 	if job.Attempt > 0 || job.GetGpus() != 1 || need.Nodes > 1 || need.GpuMilli < ledger.WholeGPU || need.VramBytes == nil ||

@@ -7,11 +7,13 @@ type Placement struct {
 	Header
 	JobID string `json:"job_id"`
 	// SchedulerID is the id by which the scheduler knows the job: Slurm's raw id, or a pod's UID.
-	SchedulerID string    `json:"scheduler_id"`
-	Account     string    `json:"account"`
-	Partition   string    `json:"partition"`
-	Submit      time.Time `json:"submit"`
-	Time        time.Time `json:"time"`
+	SchedulerID string `json:"scheduler_id"`
+	// PodIDs has the UIDs of the pods that a Kubernetes job has so far, if it is queued or has several.
+	PodIDs    []string  `json:"pod_ids,omitempty"`
+	Account   string    `json:"account"`
+	Partition string    `json:"partition"`
+	Submit    time.Time `json:"submit"`
+	Time      time.Time `json:"time"`
 	// Expires is when the advice ends, whatever its verdict. Use [Placement.Holds].
 	Expires *time.Time `json:"expires"`
 	Verdict string     `json:"verdict"`

@@ -3,6 +3,7 @@
 package adapt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -27,14 +28,16 @@ type Book struct {
 
 	mu     sync.Mutex
 	advice map[string]public.Placement
-	swept  time.Time
+	// jobOfPod has the scheduler id of each pod that is a part of a job.
+	jobOfPod map[string]string
+	swept    time.Time
 	// news is closed and replaced when advice comes.
 	news chan struct{}
 }
 
 // NewBook returns an empty book.
 func NewBook(cluster string) *Book {
-	return &Book{cluster: cluster, advice: map[string]public.Placement{}, news: make(chan struct{})}
+	return &Book{cluster: cluster, advice: map[string]public.Placement{}, jobOfPod: map[string]string{}, news: make(chan struct{})}
 }
 
 // Add takes a message of the placements topic. It never fails.
@@ -45,6 +48,7 @@ func (b *Book) Add(p public.Placement) error {
 	if now.Sub(b.swept) > time.Minute {
 		// Advice that is over stays until it expires, so that a repeat of an earlier revision is known for one.
 		maps.DeleteFunc(b.advice, func(_ string, old public.Placement) bool { return old.Expires == nil || now.After(*old.Expires) })
+		maps.DeleteFunc(b.jobOfPod, func(_, id string) bool { return b.advice[id].SchedulerID == "" })
 		b.swept = now
 	}
 	old, known := b.advice[p.SchedulerID]
@@ -53,16 +57,19 @@ func (b *Book) Add(p public.Placement) error {
 		return nil
 	}
 	b.advice[p.SchedulerID] = p
+	for _, pod := range p.PodIDs {
+		b.jobOfPod[pod] = p.SchedulerID
+	}
 	close(b.news)
 	b.news = make(chan struct{})
 	return nil
 }
 
-// Get returns the advice that holds on a job, and a channel that is closed when there is news of any.
+// Get returns the advice that holds on a job or on one of its pods, and a channel that is closed when there is news of any.
 func (b *Book) Get(schedulerID string) (p public.Placement, holds bool, news <-chan struct{}) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	p = b.advice[schedulerID]
+	p = b.advice[cmp.Or(b.jobOfPod[schedulerID], schedulerID)]
 	return p, p.Holds(time.Now()), b.news
 }
 

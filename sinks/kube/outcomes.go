@@ -99,7 +99,7 @@ func (o *Outcomes) putBack(pod *corev1.Pod, entry adapt.Entry, deleted bool) {
 		o.guard.Log.Warn("a cut pod has failed; the next pod of its work keeps its own request", "namespace", pod.Namespace, "pod", pod.Name)
 	}
 	// A container that restarts in its pod keeps the cut. Only a pod that has a controller would be made again.
-	restartsInPlace := pod.Spec.RestartPolicy != corev1.RestartPolicyNever && pod.Status.Phase != corev1.PodFailed
+	restartsInPlace := pods.RestartPolicy(pod) != corev1.RestartPolicyNever && pod.Status.Phase != corev1.PodFailed
 	if deleted || !restartsInPlace || metav1.GetControllerOf(pod) == nil {
 		o.close(entry.Key, pod)
 		return

@@ -11,7 +11,7 @@ import (
 func placementOf(r *schemas.Record, p *schemas.Placement) public.Placement {
 	need := p.Need
 	out := public.Placement{
-		Header: headerOf(r, p.Id, p.Revision), JobID: p.JobId, SchedulerID: p.SchedulerId, Account: p.Account, Partition: p.Partition,
+		Header: headerOf(r, p.Id, p.Revision), JobID: p.JobId, SchedulerID: p.SchedulerId, PodIDs: p.PodIds, Account: p.Account, Partition: p.Partition,
 		Submit: timeOf(p.SubmitMs), Time: timeOf(r.TimeMs), Expires: timeOrNil(p.ExpiresMs), ExpectedStart: timeOrNil(p.ExpectedStartMs), StartBy: timeOrNil(p.StartByMs),
 		Verdict: p.Verdict.Word(), Slots: []public.Slot{}, Candidates: []public.Candidate{}, QueueRank: p.QueueRank,
 		Mem: requestOf(p.Mem), VRAM: requestOf(p.Vram), Reasons: list(p.Reasons),

@@ -40,7 +40,7 @@ func TestKubernetes(t *testing.T) {
 	k.startPart("agent", rig.StubDriver(t), "STUB_GPUS=4", "STUB_PIDS=100", "GPUCAST_PROC="+k.dir+"/proc")
 	adapter := k.startPart("adapter")
 
-	t.Log("the collector may only list and watch pods and nodes")
+	t.Log("the collector may only list and watch")
 	k.expectLeastPrivilege()
 
 	t.Log("only the control plane may reach the adapter's ports")
@@ -149,8 +149,11 @@ func (k *kubernetes) keys() map[string][]byte {
 	return callAPI[corev1.Secret](k, http.MethodGet, chartObjects+"secrets/gpucast-keys", "").Data
 }
 
+const collectorsRights = "[list watch] [jobs][list watch] [pods nodes][list watch] [workloads clusterqueues cohorts resourceflavors][list watch] [rayjobs]" +
+	"[list watch] [resourceclaims resourceclaimtemplates deviceclasses resourceslices][list watch] [podgroups queues]"
+
 func (k *kubernetes) expectLeastPrivilege() {
-	for part, want := range map[string]string{"collector": "[list watch] [pods nodes]", "adapter": "[list watch] [pods]", "server": "", "agent": "", "digest": ""} {
+	for part, want := range map[string]string{"collector": collectorsRights, "adapter": "[list watch] [pods]", "server": "", "agent": "", "digest": ""} {
 		_, text := k.send(k.tokenOf("gpucast-"+part), http.MethodPost, "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", "spec: {namespace: gpucast}")
 		var review struct {
 			Status struct {
@@ -259,21 +262,29 @@ func (k *kubernetes) finishPod(pod corev1.Pod, phase, how string) {
 		phase, how, time.Now().UTC().Format(time.RFC3339)))
 }
 
-// runPod gives a pod a process on a GPU, and a control group that holds 200 MiB, and for a while 300, beside 3 GiB of page cache.
-func (k *kubernetes) runPod(pod corev1.Pod) {
+const cgroupRoot = "agent/host/sys/fs/cgroup"
+
+// samplePod gives a pod a process on a GPU, and a control group that holds 200 MiB, and for a while 300, beside 3 GiB of page cache.
+func (k *kubernetes) samplePod(pod corev1.Pod) (group string) {
 	k.T.Helper()
-	const root = "agent/host/sys/fs/cgroup"
-	group, began := "/kubepods.slice/kubepods-pod"+strings.ReplaceAll(string(pod.UID), "-", "_")+".slice", time.Now()
+	group = "/kubepods.slice/kubepods-pod" + strings.ReplaceAll(string(pod.UID), "-", "_") + ".slice"
 	for _, mib := range []int{200, 300, 200} {
-		k.write(root+group+"/memory.stat", fmt.Sprintf("anon %d\nfile %d\nshmem 0\n", mib<<20, 3<<30))
+		k.write(cgroupRoot+group+"/memory.stat", fmt.Sprintf("anon %d\nfile %d\nshmem 0\n", mib<<20, 3<<30))
 		k.write("proc/100/comm", "python\n")
 		k.write("proc/100/cgroup", "0::"+group+"/cri-containerd-0123.scope\n")
 		k.awaitSQL(fmt.Sprintf("SELECT count() > 0 FROM samples WHERE has(job_ids, '%s') AND toUnixTimestamp64Milli(time) > %d", pod.UID, time.Now().UnixMilli()+500), 1)
 	}
+	return group
+}
+
+func (k *kubernetes) runPod(pod corev1.Pod) {
+	k.T.Helper()
+	began := time.Now()
+	group := k.samplePod(pod)
 	// A peak counts only if samples cover most of the pod's life.
 	time.Sleep(time.Until(began.Add(2 * began.Sub(pod.CreationTimestamp.Time))))
 	k.finishPod(pod, "Succeeded", `"exitCode": 0`)
-	check(errors.Join(os.RemoveAll(k.dir+"/proc/100"), os.RemoveAll(filepath.Join(k.dir, root, group))))
+	check(errors.Join(os.RemoveAll(k.dir+"/proc/100"), os.RemoveAll(filepath.Join(k.dir, cgroupRoot, group))))
 	// Only what ended in an earlier second is a new pod's history.
 	time.Sleep(time.Second)
 	k.awaitSQL("SELECT phase, peak_mem_bytes IS NOT NULL FROM jobs WHERE job_id = '"+pod.Name+"'", "final", 1)

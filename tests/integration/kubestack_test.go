@@ -103,7 +103,10 @@ func (k *kubernetes) startScheduler() {
 func (k *kubernetes) send(token, method, path, body string) (int, string) {
 	request := must(http.NewRequestWithContext(k.T.Context(), method, k.url+path, strings.NewReader(body)))
 	request.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/yaml"}}
-	if method == http.MethodPatch {
+	isCustom := strings.Contains(path, ".x-k8s.io/") || strings.Contains(path, "/ray.io/")
+	if method == http.MethodPatch && isCustom {
+		request.Header.Set("Content-Type", "application/merge-patch+json")
+	} else if method == http.MethodPatch {
 		request.Header.Set("Content-Type", "application/strategic-merge-patch+json")
 	}
 	response, err := k.client.Do(request)

@@ -37,6 +37,7 @@ func Submitted(job *schemas.Job, held bool) *schemas.Job {
 		ArrayId: job.ArrayId, ArrayTasks: job.ArrayTasks, ArrayLimit: job.ArrayLimit,
 		MemBasis: job.MemBasis, Tasks: job.Tasks, Exclusive: job.Exclusive,
 		LatencySensitive: job.LatencySensitive, Deferrable: job.Deferrable, Cut: job.Cut,
+		Pods: job.Pods, PodIds: job.PodIds, Service: job.Service, MemReservedBytes: job.MemReservedBytes,
 	}
 	known.WorkloadKey = workload.Complete(job.WorkloadKey, job.Name, job.Script)
 	known.ScriptHash = job.ScriptHash
@@ -99,6 +100,9 @@ func Ended(job *schemas.Job) *schemas.Job {
 	known.StepOutOfMemory = job.StepOutOfMemory
 	known.CpuTimeS = job.CpuTimeS
 	known.GpuEnergyJ = job.GpuEnergyJ
+	known.WorkStartMs = job.WorkStartMs
+	// Pods may come and go between two looks.
+	known.PodIds = job.PodIds
 	if job.Cut != nil {
 		// A short job may be cut, run and end between two polls, so that only its end can tell of the cut.
 		known.Cut, known.MemRequestBytes = job.Cut, job.MemRequestBytes

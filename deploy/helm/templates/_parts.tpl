@@ -21,7 +21,7 @@ metadata:
 A part's workload and what that needs. The list's third item has:
   args, settings   its command, and its own settings, which the user's override
   keys             which of the keys it may read
-  reads            the resources that it may list and watch
+  reads            the resources that it may list and watch, by API group
   volume           what is mounted at /var/lib/gpucast: "claim", or a volume's source
   ports            those of its Service, by name
   tls              the Secret with its certificate
@@ -56,7 +56,9 @@ kind: ClusterRole
 metadata:
   name: {{ $.Release.Namespace }}:{{ $name }}
 rules:
-  - {apiGroups: [""], resources: {{ toJson . }}, verbs: [list, watch]}
+  {{- range $group, $resources := . }}
+  - {apiGroups: [{{ ternary "" $group (eq $group "core") | quote }}], resources: {{ toJson $resources }}, verbs: [list, watch]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -27,7 +27,13 @@ agent:
 collector:
   args: [collect, kube]
   keys: [pseudonym-key]
-  reads: [pods, nodes]
+  reads:
+    core: [pods, nodes]
+    kueue.x-k8s.io: [workloads, clusterqueues, cohorts, resourceflavors]
+    scheduling.volcano.sh: [podgroups, queues]
+    batch.volcano.sh: [jobs]
+    ray.io: [rayjobs]
+    resource.k8s.io: [resourceclaims, resourceclaimtemplates, deviceclasses, resourceslices]
   volume: claim
   settings:
     probes-listen: ":9464"
@@ -40,7 +46,7 @@ collector:
 {{- if $.Values.agent.enabled }}{{ fail "dcgm.exporters take the agent's place: set agent.enabled to false" }}{{ end }}
 dcgm:
   args: [collect, dcgm]
-  reads: [pods]
+  reads: {core: [pods]}
   volume: {emptyDir: {}}
   settings:
     dcgm-exporters: {{ toJson . }}
@@ -71,7 +77,7 @@ adapter:
   {{- end }}
   {{- if .webhook }}
   keys: [advice-token]
-  reads: [pods]
+  reads: {core: [pods]}
   tls: {{ include "gpucast.name" (list $ "webhook") }}
   {{- end }}
   ports: {extender: 8888 {{- if .webhook }}, webhook: 8443{{ end }}}
