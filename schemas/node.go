@@ -2,6 +2,7 @@ package schemas
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -21,8 +22,12 @@ func MergeNode(known, later *Node) *Node {
 	if len(seen.GetGpus()) != len(offered.Gpus) || !slices.ContainsFunc(seen.GetGpus(), func(g *Gpu) bool { return g.Uuid != "" }) {
 		return offered
 	}
+	paired := pairGPUs(offered.Gpus, seen.Gpus)
+	if paired == nil {
+		return offered
+	}
 	merged := proto.CloneOf(offered)
-	for i, g := range seen.Gpus {
+	for i, g := range paired {
 		// Jobs ask for a model by the scheduler's name for it.
 		model := cmp.Or(merged.Gpus[i].Model, g.Model)
 		if later.FromNode || merged.Gpus[i].Uuid == "" {
@@ -31,6 +36,33 @@ func MergeNode(known, later *Node) *Node {
 		merged.Gpus[i].Model = model
 	}
 	return merged
+}
+
+// sliceProfile finds a MIG profile in a model's name, whether that is "a100_1g.5gb" or "NVIDIA A100 MIG 1g.5gb".
+var sliceProfile = regexp.MustCompile(`\d{1,2}g\.\d{1,4}gb`)
+
+// pairGPUs returns the agent's GPUs in the scheduler's order, or nil if the two have different slices. They list MIG slices
+// in different orders, so those go by profile. The rest go by position.
+func pairGPUs(offered, seen []*Gpu) []*Gpu {
+	paired, left := make([]*Gpu, len(offered)), slices.Clone(seen)
+	for i, g := range offered {
+		profile := sliceProfile.FindString(g.Model)
+		if profile == "" {
+			continue
+		}
+		at := slices.IndexFunc(left, func(other *Gpu) bool { return sliceProfile.FindString(other.Model) == profile })
+		if at < 0 {
+			return nil
+		}
+		paired[i] = left[at]
+		left = slices.Delete(left, at, at+1)
+	}
+	for i := range paired {
+		if paired[i] == nil {
+			paired[i], left = left[0], left[1:]
+		}
+	}
+	return paired
 }
 
 // Higher returns the larger of two readings, either of which may be missing.

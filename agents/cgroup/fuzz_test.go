@@ -13,7 +13,7 @@ func FuzzMembership(f *testing.F) {
 	f.Add("4:cpu,memory:/slurm_n1/uid_5/job_7/step_batch\n0::/\n")
 	f.Add("0::/kubepods-pod0a1b2c3d_0000_1111_2222_333344445555.slice:cri-containerd:ab\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		path := memoryPath(text)
+		path := pathIn("memory", text)
 		job, ok := jobOf(path)
 		if again, _ := jobOf(job.Path); ok && (job.ID == "" || again != job || !strings.HasPrefix(path+"/", job.Path+"/")) {
 			t.Fatalf("%q gives %v, whose own path gives %v", path, job, again)

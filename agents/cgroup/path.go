@@ -43,16 +43,15 @@ func jobOf(path string) (job Job, ok bool) {
 	return job, ok
 }
 
-// memoryPath returns a process's group, given its /proc/PID/cgroup. On a host
-// with both versions, the memory controller's line is the one that counts.
-func memoryPath(text string) string {
+// pathIn returns a process's group in a controller's hierarchy, or else in that of version 2, given its /proc/PID/cgroup.
+func pathIn(controller, text string) string {
 	path := ""
 	for line := range strings.Lines(text) {
 		// The path itself may hold colons.
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
 		switch {
 		case len(fields) < 3:
-		case strings.Contains(","+fields[1]+",", ",memory,"):
+		case strings.Contains(","+fields[1]+",", ","+controller+","):
 			return fields[2]
 		case fields[1] == "":
 			path = fields[2]

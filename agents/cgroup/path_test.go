@@ -21,7 +21,7 @@ func TestTheJobOfAProcess(t *testing.T) {
 		"0::/system.slice/pod" + uid:               " ",
 		"":                                         " ",
 	} {
-		if job, ok := jobOf(memoryPath(text)); job.ID+" "+job.Path != want || ok != (want != " ") {
+		if job, ok := jobOf(pathIn("memory", text)); job.ID+" "+job.Path != want || ok != (want != " ") {
 			t.Errorf("%q: got %+v", text, job)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,13 +22,22 @@ type Tree struct {
 	held []string
 	// cpuacct is the hierarchy that counts CPU time in version 1. It is empty in version 2.
 	cpuacct string
+	// fallbacks has the roots of the other [jobControllers] in version 1.
+	fallbacks []string
 }
+
+// jobControllers are those in which a job may have a group in version 1. Slurm makes one for memory only if it limits or accounts for RAM.
+var jobControllers = []string{"memory", "freezer", "devices"}
 
 // Open returns the tree of a host whose /proc and /sys are mounted at these paths.
 func Open(proc, sys string) *Tree {
 	root := filepath.Join(sys, "fs/cgroup")
 	if _, err := os.Stat(filepath.Join(root, "memory/memory.stat")); err == nil {
-		return &Tree{proc: proc, root: filepath.Join(root, "memory"), held: []string{"total_rss", "total_shmem"}, cpuacct: cpuacctUnder(root)}
+		t := &Tree{proc: proc, root: filepath.Join(root, "memory"), held: []string{"total_rss", "total_shmem"}, cpuacct: cpuacctUnder(root)}
+		for _, controller := range jobControllers[1:] {
+			t.fallbacks = append(t.fallbacks, filepath.Join(root, controller))
+		}
+		return t
 	}
 	return &Tree{proc: proc, root: root, held: []string{"anon", "shmem", "slab_unreclaimable", "kernel_stack", "pagetables"}}
 }
@@ -47,7 +57,12 @@ func (t *Tree) JobOf(pid int) (Job, bool) {
 	if err != nil {
 		return Job{}, false
 	}
-	return jobOf(memoryPath(string(text)))
+	for _, controller := range jobControllers {
+		if job, found := jobOf(pathIn(controller, string(text))); found {
+			return job, true
+		}
+	}
+	return Job{}, false
 }
 
 // mayHoldJobs keeps a search out of the many groups of services and sessions.
@@ -55,12 +70,23 @@ var mayHoldJobs = regexp.MustCompile(`slurm|kube|^uid_|^(burstable|besteffort|co
 
 // Jobs returns every job that has a group, and whether a scheduler's own groups are there.
 func (t *Tree) Jobs() (jobs []Job, scheduled bool) {
+	for _, root := range append([]string{t.root}, t.fallbacks...) {
+		found, hasScheduler := jobsUnder(root)
+		scheduled = scheduled || hasScheduler
+		if len(found) > 0 {
+			return found, true
+		}
+	}
+	return nil, scheduled
+}
+
+func jobsUnder(root string) (jobs []Job, scheduled bool) {
 	// A group that goes away meanwhile is just not listed.
-	_ = filepath.WalkDir(t.root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.IsDir() || path == t.root {
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() || path == root {
 			return nil //nolint:nilerr // See above.
 		}
-		if job, ok := jobOf(strings.TrimPrefix(path, t.root)); ok {
+		if job, ok := jobOf(strings.TrimPrefix(path, root)); ok {
 			jobs, scheduled = append(jobs, job), true
 			return fs.SkipDir
 		}
@@ -80,8 +106,10 @@ func (t *Tree) MemBytes(job Job) (memBytes *int64, ok bool) {
 	dir := filepath.Join(t.root, job.Path)
 	text, err := os.ReadFile(filepath.Join(dir, "memory.stat"))
 	if err != nil {
-		_, err := os.Stat(dir)
-		return nil, err == nil
+		return nil, slices.ContainsFunc(append([]string{t.root}, t.fallbacks...), func(root string) bool {
+			_, err := os.Stat(filepath.Join(root, job.Path))
+			return err == nil
+		})
 	}
 	for line := range bytes.Lines(text) {
 		name, value, _ := bytes.Cut(bytes.TrimSpace(line), []byte(" "))

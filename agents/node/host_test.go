@@ -67,6 +67,8 @@ type host struct {
 	all   []*schemas.Record
 }
 
+func (h *host) Release() error { return nil }
+
 func (h *host) Count() (int, error) {
 	if len(h.cards) == 0 {
 		return 0, errors.New("there is no driver")

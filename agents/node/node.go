@@ -87,6 +87,7 @@ func Scheduled(proc, sys string) bool {
 }
 
 // Run polls until ctx ends, and gives emit the records of each interval. The last interval is cut short.
+// It returns [gpu.ErrUpgraded] when only a new process can go on.
 func (a *Agent) Run(ctx context.Context, emit func([]*schemas.Record) error) error {
 	if !a.config.Clock.Await(ctx) {
 		return nil
@@ -103,6 +104,9 @@ func (a *Agent) Run(ctx context.Context, emit func([]*schemas.Record) error) err
 		if last {
 			return nil
 		}
+		if a.sampler.Upgraded() {
+			return gpu.ErrUpgraded
+		}
 		select {
 		case <-ctx.Done():
 		case <-ticker.C:
@@ -117,7 +121,7 @@ func (a *Agent) Poll(nowMs int64, last bool) []*schemas.Record {
 	for _, key := range a.source.discover() {
 		a.jobByKey(key, nowMs)
 	}
-	a.addReadings(a.sampler.Poll(closing), nowMs)
+	a.addReadings(a.sampler.Poll(closing, len(a.jobs) > 0), nowMs)
 	for _, j := range a.jobs {
 		j.poll(nowMs)
 	}

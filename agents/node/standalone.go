@@ -4,16 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"os/user"
-	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/prometheus/procfs"
 	"google.golang.org/protobuf/proto"
-	"mvdan.cc/sh/v3/syntax"
 
-	"gpucast/internal/plain"
 	"gpucast/internal/script"
 	"gpucast/schemas"
 )
@@ -89,7 +85,7 @@ func (s *processSource) open(key string, nowMs int64) tracked {
 	j.job = &schemas.Job{JobId: fmt.Sprint(s.node, ".", j.pid), SubmitMs: &startMs, StartMs: &startMs, NodeList: []string{s.node}}
 	if process, err := fs.Proc(j.pid); err == nil {
 		arguments, _ := process.CmdLine() // Without them the job has no script.
-		j.job.Script, j.job.Name = describeCommand(arguments)
+		j.job.Script, j.job.Name = script.OfCommand(arguments)
 		if status, err := process.NewStatus(); err == nil {
 			j.job.User = userName(strconv.FormatUint(status.UIDs[0], 10))
 		}
@@ -102,26 +98,6 @@ func userName(uid string) string {
 		return account.Username
 	}
 	return uid
-}
-
-var interpreter = regexp.MustCompile(`^(python|pypy|julia|Rscript|java|torchrun|accelerate|deepspeed)[\d.]*$`)
-
-// describeCommand returns a command as a line of shell with no secrets, and the name of what it runs.
-func describeCommand(arguments []string) (line, name string) {
-	var words []string
-	for _, argument := range arguments {
-		argument = plain.Decode(argument)
-		// Each argument is redacted before quoting can hide its form, and the line again for the flags that take a value.
-		argument = script.Redact(argument)
-		if base := filepath.Base(argument); name == "" || (interpreter.MatchString(name) && strings.Contains(base, ".") && !strings.HasPrefix(argument, "-")) {
-			name = base
-		}
-		if quoted, err := syntax.Quote(argument, syntax.LangBash); err == nil && strings.ContainsAny(argument, " \t\n'\"") {
-			argument = quoted
-		}
-		words = append(words, argument)
-	}
-	return schemas.CutScript(script.Redact(strings.Join(words, " "))), strings.ToValidUTF8(name[:min(len(name), 255)], "")
 }
 
 type processJob struct {

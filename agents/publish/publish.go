@@ -1,4 +1,4 @@
-// Package publish sends events to Kafka, at least once and in order. It numbers
+// Package publish sends events to Kafka or to a pilot, at least once and in order. It numbers
 // them, so that the stages count each once however often it is sent, and it is
 // the one place where secrets and users' names are taken out.
 package publish
@@ -33,6 +33,8 @@ const (
 // Config holds a publisher's settings.
 type Config struct {
 	Conn kafkaconn.Config
+	// Post, if set, takes the place of Kafka. It returns once a server has stored the encoded records.
+	Post func(ctx context.Context, records [][]byte) error
 	// Source names the sender.
 	Source string
 	// BootID tells this run of the source from others. It defaults to a random one.
@@ -127,6 +129,9 @@ func (p *Publisher) Flush(ctx context.Context) error {
 		defer cancel()
 	}
 	err := p.config.Check.Retry(ctx, func() error {
+		if p.config.Post != nil {
+			return p.post(ctx)
+		}
 		err := p.writer.WriteMessages(ctx, p.waiting...)
 		if err != nil {
 			p.transport.CloseIdleConnections()
@@ -146,6 +151,14 @@ func (p *Publisher) Flush(ctx context.Context) error {
 		p.waiting, p.size = nil, 0
 	}
 	return err
+}
+
+func (p *Publisher) post(ctx context.Context) error {
+	var records [][]byte
+	for _, message := range p.waiting {
+		records = append(records, message.Value)
+	}
+	return p.config.Post(ctx, records)
 }
 
 // Close lets go of the connections. It does not flush.

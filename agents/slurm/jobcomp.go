@@ -85,9 +85,9 @@ func completionRow(get func(name string) string) slurmcli.Row {
 	return row
 }
 
-// ReadCompletions passes on the messages of the plugin's topic until ctx ends.
-func ReadCompletions(ctx context.Context, conn kafkaconn.Config, topic string, check *health.Check, to chan<- []byte) error {
-	client, err := conn.Franz(ctx, kgo.ConsumerGroup(conn.Name("jobcomp."+topic)), kgo.ConsumeTopics(topic), kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd()))
+// ReadCompletions passes on the messages of the plugin's topics until ctx ends.
+func ReadCompletions(ctx context.Context, conn kafkaconn.Config, topics []string, check *health.Check, to chan<- []byte) error {
+	client, err := conn.Franz(ctx, kgo.ConsumerGroup(conn.Name("jobcomp."+topics[0])), kgo.ConsumeTopics(topics...), kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd()))
 	if err != nil {
 		return err
 	}

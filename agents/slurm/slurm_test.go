@@ -166,7 +166,9 @@ func TestJobcompsTopicIsFollowed(t *testing.T) {
 	}
 	ctx, stop := context.WithCancel(t.Context())
 	messages, done := make(chan []byte, 1), make(chan error)
-	go func() { done <- ReadCompletions(ctx, broker.Conn, "lab", kafkatest.Board(t).Add("jobcomp"), messages) }()
+	go func() {
+		done <- ReadCompletions(ctx, broker.Conn, []string{"lab"}, kafkatest.Board(t).Add("jobcomp"), messages)
+	}()
 	// It starts at the topic's end, whenever it has found that.
 	kafkatest.Eventually(t, func() error {
 		if err := broker.Client.ProduceSync(ctx, &kgo.Record{Topic: "lab", Value: []byte("{}")}).FirstErr(); err != nil || len(messages) > 0 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 	"gpucast/internal/kafka/kafkaconn"
 	"gpucast/internal/redact"
 	"gpucast/schemas"
+	"gpucast/sinks/web/client"
 )
 
 // settings is what the flags come to.
@@ -28,18 +30,20 @@ type settings struct {
 	agent node.Config
 	// reporter publishes the troubles that keep the agent's samples from being used.
 	reporter *collect.Reporter
-	// With no out, the rest is for Kafka.
-	out        string
-	publisher  publish.Config
-	spoolDir   string
-	spoolBytes uint64
-	probes     health.Flag
+	// With neither out nor pipe, the publisher and the spool are used.
+	out                 string
+	pipe, requireDriver bool
+	publisher           publish.Config
+	spoolDir            string
+	spoolBytes          uint64
+	probes              health.Flag
 }
 
 type flags struct {
 	settings
 	set                  *pflag.FlagSet
 	kafka                kafkaconn.Flags
+	server               client.Flags
 	privacy              redact.Flags
 	scheduler, spoolSize string
 	poll, interval       config.Duration
@@ -51,14 +55,17 @@ func (f *flags) register(set *pflag.FlagSet) {
 	f.interval = config.Duration(10 * time.Second)
 	config.Register(set)
 	f.kafka.Register(set)
+	f.server.Register(set)
 	f.privacy.Register(set)
+	set.BoolVar(&f.pipe, "pipe", false, "write records to standard output, as 'gpucast serve --scheduler none' has it do")
+	set.BoolVar(&f.requireDriver, "require-driver", false, "exit if NVIDIA's library is missing; a container gets it only when it starts")
 	set.StringVar(&f.out, "out", "", "`FILE` to record to, in place of Kafka; 'gpucast run' reads it")
 	set.StringVar(&f.scheduler, "scheduler", "auto", "`KIND`: slurm, kube, none, or auto to tell from this machine")
 	set.StringVar(&f.agent.Node, "node", "", "`NAME` by which the scheduler knows this machine (default: its short host name)")
 	set.StringVar(&f.agent.Cluster, "cluster", "", "`NAME` of the cluster (default: Slurm's ClusterName; with no scheduler, the node's name)")
 	set.Var(&f.poll, "poll", "time between readings of memory")
 	set.Var(&f.interval, "interval", "time between samples, each of which holds the peak of its readings")
-	set.StringVar(&f.spoolDir, "spool", "", "`DIR` that keeps samples until Kafka has them (default: gpucast in your cache folder)")
+	set.StringVar(&f.spoolDir, "spool", "", "`DIR` that keeps samples until Kafka or the server has them (default: gpucast in your cache folder)")
 	set.StringVar(&f.spoolSize, "spool-size", "256MiB", "`SIZE` past which the oldest are dropped")
 	f.probes.Register(set, "metrics-listen", health.Off)
 	set.StringVar(&f.agent.Proc, "proc", "/proc", "`DIR` where the host's /proc is mounted")
@@ -70,12 +77,13 @@ func (f *flags) load(board *health.Board) (settings, error) {
 		return f.settings, err
 	}
 	f.agent.Board = board
-	if (f.out == "") == !f.set.Changed("brokers") {
-		return f.settings, errors.New("give either --brokers or --out")
+	destinations := []bool{f.set.Changed("brokers"), f.set.Changed("server"), f.out != "", f.pipe}
+	if len(slices.DeleteFunc(destinations, func(given bool) bool { return !given })) != 1 {
+		return f.settings, errors.New("give one of --brokers, --server and --out")
 	}
 	err := f.loadAgent()
-	if err == nil && f.out == "" {
-		err = f.loadKafka()
+	if err == nil && f.out == "" && !f.pipe {
+		err = f.loadPublisher()
 	}
 	return f.settings, err
 }
@@ -127,8 +135,17 @@ func (f *flags) loadAgent() error {
 	return nil
 }
 
-func (f *flags) loadKafka() (err error) {
-	f.publisher.Conn, err = f.kafka.Load()
+func (f *flags) loadPublisher() error {
+	server, err := f.server.Load()
+	switch {
+	case err != nil:
+	case server == nil:
+		f.publisher.Conn, err = f.kafka.Load()
+	case server.Token == "":
+		err = errors.New("--server needs --server-token-file, with the token of the server's --web-agent-token-file")
+	default:
+		f.publisher.Post = server.PostSamples
+	}
 	if err != nil {
 		return err
 	}
@@ -142,9 +159,9 @@ func (f *flags) loadKafka() (err error) {
 			return fmt.Errorf("give --spool, since %w", err)
 		}
 	}
-	// Only a machine with no scheduler names users.
 	f.publisher.Source = f.agent.Node
-	if f.agent.Standalone {
+	// Only a machine with no scheduler names users. A pilot makes the pseudonyms itself.
+	if f.agent.Standalone && server == nil {
 		f.publisher.Key, err = f.privacy.Load(func(path string) { f.agent.Board.Log.Info("made a key for users' pseudonyms", "path", path) })
 	}
 	return err

@@ -3,10 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/encoding/protodelim"
 
 	"gpucast/agents/collect"
 	"gpucast/agents/node"
@@ -14,10 +17,14 @@ import (
 	"gpucast/schemas"
 )
 
-// publishAll samples into the spool, and drains that into Kafka, until ctx ends.
+// publishAll samples into the spool, and drains that into Kafka or a pilot, until ctx ends.
 func publishAll(ctx context.Context, agent *node.Agent, s settings) error {
 	board := s.agent.Board
-	s.publisher.Check = board.Add("kafka")
+	destination := "kafka"
+	if s.publisher.Post != nil {
+		destination = "server"
+	}
+	s.publisher.Check = board.Add(destination)
 	publisher, err := publish.New(s.publisher)
 	if err != nil {
 		return err
@@ -44,15 +51,35 @@ func publishAll(ctx context.Context, agent *node.Agent, s settings) error {
 		storing.Set(err)
 		return nil
 	}
-	source := s.reporter.Wrap(func(ctx context.Context, _ collect.Memory, store collect.Store) error {
-		return agent.Run(ctx, func(records []*schemas.Record) error { return store(records, nil) })
-	})
 	group.Go(func() error {
 		defer close(sampled)
-		return source(ctx, nil, store)
+		return sourceOf(agent, s)(ctx, nil, store)
 	})
 	group.Go(func() error { return spool.DrainWithGrace(ctx, sampled, s.agent.Standalone) })
 	return group.Wait()
+}
+
+// pipeAll writes each record after its length. A reader that has gone ends the agent.
+func pipeAll(ctx context.Context, agent *node.Agent, s settings) error {
+	var writing sync.Mutex
+	store := func(records []*schemas.Record, _ collect.Memory) error {
+		writing.Lock()
+		defer writing.Unlock()
+		for _, r := range records {
+			if _, err := protodelim.MarshalTo(os.Stdout, r); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return sourceOf(agent, s)(ctx, nil, store)
+}
+
+// sourceOf returns the agent's records with its status among them.
+func sourceOf(agent *node.Agent, s settings) collect.Source {
+	return s.reporter.Wrap(func(ctx context.Context, _ collect.Memory, store collect.Store) error {
+		return agent.Run(ctx, func(records []*schemas.Record) error { return store(records, nil) })
+	})
 }
 
 func metricsOf(spool *publish.Spool) prometheus.Gatherer {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -9,6 +10,7 @@ import (
 	"gpucast/internal/app/advise"
 	"gpucast/internal/app/session"
 	"gpucast/internal/units"
+	"gpucast/sinks/web"
 	"gpucast/sinks/web/client"
 )
 
@@ -78,20 +80,33 @@ type adviseFlags struct {
 func newAdvise() *cobra.Command {
 	var f adviseFlags
 	command := &cobra.Command{
-		Use:   "advise SCRIPT [--history FILE | --server URL]",
+		Use:   "advise [--history FILE | --server URL] (SCRIPT | -- COMMAND...)",
 		Short: "Say what a script or a pod should ask for",
 		Long: `Predict the peak RAM per node, the VRAM per GPU, the run time and the CPUs of a batch script or a Kubernetes manifest.
 Print the lines to change, how far the evidence goes, and the reasons. The script and the configs that it names are read, never run.
 
-With no history, a job that trains, runs or serves a transformer still gets its VRAM, from its model and its settings.`,
+With no history, a job that trains, runs or serves a transformer still gets its VRAM, from its model and its settings.
+
+After --, give a command line as you would run it on a machine with no scheduler. The answer names the GPU that has room now.`,
 		Example: `  gpucast advise train.sbatch
   gpucast advise train.sbatch --history jobs.jsonl
   gpucast advise train.sbatch --history sacct.txt --history scripts.txt --user u07 --json
   gpucast advise pod.yaml --server http://127.0.0.1:8080 --diff
-  gpucast advise train.sbatch --server http://127.0.0.1:8080 --write`,
-		Args: someFiles("SCRIPT", false),
-		RunE: work(func(s *session.Session, args []string) error { return f.run(s, args[0]) }),
+  gpucast advise train.sbatch --server http://127.0.0.1:8080 --write
+  gpucast advise -- python train.py --batch-size 128`,
 	}
+	command.Args = func(command *cobra.Command, args []string) error {
+		if isCommandLine(command, args) {
+			return nil
+		}
+		return someFiles("SCRIPT", false)(command, args)
+	}
+	command.RunE = work(func(s *session.Session, args []string) error {
+		if isCommandLine(command, args) {
+			return f.runOnCommand(s, args)
+		}
+		return f.run(s, args[0])
+	})
 	f.register(command)
 	flags := command.Flags()
 	flags.StringVar(&f.owner, "user", "", "`USER` who would submit it (default: you, or a manifest's namespace)")
@@ -136,6 +151,37 @@ func (f *adviseFlags) run(s *session.Session, path string) error {
 	}
 	if len(answer.Edits) > 0 {
 		defer s.Warn("made %s in %s", units.Count(len(answer.Edits), "edit"), path)
+	}
+	return s.Print(answer.Text())
+}
+
+// isCommandLine reports whether the words are a command. One word after -- is still a script, whose name may start with a dash.
+func isCommandLine(command *cobra.Command, args []string) bool {
+	return command.ArgsLenAtDash() == 0 && len(args) > 1
+}
+
+func (f *adviseFlags) runOnCommand(s *session.Session, words []string) error {
+	if f.diff || f.write {
+		return session.Usagef("a command line has no request to edit, so --diff and --write are for a script")
+	}
+	// Only root can have put a server there, so the command line goes to nobody else.
+	if _, err := os.Stat(web.DefaultSocket); err == nil && len(f.history) == 0 {
+		f.server.Default("unix:" + web.DefaultSocket)
+	}
+	evidence, err := f.load(s)
+	if err != nil {
+		return err
+	}
+	line := &advise.Command{Words: words, User: f.owner, Cluster: f.cluster}
+	answer, err := line.Ask(s.Context, evidence)
+	for _, note := range line.Notes {
+		s.Warn("note: %s", note)
+	}
+	switch {
+	case err != nil:
+		return err
+	case f.asJSON:
+		return s.PrintJSON(answer)
 	}
 	return s.Print(answer.Text())
 }

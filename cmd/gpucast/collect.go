@@ -27,10 +27,11 @@ const fullSpoolBytes = 1 << 30
 
 type collectFlags struct {
 	serviceFlags
-	sources        sources.Settings
-	privacy        redact.Flags
-	probes         health.Flag
-	spool, jobcomp string
+	sources sources.Settings
+	privacy redact.Flags
+	probes  health.Flag
+	spool   string
+	jobcomp []string
 }
 
 func newCollect() *cobra.Command {
@@ -73,7 +74,7 @@ func newCollector(kind, short, example string) *cobra.Command {
 	f.privacy.Register(flags)
 	flags.BoolVar(&f.sources.Unsampled, "no-agents", false, "no node sends samples, so an ended job need not wait a minute for them")
 	if kind == sources.Slurm {
-		flags.StringVar(&f.jobcomp, "jobcomp-topic", "", "`TOPIC` of Slurm's jobcomp/kafka plugin, on the same brokers, to learn of ends between polls")
+		flags.StringSliceVar(&f.jobcomp, "jobcomp-topic", nil, "`TOPICS` of Slurm's jobcomp/kafka plugin, on the same brokers, to learn of ends and starts between polls")
 	}
 	return command
 }
@@ -84,7 +85,7 @@ func runCollect(s *session.Session, f *collectFlags, kind string) error {
 		return err
 	}
 	board := s.Board()
-	if f.jobcomp != "" {
+	if len(f.jobcomp) > 0 {
 		f.sources.Completions = make(chan []byte)
 	}
 	source, err := f.sources.Open(kind, board, sources.NewClock(board))
@@ -120,7 +121,7 @@ func runCollect(s *session.Session, f *collectFlags, kind string) error {
 	if err := f.probes.Start(ctx, group, board, registry); err != nil {
 		return err
 	}
-	if f.jobcomp != "" {
+	if len(f.jobcomp) > 0 {
 		group.Go(func() error {
 			return slurm.ReadCompletions(ctx, conn, f.jobcomp, board.Add("jobcomp"), f.sources.Completions)
 		})

@@ -20,14 +20,14 @@ type pilotFlags struct {
 func (f *pilotFlags) register(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&f.state, "state", "", "`DIR` to keep everything in, in place of Kafka and ClickHouse; this process then collects too")
-	flags.StringVar(&f.scheduler, "scheduler", "auto", "`KIND` that --state collects from: slurm, kube, or auto for Slurm if its commands are here")
-	complete(command, "scheduler", "auto", sources.Slurm, sources.Kube)
+	flags.StringVar(&f.scheduler, "scheduler", "auto", "`KIND` that --state collects from: slurm, kube, none for this machine's own processes, or auto for Slurm if its commands are here")
+	complete(command, "scheduler", "auto", sources.Slurm, sources.Kube, sources.None)
 	cobra.CheckErr(command.MarkFlagDirname("state"))
 	registerSources(command, &f.sources, sources.Slurm, sources.Kube, sources.DCGM)
 	f.encoder.Register(flags)
 }
 
-func (f *pilotFlags) load(command *cobra.Command, board *health.Board) (*server.Pilot, error) {
+func (f *pilotFlags) load(command *cobra.Command, hasAgents bool, board *health.Board) (*server.Pilot, error) {
 	for _, name := range []string{"brokers", "clickhouse", "roles"} {
 		if command.Flags().Changed(name) {
 			return nil, session.Usagef("--state and --%s do not go together", name)
@@ -38,6 +38,6 @@ func (f *pilotFlags) load(command *cobra.Command, board *health.Board) (*server.
 		return nil, session.Usage(err)
 	}
 	now := sources.NewClock(board)
-	all, err := f.sources.OpenAll(f.scheduler, board, now)
+	all, err := f.sources.OpenAll(f.scheduler, hasAgents, board, now)
 	return &server.Pilot{Dir: f.state, Sources: all, NowMs: now.NowMs, Encoder: endpoint}, err
 }

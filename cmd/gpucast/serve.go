@@ -3,6 +3,8 @@ package main
 import (
 	"crypto/rand"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 	"gpucast/internal/app/pipeline"
 	"gpucast/internal/app/server"
 	"gpucast/internal/app/session"
+	"gpucast/internal/app/sources"
 	"gpucast/internal/config"
 	"gpucast/internal/health"
 	"gpucast/internal/kafka/kafkaconn"
@@ -45,11 +48,12 @@ waits out outages of both.
 
 Start more processes with the same settings to share the work. SIGTERM hands it over.
 
-With --state it needs no Kafka or ClickHouse: one process collects from Slurm or Kubernetes, runs
-the stages, serves the dashboard and keeps everything in that folder.`,
+With --state it needs no Kafka or ClickHouse: one process collects from Slurm, Kubernetes or
+this machine's own GPUs, runs the stages, serves the dashboard and keeps everything in that folder.`,
 		Example: `  gpucast serve --brokers 127.0.0.1:9092 --clickhouse 127.0.0.1:9000
   gpucast serve --config /etc/gpucast/gpucast.yaml --roles stages
-  gpucast serve --state ~/gpucast --backfill 4w`,
+  gpucast serve --state ~/gpucast --backfill 4w
+  sudo gpucast serve --state /var/lib/gpucast --scheduler none`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              work(func(s *session.Session, _ []string) error { return runServe(s, f) }),
@@ -60,6 +64,7 @@ the stages, serves the dashboard and keeps everything in that folder.`,
 	flags := command.Flags()
 	f.clickhouse.Register(flags)
 	registerWeb(command, &f.web)
+	f.web.RegisterAgents(flags)
 	f.pilot.register(command)
 	f.privacy.Register(flags)
 	f.prices.Register(flags)
@@ -73,6 +78,9 @@ the stages, serves the dashboard and keeps everything in that folder.`,
 
 // loadKafka sets the part of a configuration that is for a process on Kafka.
 func (f *serveFlags) loadKafka(c server.Config) (_ server.Config, err error) {
+	if f.web.TakesSamples() {
+		return c, session.Usagef("--web-agent-token-file is for --state; on Kafka, agents publish with --brokers")
+	}
 	c.Conn, err = f.load()
 	if err != nil {
 		return c, err
@@ -115,10 +123,14 @@ func runServe(s *session.Session, f *serveFlags) error {
 	if f.pilot.state == "" {
 		c, err = f.loadKafka(c)
 	} else {
-		c.Pilot, err = f.pilot.load(f.command, c.Board)
+		c.Pilot, err = f.pilot.load(f.command, f.web.TakesSamples(), c.Board)
 	}
 	if err != nil {
 		return err
+	}
+	if c.Pilot != nil && f.pilot.scheduler == sources.None && !f.command.Flags().Changed("web-socket") {
+		// Then 'gpucast advise' finds this server by itself. Only root can make the folder, and others go without.
+		_ = os.Mkdir(filepath.Dir(web.DefaultSocket), 0o755)
 	}
 	if c.Pilot != nil {
 		// A pilot is its own worker, so it asks only if it has an endpoint.

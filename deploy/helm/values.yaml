@@ -35,6 +35,13 @@ agent:
     # Add runtimeClassName: nvidia, unless that is the nodes' default runtime.
     nodeSelector: {nvidia.com/gpu.present: "true"}
     tolerations: [{key: nvidia.com/gpu, operator: Exists}]
+    # The GPU Operator changes this label to stop the driver's clients for an upgrade or a MIG change.
+    affinity:
+      nodeAffinity:
+        requiredDuringSchedulingIgnoredDuringExecution:
+          nodeSelectorTerms:
+            - matchExpressions: [{key: nvidia.com/gpu.deploy.client, operator: DoesNotExist}]
+            - matchExpressions: [{key: nvidia.com/gpu.deploy.client, operator: In, values: ["true"]}]
 
 collector:
   enabled: true

@@ -176,3 +176,19 @@ func FuzzJob(f *testing.F) {
 		}
 	})
 }
+
+func TestRestartPoliciesAndBurstableMemory(t *testing.T) {
+	pod := podOf(t, `spec: {restartPolicy: Always,
+  containers: [{restartPolicy: Never, restartPolicyRules: [{action: Restart, exitCodes: {operator: In, values: [42]}}],
+    resources: {requests: {memory: 4}, limits: {memory: 10}}}],
+  initContainers: [{restartPolicy: Always, resources: {limits: {memory: 1}}}, {restartPolicy: OnFailure, resources: {limits: {memory: 100}}}]}`)
+	job := pods.Job(pod, "")
+	if job.GetMemRequestBytes() != 11 || job.GetMemReservedBytes() != 5 || job.Service {
+		t.Errorf("got %v", job)
+	}
+	for code, want := range map[int32]bool{0: false, 1: false, 42: true} {
+		if pods.Restarts(pod, &corev1.ContainerStateTerminated{ExitCode: code}) != want {
+			t.Errorf("after exit code %d, a restart is not %v", code, want)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package demand_test
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -160,5 +161,24 @@ func TestBusyGPUsComeFromNodesAndALateNodeIsNotIdle(t *testing.T) {
 	expect(t, rig, 2, "p", busy, "0.375 ?")
 	if w := streamtest.Last(rig, (*schemas.Record).GetDemandWindow); w.GetCapacity() != 2 {
 		t.Errorf("capacity: %v", w)
+	}
+}
+
+func TestAQuotaIsCapacityWhereItIsLessThanTheNodes(t *testing.T) {
+	for _, c := range []struct {
+		gpus        int
+		name        string
+		quota, want float64
+	}{{8, "p", 3, 3}, {8, "p", 12, 8}, {0, "p", 12, 12}, {8, "other", 3, 8}, {8, schemas.WholeCluster, 5, 5}} {
+		rig := newRig(t)
+		rig.Node(&schemas.Node{Name: "a", Partitions: []string{"p"}, Gpus: slices.Repeat([]*schemas.Gpu{{}}, c.gpus)})
+		rig.Send(0, &schemas.Record{Body: &schemas.Record_Partition{Partition: &schemas.Partition{Name: c.name, GpuQuota: &c.quota}}})
+		rig.Job(0, job("a", 1, 0))
+		expect(t, rig, 1, "p", gpus, "1")
+		for _, w := range streamtest.All(rig, (*schemas.Record).GetDemandWindow) {
+			if w.Series.Partition == "p" && w.GetCapacity() != c.want {
+				t.Errorf("%v: got %v", c, w)
+			}
+		}
 	}
 }

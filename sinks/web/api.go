@@ -33,6 +33,7 @@ type route struct {
 func (s *Server) routes() []route {
 	return []route{
 		{"POST /v1/advice", access.Adviser, s.postAdvice},
+		{"POST /v1/samples", access.Agent, s.postSamples},
 		{"GET /v1/openapi.yaml", access.Adviser, func(c call) error { return c.send("application/yaml", openAPI) }},
 		{"GET /v1/status", access.Researcher, s.getStatus},
 		{"GET /v1/forecasts", access.Researcher, s.getForecasts},

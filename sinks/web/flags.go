@@ -24,6 +24,7 @@ const (
 	listenFlag      = "listen"
 	tokenFlag       = "web-token-file"
 	adviceTokenFlag = "web-advice-token-file"
+	agentTokenFlag  = "web-agent-token-file"
 	proxiesFlag     = "web-proxies"
 	adminsFlag      = "web-admins"
 	usersFlag       = "web-users-file"
@@ -60,6 +61,7 @@ type Flags struct {
 	set                        *pflag.FlagSet
 	listen                     string
 	tokenFile, adviceTokenFile string
+	agentTokenFile             string
 	certFile, keyFile          string
 	proxies                    []string
 }
@@ -85,15 +87,24 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.IntVar(&s.maxJobs, "web-jobs", store.DefaultMaxJobs, "`NUMBER` of jobs that the dashboard and the API keep in memory")
 }
 
+// RegisterAgents adds the flag of a server that can take samples from agents.
+func (f *Flags) RegisterAgents(flags *pflag.FlagSet) {
+	flags.StringVar(&f.agentTokenFile, agentTokenFlag, "", "`FILE` with a token with which node agents send their samples to --state, and can do nothing else")
+}
+
+// TakesSamples reports whether agents have been given a token.
+func (f *Flags) TakesSamples() bool { return f.agentTokenFile != "" }
+
 // Load checks the flags and reads their files.
 func (f *Flags) Load(ctx context.Context) (s Settings, err error) {
 	s = f.settings
-	var tokenErr, adviceErr, proxiesErr error
+	var tokenErr, adviceErr, agentErr, proxiesErr error
 	s.rules.AdminToken, tokenErr = readToken(tokenFlag, f.tokenFile)
 	s.rules.AdviceToken, adviceErr = readToken(adviceTokenFlag, f.adviceTokenFile)
+	s.rules.AgentToken, agentErr = readToken(agentTokenFlag, f.agentTokenFile)
 	s.rules.Proxies, proxiesErr = readNetworks(f.proxies)
 	s.tls, err = f.loadTLS()
-	if err := cmp.Or(tokenErr, adviceErr, proxiesErr, err, s.check(f.listen)); err != nil {
+	if err := cmp.Or(tokenErr, adviceErr, agentErr, proxiesErr, err, s.check(f.listen)); err != nil {
 		return s, err
 	}
 	s.rules.Example = f.Example
@@ -116,6 +127,8 @@ func (s Settings) check(address string) error {
 			listenFlag, address, tokenFlag, proxiesFlag, openFlag)
 	case rules.AdminToken != "" && rules.AdminToken == rules.AdviceToken:
 		return fmt.Errorf("--%s and --%s hold the same token, so whoever asks for advice would be an admin", tokenFlag, adviceTokenFlag)
+	case rules.AgentToken != "" && (rules.AgentToken == rules.AdminToken || rules.AgentToken == rules.AdviceToken):
+		return fmt.Errorf("--%s must hold a token of its own, since it is kept on every node", agentTokenFlag)
 	case strings.Contains(","+strings.Join(rules.Admins, ","), ",@") && len(rules.Proxies) > 0 && rules.GroupsHeader == "":
 		return fmt.Errorf("behind a proxy, a group in --%s needs --web-groups-header", adminsFlag)
 	case s.rate != 0 && !(s.rate >= 0.01 && s.rate <= 1e6):

@@ -121,6 +121,7 @@ type nodeMessage struct {
 }
 
 type gpuMessage struct {
+	UUID          string   `json:"uuid"`
 	Model         string   `json:"model"`
 	State         string   `json:"state"`
 	Fault         string   `json:"fault"`
@@ -136,7 +137,7 @@ func nodeOf(n store.Node, shows func(attemptID string) bool) nodeMessage {
 		CPUs: n.Cpus, HeldCPUs: n.HeldCpus, MemBytes: n.MemBytes, HeldMemBytes: n.HeldMemBytes, GPUs: []gpuMessage{},
 	}
 	for _, g := range n.Gpus {
-		gpu := gpuMessage{g.Model, n.StateOf(g), g.Fault, g.CapacityBytes, g.UsedBytes, g.Busy, []string{}}
+		gpu := gpuMessage{g.Uuid, g.Model, n.StateOf(g), g.Fault, g.CapacityBytes, g.UsedBytes, g.Busy, []string{}}
 		for _, holder := range g.Holders {
 			if shows(holder.AttemptId) {
 				gpu.JobIDs = append(gpu.JobIDs, holder.JobId)

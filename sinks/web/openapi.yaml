@@ -336,6 +336,34 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "429": {$ref: "#/components/responses/TooOften"}
 
+  /v1/samples:
+    post:
+      operationId: postSamples
+      summary: Give a pilot the records of a node's agent
+      description: Only for the token of `--web-agent-token-file`. It answers once they are stored. A record that is sent again counts once.
+      requestBody:
+        required: true
+        content:
+          application/x-protobuf:
+            schema: {description: "Records, each after its length as a varint.", type: string}
+      responses:
+        "200":
+          description: How many were stored, and how many were not valid.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [stored, rejected]
+                properties:
+                  stored: {type: integer}
+                  rejected: {type: integer}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unknown"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "429": {$ref: "#/components/responses/TooOften"}
+        "503": {$ref: "#/components/responses/Unanswered"}
+
   /v1/users/{user}:
     delete:
       operationId: eraseUser
@@ -679,8 +707,9 @@ components:
           type: array
           items:
             type: object
-            required: [model, state, fault, capacity_bytes, used_bytes, busy, job_ids]
+            required: [uuid, model, state, fault, capacity_bytes, used_bytes, busy, job_ids]
             properties:
+              uuid: {description: Empty until the node's agent has told it., type: string}
               model: {type: string}
               state: {enum: [free, reserved, held, shared, idle, faulty, unavailable]}
               fault: {description: Empty when it is healthy., type: string}

@@ -38,6 +38,8 @@ type Config struct {
 	// Publish sends a Query or an Erase record to the cluster stage, whose answer must come
 	// back through [Server.Add], before or after it returns. It may be called concurrently.
 	Publish func(context.Context, *schemas.Record) error
+	// StoreSamples, if set, stores records that nodes' agents have sent. It may be called concurrently.
+	StoreSamples func([]*schemas.Record) error
 	// StateClusters, if set, returns the clock of each cluster that the stage has state for, or an error until that is known.
 	StateClusters func() (clocksMs map[string]int64, err error)
 	// Prices are for costs. With none, only hours are shown.
@@ -200,8 +202,12 @@ func (s *Server) handle(pattern string, least access.Role, answer func(call) err
 		view, _ := r.Context().Value(viewKey{}).(access.View) // With none, there is no role.
 		var err error
 		switch {
-		case view.Role >= least:
+		case least == access.Agent && view.Role > access.Adviser:
+			err = errorf(http.StatusForbidden, "this needs the token of the server's --%s", agentTokenFlag)
+		case view.Role == least || (view.Role > least && least != access.Agent):
 			err = answer(call{r, view, w})
+		case view.Role == access.Agent:
+			err = errorf(http.StatusForbidden, "this token is only for POST /v1/samples")
 		case view.Role == access.Adviser:
 			err = errorf(http.StatusForbidden, "this token is only for POST /v1/advice")
 		default:

@@ -265,26 +265,28 @@ func (k *kubernetes) finishPod(pod corev1.Pod, phase, how string) {
 const cgroupRoot = "agent/host/sys/fs/cgroup"
 
 // samplePod gives a pod a process on a GPU, and a control group that holds 200 MiB, and for a while 300, beside 3 GiB of page cache.
-func (k *kubernetes) samplePod(pod corev1.Pod) (group string) {
+func (k *kubernetes) samplePod(pod corev1.Pod) (endProcess func()) {
 	k.T.Helper()
-	group = "/kubepods.slice/kubepods-pod" + strings.ReplaceAll(string(pod.UID), "-", "_") + ".slice"
+	group := "/kubepods.slice/kubepods-pod" + strings.ReplaceAll(string(pod.UID), "-", "_") + ".slice"
 	for _, mib := range []int{200, 300, 200} {
 		k.write(cgroupRoot+group+"/memory.stat", fmt.Sprintf("anon %d\nfile %d\nshmem 0\n", mib<<20, 3<<30))
 		k.write("proc/100/comm", "python\n")
 		k.write("proc/100/cgroup", "0::"+group+"/cri-containerd-0123.scope\n")
 		k.awaitSQL(fmt.Sprintf("SELECT count() > 0 FROM samples WHERE has(job_ids, '%s') AND toUnixTimestamp64Milli(time) > %d", pod.UID, time.Now().UnixMilli()+500), 1)
 	}
-	return group
+	return func() {
+		check(errors.Join(os.RemoveAll(k.dir+"/proc/100"), os.RemoveAll(filepath.Join(k.dir, cgroupRoot, group))))
+	}
 }
 
 func (k *kubernetes) runPod(pod corev1.Pod) {
 	k.T.Helper()
 	began := time.Now()
-	group := k.samplePod(pod)
+	endProcess := k.samplePod(pod)
 	// A peak counts only if samples cover most of the pod's life.
 	time.Sleep(time.Until(began.Add(2 * began.Sub(pod.CreationTimestamp.Time))))
 	k.finishPod(pod, "Succeeded", `"exitCode": 0`)
-	check(errors.Join(os.RemoveAll(k.dir+"/proc/100"), os.RemoveAll(filepath.Join(k.dir, cgroupRoot, group))))
+	endProcess()
 	// Only what ended in an earlier second is a new pod's history.
 	time.Sleep(time.Second)
 	k.awaitSQL("SELECT phase, peak_mem_bytes IS NOT NULL FROM jobs WHERE job_id = '"+pod.Name+"'", "final", 1)

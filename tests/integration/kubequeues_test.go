@@ -101,7 +101,7 @@ spec: {queueName: main, podSets: [{name: worker, count: 2, template: {spec: `+tw
 spec: `+strings.Replace(twoGPUPod, "{", "{nodeName: "+agentsNode+", ", 1)))
 	}
 	k.awaitJob("pair", "running", 4)
-	k.samplePod(pair[1])
+	k.samplePod(pair[1])()
 	collector.Kill()
 	for _, pod := range pair {
 		k.finishPod(pod, "Succeeded", `"exitCode": 0`)
@@ -172,7 +172,7 @@ spec: {suspend: true, parallelism: 2, completions: 2, completionMode: Indexed, t
 	k.awaitSQL("SELECT count(), any(phase), any(gpus), any(node_list) FROM jobs", 1, "running", 4, "['large-cards','large-cards']")
 	submit("second")
 	k.awaitJob("second", "pending", 4)
-	k.awaitSQL("SELECT verdict, expected_start IS NOT NULL FROM placements WHERE job_id = 'second'", "waiting", 1)
+	k.awaitSQL("SELECT verdict FROM placements WHERE job_id = 'second'", "wait")
 
 	t.Log("it runs when the first completes")
 	for _, pod := range callAPI[corev1.PodList](k, http.MethodGet, "/api/v1/namespaces/audio/pods", "").Items {

@@ -3,12 +3,14 @@
 // STUB_GPUS is the number of cards. STUB_PIDS lists processes, which are dealt out to the cards and
 // hold 1 GiB each. If STUB_ODD is set, card 1 is in MIG mode with one slice, card 2 cannot tell its
 // memory or its process's, card 3 never answers, and card 0 raises one Xid 31.
+// The file STUB_HELD exists while the driver is held. Once the file STUB_UPGRADED has appeared, a process that began before it is refused.
 // With -DOLD it has only the first version of the memory call.
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { SUCCESS = 0, NOT_SUPPORTED = 3, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, TIMEOUT = 10, SLICE = 100 };
+enum { SUCCESS = 0, NOT_SUPPORTED = 3, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, TIMEOUT = 10, MISMATCH = 18, SLICE = 100 };
 typedef unsigned long long u64;
 typedef struct { unsigned pid; u64 bytes; unsigned instance, compute; } process;
 
@@ -17,7 +19,15 @@ static int cards, odd, pids[256], pid_count, raised;
 // A handle points to its card's index.
 static int handles[SLICE + 1];
 
+int nvmlShutdown(void) { return getenv("STUB_HELD") && unlink(getenv("STUB_HELD")), SUCCESS; }
+
 int nvmlInit_v2(void) {
+  static int version = -1;
+  int installed = getenv("STUB_UPGRADED") && access(getenv("STUB_UPGRADED"), F_OK) == 0;
+  if (version >= 0 && version != installed) return MISMATCH;
+  version = installed;
+  if (getenv("STUB_HELD")) close(creat(getenv("STUB_HELD"), 0600));
+  pid_count = 0;
   cards = atoi(getenv("STUB_GPUS"));
   odd = getenv("STUB_ODD") != NULL;
   for (char *text = getenv("STUB_PIDS"); text && *text && pid_count < 256;) pids[pid_count++] = strtol(text, &text, 10);

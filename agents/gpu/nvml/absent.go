@@ -17,4 +17,5 @@ type driver struct{}
 func New() gpu.Driver { return driver{} }
 
 func (driver) Count() (int, error)        { return 0, errAbsent }
+func (driver) Release() error             { return nil }
 func (driver) Open(int) (gpu.Card, error) { return nil, errAbsent }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -19,8 +20,9 @@ import (
 
 type driver struct {
 	library nvml.Interface
-	started bool
-	symbols sync.Map
+	// started is set while the driver is held, and everStarted once it has been.
+	started, everStarted atomic.Bool
+	symbols              sync.Map
 
 	// events holds a set per card index. They outlive a card, so that no event falls between two.
 	events sync.Map
@@ -46,24 +48,46 @@ func failure(r nvml.Return) error {
 	case nvml.ERROR_GPU_IS_LOST:
 		return gpu.ErrLost
 	case nvml.ERROR_LIBRARY_NOT_FOUND:
-		return errors.New("there is no NVIDIA driver: libnvidia-ml.so.1 was not found; in a container, start it with the NVIDIA runtime")
+		return gpu.ErrNoLibrary
 	default:
 		return fmt.Errorf("NVML: %w", r)
 	}
 }
 
 func (d *driver) Count() (int, error) {
-	if !d.started {
-		if err := failure(d.library.Init()); err != nil {
+	if !d.started.Load() {
+		r := d.library.Init()
+		if r == nvml.ERROR_LIB_RM_VERSION_MISMATCH && d.everStarted.Load() {
+			return 0, gpu.ErrUpgraded
+		}
+		if err := failure(r); err != nil {
 			return 0, err
 		}
-		d.started = true
+		d.started.Store(true)
+		d.everStarted.Store(true)
 	}
 	n, r := d.library.DeviceGetCount()
 	return n, failure(r)
 }
 
+func (d *driver) Release() error {
+	if !d.started.Load() || !d.has("Shutdown") {
+		return nil
+	}
+	d.started.Store(false)
+	for _, known := range d.events.Range {
+		if set, isSet := known.(nvml.EventSet); isSet && d.has("EventSetFree") {
+			_ = set.Free() // Shutting down ends it in any case.
+		}
+	}
+	d.events.Clear()
+	return failure(d.library.Shutdown())
+}
+
 func (d *driver) Open(index int) (gpu.Card, error) {
+	if !d.started.Load() {
+		return nil, errors.New("the driver is not loaded")
+	}
 	handle, r := d.library.DeviceGetHandleByIndex(index)
 	if err := failure(r); err != nil {
 		return nil, err

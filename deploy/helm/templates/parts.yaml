@@ -17,6 +17,7 @@ agent:
   args: []
   volume: {hostPath: {path: {{ quote .Values.agent.spoolPath }}, type: DirectoryOrCreate}}
   settings:
+    require-driver: true
     scheduler: kube
     metrics-listen: ":9464"
     spool: /var/lib/gpucast

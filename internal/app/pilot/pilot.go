@@ -149,7 +149,10 @@ func (p *Pilot) store(records []*schemas.Record, change collect.Memory) error {
 		p.host.AppendMs = 0
 		if r.GetQuery() == nil && r.GetErase() == nil {
 			p.host.AppendMs = nowMs
+			// An agent numbers its records, so that one which it sends again counts once.
+			sender := r.Sender
 			r = p.erased.anonymise(publish.Private(r, p.config.Key))
+			r.Sender = sender
 		}
 		p.noteUser(r)
 		// The events get what the stages will admit, as they will admit it.

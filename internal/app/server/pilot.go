@@ -28,6 +28,7 @@ type Pilot struct {
 func openPilot(c Config, registry *prometheus.Registry) (host, error) {
 	var p *pilot.Pilot
 	c.Web.Publish = func(_ context.Context, r *schemas.Record) error { return p.Store([]*schemas.Record{r}, nil) }
+	c.Web.StoreSamples = func(records []*schemas.Record) error { return p.Store(records, nil) }
 	site, err := web.New(c.Web)
 	if err != nil {
 		return host{}, session.Usage(err)

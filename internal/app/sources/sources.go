@@ -28,6 +28,8 @@ const (
 	Slurm = "slurm"
 	Kube  = "kube"
 	DCGM  = "dcgm"
+	// None is a machine with no scheduler, which its own agent follows.
+	None = "none"
 )
 
 // Settings are the collectors' flags.
@@ -42,20 +44,24 @@ type Settings struct {
 }
 
 // OpenAll returns what one process needs to follow a cluster: its scheduler's collector, and one for any exporters.
-func (s Settings) OpenAll(scheduler string, board *health.Board, now Clock) ([]collect.Source, error) {
+// hasAgents says that nodes' agents send their samples to this process.
+func (s Settings) OpenAll(scheduler string, hasAgents bool, board *health.Board, now Clock) ([]collect.Source, error) {
 	switch scheduler {
+	case None:
+		agent, err := s.ownAgent(board)
+		return []collect.Source{agent}, err
 	case Slurm, Kube:
 	case "auto":
 		if _, err := exec.LookPath("squeue"); err != nil {
-			return nil, session.Usagef("Slurm's commands are not on the PATH; for Kubernetes, give --scheduler kube")
+			return nil, session.Usagef("Slurm's commands are not on the PATH; for Kubernetes, give --scheduler kube; for a machine with no scheduler, --scheduler none")
 		}
 		scheduler = Slurm
 	default:
-		return nil, session.Usagef("--scheduler must be slurm, kube or auto")
+		return nil, session.Usagef("--scheduler must be slurm, kube, none or auto")
 	}
-	s.OnKube, s.Unsampled = scheduler == Kube, len(s.Exporters) == 0
+	s.OnKube, s.Unsampled = scheduler == Kube, len(s.Exporters) == 0 && !hasAgents
 	jobs, err := s.Open(scheduler, board, now)
-	if err != nil || s.Unsampled {
+	if err != nil || len(s.Exporters) == 0 {
 		return []collect.Source{jobs}, err
 	}
 	samples, err := s.Open(DCGM, board, now)

@@ -188,7 +188,9 @@ func findOrCreate(ctx context.Context, admin *kadm.Client, name string, p plan, 
 	for key, value := range p.settings {
 		settings[key] = &value
 	}
-	created, err := admin.CreateTopic(ctx, p.partitions, replicas, settings, name)
+	created, err := createAsAllowed(settings, func(settings map[string]*string) (kadm.CreateTopicResponse, error) {
+		return admin.CreateTopic(ctx, p.partitions, replicas, settings, name)
+	})
 	if errors.Is(err, kerr.TopicAlreadyExists) && health.Sleep(ctx, 300*time.Millisecond) {
 		return findOrCreate(ctx, admin, name, p, replicas) // Another process has just made it.
 	}
@@ -196,6 +198,22 @@ func findOrCreate(ctx context.Context, admin *kadm.Client, name string, p plan, 
 		err = fmt.Errorf("%w %s", err, created.ErrMessage)
 	}
 	return Topic{Name: name, ID: created.ID, Partitions: p.partitions}, about(name, err)
+}
+
+// createAsAllowed tries again without the settings that only make a restore faster, since managed services refuse small segments.
+func createAsAllowed(settings map[string]*string, create func(map[string]*string) (kadm.CreateTopicResponse, error)) (kadm.CreateTopicResponse, error) {
+	created, err := create(settings)
+	if !errors.Is(err, kerr.PolicyViolation) && !errors.Is(err, kerr.InvalidConfig) {
+		return created, err
+	}
+	delete(settings, "segment.bytes")
+	delete(settings, "min.cleanable.dirty.ratio")
+	created, err = create(settings)
+	if errors.Is(err, kerr.PolicyViolation) {
+		// Trying again would not change the policy.
+		return created, health.Permanent(err)
+	}
+	return created, err
 }
 
 func about(topic string, err error) error {

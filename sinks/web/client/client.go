@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"gpucast/internal/netcause"
 	"gpucast/internal/plain"
@@ -131,6 +132,16 @@ func (c *Client) RequireAdmin(ctx context.Context) error {
 	return nil
 }
 
+// PostSamples gives a pilot some encoded records of a node's agent, and returns once they are stored. It needs the agents' token.
+func (c *Client) PostSamples(ctx context.Context, records [][]byte) error {
+	var body []byte
+	for _, record := range records {
+		body = protowire.AppendBytes(body, record)
+	}
+	_, _, err := c.call(ctx, http.MethodPost, "samples", "application/json", body)
+	return err
+}
+
 // Get decodes the JSON at a path under /v1/, such as "forecasts?partition=gpu".
 func (c *Client) Get(ctx context.Context, path string, into any) error {
 	return c.json(ctx, http.MethodGet, path, into)
@@ -175,6 +186,9 @@ func (c *Client) call(ctx context.Context, method, path, accept string, body []b
 	}
 	request.Header.Set("Accept", accept)
 	request.Header.Set("Content-Type", "application/json")
+	if path == "samples" {
+		request.Header.Set("Content-Type", RecordsType)
+	}
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}

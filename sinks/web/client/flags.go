@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -32,6 +33,9 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.tokenFile, tokenFlag, "", "`FILE` with the server's token")
 	f.tls.Register(flags, "server")
 }
+
+// Default names the server to call if --server names none.
+func (f *Flags) Default(url string) { f.url = cmp.Or(f.url, url) }
 
 // Load checks the flags and reads their files. It returns nil without --server.
 func (f *Flags) Load() (*Client, error) {

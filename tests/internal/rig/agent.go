@@ -25,7 +25,7 @@ func StubDriver(t testing.TB, flags ...string) string {
 func (d *Deployment) StartAgent(env []string, args ...string) *Process {
 	agent := *d
 	agent.Binary, agent.Env = AgentBinary(), env
-	if slices.Contains(args, "--out") {
+	if slices.Contains(args, "--out") || slices.Contains(args, "--server") {
 		agent.Env = append(agent.Env, "GPUCAST_BROKERS=")
 	}
 	return agent.Start(slices.Concat([]string{"--scheduler", "none", "--node", "lab", "--poll", "100ms", "--interval", "500ms"}, args)...)

@@ -14,13 +14,15 @@ import (
 	"gpucast/sinks/web/internal/login"
 )
 
-// A Role is what a caller may do. Each may do all that those before it may.
+// A Role is what a caller may do. From Adviser on, each may do all that those before it may.
 type Role int
 
 // The roles.
 const (
+	// Agent may only send a node's samples. No other role may.
+	Agent Role = iota + 1
 	// Adviser may only ask for advice.
-	Adviser Role = iota + 1
+	Adviser
 	// Researcher sees the cluster, and their own jobs.
 	Researcher
 	// Reader sees every job, under pseudonyms. It is anyone, at a site that has chosen not to ask who is calling.
@@ -30,7 +32,7 @@ const (
 )
 
 func (r Role) String() string {
-	return map[Role]string{Adviser: "adviser", Researcher: "researcher", Reader: "reader", Admin: "admin"}[r]
+	return map[Role]string{Agent: "agent", Adviser: "adviser", Researcher: "researcher", Reader: "reader", Admin: "admin"}[r]
 }
 
 // A Caller is who a request is from.
@@ -42,7 +44,7 @@ type Caller struct {
 
 // Rules say who may call.
 type Rules struct {
-	AdminToken, AdviceToken string
+	AdminToken, AdviceToken, AgentToken string
 	// Proxies are believed when they name a user in UserHeader, and the user's groups in GroupsHeader.
 	Proxies                  []netip.Prefix
 	UserHeader, GroupsHeader string
@@ -77,7 +79,9 @@ var (
 // Guarded reports whether callers from other machines can be told apart.
 func (r *Rules) Guarded() bool { return r.hasTokens() || len(r.Proxies) > 0 }
 
-func (r *Rules) hasTokens() bool { return r.AdminToken != "" || r.AdviceToken != "" }
+func (r *Rules) hasTokens() bool {
+	return r.AdminToken != "" || r.AdviceToken != "" || r.AgentToken != ""
+}
 
 // Identify returns who the request is from. token is the one that came with it, if any.
 func (r *Rules) Identify(request *http.Request, conn Connection, token string) (Caller, error) {
@@ -90,6 +94,8 @@ func (r *Rules) Identify(request *http.Request, conn Connection, token string) (
 	switch {
 	case matches(token, r.AdminToken):
 		return Caller{Admin, local.Name}, nil
+	case matches(token, r.AgentToken):
+		return Caller{Role: Agent}, nil
 	case matches(token, r.AdviceToken):
 		return Caller{Adviser, local.Name}, nil
 	case r.Open:
