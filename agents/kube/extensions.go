@@ -66,7 +66,7 @@ func (e extension) read(object any) (any, error) {
 	kept := e.empty()
 	if json.Unmarshal(data, kept) != nil {
 		// Some kinds do not check their templates of pods. One such object must not stop the rest from being seen.
-		return &metav1.ObjectMeta{Namespace: raw.GetNamespace(), Name: raw.GetName(), UID: raw.GetUID(), ResourceVersion: raw.GetResourceVersion()}, nil
+		return &metav1.ObjectMeta{Namespace: raw.GetNamespace(), Name: raw.GetName(), UID: raw.GetUID(), ResourceVersion: raw.GetResourceVersion()}, nil //nolint:nilerr // See above.
 	}
 	kept.SetManagedFields(nil)
 	kept.SetAnnotations(nil)

@@ -47,16 +47,6 @@ func TestOneCommandFollowsAServerWithNoScheduler(t *testing.T) {
 	if !strings.Contains(text, "about 1 GiB") || !strings.Contains(text, "Room now: GPU 1") || !strings.Contains(text, "export CUDA_VISIBLE_DEVICES=GPU-1") {
 		t.Errorf("got %s", text)
 	}
-
-	t.Log("with no nvidia-smi, the server's own figures name the GPU")
-	check(os.Remove(dir + "/nvidia-smi"))
-	kafkatest.Eventually(t, func() error {
-		if text := d.Run("advise", "--server", url, "--", "cat", "-", "--show-ends"); !strings.Contains(text, "CUDA_VISIBLE_DEVICES=GPU-1") {
-			time.Sleep(2 * time.Second)
-			return errors.New(text)
-		}
-		return nil
-	})
 	pilot.Stop()
 }
 

@@ -59,7 +59,7 @@ func (c *Command) Ask(ctx context.Context, evidence Evidence) (advice.CommandAns
 	return advice.OnCommand(job, reply.GetReply().GetSizing(), cards), nil
 }
 
-// localCards asks nvidia-smi, since a server's figures are up to a minute old.
+// localCards asks nvidia-smi, since a server's figures are up to five minutes old.
 func localCards(ctx context.Context) (cards []advice.Card, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
