@@ -3,8 +3,10 @@ package main
 import (
 	"os"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"gpucast/internal/advice"
 	"gpucast/internal/app/advise"
@@ -16,12 +18,13 @@ import (
 
 // evidenceFlags say where past jobs are to be had: in files, or from a server.
 type evidenceFlags struct {
-	input    inputFlags
-	history  []string
-	settings sizingFlags
-	server   client.Flags
-	cluster  string
-	asJSON   bool
+	input           inputFlags
+	history         []string
+	settings        sizingFlags
+	server          client.Flags
+	cluster         string
+	asJSON, noCache bool
+	flags           *pflag.FlagSet
 }
 
 func (f *evidenceFlags) register(command *cobra.Command) {
@@ -32,6 +35,8 @@ func (f *evidenceFlags) register(command *cobra.Command) {
 	flags.StringArrayVar(&f.history, "history", nil, "`FILE` of past jobs, of any kind that 'run' reads; may be repeated")
 	flags.StringVar(&f.cluster, "cluster", "", "`NAME` of the cluster, where there are several")
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
+	flags.BoolVar(&f.noCache, "no-cache", false, "neither use nor keep what was learned from --history, which is otherwise kept in your cache folder")
+	f.flags = flags
 	command.MarkFlagsMutuallyExclusive("history", "server")
 	complete(command, "cluster")
 }
@@ -41,7 +46,7 @@ func (f *evidenceFlags) load(s *session.Session) (advise.Evidence, error) {
 	if err != nil {
 		return nil, session.Usage(err)
 	}
-	history := &advise.History{Session: s, Paths: f.history}
+	history := &advise.History{Session: s, Paths: f.history, Reuse: f.reuse()}
 	history.Options, err = f.input.options()
 	if err != nil {
 		return nil, err
@@ -54,6 +59,32 @@ func (f *evidenceFlags) load(s *session.Session) (advise.Evidence, error) {
 		return advise.Server{Context: s.Context, Client: server, Choices: f.choices()}, nil
 	}
 	return history, nil
+}
+
+// questionFlags change what is asked or how it is told, and not what is learned.
+var questionFlags = []string{"user", "cluster", "json", "diff", "write"}
+
+// reuse returns nil with --no-cache.
+func (f *evidenceFlags) reuse() *advise.Reuse {
+	if f.noCache {
+		return nil
+	}
+	reuse := &advise.Reuse{}
+	f.flags.Visit(func(flag *pflag.Flag) {
+		if !slices.Contains(questionFlags, flag.Name) {
+			reuse.Settings = append(reuse.Settings, flag.Name+"="+flag.Value.String())
+		}
+	})
+	if f.settings.shapes != "" {
+		reuse.Paths = append(reuse.Paths, f.settings.shapes)
+	}
+	// A zone's name is not enough: "Local" differs between shells, and rules change.
+	if zone, err := zoneFlag(f.input.timezone); err == nil && zone != nil {
+		for at := time.Unix(0, 0).In(zone); !at.IsZero() && at.Year() < 2100; _, at = at.ZoneBounds() {
+			reuse.Settings = append(reuse.Settings, at.Format(time.RFC3339))
+		}
+	}
+	return reuse
 }
 
 // choices returns the settings that were given. For the others, a server's own hold.

@@ -48,7 +48,12 @@ type Config struct {
 	// Finished, if set, is given a way to send more records, such as questions, once [Run] has
 	// sent its own. Their results go to the same sink. It is not safe for concurrent use.
 	Finished func(publish func(*schemas.Record) error)
+	// Learned, if set, is given the state after Run's own records, for [Resume]. It does not go with Overlap.
+	Learned func(State)
 }
+
+// A State is what each stage holds, by its name.
+type State = map[string][]streams.Change
 
 // Stages returns the stage that reduces each node's samples, and the stage that
 // does everything else for each cluster.
@@ -126,8 +131,21 @@ func Run(ctx context.Context, config Config, records iter.Seq[*schemas.Record], 
 	if err := host.Commit(); err != nil {
 		return nil, err
 	}
+	if whole, isWhole := host.(*local.Host); isWhole && config.Learned != nil {
+		config.Learned(whole.Snapshot())
+	}
 	if config.Finished != nil {
 		config.Finished(func(r *schemas.Record) error { return cmp.Or(publish(r), host.Commit()) })
 	}
 	return host.Counts(), nil
+}
+
+// Resume returns what [Config.Finished] would have been given by the [Run] that left this state. The settings must be the same.
+func Resume(config Config, state State, sink func(*schemas.Record) error) (publish func(*schemas.Record) error, err error) {
+	config.Demand.HourlyOnly = true
+	host, err := local.Restore(Stages(config), sink, state)
+	if err != nil {
+		return nil, err
+	}
+	return func(r *schemas.Record) error { return cmp.Or(host.Publish(r), host.Commit()) }, nil
 }

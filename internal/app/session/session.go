@@ -34,6 +34,34 @@ type Session struct {
 	skipped, doubted int
 	// Problems are the first few of those, with their causes.
 	Problems []files.Problem
+	// heard, unless it is nil, gathers the lines that are written to standard error.
+	heard *[]string
+}
+
+// Remarks are what a piece of work said of its input.
+type Remarks struct {
+	Lines            []string
+	Skipped, Doubted int
+}
+
+// Overhear does some work, and adds what it says to remarks.
+func (s *Session) Overhear(remarks *Remarks, work func() error) error {
+	skipped, doubted := s.skipped, s.doubted
+	s.heard = &remarks.Lines
+	err := work()
+	s.heard = nil
+	remarks.Skipped += s.skipped - skipped
+	remarks.Doubted += s.doubted - doubted
+	return err
+}
+
+// Repeat says again what was overheard, in place of the work.
+func (s *Session) Repeat(remarks Remarks) {
+	for _, line := range remarks.Lines {
+		s.Warn("%s", line)
+	}
+	s.skipped += remarks.Skipped
+	s.doubted += remarks.Doubted
 }
 
 // New returns a session. Close it when the command ends.
@@ -54,7 +82,11 @@ func (s *Session) Close() {
 // Warn writes a line to standard error, with control characters escaped.
 func (s *Session) Warn(format string, args ...any) {
 	s.progress.clear()
-	_, _ = fmt.Fprintln(s.Stderr, plain.Text(fmt.Sprintf(format, args...))) // There is nowhere left to report it.
+	line := fmt.Sprintf(format, args...)
+	if s.heard != nil {
+		*s.heard = append(*s.heard, line)
+	}
+	_, _ = fmt.Fprintln(s.Stderr, plain.Text(line)) // There is nowhere left to report it.
 }
 
 // Note writes each note to standard error.
