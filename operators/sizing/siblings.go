@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"gpucast/operators/sizing/internal/history"
 	"gpucast/schemas"
@@ -104,10 +105,10 @@ func (o *operator) noteEnd(key string, run *state.SizingRun) {
 func (o *operator) Wake(key string, atMs int64) {
 	family := o.families.Get(key)
 	ahead := int(family.GetRunning())
-	for _, sibling := range o.siblings.Scan(key) {
-		if ahead-int(family.Running) == revisedAtOnce {
-			break
-		}
+	// A scan would list every waiting job of the family, to look at only the first few.
+	next, found := o.siblings.First(key)
+	for ; found && strings.HasPrefix(next, key) && ahead-int(family.Running) < revisedAtOnce; next, found = o.siblings.First(next + "\x00") {
+		sibling := o.siblings.Get(next)
 		if isStale(sibling, family, ahead) {
 			open := o.open.Get(sibling.Attempt)
 			open.AsOfMs, open.Ahead = max(atMs, o.env.ClockMs()), int32(ahead)
