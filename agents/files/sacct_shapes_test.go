@@ -45,3 +45,8 @@ func TestSacctOutputWithTheIndexColumnOfPandas(t *testing.T) {
 			row{"job_id": 101, "gpus": 1, "peak_mem_bytes": 4 * gib}, row{"job_id": 102, "gpus": 1, "peak_mem_bytes": 9 * gib})
 	}
 }
+
+func TestANewlineInAQuotedCellOfSacct(t *testing.T) {
+	text := strings.Replace(testdata(t, "pandas-index.csv"), ",fit,", ",\"two\nlines\",", 1)
+	expectJobs(t, read(t, text), row{"job_id": 101, "name": "two\nlines", "peak_mem_bytes": 4 * gib}, row{"job_id": 102})
+}

@@ -94,15 +94,17 @@ var (
 )
 
 func isArguments(name string) bool {
-	return filepath.Ext(name) == ".json" && settingsName.MatchString(filepath.Base(name)) && !otherName.MatchString(filepath.Base(name))
+	return extensionOf(name) == ".json" && settingsName.MatchString(filepath.Base(name)) && !otherName.MatchString(filepath.Base(name))
 }
+
+func extensionOf(path string) string { return strings.ToLower(filepath.Ext(path)) }
 
 // holdsSettings reports whether a flag's value, or a bare word, is a file to read.
 func holdsSettings(flag, value string) bool {
 	if otherName.MatchString(flag) || secretFile.MatchString(filepath.Base(value)) {
 		return false
 	}
-	switch filepath.Ext(value) {
+	switch extensionOf(value) {
 	case ".yaml", ".yml", ".toml":
 		return filepath.Base(value) != "versions.yml"
 	case ".json":
@@ -210,7 +212,7 @@ func (r *reading) load(path string) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	tree, err := decode(filepath.Ext(path), text)
+	tree, err := decode(extensionOf(path), text)
 	if err != nil {
 		return nil, err
 	}

@@ -78,7 +78,7 @@ func ReadShapes(path string) (transformer.Shapes, error) {
 	if err != nil {
 		return nil, err
 	}
-	models, err := decode(filepath.Ext(path), string(data))
+	models, err := decode(extensionOf(path), string(data))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -83,7 +83,7 @@ func IsConfig(name, value string) bool {
 		return false
 	}
 	// JSON is left out, since it is data or output more often than settings.
-	return slices.Contains([]string{".yaml", ".yml", ".toml", ".cfg", ".ini", ".gin"}, path.Ext(value))
+	return slices.Contains([]string{".yaml", ".yml", ".toml", ".cfg", ".ini", ".gin"}, strings.ToLower(path.Ext(value)))
 }
 
 func countsCPUs(value string) bool {

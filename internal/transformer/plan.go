@@ -248,6 +248,8 @@ func (p *Plan) loraRankOf(s Settings) float64 {
 	named := Settings{"": p.program + " " + s["method"]}
 	// litgpt's plain finetune is LoRA, and quantised weights cannot be trained at all.
 	isLoRA := s.isOn("lora") || named.has("", "lora", "adapter") || p.program == "litgpt finetune" || p.quantisedBytes > 0
+	// LLaMA-Factory's default method is LoRA too.
+	isLoRA = isLoRA || (p.framework == llamaFactory && s["method"] == "")
 	// TRL and the recipes take a rank and ignore it unless LoRA is switched on.
 	hasRank := s.number("lora rank") > 0 && s["lora"] == "" && s["method"] == "" && p.framework == transformers
 	if p.task != training || (!isLoRA && !hasRank) {

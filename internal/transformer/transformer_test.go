@@ -72,6 +72,7 @@ func TestLaunchersAndFlagsAreRead(t *testing.T) {
 		"CMD='train.py --model Qwen/Qwen3-8B --bf16 --deepspeed ds_z2.json --bs 1'\nsrun bash -c \"torchrun --nproc_per_node 2 $CMD\"":                   "16-bit) on batches of 1 × 1,024 tokens, with ZeRO stage 2 on 2 GPUs",
 		"trl sft --model_name_or_path Qwen/Qwen3-8B --use_peft --load_in_4bit":                                                                           "LoRA adapters for Qwen3-8B (8.2B parameters, 4-bit)",
 		"trl sft --model_name_or_path Qwen/Qwen3-8B --lora_r 8":                                                                                          "it trains all of",
+		"llamafactory-cli train --model_name_or_path Qwen/Qwen3-8B --cutoff_len 512":                                                                     "trains LoRA adapters",
 		"llamafactory-cli train --model_name_or_path Qwen/Qwen3-8B --finetuning_type lora --cutoff_len 2048 --quantization_bit 8":                        "8-bit) on batches of 8 × 2,048 tokens, with checkpointing",
 		"tune run lora_finetune_single_device --config llama3_2/3B_qlora_single_device batch_size=1":                                                     "(3.2B parameters, 4-bit) on batches of 1 ×",
 		"litgpt finetune microsoft/phi-2 --train.micro_batch_size 4":                                                                                     "LoRA adapters for phi-2 (2.8B parameters, 16-bit) on batches of 4",

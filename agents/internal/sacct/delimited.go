@@ -79,7 +79,7 @@ func (l *layout) assemble(f *scan.File, first scan.Line) ([]string, error) {
 	want := len(l.columns)
 	// A spreadsheet adds the quotes that sacct leaves out.
 	if strings.Contains(first.Text, `"`) && (slices.Contains([]string{",", ";", "\t"}, l.delimiter) || strings.Contains(l.header, `"`)) {
-		if cells, err := scan.SplitQuoted(first.Text, l.delimiter, nil); err == nil && len(cells) == want {
+		if cells := l.quotedRow(f, first); cells != nil {
 			return cells, nil
 		}
 	}
@@ -116,6 +116,24 @@ func (l *layout) assemble(f *scan.File, first scan.Line) ([]string, error) {
 		return nil, fmt.Errorf("the row has %d fields, and the header %d", strings.Count(first.Text, l.delimiter)+1, want)
 	}
 	return l.realign(parts)
+}
+
+// quotedRow reads a row as CSV, in which a quoted cell may hold newlines. If it is not one, it returns nil and has taken no more lines.
+func (l *layout) quotedRow(f *scan.File, first scan.Line) []string {
+	var more []scan.Line
+	size := len(first.Text)
+	cells, err := scan.SplitQuoted(first.Text, l.delimiter, func() (string, bool) {
+		next, ok := f.Next()
+		if ok {
+			more, size = append(more, next), size+len(next.Text)
+		}
+		return next.Text, ok && size < scan.MaxRowBytes && !l.startsRow(next.Text, false)
+	})
+	if err != nil || len(cells) != len(l.columns) {
+		f.Unread(more...)
+		return nil
+	}
+	return cells
 }
 
 // parts splits a line, but no further than shows that it has too many fields. They are counted first, since SplitN makes room for its limit.

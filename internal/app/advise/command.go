@@ -64,6 +64,9 @@ func localCards(ctx context.Context) (cards []advice.Card, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	output, err := exec.CommandContext(ctx, "nvidia-smi", "--query-gpu=index,uuid,name,memory.used,memory.free,mig.mode.current", "--format=csv,noheader,nounits").Output()
+	if errors.Is(err, exec.ErrNotFound) {
+		return nil, errors.New("nvidia-smi is not on the PATH")
+	}
 	if err != nil {
 		return nil, fmt.Errorf("nvidia-smi: %w", err)
 	}
