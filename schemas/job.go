@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"strconv"
 	"strings"
+
+	"google.golang.org/protobuf/proto"
 )
 
 // Where a peak came from.
@@ -42,6 +44,26 @@ func (j *Job) SampledIDs() []string {
 		return j.PodIds
 	}
 	return []string{j.SchedulerID()}
+}
+
+// PerPod returns a job of pods as one of them, with their number as its tasks, and any other job as it is. A pod is what has
+// a request to edit, and what a manifest or the webhook asks about.
+func (j *Job) PerPod() *Job {
+	if j.Pods == nil {
+		return j
+	}
+	pods, one := *j.Pods, proto.CloneOf(j)
+	one.Pods, one.PodIds, one.Nodes, one.Tasks = nil, nil, new(int32(1)), &pods
+	if j.Gpus != nil {
+		one.Gpus = new((*j.Gpus + pods - 1) / pods)
+	}
+	if j.Cpus != nil {
+		one.Cpus = new(*j.Cpus / float64(pods))
+	}
+	if j.CpuTimeS != nil {
+		one.CpuTimeS = new(*j.CpuTimeS / float64(pods))
+	}
+	return one
 }
 
 // SchedulerID returns the id by which the scheduler and the nodes know the job.

@@ -145,6 +145,7 @@ func (s Story) Question() *schemas.Job {
 
 // Rerun returns the request of a job that is submitted again as it was.
 func Rerun(cluster string, past *schemas.Job, configHash string) *schemas.Job {
+	past = past.PerPod()
 	job := &schemas.Job{
 		Cluster: cluster, User: past.User, Account: past.Account, Qos: past.Qos, Name: past.Name, Partition: past.Partition,
 		ScriptHash: past.ScriptHash, ConfigHash: configHash, WorkloadKey: past.WorkloadKey,

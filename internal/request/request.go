@@ -87,7 +87,10 @@ func Read(data []byte, options []string) (*Document, error) {
 
 // OfJob returns the request of a job whose text is not at hand. Its plans have lines to paste, but no edits.
 func OfJob(job *schemas.Job, syntax Syntax) *Document {
-	part := &Part{Job: job, planner: submittedPod{}}
+	part := &Part{Job: job.PerPod(), Pods: int(job.GetPods()), planner: submittedPod{}}
+	if part.Pods > 0 {
+		part.Job.Tasks = nil // The part has their number.
+	}
 	if syntax == Sbatch {
 		part.planner = submittedComponent(job)
 	}

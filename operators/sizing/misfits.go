@@ -55,10 +55,7 @@ func (o *offer) refusals(job *schemas.Job) (found []string) {
 		memBytes *= float64(cmp.Or(job.GetNodes(), 1)) / pieces
 	}
 	check(float64(job.GetTimeLimitS()), o.most(runTime), runTime.spell, "allows")
-	// Pods may share a node.
-	if job.Pods == nil {
-		check(float64(job.GetNodes()), lesser(o.nodes, float64(o.limits.GetMaxNodes())), count("node", ""), "offers at most")
-	}
+	check(float64(job.GetNodes()), lesser(o.nodes, float64(o.limits.GetMaxNodes())), count("node", ""), "offers at most")
 	check(memBytes, o.most(mem), func(bytes float64) string { return mem.spell(bytes) + " of RAM on a node" }, "offers at most")
 	if job.Nodes == nil || !check(job.GetCpus()/pieces, lesser(o.cpus, o.limits.GetMaxCpusPerNode()), count("CPU", " on a node"), "offers at most") {
 		check(job.GetCpus(), o.allCPUs, count("CPU", ""), "has")

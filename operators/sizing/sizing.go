@@ -3,6 +3,8 @@ package sizing
 import (
 	"cmp"
 
+	"google.golang.org/protobuf/proto"
+
 	"gpucast/internal/fingerprint"
 	"gpucast/internal/transformer"
 	"gpucast/operators/sizing/internal/history"
@@ -99,11 +101,16 @@ func (o *operator) Step(r *schemas.Record) {
 	}
 	switch body := r.Body.(type) {
 	case *schemas.Record_Attempt:
-		if body.Attempt.PreviousPhase < schemas.Phase_PHASE_ENDED {
-			o.sizeAttempt(body.Attempt)
+		a := body.Attempt
+		if a.Job.Pods != nil {
+			a = proto.CloneOf(a)
+			a.Job = a.Job.PerPod()
 		}
-		if body.Attempt.Phase == schemas.Phase_PHASE_FINAL {
-			o.finish(body.Attempt)
+		if a.PreviousPhase < schemas.Phase_PHASE_ENDED {
+			o.sizeAttempt(a)
+		}
+		if a.Phase == schemas.Phase_PHASE_FINAL {
+			o.finish(a)
 		}
 	case *schemas.Record_Wait:
 		if o.env.Input().GetQuery() != nil && !body.Wait.Overdue {

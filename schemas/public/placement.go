@@ -6,7 +6,7 @@ import "time"
 type Placement struct {
 	Header
 	JobID string `json:"job_id"`
-	// SchedulerID is the id by which the scheduler knows the job: Slurm's raw id, or a pod's UID.
+	// SchedulerID is the id by which the scheduler knows the job: Slurm's raw id, or the UID of a pod, a Workload or a PodGroup.
 	SchedulerID string `json:"scheduler_id"`
 	// PodIDs has the UIDs of the pods that a Kubernetes job has so far, if it is queued or has several.
 	PodIDs    []string  `json:"pod_ids,omitempty"`

@@ -148,6 +148,26 @@ spec:
 	k.ExpectSQL("SELECT count() FROM rejected", 0)
 }
 
+func TestAKubernetesPilotHasVRAMLabelsFromAnAgent(t *testing.T) {
+	k := startKubernetes(rig.NewDeployment(t))
+	token := k.write("agents", "the-token-of-the-agents")
+	url := k.isolated(k.Binary, "serve", "--state", k.dir+"/state", "--scheduler", "kube", "--kubeconfig", k.kubeconfig("admin", adminToken), "--poll-every", "500ms",
+		"--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0", "--web-socket", "off", "--web-agent-token-file", token).Dashboard()
+	pod := k.createPod("default", "sampled", agentsNode, false)
+	group := "/kubepods.slice/kubepods-pod" + strings.ReplaceAll(string(pod.UID), "-", "_") + ".slice"
+	k.write("proc/stat", "")
+	k.write("sys/fs/cgroup"+group+"/memory.stat", "anon 1000000\n")
+	k.write("proc/100/comm", "python\n")
+	k.write("proc/100/cgroup", "0::"+group+"/cri-containerd-0123.scope\n")
+	k.isolated(rig.StubDriver(t), "STUB_GPUS=1", "STUB_PIDS=100", rig.AgentBinary(), "--scheduler", "kube", "--node", agentsNode, "--poll", "100ms", "--interval", "500ms",
+		"--proc", k.dir+"/proc", "--sys", k.dir+"/sys", "--server", url, "--server-token-file", token)
+	awaitPage(t, url+"/v1/nodes", "GPU-0")
+	time.Sleep(3 * time.Second)
+	k.finishPod(pod, "Succeeded", `"exitCode": 0`)
+	check(os.RemoveAll(k.dir + "/sys/fs/cgroup" + group))
+	awaitPage(t, url+"/v1/jobs", "1073741824")
+}
+
 // Kueue, the Job controller and the scheduler are all real. The test plays the kubelet.
 func TestKueuesOwnController(t *testing.T) {
 	if !*withKueue {
