@@ -225,7 +225,7 @@ func TestALoneServerSizesACommandFromItsFirstRun(t *testing.T) {
 	}
 	in, err := files.Read([]string{path}, files.Options{})
 	h.must(err)
-	if in.Sources[0].Skipped != 1 || len(in.Jobs) != 2 || in.Jobs[0].Script != "/usr/bin/python3 -u train.py --password 'REDACTED' --note 'a b'" {
+	if in.Sources[0].Skipped != 1 || len(in.Jobs) != 2 || in.Jobs[0].Script != "python3 -u train.py --password 'REDACTED' --note 'a b'" {
 		t.Fatalf("got %v and %v", in.Sources, in.Jobs)
 	}
 	for name, records := range map[string]iter.Seq[*schemas.Record]{"recorded": in.Replay(0).Records(), "live": slices.Values(h.all)} {

@@ -164,9 +164,7 @@ func (f *adviseFlags) run(s *session.Session, path string) error {
 	}
 	script := &advise.Script{Path: path, User: f.owner, Cluster: f.cluster, Encoding: options.Encoding}
 	answer, err := script.Ask(evidence)
-	for _, note := range script.Notes {
-		s.Warn("note: %s", note)
-	}
+	s.Note(script.Notes...)
 	switch {
 	case err != nil:
 		return err
@@ -205,9 +203,7 @@ func (f *adviseFlags) runOnCommand(s *session.Session, words []string) error {
 	}
 	line := &advise.Command{Words: words, User: f.owner, Cluster: f.cluster}
 	answer, err := line.Ask(s.Context, evidence)
-	for _, note := range line.Notes {
-		s.Warn("note: %s", note)
-	}
+	s.Note(line.Notes...)
 	switch {
 	case err != nil:
 		return err

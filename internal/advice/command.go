@@ -49,8 +49,13 @@ type CommandAnswer struct {
 // OnCommand returns the advice on a command line's job. The sizing may be nil, and cards empty.
 func OnCommand(job *schemas.Job, sizing *schemas.Sizing, cards []Card) CommandAnswer {
 	a := CommandAnswer{Advice: For(job, sizing, request.Sbatch), Room: []Card{}, cards: cards}
+	// It asks a scheduler for nothing, so all that is about a request goes.
 	a.Options, a.Lines, a.Unchanged = []string{}, []string{}, []string{}
 	a.Wait, a.OtherWaits = nil, []Wait{}
+	if a.VRAM != nil {
+		a.VRAM.RecommendedBytes = nil
+		a.VRAM.Reasons = slices.DeleteFunc(slices.Clone(a.VRAM.Reasons), func(reason string) bool { return strings.HasPrefix(reason, "a cut ") })
+	}
 	if len(cards) > 0 {
 		a.GPU = nil
 	}
@@ -82,7 +87,7 @@ func (a CommandAnswer) need() (bytes int64, known bool) {
 	if a.VRAM == nil || !a.VRAM.Known() {
 		return 0, false
 	}
-	return max(a.VRAM.BoundBytes, *cmp.Or(a.VRAM.RecommendedBytes, new(int64))), true
+	return a.VRAM.BoundBytes, true
 }
 
 // plainUUID matches what may be put in a line for a shell.
@@ -101,15 +106,11 @@ func (a CommandAnswer) Text() string {
 	p.line("")
 	need, known := a.need()
 	if len(a.Room) == 0 {
-		wanted := "is idle, and too little is known of this work to put it beside other work"
+		wanted := "nothing else on it, since too little is known of this work"
 		if known {
-			wanted = "has " + units.Bytes(need) + " free now"
+			wanted = units.Bytes(need) + " free"
 		}
-		subject := "No GPU "
-		if gpus := *a.Request.GPUs; gpus > 1 {
-			subject = fmt.Sprintf("It takes %d GPUs, and there are not so many of which each ", gpus)
-		}
-		p.line("%s%s.", subject, wanted)
+		p.line("There is no sure room now: it takes %s, and a GPU should have %s.", units.Count(int(*a.Request.GPUs), "GPU"), wanted)
 		p.line("Most free: %s", slices.MaxFunc(a.cards, func(c, d Card) int { return cmp.Compare(c.FreeBytes, d.FreeBytes) }))
 		return p.String()
 	}

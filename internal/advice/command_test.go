@@ -23,10 +23,10 @@ func TestWhichGPUsHaveRoom(t *testing.T) {
 		{1, 30, all, "=large\n"},
 		{1, 100, all, "slow each other.\nexport CUDA_VISIBLE_DEVICES=busy\n"},
 		{2, 30, all, "=large,busy\n"},
-		{3, 30, all, "It takes 3 GPUs"},
-		{1, 130, all, "No GPU has 130 GiB free now"},
+		{3, 30, all, "it takes 3 GPUs"},
+		{1, 130, all, "should have 130 GiB free"},
 		{1, 0, all, "=large\n"},
-		{1, 0, all[:1], "No GPU is idle"},
+		{1, 0, all[:1], "nothing else on it"},
 		{1, 10, []Card{card("x; reboot", 0, 24)}, "24 GiB free)\n$"},
 	} {
 		sizing := &schemas.Sizing{}
