@@ -26,12 +26,7 @@ func TuneGC(maxPercent uint64) {
 	metrics.Read(sample)
 	live := max(1, sample[0].Value.Uint64())
 	debug.SetGCPercent(int(min(maxPercent, 100+100*slackBytes/live)))
-	// Nothing waits for a replay's collections, so it can do with less room than a service.
-	room := live * 3 / 10
-	if maxPercent == filesGCPercent {
-		room = live / 10
-	}
-	debug.SetMemoryLimit(int64(max(ceilingBytes, live+room)))
+	debug.SetMemoryLimit(int64(max(ceilingBytes, live+live*3/10)))
 	// The next collection frees this array, and so tunes again.
 	runtime.AddCleanup(new([32]byte), TuneGC, maxPercent)
 }
