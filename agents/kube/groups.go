@@ -29,6 +29,8 @@ type group struct {
 type member struct {
 	*corev1.Pod
 	deleted bool
+	// changed is set until its group has been looked at.
+	changed bool
 	// jobID is "" until the pod is part of a job.
 	jobID string
 }
@@ -82,7 +84,8 @@ func (c *collector) seePod(pod *corev1.Pod, deleted bool, lastSeenMs, nowMs int6
 	if g.members[pod.UID] == nil {
 		g.members[pod.UID] = &member{jobID: c.publishedJobOf(pod)}
 	}
-	g.members[pod.UID].Pod, g.members[pod.UID].deleted = pod, deleted
+	m := g.members[pod.UID]
+	m.Pod, m.deleted, m.changed = pod, deleted, true
 }
 
 // publishedJobOf returns the id of the job that a pod was published in before, or "".
@@ -127,11 +130,15 @@ func (c *collector) seeGroup(g *group, lastSeenMs, nowMs int64) {
 	for _, id := range ids {
 		members := jobs[id]
 		known := c.tracker.Attempt(keyOf(id, 0)).GetJob()
-		if len(members) == 1 && id == string(members[0].UID) && known.GetPods() == 0 && g.owner.kind != "RayJob" {
+		isPlainPod := len(members) == 1 && id == string(members[0].UID) && known.GetPods() == 0 && g.owner.kind != "RayJob"
+		if isPlainPod && members[0].changed {
 			c.see(members[0].Pod, members[0].deleted, lastSeenMs, nowMs)
-		} else if known.GetEndMs() == 0 {
+		} else if !isPlainPod && known.GetEndMs() == 0 {
 			c.seeGang(g, id, members, nowMs)
 		}
+	}
+	for _, m := range g.members {
+		m.changed = false
 	}
 	if g.entry == nil {
 		return
