@@ -156,6 +156,7 @@ func missesRecommendation(before, after *schemas.Job, sizing *schemas.Sizing, pl
 	rest := func(job *schemas.Job) *schemas.Job {
 		job = proto.CloneOf(job)
 		job.MemRequestBytes, job.MemWholeNode, job.MemBasis = nil, false, 0
+		job.MemReservedBytes = nil
 		job.TimeLimitS, job.Cpus = nil, nil
 		job.Script, job.ScriptHash = "", ""
 		return job
