@@ -37,6 +37,8 @@ const pilotURL = "http://127.0.0.1:8080"
 
 // A slurmSite has gpucast twice on one cluster: on Kafka, and as a user's pilot, which sbatch's filter asks.
 type slurmSite struct {
+	// rawIDs has those of the arrays' tasks, by the ids that users see.
+	rawIDs map[string]string
 	*slurmCluster
 	d                 *rig.Deployment
 	server, collector *rig.Process
@@ -87,10 +89,27 @@ func (s *slurmSite) pilotsJobs() string {
 func (s *slurmSite) awaitAgreement(n int, views ...func() string) {
 	s.t.Helper()
 	awaitText(s.t, fmt.Sprint("<", n, ">"), func() string { return fmt.Sprint("<", strings.Count(s.accounted(), "\n")+1, ">") })
-	want := "<" + s.accounted() + ">"
-	for _, view := range views {
-		awaitText(s.t, want, func() string { return "<" + view() + ">" })
+	for line := range strings.Lines(s.run("squeue", "--all", "--array", "--states=all", "--noheader", "--format=%i %A")) {
+		if ids := strings.Fields(line); len(ids) == 2 && strings.Contains(ids[0], "_") {
+			s.rawIDs[ids[0]] = ids[1]
+		}
 	}
+	want := "<" + s.withRawIDs(s.accounted()) + ">"
+	for _, view := range views {
+		awaitText(s.t, want, func() string { return "<" + s.withRawIDs(view()) + ">" })
+	}
+}
+
+// withRawIDs names arrays' tasks by their raw ids, since accounting now and then has no other for a task that ended at once.
+func (s *slurmSite) withRawIDs(text string) string {
+	rows := strings.Split(text, "\n")
+	for i, row := range rows {
+		if id, state, _ := strings.Cut(row, " "); s.rawIDs[id] != "" {
+			rows[i] = s.rawIDs[id] + " " + state
+		}
+	}
+	slices.Sort(rows)
+	return strings.Join(rows, "\n")
 }
 
 func storedJobs(d *rig.Deployment) func() string {
@@ -98,7 +117,7 @@ func storedJobs(d *rig.Deployment) func() string {
 }
 
 func TestRealSlurm(t *testing.T) {
-	s := &slurmSite{d: rig.NewDeployment(t), slurmCluster: startSlurm(t)}
+	s := &slurmSite{d: rig.NewDeployment(t), slurmCluster: startSlurm(t), rawIDs: map[string]string{}}
 	s.d.Env = []string{s.path()}
 	s.write("key", "a key for this test alone")
 	s.write("train.sh", trainScript)
@@ -144,6 +163,7 @@ func collectThroughACrash(s *slurmSite) {
 	awaitText(s.t, "1 4294967296 1 1", func() string {
 		return s.d.SQL("SELECT peak_mem_bytes BETWEEN 300 * 1048576 AND 330 * 1048576, mem_request_bytes, gpus, match(user, '^u.{12}$') FROM jobs WHERE job_id = '" + first + "'")
 	})
+	s.d.ExpectSQL("SELECT countIf(startsWith(job_id, '2_')) > 0 FROM jobs", 1)
 	s.d.ExpectSQL("SELECT countIf(account = '(null)' OR qos = '(null)') FROM job_rows", 0)
 	var events []byte
 	for _, r := range s.d.Read(topics.Jobs) {
