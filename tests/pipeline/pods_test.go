@@ -14,7 +14,7 @@ func TestAJobOfPodsTeachesWhatOneOfThemNeeds(t *testing.T) {
 	const t0 = 1767571200000
 	job := func(id string, atMs int64, pods int32) *schemas.Job {
 		j := &schemas.Job{
-			JobId: id, User: "vision", Name: "train", Script: "python train.py", SubmitMs: &atMs, MemRequestBytes: new(int64(64 * units.GiB)),
+			JobId: id, User: "vision", Name: "train", Script: "python train.py", SubmitMs: &atMs, MemRequestBytes: new(64 * units.GiB),
 			Nodes: new(max(1, pods)), Gpus: new(2 * max(1, pods)), Cpus: new(4 * float64(max(1, pods))),
 		}
 		if pods > 0 {
