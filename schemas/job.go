@@ -27,6 +27,8 @@ const (
 	StateOutOfMemory = "OUT_OF_MEMORY"
 	StateFailed      = "FAILED"
 	StateTimeout     = "TIMEOUT"
+	StateCancelled   = "CANCELLED"
+	StatePreempted   = "PREEMPTED"
 )
 
 // DefaultName names a cluster or partition that the input leaves unnamed.
@@ -117,7 +119,7 @@ func (j *Job) Succeeded() bool {
 
 // servedEnough reports whether a service that was stopped from outside had run through a day's rise and fall of load.
 func (j *Job) servedEnough() bool {
-	stopped := j.State == "CANCELLED" || j.State == "PREEMPTED"
+	stopped := j.State == StateCancelled || j.State == StatePreempted
 	return j.Service && stopped && !j.StepOutOfMemory && j.StartMs != nil && j.GetEndMs()-*j.StartMs >= DayMs
 }
 

@@ -38,19 +38,21 @@ func MergeNode(known, later *Node) *Node {
 	return merged
 }
 
-// sliceProfile finds a MIG profile in a model's name, whether that is "a100_1g.5gb" or "NVIDIA A100 MIG 1g.5gb".
-var sliceProfile = regexp.MustCompile(`\d{1,2}g\.\d{1,4}gb`)
+var migPattern = regexp.MustCompile(`\d+g\.\d+gb`)
+
+// MIGProfile returns the profile in a model's name, whether that is "a100_1g.5gb" or "NVIDIA A100 MIG 1g.5gb". It is "" for a whole card.
+func MIGProfile(model string) string { return migPattern.FindString(model) }
 
 // pairGPUs returns the agent's GPUs in the scheduler's order, or nil if the two have different slices. They list MIG slices
 // in different orders, so those go by profile. The rest go by position.
 func pairGPUs(offered, seen []*Gpu) []*Gpu {
 	paired, left := make([]*Gpu, len(offered)), slices.Clone(seen)
 	for i, g := range offered {
-		profile := sliceProfile.FindString(g.Model)
+		profile := MIGProfile(g.Model)
 		if profile == "" {
 			continue
 		}
-		at := slices.IndexFunc(left, func(other *Gpu) bool { return sliceProfile.FindString(other.Model) == profile })
+		at := slices.IndexFunc(left, func(other *Gpu) bool { return MIGProfile(other.Model) == profile })
 		if at < 0 {
 			return nil
 		}

@@ -22,8 +22,8 @@ type Tree struct {
 	held []string
 	// cpuacct is the hierarchy that counts CPU time in version 1. It is empty in version 2.
 	cpuacct string
-	// fallbacks has the roots of the other [jobControllers] in version 1.
-	fallbacks []string
+	// jobRoots has the hierarchies in which a job may have a group, root first.
+	jobRoots []string
 }
 
 // jobControllers are those in which a job may have a group in version 1. Slurm makes one for memory only if it limits or accounts for RAM.
@@ -34,12 +34,12 @@ func Open(proc, sys string) *Tree {
 	root := filepath.Join(sys, "fs/cgroup")
 	if _, err := os.Stat(filepath.Join(root, "memory/memory.stat")); err == nil {
 		t := &Tree{proc: proc, root: filepath.Join(root, "memory"), held: []string{"total_rss", "total_shmem"}, cpuacct: cpuacctUnder(root)}
-		for _, controller := range jobControllers[1:] {
-			t.fallbacks = append(t.fallbacks, filepath.Join(root, controller))
+		for _, controller := range jobControllers {
+			t.jobRoots = append(t.jobRoots, filepath.Join(root, controller))
 		}
 		return t
 	}
-	return &Tree{proc: proc, root: root, held: []string{"anon", "shmem", "slab_unreclaimable", "kernel_stack", "pagetables"}}
+	return &Tree{proc: proc, root: root, jobRoots: []string{root}, held: []string{"anon", "shmem", "slab_unreclaimable", "kernel_stack", "pagetables"}}
 }
 
 // cpuacctUnder finds the controller where systemd mounts it, together with "cpu", or else under its own name.
@@ -70,7 +70,7 @@ var mayHoldJobs = regexp.MustCompile(`slurm|kube|^uid_|^(burstable|besteffort|co
 
 // Jobs returns every job that has a group, and whether a scheduler's own groups are there.
 func (t *Tree) Jobs() (jobs []Job, scheduled bool) {
-	for _, root := range append([]string{t.root}, t.fallbacks...) {
+	for _, root := range t.jobRoots {
 		found, hasScheduler := jobsUnder(root)
 		scheduled = scheduled || hasScheduler
 		if len(found) > 0 {
@@ -106,7 +106,7 @@ func (t *Tree) MemBytes(job Job) (memBytes *int64, ok bool) {
 	dir := filepath.Join(t.root, job.Path)
 	text, err := os.ReadFile(filepath.Join(dir, "memory.stat"))
 	if err != nil {
-		return nil, slices.ContainsFunc(append([]string{t.root}, t.fallbacks...), func(root string) bool {
+		return nil, slices.ContainsFunc(t.jobRoots, func(root string) bool {
 			_, err := os.Stat(filepath.Join(root, job.Path))
 			return err == nil
 		})

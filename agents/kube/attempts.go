@@ -105,7 +105,7 @@ func (c *collector) see(pod *corev1.Pod, deleted bool, lastSeenMs, nowMs int64) 
 		end(job, last, pods.LastState(pod, last))
 		// A run that the pod was waiting to begin.
 		if c.tracker.Attempt(keyOf(uid, current+1)) != nil {
-			end(begin(current+1, 0), nil, pods.StateCancelled)
+			end(begin(current+1, 0), nil, schemas.StateCancelled)
 		}
 	case last != nil && pods.Restarts(pod, last):
 		job = begin(current+1, end(job, last, pods.RunState(last)))

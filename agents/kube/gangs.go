@@ -182,22 +182,22 @@ func (c *collector) endGang(g *group, job *schemas.Job, members []*member, nowMs
 		}
 	}
 	job.EndMs = new(max(cmp.Or(endMs, nowMs), job.LastSeenMs()))
-	if g.entry != nil && g.entry.evicted && slices.Contains(states, pods.StateCancelled) {
-		states = append(states, pods.StatePreempted)
+	if g.entry != nil && g.entry.evicted && slices.Contains(states, schemas.StateCancelled) {
+		states = append(states, schemas.StatePreempted)
 	}
 	if ray := c.rayJobs[g.owner]; ray != nil && ray.verdict() != "" && len(members) > 0 {
 		states = append(states, ray.verdict())
 		lastCompletedMs = endMs
 	}
 	// The first of these explains the others: when one pod runs out of memory, the rest fail or are deleted.
-	for _, state := range []string{schemas.StateOutOfMemory, schemas.StateTimeout, pods.StatePreempted, schemas.StateFailed} {
+	for _, state := range []string{schemas.StateOutOfMemory, schemas.StateTimeout, schemas.StatePreempted, schemas.StateFailed} {
 		if slices.Contains(states, state) {
 			job.State = state
 			return
 		}
 	}
 	// Workers are deleted as soon as their leader completes. Pods that are deleted long after one completed were cut short.
-	job.State = pods.StateCancelled
+	job.State = schemas.StateCancelled
 	if lastCompletedMs > 0 && lastCompletedMs >= endMs-schemas.MinuteMs {
 		job.State = schemas.StateCompleted
 	}

@@ -8,12 +8,6 @@ import (
 	"gpucast/schemas"
 )
 
-// The states, beside those of [schemas], in which a run ends. They are Slurm's words.
-const (
-	StateCancelled = "CANCELLED"
-	StatePreempted = "PREEMPTED"
-)
-
 // Status returns that of a pod's main container. It is empty until a kubelet has the pod.
 func Status(pod *corev1.Pod) corev1.ContainerStatus {
 	name := Main(pod).Name
@@ -76,7 +70,7 @@ func LastState(pod *corev1.Pod, run *corev1.ContainerStateTerminated) string {
 	case pod.Status.Reason == "DeadlineExceeded":
 		return schemas.StateTimeout
 	case disrupted || pod.Status.Reason == "Evicted":
-		return StatePreempted
+		return schemas.StatePreempted
 	case stopped:
 	case run != nil:
 		return RunState(run)
@@ -85,5 +79,5 @@ func LastState(pod *corev1.Pod, run *corev1.ContainerStateTerminated) string {
 	case pod.Status.Phase == corev1.PodFailed:
 		return schemas.StateFailed
 	}
-	return StateCancelled
+	return schemas.StateCancelled
 }

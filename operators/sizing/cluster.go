@@ -66,7 +66,7 @@ func (c *cluster) addNode(timeMs int64, n *schemas.Node) {
 			continue
 		}
 		gpus++
-		kind := &state.SizingGpu{Model: gpu.Model, CapacityBytes: gpu.GetCapacityBytes(), Mig: gpu.ParentUuid != "" || migProfile(gpu.Model) != ""}
+		kind := &state.SizingGpu{Model: gpu.Model, CapacityBytes: gpu.GetCapacityBytes(), Mig: gpu.ParentUuid != "" || schemas.MIGProfile(gpu.Model) != ""}
 		if !slices.ContainsFunc(kinds, func(known *state.SizingGpu) bool { return proto.Equal(known, kind) }) {
 			kinds = append(kinds, kind)
 			c.addCard(timeMs, proto.CloneOf(kind))
@@ -160,7 +160,7 @@ func kindOf(node *state.SizingNode, offered *state.SizingGpu) *schemas.GpuKind {
 	kind := &schemas.GpuKind{Model: offered.Model, RequestName: offered.Model, CapacityBytes: offered.CapacityBytes, Mig: offered.Mig}
 	for _, seen := range node.Seen {
 		isOnlyKind := len(node.Seen) == 1 && len(node.Offered) == 1
-		isSameSlice := offered.Mig && migProfile(offered.Model) == migProfile(seen.Model)
+		isSameSlice := offered.Mig && schemas.MIGProfile(offered.Model) == schemas.MIGProfile(seen.Model)
 		if isOnlyKind || isSameSlice {
 			kind.Model, kind.CapacityBytes, kind.Mig = seen.Model, seen.CapacityBytes, seen.Mig
 		}

@@ -3,16 +3,10 @@ package sizing
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )
-
-var migPattern = regexp.MustCompile(`\d+g\.\d+gb`)
-
-// migProfile returns the profile in the name of a MIG slice, such as "1g.10gb", or "".
-func migProfile(model string) string { return migPattern.FindString(model) }
 
 // misfits returns why the job cannot run in any of its partitions, as it is asked for or as it is expected to behave.
 func (c *cluster) misfits(q *question, sizing *schemas.Sizing) []string {

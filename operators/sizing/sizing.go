@@ -260,7 +260,7 @@ func (o *operator) finish(a *schemas.Attempt) {
 	if !kept {
 		return
 	}
-	o.cluster.addCard(job.GetEndMs(), &state.SizingGpu{Model: a.Job.GpuModel, CapacityBytes: job.GetGpuCapacityBytes(), Mig: migProfile(a.Job.GpuModel) != ""})
+	o.cluster.addCard(job.GetEndMs(), &state.SizingGpu{Model: a.Job.GpuModel, CapacityBytes: job.GetGpuCapacityBytes(), Mig: schemas.MIGProfile(a.Job.GpuModel) != ""})
 	o.noteEnd(family, run)
 	if open != nil && history.ClassOf(run) == state.SizingLabel_KIND_MEASURED {
 		o.trainingQueue.add(&state.SizingLesson{Work: key, Run: run, Ladders: open.Ladders})

@@ -117,7 +117,7 @@ func stateOf(status, exit string) (string, error) {
 		}
 		return schemas.StateFailed, nil
 	case "ABORTED":
-		return "CANCELLED", nil
+		return schemas.StateCancelled, nil
 	case "RUNNING":
 		return schemas.StateRunning, nil
 	case "NEW", "SUBMITTED":

@@ -87,8 +87,8 @@ func Seconds(text string) (*int64, error) {
 }
 
 var baseStates = []string{
-	schemas.StatePending, schemas.StateRunning, "SUSPENDED", schemas.StateCompleted, "CANCELLED", schemas.StateFailed, schemas.StateTimeout,
-	"NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE", schemas.StateOutOfMemory,
+	schemas.StatePending, schemas.StateRunning, "SUSPENDED", schemas.StateCompleted, schemas.StateCancelled, schemas.StateFailed, schemas.StateTimeout,
+	"NODE_FAIL", schemas.StatePreempted, "BOOT_FAIL", "DEADLINE", schemas.StateOutOfMemory,
 }
 
 // State returns the base state and the flags among Slurm's words for a job, which
