@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -131,5 +132,7 @@ func (e *entry) owner() (o ref, standsIn bool) {
 		return refOf(e.kind, e), true
 	}
 	first := cmp.Or(metav1.GetControllerOf(e), &e.OwnerReferences[0])
-	return ownerRef(e.Namespace, first), !slices.Contains(ownersOfGatedPods, first.Kind)
+	// Volcano names a group so when it makes one for pods that are there already.
+	madeForPods := e.kind == "PodGroup" && strings.HasPrefix(e.Name, "podgroup-")
+	return ownerRef(e.Namespace, first), !madeForPods && !slices.Contains(ownersOfGatedPods, first.Kind)
 }

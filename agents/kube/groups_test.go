@@ -251,3 +251,23 @@ spec: {resourceGroups: [{flavors: [{name: f, resources: [{name: cpu, nominalQuot
 	r.show(8)
 	expect("map[]")
 }
+
+func TestAPodGroupAroundAPartOfAJobIsNotCountedBesideIt(t *testing.T) {
+	for _, c := range []struct{ name, kind, want string }{
+		// Volcano makes this one itself, for a JobSet's Job, once it has seen a pod.
+		{"podgroup-1", "Job", "a/0 0 5 -"},
+		{"ray-part-pg", "RayCluster", "part/0 0 5 -"},
+	} {
+		r := newRig(t)
+		r.changed(decode[rayJob](`metadata: {name: whole, namespace: vision}, status: {rayClusterName: part}`), false)
+		r.changed(decode[podGroup](`metadata: {name: `+c.name+`, uid: uid-g, `+madeFirst+`, ownerReferences: [{kind: `+c.kind+`, name: part}]},
+spec: {minMember: 1, minResources: {nvidia.com/gpu: 2}}, status: {phase: Running}`), false)
+		pod := bind(ownedBy(c.kind, "part", newPod("a", twoGPUs)), "n1")
+		pod.Annotations = map[string]string{podGroupAnnotation: c.name}
+		if c.kind == "Job" {
+			pod.Labels = map[string]string{jobSetLabel: "whole"}
+		}
+		r.show(6, pod)
+		r.expect(c.want)
+	}
+}

@@ -109,7 +109,7 @@ const jobSetLabel = "jobset.sigs.k8s.io/jobset-name"
 // ownerOf returns the object whose pods make up a job with this one. found is false for a pod that is a job of its own.
 func (c *collector) ownerOf(pod *corev1.Pod) (owner ref, found bool) {
 	for _, named := range []ref{{"Workload", pod.Namespace, pod.Annotations[workloadAnnotation]}, {"PodGroup", pod.Namespace, pod.Annotations[podGroupAnnotation]}} {
-		if owner, found := c.ownerOfEntry[named]; found && owner.kind != "Job" && owner.kind != "RayCluster" {
+		if owner, found := c.ownerOfEntry[named]; found {
 			return owner, true
 		}
 	}
