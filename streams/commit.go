@@ -103,18 +103,6 @@ func (t *Task) Commit() {
 	t.CommitOutputs()
 }
 
-// Settle makes the counts final and forgets how to undo the changes, for a host that stores no state.
-// The task can then no longer be rolled back.
-func (t *Task) Settle() {
-	t.forgetful = true
-	for _, s := range t.touched {
-		for _, table := range s.tables {
-			table.commit()
-		}
-	}
-	t.CommitOutputs()
-}
-
 // CommitOutputs says that the outputs so far are stored, which makes their counts final.
 // Rollback still returns to the last Commit.
 func (t *Task) CommitOutputs() {
@@ -125,7 +113,7 @@ func (t *Task) CommitOutputs() {
 }
 
 // Rollback undoes everything since the last commit, clocks and timers included.
-// After DropValues or Settle there is nothing to return to, so the task fails from then on, and the host must restore another.
+// After DropValues there is nothing to return to, so the task fails from then on, and the host must restore another.
 func (t *Task) Rollback() {
 	if t.forgetful {
 		t.fail(errForgotten)
@@ -141,13 +129,16 @@ func (t *Task) Rollback() {
 	t.touched, t.err = nil, nil
 }
 
-// Snapshot returns the whole committed state, in key order. It panics after DropValues or Settle, since a part of the state would pass for all of it.
+// Snapshot returns the whole committed state, in key order. It panics after DropValues, since a part of the state would pass for all of it.
 func (t *Task) Snapshot() []Change {
 	if t.forgetful {
 		panic(errForgotten)
 	}
 	var changes []Change
 	for _, s := range t.scopes {
+		if t.isReplay {
+			s.encode()
+		}
 		for _, table := range s.tables {
 			table.committed(collect(&changes, s, table))
 		}

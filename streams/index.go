@@ -20,7 +20,7 @@ const (
 type cell struct {
 	// data is a state.Entry. Where there is a value, it follows that only at a commit.
 	data []byte
-	// value is nil in a packed table.
+	// value is nil in a packed row.
 	value proto.Message
 	// epoch is the table's at the cell's last change.
 	epoch uint64
@@ -82,8 +82,9 @@ func (x *index) delete(key string) {
 	if i, found := x.find(key); found {
 		x.few = slices.Delete(x.few, i, i+1)
 	}
+	before := len(x.many)
 	delete(x.many, key)
-	if x.order != nil {
+	if x.order != nil && len(x.many) < before {
 		x.order.Delete(key)
 	}
 }

@@ -4,6 +4,8 @@
 package streams
 
 import (
+	"google.golang.org/protobuf/proto"
+
 	"gpucast/schemas"
 )
 
@@ -15,7 +17,7 @@ import (
 // also cache whatever it can derive from them.
 type Operator interface {
 	// Step handles an input record or an earlier operator's output. It must not
-	// change r, or keep a part of r that it will change later. Of a sample it may keep
+	// change r or any part of it, then or later. Of a sample it may keep
 	// only copies, even of text: the next one is decoded into the same memory.
 	Step(r *schemas.Record)
 	// Wake handles a timer set with [Env.SetTimer], once the clock has reached it.
@@ -57,6 +59,8 @@ type Stage struct {
 	// rejected. But with EvictKeys, the tenth whose clocks are furthest behind lose their state.
 	MaxKeys   int
 	EvictKeys bool
+	// ReusesOutputs is set if the operators use the memory of what they have emitted again.
+	ReusesOutputs bool
 }
 
 // Route returns the stage that takes r when stage from has output it, or
@@ -94,12 +98,16 @@ func (e *Env) Input() *schemas.Record { return e.scope.task.input }
 // source, whose word on the present must not be replaced by it.
 func (e *Env) Superseded() bool { return e.Input().History != nil && e.scope.live }
 
-// Emit outputs r and passes it to the later operators. The caller may change r
-// afterwards. A Resume record also comes back as input, behind what is waiting.
+// Emit outputs r and passes it to the later operators. A replay passes it on as it is, so no part of it may be changed
+// afterwards, unless [Stage.ReusesOutputs] is set. A Resume record also comes back as input, behind what is waiting.
 func (e *Env) Emit(r *schemas.Record) {
-	data := e.scope.task.emit(r)
+	task := e.scope.task
+	if task.isReplay && task.stage.ReusesOutputs {
+		r = proto.CloneOf(r)
+	}
+	task.emit(r)
 	e.scope.deliver(e.position+1, r)
-	e.scope.task.trail.note(delivered, data)
+	task.trail.add(step{kind: delivered, record: r})
 }
 
 // SetTimer asks for a Wake when the clock reaches atMs. It replaces a timer of

@@ -29,15 +29,21 @@ type rows struct {
 	// undo has the committed data of each key that has changed since, or nil for a new key.
 	// A key that was deleted and put again comes twice, and then the first holds.
 	undo []Change
+	// undoes is false in a replay task, where every change counts as committed.
+	undoes bool
 }
 
-func (r *rows) init(name string) *rows {
-	r.name, r.epoch = name, 1
+func (r *rows) init(name string, undoes bool) *rows {
+	r.name, r.epoch, r.undoes = name, 1, undoes
 	return r
 }
 
 // put takes data or a value.
 func (r *rows) put(key string, data []byte, value proto.Message) {
+	if !r.undoes {
+		r.set(key, cell{data: data, value: value})
+		return
+	}
 	old, _ := r.get(key)
 	if old.epoch != r.epoch {
 		r.undo = append(r.undo, Change{key, old.data})
@@ -48,6 +54,10 @@ func (r *rows) put(key string, data []byte, value proto.Message) {
 }
 
 func (r *rows) remove(key string) {
+	if !r.undoes {
+		r.delete(key)
+		return
+	}
 	old, found := r.get(key)
 	if !found {
 		return

@@ -46,7 +46,7 @@ func (s *scope) table(name string) *rows {
 	if len(s.spare) == 0 {
 		s.spare = make([]rows, usualTables)
 	}
-	s.tables, s.spare = append(slices.Grow(s.tables, len(s.spare)), s.spare[0].init(s.task.intern(name))), s.spare[1:]
+	s.tables, s.spare = append(slices.Grow(s.tables, len(s.spare)), s.spare[0].init(s.task.intern(name), !s.task.isReplay)), s.spare[1:]
 	return s.tables[len(s.tables)-1]
 }
 
@@ -85,6 +85,19 @@ func (s *scope) save() {
 	s.senders.save()
 }
 
+// encode brings the data of every row up to date. Only a replay task needs it, since any other does so at each commit.
+func (s *scope) encode() {
+	s.save()
+	for _, table := range s.tables {
+		for key, c := range table.each {
+			if c.value != nil {
+				c.data = table.encode(s.task, key, c.value)
+				table.set(key, c)
+			}
+		}
+	}
+}
+
 // erase deletes all the state, and closes the scope.
 func (s *scope) erase() {
 	for _, table := range s.tables {
@@ -113,7 +126,7 @@ func (s *scope) process(r *schemas.Record) {
 	s.rewindIfAhead(r)
 	s.advance(r.GetCompleteThroughMs())
 	s.deliver(0, r)
-	s.task.trail.add(step{kind: delivered})
+	s.task.trail.add(step{kind: delivered, record: r})
 	s.advance(s.clockMs)
 }
 

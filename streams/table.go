@@ -52,7 +52,7 @@ func openTable[V proto.Message](s *scope, name string, version uint32, packed bo
 		switch {
 		case s.task.err != nil:
 			// The task will be refused. Until then its operators must not meet what they cannot read.
-			t.rows = new(rows).init(name)
+			t.rows = new(rows).init(name, t.rows.undoes)
 			return t
 		case !packed:
 			t.rows.set(key, c)
@@ -108,6 +108,9 @@ func (t *Table[V]) Put(key string, value V) {
 		t.rows.put(key, nil, value)
 	}
 }
+
+// PutUnpacked is the Put of an ordinary table, for a row of a packed one that will soon be read again.
+func (t *Table[V]) PutUnpacked(key string, value V) { t.rows.put(key, nil, value) }
 
 // Delete removes key, if it is there.
 func (t *Table[V]) Delete(key string) { t.rows.remove(key) }

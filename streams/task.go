@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"gpucast/schemas"
 )
 
@@ -52,17 +54,28 @@ type Task struct {
 	input   *schemas.Record
 	outputs [][]byte
 	scratch []byte
-	// trail is nil except in [Task.Lead] and [Task.Follow].
-	trail *Trail
+	// trail takes the place of outputs in a replay task, and is nil in any other.
+	trail      *Trail
+	spareSteps []step
 
 	counts map[string]int64
 	// forgetful is set once the task no longer holds all of its committed state.
 	forgetful bool
+	isReplay  bool
 }
 
 // NewTask returns a task with no state.
 func NewTask(stage Stage) *Task {
 	return &Task{stage: stage, scopes: map[string]*scope{}, names: map[string]string{}, pendingCounts: map[string]int64{}, counts: map[string]int64{}}
+}
+
+// NewReplayTask returns a task for a host that keeps no log, and so has no use for encoded records or for undoing.
+// The host calls [Task.Lead] or [Task.Follow] in place of Process, and all that they do is committed at once.
+func NewReplayTask(stage Stage) *Task {
+	t := NewTask(stage)
+	t.isReplay = true
+	t.pendingCounts = t.counts
+	return t
 }
 
 func (t *Task) scope(key string) *scope {
@@ -87,7 +100,19 @@ func (t *Task) intern(name string) string {
 // at fault; nothing since the last commit can then be committed.
 func (t *Task) Process(in Input) ([][]byte, error) {
 	t.outputs, t.encoded = nil, in
-	r, s, err := t.admit(in)
+	t.handle(t.decoder.Admit(in.Value, in.AppendMs))
+	if t.err != nil {
+		return nil, t.err
+	}
+	return t.outputs, nil
+}
+
+// handle processes a record, or rejects it if err or the stage gives a cause.
+func (t *Task) handle(r *schemas.Record, err error) {
+	var s *scope
+	if err == nil {
+		s, err = t.admit(r)
+	}
 	switch {
 	case err != nil:
 		t.reject(err)
@@ -99,10 +124,6 @@ func (t *Task) Process(in Input) ([][]byte, error) {
 		s.open()
 		s.process(r)
 	}
-	if t.err != nil {
-		return nil, t.err
-	}
-	return t.outputs, nil
 }
 
 // passOn outputs a source's status. It is given the host's time, so that a reader can tell its age whatever the source's clock says.
@@ -111,29 +132,25 @@ func (t *Task) passOn(r *schemas.Record) {
 	t.emit(&schemas.Record{Cluster: r.Cluster, TimeMs: cmp.Or(t.encoded.AppendMs, r.TimeMs), Body: r.Body})
 }
 
-// admit returns the record and its key's scope. A source's status has none, since it changes no state.
-func (t *Task) admit(in Input) (*schemas.Record, *scope, error) {
-	r, err := t.decoder.Admit(in.Value, in.AppendMs)
-	if err != nil {
-		return nil, nil, err
-	}
+// admit returns the scope of the record's key. A source's status has none, since it changes no state.
+func (t *Task) admit(r *schemas.Record) (*scope, error) {
 	key, ok := t.stage.Key(r)
 	if ok && r.GetSourceStatus() != nil {
-		return r, nil, nil
+		return nil, nil
 	}
 	if s := t.scopes[key]; ok && s != nil && s.holdsState() {
-		return r, s, nil
+		return s, nil
 	}
 	switch {
 	case !ok || strings.Contains(key, separator):
-		return nil, nil, errors.New("record is not for this stage")
+		return nil, errors.New("record is not for this stage")
 	case t.stage.Owns != nil && !t.stage.Owns(key):
-		return nil, nil, fmt.Errorf("record is in the wrong partition; produce it with the key %s and the murmur2 partitioner", key)
+		return nil, fmt.Errorf("record is in the wrong partition; produce it with the key %s and the murmur2 partitioner", key)
 	}
 	if err := t.makeRoom(); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	return r, t.scope(key), nil
+	return t.scope(key), nil
 }
 
 // makeRoom applies [Stage.MaxKeys] before a key is added.
@@ -176,42 +193,52 @@ func (t *Task) count(reason string, n int) {
 // Reject returns the output for a record that cannot be processed, and counts it.
 // A host calls it for a record that makes the task fail again and again.
 func (t *Task) Reject(in Input, cause error) ([]byte, error) {
+	return schemas.Encode(t.rejection(in, cause))
+}
+
+func (t *Task) rejection(in Input, cause error) *schemas.Record {
 	t.pendingCounts["task.rejected"]++
 	r := schemas.Reject(t.stage.Name, in.Value, in.AppendMs, cause)
 	if in.AppendMs != 0 {
 		r.GetRejected().Partition, r.GetRejected().Offset = &in.Partition, &in.Offset
 	}
-	return schemas.Encode(r)
+	return r
 }
 
 func (t *Task) reject(cause error) {
-	if t.encoded.Again {
+	in := t.encoded
+	if in.Again {
 		return
 	}
-	data, err := t.Reject(t.encoded, cause)
-	t.fail(err)
-	t.output(data)
+	if t.isReplay {
+		// A rejection holds the record as a broker would have.
+		var err error
+		in.Value, err = schemas.Encode(proto.CloneOf(t.input))
+		t.fail(err)
+	}
+	t.output(t.rejection(in, cause))
 }
 
-// emit returns r as it was encoded, if it was.
-func (t *Task) emit(r *schemas.Record) []byte {
+func (t *Task) emit(r *schemas.Record) {
 	r.History = t.input.History
-	if t.encoded.Again {
-		return nil
+	if !t.encoded.Again {
+		t.output(r)
+	}
+}
+
+func (t *Task) output(r *schemas.Record) {
+	if t.isReplay {
+		r.Version = schemas.Version
+		t.trail.add(step{kind: output, record: r})
+		return
 	}
 	data, err := schemas.Encode(r)
 	t.fail(err)
 	if len(data) > MaxRecordBytes {
 		t.reject(fmt.Errorf("one of its results has %d bytes, where the limit is %d, and was left out", len(data), MaxRecordBytes))
-	} else {
-		t.output(data)
+		return
 	}
-	return data
-}
-
-func (t *Task) output(data []byte) {
 	t.outputs = append(t.outputs, data)
-	t.trail.note(output, data)
 }
 
 func (t *Task) fail(err error) {

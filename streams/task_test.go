@@ -349,9 +349,23 @@ func TestKeysPastTheLimitAreRejectedOrMakeRoom(t *testing.T) {
 	}
 }
 
+type idle struct{}
+
+func (idle) Step(*schemas.Record) {}
+func (idle) Wake(string, int64)   {}
+
 func TestATaskThatHasLetGoOfItsStateRefusesToGoBackToIt(t *testing.T) {
-	task := streams.NewTask(stage(1))
-	task.Settle()
+	s := stage(1)
+	s.Operators = append(s.Operators, streams.Spec{Name: "saver", Build: func(env *streams.Env) streams.Operator {
+		streams.OpenSaverTable[*state.Instant](env, "rows", 1)
+		return idle{}
+	}})
+	task := streams.NewTask(s)
+	feed(task, heartbeat(1))
+	must(task.Prepare())
+	if !task.DropValues() {
+		t.Fatal("it has dropped nothing")
+	}
 	task.Rollback()
 	if _, err := task.Prepare(); err == nil {
 		t.Error("it goes on after a rollback")

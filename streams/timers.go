@@ -34,7 +34,7 @@ func (q *queue) Pop() any {
 }
 
 func openTimers(s *scope) timers {
-	t := timers{table: openTable[*state.Instant](s, "task.timers", 1, true)}
+	t := timers{table: openTable[*state.Instant](s, "task.timers", 1, false)}
 	t.requeue()
 	return t
 }

@@ -181,8 +181,8 @@ func (o *operator) addRun(timeMs int64, run *schemas.JobUsage) {
 
 // publish stores the attempt, and emits it if it differs from its last revision.
 func (o *operator) publish(timeMs int64, key string, a *state.JobsAttempt) {
-	defer o.attempts.Put(key, a)
-	out := &schemas.Attempt{Id: o.idOf(key, a.Job), Job: a.Job, Phase: lifecycle(a.Job)}
+	defer o.put(key, a)
+	out := &schemas.Attempt{Id: o.idOf(key, a.Job), Job: copyOf(a.Job), Phase: lifecycle(a.Job)}
 	if out.Phase != schemas.Phase_PHASE_ENDED && !a.Watched {
 		out.KnownUntilMs = new(a.KnownUntilMs)
 	}
@@ -217,6 +217,19 @@ func (o *operator) publish(timeMs int64, key string, a *state.JobsAttempt) {
 	a.Fingerprint = sum
 	o.env.Emit(&schemas.Record{Cluster: o.env.Key(), TimeMs: timeMs, Body: &schemas.Record_Attempt{Attempt: out}})
 }
+
+// put leaves an attempt unpacked while more of its events are to come.
+func (o *operator) put(key string, a *state.JobsAttempt) {
+	if a.Phase == schemas.Phase_PHASE_FINAL {
+		o.attempts.Put(key, a)
+	} else {
+		o.attempts.PutUnpacked(key, a)
+	}
+}
+
+// copyOf returns a copy that shares what the fields point to. That is enough to emit a stored
+// job, since an event replaces its fields whole, and it takes a tenth as long as a clone.
+func copyOf[T any](message *T) *T { return new(*message) }
 
 // runsOf returns the job's runs whose middle lies within this attempt. Edges
 // would be a poor guide: a node's clock differs a little from the scheduler's,

@@ -56,7 +56,7 @@ func (o *operator) repeat(nowMs int64, key string, a *state.JobsAttempt) {
 	if a.Phase >= schemas.Phase_PHASE_ENDED || isErased(a) || (!a.Watched && a.KnownUntilMs < nowMs) {
 		return
 	}
-	out := &schemas.Attempt{Id: o.idOf(key, a.Job), Revision: a.Revision, Job: a.Job, Phase: a.Phase, PreviousPhase: a.Phase}
+	out := &schemas.Attempt{Id: o.idOf(key, a.Job), Revision: a.Revision, Job: copyOf(a.Job), Phase: a.Phase, PreviousPhase: a.Phase}
 	if !a.Watched {
 		out.KnownUntilMs = new(a.KnownUntilMs)
 	}

@@ -173,9 +173,17 @@ func placementOf(j *job, slots []*schemas.Slot, outcome schemas.Outcome) *schema
 	a := j.Advice
 	return &schemas.Placement{
 		Id: j.Id, Revision: j.Revision, JobId: j.Job.JobId, SchedulerId: j.Job.SchedulerID(), PodIds: j.Job.PodIds, Account: j.Job.Account,
-		Partition: j.Job.HomePartition(), SubmitMs: j.SubmitMs, Need: j.Need, Slots: slots, Outcome: outcome,
+		Partition: j.Job.HomePartition(), SubmitMs: j.SubmitMs, Need: j.Need, Slots: copiesOf(slots), Outcome: outcome,
 		Verdict: a.Verdict, Reasons: a.Reasons, Candidates: a.Candidates, Mem: a.Mem, Vram: a.Vram,
 		ExpiresMs: a.ExpiresMs, ExpectedStartMs: a.ExpectedStartMs, StartByMs: a.StartByMs, QueueRank: a.QueueRank,
 		FirstStartMs: j.FirstStartMs, FirstStartByMs: j.FirstStartByMs,
 	}
+}
+
+// copiesOf is for emitting a job's slots, whose GPUs may be guessed again afterwards.
+func copiesOf(slots []*schemas.Slot) (copies []*schemas.Slot) {
+	for _, slot := range slots {
+		copies = append(copies, &schemas.Slot{Node: slot.Node, Gpus: slot.Gpus})
+	}
+	return copies
 }

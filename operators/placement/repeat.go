@@ -90,7 +90,7 @@ func (o *operator) repeatWarnings(raisedMs int64) {
 	for _, watch := range o.watches.Scan("") {
 		for _, w := range watch.Warnings {
 			if w.SinceMs <= raisedMs && !o.results.Get(w.AttemptId).GetErased() {
-				o.emitRepeat(o.nowMs, &schemas.Record{Body: &schemas.Record_Warning{Warning: w}})
+				o.emitRepeat(o.nowMs, &schemas.Record{Body: &schemas.Record_Warning{Warning: proto.CloneOf(w)}})
 			}
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
 	"gpucast/internal/testkit/streamtest"
 	"gpucast/operators/jobs"
 	"gpucast/operators/placement"
@@ -36,7 +38,7 @@ func (s *seer) Wake(string, int64) {}
 
 func (s *seer) Step(r *schemas.Record) {
 	if a := r.GetAttempt(); a.GetRevision() == 1 {
-		sizing := cmp.Or(s.sizings[a.Job.JobId], &schemas.Sizing{})
+		sizing := proto.CloneOf(cmp.Or(s.sizings[a.Job.JobId], &schemas.Sizing{}))
 		sizing.Id = a.Id
 		s.env.Emit(&schemas.Record{Cluster: r.Cluster, TimeMs: a.Job.ArrivalMs(), Body: &schemas.Record_Sizing{Sizing: sizing}})
 	}

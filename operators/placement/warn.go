@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"gpucast/internal/units"
 	"gpucast/operators/placement/internal/ledger"
 	"gpucast/schemas"
@@ -212,7 +214,7 @@ func (o *operator) clearWarnings(name string, over func(*schemas.Warning) bool) 
 
 func (o *operator) emitWarning(watch *state.PlacementWatch, w *schemas.Warning) {
 	o.watches.Put(w.Node, watch)
-	o.emit(&schemas.Record{Body: &schemas.Record_Warning{Warning: w}})
+	o.emit(&schemas.Record{Body: &schemas.Record_Warning{Warning: proto.CloneOf(w)}})
 	if w.Trouble == schemas.Trouble_TROUBLE_IDLE_GPU {
 		o.touchNode(w.Node)
 	}

@@ -59,7 +59,7 @@ func New(config Config) streams.Spec {
 	return streams.Spec{Name: "sizing", Build: func(env *streams.Env) streams.Operator {
 		return &operator{
 			Config: config, env: env, workloads: openWorkloads(env, config.Shapes), models: openModels(env),
-			open:          streams.OpenPackedTable[*state.SizingOpen](env, "open", 1),
+			open:          streams.OpenTable[*state.SizingOpen](env, "open", 1),
 			waiting:       streams.OpenPackedTable[*state.Instant](env, "waiting", 1),
 			families:      streams.OpenTable[*state.SizingFamily](env, "families", 1),
 			siblings:      streams.OpenTable[*state.SizingSibling](env, "siblings", 1),

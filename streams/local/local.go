@@ -1,5 +1,5 @@
-// Package local runs stages in one process, with no broker. It uses the same task
-// runner and the same encoded records as any other host.
+// Package local runs stages in one process, with no broker. It uses the same task runner as any other host.
+// A [Host] encodes records and commits state as Kafka's does. A [Replay] does neither, and a [Split] is a Replay on several cores.
 package local
 
 import (
@@ -57,8 +57,7 @@ func (h *Host) Publish(r *schemas.Record) error {
 	if err != nil {
 		return err
 	}
-	// The last stage rejects what no stage takes.
-	if err := h.process(min(streams.Route(h.stages, -1, r), len(h.stages)-1), data); err != nil {
+	if err := h.process(entryOf(h.stages, r), data); err != nil {
 		return err
 	}
 	h.uncommitted++
@@ -66,6 +65,11 @@ func (h *Host) Publish(r *schemas.Record) error {
 		return h.Commit()
 	}
 	return nil
+}
+
+// entryOf returns the stage for a record from outside. The last stage rejects what no stage takes.
+func entryOf(stages []streams.Stage, r *schemas.Record) int {
+	return min(streams.Route(stages, -1, r), len(stages)-1)
 }
 
 // process handles a record, and then those that its stage sends to itself.
@@ -116,25 +120,25 @@ func (h *Host) Commit() error {
 }
 
 // Snapshot returns the committed state by stage.
-func (h *Host) Snapshot() map[string][]streams.Change {
+func (h *Host) Snapshot() map[string][]streams.Change { return snapshotOf(h.stages, h.tasks) }
+
+func snapshotOf(stages []streams.Stage, tasks []*streams.Task) map[string][]streams.Change {
 	snapshot := map[string][]streams.Change{}
-	for i, task := range h.tasks {
-		snapshot[h.stages[i].Name] = task.Snapshot()
+	for i, task := range tasks {
+		snapshot[stages[i].Name] = task.Snapshot()
 	}
 	return snapshot
 }
 
 // Counts returns the committed totals of what was dropped or evicted, by reason.
-func (h *Host) Counts() map[string]int64 {
-	counts := map[string]int64{}
-	addCounts(counts, h.tasks)
-	return counts
-}
+func (h *Host) Counts() map[string]int64 { return countsOf(h.tasks) }
 
-func addCounts(counts map[string]int64, tasks []*streams.Task) {
+func countsOf(tasks []*streams.Task) map[string]int64 {
+	counts := map[string]int64{}
 	for _, task := range tasks {
 		for reason, n := range task.Counts() {
 			counts[reason] += n
 		}
 	}
+	return counts
 }

@@ -15,30 +15,32 @@ const (
 	maxBatches   = 16
 )
 
-// A Split is like a [Host], with the same results, but runs the parts of its last stage on different
-// cores. So results reach the sink after Publish has returned, and the sink must not change them.
+// A Split is like a [Replay], with the same results, but runs the parts of its last stage on different
+// cores. So results reach the sink after Publish has returned.
 // That stage may send itself no Resume, and no state can be stored. It is not safe for concurrent use.
 type Split struct {
 	// before runs the earlier stages.
-	before *Host
+	before *Replay
 	last   streams.Stage
 	parts  []*streams.Task
 	sink   func(*schemas.Record) error
 
-	waiting []item
+	// waiting is the batch that is being filled, and spare the items of one that is done, whose trails can be used again.
+	waiting, spare []item
 	// started has the batches that are not known to have succeeded, the oldest first.
 	started []*batch
 }
 
 // An item is an input of the last stage with its trail so far, or else a result of an earlier stage.
 type item struct {
-	input  []byte
-	trail  *streams.Trail
+	input  *schemas.Record
+	trail  streams.Trail
 	result *schemas.Record
 }
 
 // A batch goes through the parts and then the sink, each after the batch before it.
 type batch struct {
+	items  []item
 	passed []chan struct{}
 	// errs has, for each that it has passed, its first error or an earlier batch's.
 	errs []error
@@ -48,12 +50,12 @@ type batch struct {
 func NewSplit(stages []streams.Stage, sink func(*schemas.Record) error, cuts ...int) *Split {
 	last := stages[len(stages)-1]
 	h := &Split{last: last, sink: sink}
-	h.before = New(stages[:len(stages)-1], h.pass)
+	h.before = NewReplay(stages[:len(stages)-1], h.pass)
 	from := 0
 	for _, to := range append(slices.Clone(cuts), len(last.Operators)) {
 		part := last
 		part.Operators, from = last.Operators[from:to], to
-		h.parts = append(h.parts, streams.NewTask(part))
+		h.parts = append(h.parts, streams.NewReplayTask(part))
 	}
 	return h
 }
@@ -63,27 +65,22 @@ func (h *Split) Publish(r *schemas.Record) error {
 	if streams.Route(h.before.stages, -1, r) < len(h.before.stages) {
 		return h.before.Publish(r)
 	}
-	return h.enter(r)
+	return h.add(r, nil)
 }
 
 // pass takes the outputs of the earlier stages.
 func (h *Split) pass(r *schemas.Record) error {
 	if _, taken := h.last.Key(r); taken {
-		return h.enter(r)
+		return h.add(r, nil)
 	}
-	return h.add(item{result: r})
+	return h.add(nil, r)
 }
 
-func (h *Split) enter(r *schemas.Record) error {
-	data, err := schemas.Encode(r)
-	if err != nil {
-		return err
-	}
-	return h.add(item{input: data})
-}
-
-func (h *Split) add(next item) error {
-	h.waiting = append(h.waiting, next)
+func (h *Split) add(input, result *schemas.Record) error {
+	// An item that is there already keeps the memory of its trail.
+	count := len(h.waiting)
+	h.waiting = slices.Grow(h.waiting, batchRecords-count)[:count+1]
+	h.waiting[count].input, h.waiting[count].result = input, result
 	if len(h.waiting) < batchRecords {
 		return nil
 	}
@@ -93,12 +90,13 @@ func (h *Split) add(next item) error {
 
 // start sends what is waiting on its way, as one batch.
 func (h *Split) start() {
-	b, items := &batch{errs: make([]error, len(h.parts)+1)}, h.waiting
+	b := &batch{items: h.waiting, errs: make([]error, len(h.parts)+1)}
 	for range b.errs {
 		b.passed = append(b.passed, make(chan struct{}))
 	}
 	earlier := h.started[max(0, len(h.started)-1):]
-	h.waiting, h.started = make([]item, 0, batchRecords), append(h.started, b)
+	h.started = append(h.started, b)
+	h.waiting, h.spare = h.spare[:0], nil
 	go func() {
 		var err error
 		for part, passed := range b.passed {
@@ -107,7 +105,7 @@ func (h *Split) start() {
 				err = cmp.Or(last.errs[part], err)
 			}
 			if err == nil {
-				err = h.work(part, items)
+				err = h.work(part, b.items)
 			}
 			b.errs[part] = err
 			close(passed)
@@ -125,13 +123,10 @@ func (h *Split) work(part int, items []item) (err error) {
 		case part == len(h.parts):
 			err = it.trail.Outputs(h.deliver)
 		case part == 0:
-			it.trail, err = h.parts[0].Lead(streams.Input{Value: it.input})
+			err = h.parts[0].Lead(it.input, &it.trail)
 		default:
-			it.trail, err = h.parts[part].Follow(it.trail)
+			err = h.parts[part].Follow(&it.trail)
 		}
-	}
-	if part < len(h.parts) {
-		h.parts[part].Settle()
 	}
 	return err
 }
@@ -152,19 +147,16 @@ func (h *Split) await(most int) error {
 			<-h.started[len(h.started)-1].passed[end]
 			return h.started[0].errs[end]
 		}
+		h.spare = h.started[0].items
 	}
 	return nil
 }
 
-// Commit returns once the sink has had every result so far. After an error the sink is not called again.
-func (h *Split) Commit() error {
+// Flush returns once the sink has had every result so far. After an error the sink is not called again.
+func (h *Split) Flush() error {
 	h.start()
-	return cmp.Or(h.await(0), h.before.Commit())
+	return h.await(0)
 }
 
-// Counts is like [Host.Counts]. It must follow a Commit.
-func (h *Split) Counts() map[string]int64 {
-	counts := h.before.Counts()
-	addCounts(counts, h.parts)
-	return counts
-}
+// Counts is like [Replay.Counts]. It must follow a Flush.
+func (h *Split) Counts() map[string]int64 { return countsOf(slices.Concat(h.before.tasks, h.parts)) }

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -10,10 +11,12 @@ import (
 
 	"gpucast/internal/app/pipeline"
 	"gpucast/schemas"
+	"gpucast/streams/local"
 	"gpucast/tests/internal/kit"
 )
 
-func TestOverlapChangesNoResultOrCount(t *testing.T) {
+// A replay shares its records with the operators, so this also fails if one changes what it has emitted.
+func TestOverlapAndReplayGiveWhatAHostThatEncodesDoes(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it takes a second or more")
 	}
@@ -23,15 +26,26 @@ func TestOverlapChangesNoResultOrCount(t *testing.T) {
 		badJob := &schemas.Record{Cluster: records[0].Cluster, TimeMs: records[300].TimeMs, Body: &schemas.Record_JobEvent{JobEvent: &schemas.JobEvent{}}}
 		badSample := &schemas.Record{TimeMs: records[300].TimeMs, Body: &schemas.Record_Sample{Sample: &schemas.Sample{Node: "a"}}}
 		records = slices.Insert(records, 300, badJob, badSample, &schemas.Record{})
-		var got, want []*schemas.Record
-		wantCounts := must(pipeline.Run(t.Context(), pipeline.Config{}, slices.Values(records), kit.AppendTo(&want)))
-		counts := must(pipeline.Run(t.Context(), pipeline.Config{Overlap: true}, slices.Values(records), kit.AppendTo(&got)))
-		kit.ExpectEveryKind(t, want)
-		if d := kit.Difference(got, want); d != "" {
-			t.Errorf("seed %d: %s", seed, d)
+		var want []*schemas.Record
+		host := local.New(pipeline.Stages(kit.AsRun()), kit.AppendTo(&want))
+		for _, r := range records {
+			check(host.Publish(r))
 		}
-		if !maps.Equal(counts, wantCounts) || counts["task.rejected"] != 3 {
-			t.Errorf("seed %d: the counts are %v, and not %v with 3 rejected", seed, counts, wantCounts)
+		wantState := kit.Snapshot(t, host)
+		kit.ExpectEveryKind(t, want)
+		var state pipeline.State
+		for _, config := range []pipeline.Config{{Overlap: true}, {Learned: func(s pipeline.State) { state = s }}} {
+			var got []*schemas.Record
+			counts := must(pipeline.Run(t.Context(), config, slices.Values(records), kit.AppendTo(&got)))
+			if d := kit.Difference(got, want); d != "" {
+				t.Errorf("seed %d, overlap %t: %s", seed, config.Overlap, d)
+			}
+			if !maps.Equal(counts, host.Counts()) || counts["task.rejected"] != 3 {
+				t.Errorf("seed %d, overlap %t: the counts are %v, and not %v with 3 rejected", seed, config.Overlap, counts, host.Counts())
+			}
+		}
+		if !reflect.DeepEqual(state, wantState) {
+			t.Errorf("seed %d: a replay leaves another state", seed)
 		}
 	}
 }

@@ -24,10 +24,10 @@ const maxNodes, maxClusters = 50_000, 256
 // cuts divide the cluster stage into parts of about equal work: jobs and waits, sizing, and the rest.
 var cuts = []int{2, 3}
 
-// A host is a [local.Host] or a [local.Split].
+// A host is a [local.Replay] or a [local.Split].
 type host interface {
 	Publish(*schemas.Record) error
-	Commit() error
+	Flush() error
 	Counts() map[string]int64
 }
 
@@ -75,7 +75,7 @@ func Stages(config Config) []streams.Stage {
 		cluster = slices.Delete(cluster, 1, 2)
 	}
 	return []streams.Stage{
-		{Name: "usage", Key: nodeKey, Operators: []streams.Spec{usage.New()}, MaxKeys: maxNodes, EvictKeys: true},
+		{Name: "usage", Key: nodeKey, Operators: []streams.Spec{usage.New()}, MaxKeys: maxNodes, EvictKeys: true, ReusesOutputs: true},
 		{Name: "cluster", Key: clusterKey, Operators: cluster, MaxKeys: maxClusters},
 	}
 }
@@ -94,11 +94,12 @@ func clusterKey(r *schemas.Record) (string, bool) {
 // Run passes records through every stage in this process, and the results to
 // sink. It returns the totals of what was dropped or evicted, by reason.
 // It is for replays of the past, so it makes no 5-minute forecasts.
+// Records and results share their parts with the operators' state, so neither may be changed.
 func Run(ctx context.Context, config Config, records iter.Seq[*schemas.Record], sink func(*schemas.Record) error) (map[string]int64, error) {
 	config.Sizing.Encoder = config.Encode != nil
 	config.Demand.HourlyOnly = true
 	var requests []*schemas.Record
-	var host host = local.New(Stages(config), func(r *schemas.Record) error {
+	var host host = local.NewReplay(Stages(config), func(r *schemas.Record) error {
 		if config.Encode != nil && r.GetEncodeRequest() != nil {
 			requests = append(requests, r)
 			return nil
@@ -107,7 +108,7 @@ func Run(ctx context.Context, config Config, records iter.Seq[*schemas.Record], 
 	})
 	if config.Overlap && !config.SizingOnly && !config.WaitsOnly && !config.NoWaits && config.Encode == nil {
 		host = local.NewSplit(Stages(config), sink, cuts...)
-		defer host.Commit() //nolint:errcheck // This only keeps the sink from being called after an error.
+		defer host.Flush() //nolint:errcheck // This only keeps the sink from being called after an error.
 	}
 	publish := func(r *schemas.Record) error {
 		if err := ctx.Err(); err != nil {
@@ -128,14 +129,14 @@ func Run(ctx context.Context, config Config, records iter.Seq[*schemas.Record], 
 			return nil, err
 		}
 	}
-	if err := host.Commit(); err != nil {
+	if err := host.Flush(); err != nil {
 		return nil, err
 	}
-	if whole, isWhole := host.(*local.Host); isWhole && config.Learned != nil {
+	if whole, isWhole := host.(*local.Replay); isWhole && config.Learned != nil {
 		config.Learned(whole.Snapshot())
 	}
 	if config.Finished != nil {
-		config.Finished(func(r *schemas.Record) error { return cmp.Or(publish(r), host.Commit()) })
+		config.Finished(func(r *schemas.Record) error { return cmp.Or(publish(r), host.Flush()) })
 	}
 	return host.Counts(), nil
 }

@@ -2,7 +2,10 @@
 package streamtest
 
 import (
+	"cmp"
 	"testing"
+
+	"google.golang.org/protobuf/proto"
 
 	"gpucast/schemas"
 	"gpucast/streams"
@@ -16,7 +19,8 @@ const T0 int64 = 1_772_409_600_000
 func At(ms int64) *int64 { return new(T0 + ms) }
 
 // A Rig is a chain of operators for one key. It is restored from its own snapshot
-// after every record, so every test also checks that all state is in tables.
+// after every record, so every test also checks that all state is in tables. When the test
+// ends its records are replayed, to check that the operators change nothing that they have taken or emitted.
 type Rig struct {
 	// Out holds everything that the operators have emitted.
 	Out []*schemas.Record
@@ -24,13 +28,41 @@ type Rig struct {
 	t      testing.TB
 	stages []streams.Stage
 	host   *local.Host
+	sent   []*schemas.Record
 }
 
 // New returns a rig whose clock is not set.
 func New(t testing.TB, operators ...streams.Spec) *Rig {
-	r := &Rig{t: t, stages: []streams.Stage{{Name: "test", Operators: operators, Key: func(*schemas.Record) (string, bool) { return "c", true }}}}
+	stage := streams.Stage{
+		Name: "test", Operators: operators, Key: func(*schemas.Record) (string, bool) { return "c", true },
+		ReusesOutputs: operators[0].Name == "usage",
+	}
+	r := &Rig{t: t, stages: []streams.Stage{stage}}
 	r.host = local.New(r.stages, r.collect)
+	t.Cleanup(r.checkShared)
 	return r
+}
+
+func (r *Rig) checkShared() {
+	var shared, copies []*schemas.Record
+	watch := func(record *schemas.Record) error {
+		shared = append(shared, record)
+		copies = append(copies, proto.CloneOf(record))
+		return nil
+	}
+	replay := local.NewReplay(r.stages, watch)
+	for _, record := range r.sent {
+		if err := cmp.Or(watch(record), replay.Publish(record)); err != nil {
+			r.t.Error(err)
+			return
+		}
+	}
+	for i, record := range shared {
+		if !proto.Equal(record, copies[i]) {
+			r.t.Errorf("an operator has changed a record that it had taken or emitted, from\n%v\nto\n%v", copies[i], record)
+			return
+		}
+	}
 }
 
 func (r *Rig) collect(record *schemas.Record) error {
@@ -45,6 +77,7 @@ func (r *Rig) collect(record *schemas.Record) error {
 func (r *Rig) Send(ms int64, record *schemas.Record) {
 	r.t.Helper()
 	record.Cluster, record.TimeMs = "c", T0+ms
+	r.sent = append(r.sent, proto.CloneOf(record))
 	err := r.host.Publish(record)
 	if err == nil {
 		err = r.host.Commit()
