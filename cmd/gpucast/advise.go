@@ -3,7 +3,6 @@ package main
 import (
 	"os"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -77,12 +76,6 @@ func (f *evidenceFlags) reuse() *advise.Reuse {
 	})
 	if f.settings.shapes != "" {
 		reuse.Paths = append(reuse.Paths, f.settings.shapes)
-	}
-	// A zone's name is not enough: "Local" differs between shells, and rules change.
-	if zone, err := zoneFlag(f.input.timezone); err == nil && zone != nil {
-		for at := time.Unix(0, 0).In(zone); !at.IsZero() && at.Year() < 2100; _, at = at.ZoneBounds() {
-			reuse.Settings = append(reuse.Settings, at.Format(time.RFC3339))
-		}
 	}
 	return reuse
 }

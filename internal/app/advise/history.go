@@ -68,7 +68,7 @@ func (o *outline) needsOnlySizing(id string) bool {
 
 // learn makes the history ready for questions. It gives visit the results about the job with that id, among others.
 func (h *History) learn(id string, visit func(*schemas.Record)) error {
-	kept := h.Reuse.open(h.Paths)
+	kept := h.Reuse.open(h.Paths, h.Options.Zone)
 	if h.resume(kept, id, visit) {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 	"google.golang.org/protobuf/encoding/protodelim"
@@ -22,7 +23,7 @@ import (
 // leastBytes is the size below which a history is replayed in a moment, and is not worth a copy.
 const leastBytes = 128 << 10
 
-// Reuse has all that a replay depends on, beside the history's files and the program.
+// Reuse has all that a replay depends on, beside the history's files, its time zone and the program.
 type Reuse struct {
 	Settings []string
 	// Paths are the files that settings name.
@@ -38,7 +39,7 @@ type keptReplays struct {
 }
 
 // open returns nil if the history's replays cannot be kept, or need not be.
-func (r *Reuse) open(history []string) *keptReplays {
+func (r *Reuse) open(history []string, zone *time.Location) *keptReplays {
 	var size int64
 	for _, path := range history {
 		if info, err := os.Stat(path); err == nil {
@@ -48,7 +49,8 @@ func (r *Reuse) open(history []string) *keptReplays {
 	if r == nil || size < leastBytes || slices.Contains(history, "-") {
 		return nil
 	}
-	k := &keptReplays{keyNow: func() (string, error) { return cache.Key(r.Settings, slices.Concat(history, r.Paths)) }}
+	settings, paths := slices.Concat(r.Settings, rulesOf(zone)), slices.Concat(history, r.Paths)
+	k := &keptReplays{keyNow: func() (string, error) { return cache.Key(settings, paths) }}
 	var keyErr, folderErr error
 	k.key, keyErr = k.keyNow()
 	k.folder, folderErr = cache.Open("histories")
@@ -56,6 +58,28 @@ func (r *Reuse) open(history []string) *keptReplays {
 		return nil
 	}
 	return k
+}
+
+// rulesOf spells out a zone's offsets from 1970 to 2100, or nothing for nil. Its name is not enough: "Local" differs between shells, and rules change.
+func rulesOf(zone *time.Location) (rules []string) {
+	if zone == nil {
+		return nil
+	}
+	at := time.Unix(0, 0).In(zone)
+	for at.Year() < 2100 {
+		rules = append(rules, at.Format(time.RFC3339))
+		_, end := at.ZoneBounds()
+		switch {
+		case end.IsZero():
+			return rules
+		case end.After(at):
+			at = end
+		default:
+			// Past a zone's listed changes, ZoneBounds ends each year after 365 days, so it stands still on a leap year's last.
+			at = at.Add(24 * time.Hour)
+		}
+	}
+	return rules
 }
 
 func (k *keptReplays) entry(sizingOnly bool) string {

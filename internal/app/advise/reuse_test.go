@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
+	_ "time/tzdata"
 
 	"gpucast/internal/app/session"
 )
@@ -87,4 +90,18 @@ func TestAKeptReplayNeverChangesAnAnswer(t *testing.T) {
 		check(t, os.WriteFile(entry, data[:len(data)-1], 0o600))
 	}
 	expect("after damage", "R-R--")
+}
+
+func TestAZonesRulesGoOnPastLeapYears(t *testing.T) {
+	paris, err := time.LoadLocation("Europe/Paris")
+	check(t, err)
+	rules := rulesOf(paris)
+	for _, change := range []string{"2026-03-29T03:00:00+02:00", "2099-10-25T02:00:00+01:00"} {
+		if !slices.Contains(rules, change) {
+			t.Errorf("Paris has no change at %s", change)
+		}
+	}
+	if rules := rulesOf(time.UTC); len(rules) != 1 {
+		t.Errorf("UTC has %q", rules)
+	}
 }
