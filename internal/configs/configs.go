@@ -194,7 +194,10 @@ func (r *reading) readFile(path string) {
 }
 
 func (r *reading) add(file string, settings map[string]string) {
-	r.files = append(r.files, file)
+	// Each command of a sweep may compose the same Hydra config.
+	if !slices.Contains(r.files, file) {
+		r.files = append(r.files, file)
+	}
 	for name, value := range settings {
 		// DeepSpeed's "auto" stands for the trainer's own setting.
 		if r.settings[name] == "" || value != "auto" {
@@ -203,10 +206,14 @@ func (r *reading) add(file string, settings map[string]string) {
 	}
 }
 
+var errTooManyFiles = fmt.Errorf("only %d files are", schemas.MaxConfigFiles)
+
+func (r *reading) isFull() bool { return len(r.files) >= schemas.MaxConfigFiles }
+
 // load returns the settings of a file that [reading.find] has found.
 func (r *reading) load(path string) (map[string]string, error) {
-	if len(r.files) == schemas.MaxConfigFiles {
-		return nil, fmt.Errorf("only %d files are", schemas.MaxConfigFiles)
+	if r.isFull() {
+		return nil, errTooManyFiles
 	}
 	text, err := r.text(path)
 	if err != nil {

@@ -5,11 +5,13 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
 	"gpucast/internal/transformer"
+	"gpucast/schemas"
 )
 
 func folderWith(t *testing.T, files map[string]string) string {
@@ -127,6 +129,23 @@ func TestWhatCannotBeReadIsNamed(t *testing.T) {
 	changed, _ := Parse(strings.Replace(many.String(), "k999: 999", "k999: 1", 1), "")
 	if config.Validate() != nil || config.Settings["k999"] != "" || config.Hash() == changed.Hash() {
 		t.Errorf("a large config is invalid, or a change beyond its limit is not seen: %v", config.Validate())
+	}
+}
+
+func TestASweepWithHydraStaysWithinAConfigsFiles(t *testing.T) {
+	files := map[string]string{"t.py": "@hydra.main(config_path='conf', config_name='c0')\n"}
+	var overValues, overConfigs string
+	for i := range schemas.MaxConfigFiles + 1 {
+		files[fmt.Sprintf("conf/c%d.yaml", i)] = "batch: 8"
+		overValues += fmt.Sprintf("python t.py batch=%d\n", i)
+		overConfigs += fmt.Sprintf("python t.py --config-name c%d\n", i)
+	}
+	folder := folderWith(t, files)
+	if config, notes := Read(overValues, folder); !slices.Equal(config.GetFiles(), []string{"c0.yaml"}) || config.Settings["batch"] != "16" || len(notes) > 0 {
+		t.Errorf("over values: %v, %v", config, notes)
+	}
+	if config, notes := Read(overConfigs, folder); len(config.GetFiles()) != schemas.MaxConfigFiles || len(notes) != 1 {
+		t.Errorf("over configs: %v, %v", config, notes)
 	}
 }
 

@@ -35,6 +35,10 @@ func (r *reading) readHydra(words []string, flags []knobs.Knob, others []string)
 	if folder == "" || name == "" {
 		return false
 	}
+	if r.isFull() {
+		r.note(filepath.Join(folder, withYAML(name)), errTooManyFiles)
+		return true
+	}
 	c := &composition{reading: r, folder: folder, choices: map[string]string{}, used: map[string]bool{}}
 	overrides := map[string]string{}
 	for _, word := range words {
