@@ -20,8 +20,8 @@ import (
 	"gpucast/schemas"
 )
 
-// MaxBytes bounds one file.
-const MaxBytes = 256 << 10
+// maxBytes bounds one file.
+const maxBytes = 256 << 10
 
 // maxOpened bounds the files that are tried for one script, whether or not they are there.
 const maxOpened = 128
@@ -247,6 +247,6 @@ func (r *reading) text(path string) (string, error) {
 	if !info.Mode().IsRegular() {
 		return "", errors.New("it is no plain file")
 	}
-	data, err := io.ReadAll(io.LimitReader(file, MaxBytes+1))
+	data, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
 	return string(data), err
 }

@@ -1,6 +1,7 @@
 package configs
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"google.golang.org/protobuf/proto"
 
 	"gpucast/internal/transformer"
 	"gpucast/schemas"
@@ -110,7 +113,7 @@ func TestWhatCannotBeReadIsNamed(t *testing.T) {
 		fmt.Fprintf(&many, "k%d: %d\n", i, i)
 	}
 	folder := folderWith(t, map[string]string{
-		"big.yaml": "a: " + strings.Repeat("x", MaxBytes), "deep.json": strings.Repeat(`{"a":`, 20) + "1" + strings.Repeat("}", 20), "bad.toml": "a = ",
+		"big.yaml": "a: " + strings.Repeat("x", maxBytes), "deep.json": strings.Repeat(`{"a":`, 20) + "1" + strings.Repeat("}", 20), "bad.toml": "a = ",
 		"list.yaml": "- 1\n", "made.yaml": "a: 1", "many.yaml": many.String(),
 	})
 	if err := syscall.Mkfifo(filepath.Join(folder, "pipe.yaml"), 0o600); err != nil {
@@ -149,12 +152,60 @@ func TestASweepWithHydraStaysWithinAConfigsFiles(t *testing.T) {
 	}
 }
 
+func TestOddKeysAndValuesGiveTheSameValidSettingsEachTime(t *testing.T) {
+	want := map[string]string{"a.b": "2", "bytes": "\ufffd"}
+	for range 20 {
+		if config, err := Parse("a: {b: 1}\na.b: 2\nbytes: !!binary /w==", ""); err != nil || !maps.Equal(config.Settings, want) {
+			t.Fatalf("got %v and %v", config, err)
+		}
+	}
+}
+
+// expectSendable wants a config, which may be nil, to be one that a record can hold.
+func expectSendable(t *testing.T, config *schemas.Config) {
+	t.Helper()
+	_, err := proto.Marshal(config)
+	if err := cmp.Or(err, config.Validate()); err != nil {
+		t.Errorf("%v: %v", config, err)
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add("a: &x {b: '${a.b}${a.b}'}\nc: *x")
 	f.Add("[a]\nb = [1, 2]")
+	f.Add("!!binary /w==: !!binary /w==")
+	f.Add(`{"model_type": "llama", "vocab_size": 32000, "text_config": {"hidden_size": 64}}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		if config, err := Parse(text, ""); err == nil && config.Validate() != nil {
-			t.Error(config.Validate())
+		if config, err := Parse(text, ""); err == nil {
+			expectSendable(t, config)
+		}
+	})
+}
+
+// FuzzRead varies the files that a script names. The script is fixed, since any other could name any path.
+func FuzzRead(f *testing.F) {
+	f.Add("defaults: [{model: small}, _self_, {override /model: small}]\nlength: ${model.context}", "# @package _global_\ndefaults: [/main]\ncontext: 512")
+	f.Add("defaults: [{model@a.b: small}]\nmodel_name: m", `{"model_type": "gpt2", "n_layer": 2, "n_embd": 64, "n_head": 2, "vocab_size": 100}`)
+	f.Fuzz(func(t *testing.T, main, other string) {
+		folder := folderWith(t, map[string]string{
+			"train.py":       "@hydra.main(config_path='conf', config_name='main')\n",
+			"conf/main.yaml": main, "conf/model/small.yaml": other, "m/config.json": other,
+		})
+		config, _ := Read("python train.py batch=4", folder)
+		expectSendable(t, config)
+	})
+}
+
+// FuzzShapes wants a site's models to be refused, or each to have a size.
+func FuzzShapes(f *testing.F) {
+	f.Add("ours: {num_hidden_layers: 2, hidden_size: 64, num_attention_heads: 2, vocab_size: 100, num_experts: 8}")
+	f.Add("ours: [1]\ntheirs: {n_layer: .inf}")
+	f.Fuzz(func(t *testing.T, text string) {
+		shapes, _ := ReadShapes(filepath.Join(folderWith(t, map[string]string{"shapes.yaml": text}), "shapes.yaml"))
+		for name, shape := range shapes {
+			if n := shape.Parameters(); !(n > 0 && n < 1e40) {
+				t.Errorf("%q has %g parameters", name, n)
+			}
 		}
 	})
 }

@@ -65,8 +65,8 @@ var tomlLine = regexp.MustCompile(`(?m)^\s*[\w."-]+\s*=`)
 var errEmpty = errors.New("it has no settings")
 
 func decode(extension, text string) (decoded tree, err error) {
-	if len(text) > MaxBytes {
-		return nil, fmt.Errorf("it is over %d KiB", MaxBytes>>10)
+	if len(text) > maxBytes {
+		return nil, fmt.Errorf("it is over %d KiB", maxBytes>>10)
 	}
 	data := []byte(plain.Decode(text))
 	switch extension {
@@ -103,7 +103,9 @@ func addBranch(settings map[string]string, prefix string, branch tree, depth int
 	if depth > maxDepth {
 		return fmt.Errorf("it is nested more than %d deep", maxDepth)
 	}
-	for name, value := range branch {
+	// A key "a.b" and a key "b" under "a" have one name, and the same one must win each time.
+	for _, name := range slices.Sorted(maps.Keys(branch)) {
+		value := branch[name]
 		inner, isBranch := value.(tree)
 		if !isBranch {
 			settings[prefix+name] = spell(value)
@@ -179,7 +181,10 @@ func bounded(files []string, settings map[string]string) *schemas.Config {
 	var rest strings.Builder
 	size := 0
 	for _, name := range names {
-		switch value := script.RedactSetting(name, settings[name]); {
+		value := script.RedactSetting(name, settings[name])
+		// YAML's !!binary can give any bytes, and a record holds only UTF-8.
+		name, value = plain.Decode(name), plain.Decode(value)
+		switch {
 		case value == "":
 		case len(config.Settings) < schemas.MaxConfigSettings-1 && size < maxSent && max(len(name), len(value)) <= schemas.MaxSettingBytes:
 			size += len(name) + len(value)
