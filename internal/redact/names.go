@@ -70,6 +70,10 @@ func (k Key) Job(job *schemas.Job) *schemas.Job {
 		for _, text := range []*string{&job.Script, &job.Name, &job.WorkloadKey, &job.Account} {
 			*text = replaceWord(*text, name, job.User)
 		}
+		// A file counts as read only if it has the name that the script gives it.
+		for i, file := range job.Config.GetFiles() {
+			job.Config.Files[i] = replaceWord(file, name, job.User)
+		}
 	}
 	for setting, value := range job.Config.GetSettings() {
 		value = script.RedactSetting(setting, value)

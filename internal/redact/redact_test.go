@@ -40,3 +40,23 @@ func TestOnlyTheKeyOpensASealedName(t *testing.T) {
 		t.Error("a sealed name tells its length, or one is made with no key")
 	}
 }
+
+func TestAConfigsFileKeepsTheNameThatItsScriptGivesIt(t *testing.T) {
+	key := redact.Key("one key")
+	got := key.Job(&schemas.Job{User: "ann", Script: "train ann_sft.yaml", Config: &schemas.Config{Files: []string{"ann_sft.yaml"}}})
+	if want := key.User("ann") + "_sft.yaml"; got.Script != "train "+want || got.Config.Files[0] != want {
+		t.Errorf("got %v", got)
+	}
+}
+
+// FuzzUnseal wants a sealed text to give the name behind its pseudonym, or none.
+func FuzzUnseal(f *testing.F) {
+	key := redact.Key("one key")
+	f.Add(key.Seal("ann"))
+	f.Add(key.Seal("bob"))
+	f.Fuzz(func(t *testing.T, sealed string) {
+		if name := key.Unseal(key.User("ann"), sealed); name != "" && name != "ann" {
+			t.Errorf("got %q", name)
+		}
+	})
+}
