@@ -228,3 +228,20 @@ func TestBadSpecsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAWorkloadKeyKeepsLargerWorkFromACut(t *testing.T) {
+	var jobs []*schemas.Job
+	for i := range 10 {
+		jobs = append(jobs, job(float64(2*i), 1, 1))
+	}
+	large := job(20, 1, 1)
+	large.PeakMem.Bytes = 30 * units.GiB
+	jobs = append(jobs, large)
+	for key, want := range map[string]int{"": 1, "large": 0} {
+		large.WorkloadKey = key
+		s := run(t, jobs, simulate.Options{Nodes: specs(t, "1x1"), Policies: []string{simulate.Gpucast}})
+		if kills := s.Rows[0].Kills; kills != want {
+			t.Errorf("with the key %q, %d jobs were killed, want %d", key, kills, want)
+		}
+	}
+}

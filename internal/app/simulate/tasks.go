@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"gpucast/internal/units"
+	"gpucast/internal/workload"
 	"gpucast/schemas"
 )
 
@@ -96,6 +97,7 @@ func (p *Plan) taskOf(job *schemas.Job) *task {
 		Nodes: new(int32(t.nodes)), Cpus: job.Cpus, Gpus: job.Gpus, GpuShare: job.GpuShare, GpuModelsWanted: job.GpuModelsWanted,
 		TimeLimitS: job.TimeLimitS, MemRequestBytes: job.MemRequestBytes, MemWholeNode: job.MemWholeNode && job.MemRequestBytes == nil,
 		GpuCapacityBytes: job.GpuCapacityBytes, Script: schemas.CutScript(job.Script), ScriptHash: cmp.Or(job.ScriptHash, schemas.HashScript(job.Script)),
+		WorkloadKey:      workload.Complete(job.WorkloadKey, job.Name, job.Script),
 		LatencySensitive: job.LatencySensitive || (limitMs > 0 && limitMs <= o.UrgentWithinMs),
 		Deferrable:       job.Deferrable || (o.DeferrableFromMs > 0 && limitMs >= o.DeferrableFromMs),
 	}
