@@ -21,9 +21,7 @@ TOML files and of its model's config.json, less their secrets. Nothing is printe
 		RunE: work(func(s *session.Session, args []string) error {
 			script := &advise.Script{Path: args[0]}
 			config, err := script.Config()
-			for _, note := range script.Notes {
-				s.Warn("note: %s", note)
-			}
+			s.Note(script.Notes...)
 			if err != nil || config == nil {
 				return err
 			}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -71,8 +70,8 @@ func (f *digestFlags) load(s *session.Session, paths []string) error {
 		return err
 	}
 	job.Zone = cmp.Or(options.Zone, time.UTC)
-	job.SinceMs = func(untilMs int64) (int64, error) { return sinceMs(f.since, untilMs, options) }
-	if _, err := job.SinceMs(0); err != nil {
+	job.SinceMs, err = sinceFlag(f.since, options)
+	if err != nil {
 		return err
 	}
 	if err := job.Settings.Check(); err != nil {
@@ -94,10 +93,8 @@ func (f *digestFlags) load(s *session.Session, paths []string) error {
 		}
 		paths = []string{f.state}
 	}
-	for _, name := range sink.Tables() {
-		if err := session.GuardInputs(filepath.Join(job.Out, name), paths...); err != nil {
-			return err
-		}
+	if err := guardInputs(job.Out, sink.Tables(), paths); err != nil {
+		return err
 	}
 	job.Source, err = sourceOf(s, paths, options, &f.privacy)
 	if err != nil {

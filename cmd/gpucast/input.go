@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -78,6 +79,16 @@ func timeFlag(name, text string, options files.Options) (int64, error) {
 		return 0, session.Usagef("--%s: %w", name, err)
 	}
 	return ms, nil
+}
+
+// guardInputs refuses to write files of some names in a folder if one of them is an input.
+func guardInputs(dir string, names, inputs []string) error {
+	for _, name := range names {
+		if err := session.GuardInputs(filepath.Join(dir, name), inputs...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // someFiles accepts one or more arguments, or exactly one.

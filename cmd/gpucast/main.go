@@ -7,9 +7,9 @@ import (
 	"os"
 	_ "time/tzdata" // --timezone must work where the system has no zone files.
 
-	"gpucast/internal/app/session"
-
 	"github.com/spf13/cobra"
+
+	"gpucast/internal/app/session"
 )
 
 // The exit statuses.

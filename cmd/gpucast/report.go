@@ -40,21 +40,22 @@ func (f *reportFlags) register(command *cobra.Command) {
 
 var lookBack = regexp.MustCompile(`^(\d{1,4})([wdh])$`)
 
-// sinceMs reads --since for an input that ends at untilMs.
-func sinceMs(since string, untilMs int64, options files.Options) (int64, error) {
-	if !lookBack.MatchString(since) {
-		return timeFlag("since", since, options)
+// sinceFlag reads --since. It returns a function, since a length counts back from the input's end, which is not yet known.
+func sinceFlag(text string, options files.Options) (func(untilMs int64) (int64, error), error) {
+	if !lookBack.MatchString(text) {
+		ms, err := timeFlag("since", text, options)
+		return func(int64) (int64, error) { return ms, nil }, err
 	}
 	var length config.Duration
-	err := length.Set(since)
-	return untilMs - time.Duration(length).Milliseconds(), err
+	err := length.Set(text)
+	return func(untilMs int64) (int64, error) { return untilMs - time.Duration(length).Milliseconds(), nil }, err
 }
 
 // run completes a job from the flags, and runs it.
 func (f *reportFlags) run(s *session.Session, job report.Job, options files.Options) (err error) {
 	job.Out, job.Zone, job.Prices = f.out, options.Zone, f.prices
-	job.SinceMs = func(untilMs int64) (int64, error) { return sinceMs(f.since, untilMs, options) }
-	if _, err := job.SinceMs(0); err != nil {
+	job.SinceMs, err = sinceFlag(f.since, options)
+	if err != nil {
 		return err
 	}
 	job.Source.Models, err = f.models.load()

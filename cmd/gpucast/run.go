@@ -1,7 +1,6 @@
 package main
 
 import (
-	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -44,10 +43,8 @@ In place of files it takes the folder of a stopped 'serve --state', with that pi
 			if err != nil {
 				return err
 			}
-			for _, name := range sink.Names() {
-				if err := session.GuardInputs(filepath.Join(output.out, name), paths...); err != nil {
-					return err
-				}
+			if err := guardInputs(output.out, sink.Names(), paths); err != nil {
+				return err
 			}
 			source, err := sourceOf(s, paths, options, &privacy)
 			if err != nil {

@@ -62,7 +62,7 @@ func registerProbes(command *cobra.Command, probes *health.Flag) {
 	probes.Register(command.Flags(), "probes-listen", health.Off)
 }
 
-// publisher makes sure of the topics, and returns a publisher for them. With no patience it waits for Kafka for ever.
+// openPublisher makes sure of the topics, and returns a publisher for them. With no patience it waits for Kafka for ever.
 func openPublisher(ctx context.Context, s *session.Session, options topics.Options, c publish.Config) (*publish.Publisher, error) {
 	c.Check = s.Board().Add("kafka")
 	if c.Patience > 0 {

@@ -1,13 +1,10 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -164,43 +161,12 @@ func (f *simulateFlags) run(s *session.Session, paths []string) error {
 		return err
 	}
 	options.Models.Demand.Zone = reading.Zone
-	names := sink.SimulationNames()
-	for _, name := range names {
-		if err := session.GuardInputs(filepath.Join(f.out, name), paths...); err != nil {
-			return err
-		}
+	if err := guardInputs(f.out, sink.SimulationNames(), paths); err != nil {
+		return err
 	}
 	in, err := s.ReadRunnable(paths, reading)
 	if err != nil {
 		return err
 	}
-	if len(in.Jobs) == 0 {
-		return errors.New("the input has no jobs")
-	}
-	plan, err := simulate.NewPlan(in.Jobs, in.Nodes, options)
-	if err != nil {
-		return err
-	}
-	s.Note(plan.Notes()...)
-	var mu sync.Mutex
-	progress := s.StartProgress("simulating", int64(plan.Steps()))
-	simulation, err := plan.Run(s.Context, func() {
-		mu.Lock()
-		defer mu.Unlock()
-		progress.Add(1)
-	})
-	progress.Finish()
-	if err != nil {
-		return err
-	}
-	about := sink.Options{Notes: in.Notes, Version: session.Version()}
-	for _, source := range in.Sources {
-		source.Name = filepath.Base(source.Name)
-		about.Sources = append(about.Sources, sink.Source(source))
-	}
-	summary, err := sink.WriteSimulation(f.out, simulation, about)
-	if err != nil {
-		return err
-	}
-	return s.Print(fmt.Sprintf("%s\nWrote %s, and beside it %s.\n", summary, filepath.Join(f.out, names[0]), names[1]))
+	return simulate.Report(s, in, options, f.out)
 }

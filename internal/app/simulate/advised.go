@@ -97,7 +97,8 @@ func (s *advised) tell(job *schemas.Job) error {
 func (s *advised) queued(a *attempt) error {
 	job := proto.CloneOf(a.asked)
 	proto.Merge(job, identity(a))
-	job.GpuModelsWanted, s.waiting[job.AttemptID(schemas.DefaultName)] = a.models, a
+	job.GpuModelsWanted = a.models
+	s.waiting[job.AttemptID(schemas.DefaultName)] = a
 	return s.tell(job)
 }
 

@@ -15,9 +15,9 @@ import (
 // A node is one of the simulated cluster's.
 type node struct {
 	*schemas.Node
-	// speed and price are those of its spec, or 0.
-	speed, price float64
-	isBought     bool
+	// speed is that of its spec, or 0.
+	speed    float64
+	isBought bool
 }
 
 // A kind is the cards that are alike.

@@ -95,7 +95,8 @@ func (e *engine) run(ctx context.Context, s scheduler) error {
 			}
 			activeMs = e.nowMs
 		}
-		for ; len(coming) > 0 && coming[0].arrivalMs <= e.nowMs; coming, activeMs = coming[1:], e.nowMs {
+		for ; len(coming) > 0 && coming[0].arrivalMs <= e.nowMs; coming = coming[1:] {
+			activeMs = e.nowMs
 			a := e.attemptOf(coming[0])
 			a.queuedMs = e.nowMs
 			if err := s.queued(a); err != nil {
@@ -114,14 +115,18 @@ func (e *engine) run(ctx context.Context, s scheduler) error {
 		} else if len(coming) == 0 && nextMs > activeMs+maxStallMs {
 			return errors.New("jobs are left waiting at an empty cluster")
 		}
-		e.gpuMs, e.nowMs = e.gpuMs+float64(e.gpusInUse)*float64(nextMs-e.nowMs), nextMs
+		e.gpuMs += float64(e.gpusInUse) * float64(nextMs-e.nowMs)
+		e.nowMs = nextMs
 	}
 	return ctx.Err()
 }
 
 // start fails if the attempt does not fit.
 func (e *engine) start(a *attempt, g grant, slots []slot) error {
-	a.grant, a.slots, a.startMs, a.sinceMs, a.slowdown, a.leftMs = g, slots, e.nowMs, e.nowMs, 1, float64(a.workMs)
+	a.grant, a.slots = g, slots
+	a.startMs, a.sinceMs = e.nowMs, e.nowMs
+	a.leftMs = float64(a.workMs)
+	a.slowdown = 1
 	for i, s := range slots {
 		if !e.admits(a, s) || len(slots) != a.nodes || slices.ContainsFunc(slots[:i], func(other slot) bool { return other.node == s.node }) {
 			return fmt.Errorf("job %s was sent to node %s, which has no room for it", a.asked.JobId, e.nodes[s.node].Name)

@@ -151,7 +151,7 @@ func extend(nodes []node, specs []NodeSpec, like *schemas.Node) []node {
 		for last := len(nodes) + spec.count; len(nodes) < last; {
 			number++
 			if name := "node" + strconv.Itoa(number); !taken[name] {
-				nodes = append(nodes, node{Node: spec.node(name, like), speed: spec.speed, price: spec.price})
+				nodes = append(nodes, node{Node: spec.node(name, like), speed: spec.speed})
 			}
 		}
 	}
@@ -222,9 +222,12 @@ func madeUp(tasks []*task) (node *schemas.Node, count int) {
 	node = &schemas.Node{Cpus: &cpus}
 	nodeMs := cpuMs / cpus
 	if slices.ContainsFunc(tasks, func(t *task) bool { return t.gpus > 0 }) {
-		node, nodeMs = &schemas.Node{Gpus: slices.Repeat([]*schemas.Gpu{{}}, min(gpus, schemas.MaxNodeGPUs))}, gpuMs/float64(gpus)
+		node = &schemas.Node{Gpus: slices.Repeat([]*schemas.Gpu{{}}, min(gpus, schemas.MaxNodeGPUs))}
+		nodeMs = gpuMs / float64(gpus)
 	}
-	return node, max(count, int(min(maxSpecNodes, math.Round(nodeMs/madeUpLoad/float64(max(1, lastMs-tasks[0].arrivalMs))))))
+	spanMs := max(1, lastMs-tasks[0].arrivalMs)
+	forLoad := math.Round(nodeMs / madeUpLoad / float64(spanMs))
+	return node, max(count, int(min(maxSpecNodes, forLoad)))
 }
 
 func describe(nodes []node) string {

@@ -89,7 +89,8 @@ func (p *Plan) taskOf(job *schemas.Job) *task {
 		arrivalMs: min(max(job.ArrivalMs(), job.GetEligibleMs()), *job.StartMs), workMs: *job.EndMs - *job.StartMs,
 		ended: job, nodes: max(1, int(job.GetNodes()), len(job.NodeList)),
 	}
-	t.cpuMilli, t.gpus = int64(math.Round(1000*job.GetCpus()/float64(t.nodes))), (int(job.GetGpus())+t.nodes-1)/t.nodes
+	t.cpuMilli = int64(math.Round(1000 * job.GetCpus() / float64(t.nodes)))
+	t.gpus = (int(job.GetGpus()) + t.nodes - 1) / t.nodes
 	t.milli = max(1, int32(math.Round(wholeGPU*cmp.Or(job.GetGpuShare(), 1))))
 	limitMs, o := job.GetTimeLimitS()*schemas.SecondMs, &p.options
 	t.asked = &schemas.Job{
