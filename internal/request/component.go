@@ -39,7 +39,7 @@ func (c *component) count(name string) int64 { return countOf(c.settings[name].t
 // gpus returns the option that asks for the component's GPUs, and its groups. It returns "" if there is none.
 func (c *component) gpus() (name string, groups []gpuGroup) {
 	for _, each := range gpuOptions {
-		own, _ := gpusOf(each, c.settings[each].word) // Values were checked when they were read.
+		own, _ := gpusOf(each, c.settings[each].text) // Values were checked when they were read.
 		if c.has(each) && len(own) > 0 {
 			name, groups = each, own
 		}
@@ -96,8 +96,8 @@ func (c *component) job() (*schemas.Job, error) {
 	for _, group := range groups {
 		times := map[string]int64{"gres": nodes, "gpus-per-node": nodes, "gpus-per-task": tasks, "gpus": 1}[name]
 		gpus = min(gpus+group.count*times, maxCount)
-		if group.model.text != "" {
-			job.GpuModelsWanted = append(job.GpuModelsWanted, group.model.text)
+		if group.model != "" {
+			job.GpuModelsWanted = append(job.GpuModelsWanted, group.model)
 		}
 	}
 	gpus = min(gpus, maxCount)

@@ -101,7 +101,7 @@ func (r *manifestReader) search(f field, o owner) error {
 	}
 	for _, child := range children {
 		below := o
-		if strings.HasSuffix(f.path, "ReplicaSpecs") || child.key == "headGroupSpec" || child.key == "submitterPodTemplate" || child.key == "leaderTemplate" || child.key == "workerTemplate" {
+		if strings.HasSuffix(f.path, "ReplicaSpecs") || slices.Contains(roleKeys, child.key) {
 			below.role = roleSuffix.ReplaceAllString(child.key, "")
 		}
 		if err := r.search(child.field, below); err != nil {
@@ -111,7 +111,11 @@ func (r *manifestReader) search(f field, o owner) error {
 	return nil
 }
 
-var roleSuffix = regexp.MustCompile(`(GroupSpec|(Pod)?Template)$`)
+// roleKeys are those of Ray and of LeaderWorkerSet that name a template's role, once roleSuffix is taken off.
+var (
+	roleKeys   = []string{"headGroupSpec", "submitterPodTemplate", "leaderTemplate", "workerTemplate"}
+	roleSuffix = regexp.MustCompile(`(GroupSpec|(Pod)?Template)$`)
+)
 
 func (r *manifestReader) readTemplate(template field, o owner) error {
 	spec := template.at("spec")

@@ -130,6 +130,8 @@ type option struct {
 // typeset matches a word that a word processor or a web page has spoilt.
 var typeset = regexp.MustCompile(`^[\x{a0}]*[–—−‐‑]|^\x{a0}|\x{a0}[-–—]|^-[–—]`)
 
+const typesetProblem = "it has a no-break space or a long dash, as text from a web page may; type it again"
+
 // parse reads words as getopt_long does. An option's value may be on the next line.
 func (g grammar) parse(words []word) ([]option, error) {
 	var options []option
@@ -138,7 +140,7 @@ func (g grammar) parse(words []word) ([]option, error) {
 		var err error
 		switch {
 		case typeset.MatchString(w.text):
-			err = w.errorf("it has a no-break space or a long dash, as text from a web page may; type it again")
+			err = w.errorf(typesetProblem)
 		case w.text == "--" && len(rest) == 0:
 		case len(w.text) < 2 || w.text[0] != '-' || w.text == "--":
 			err = w.errorf("sbatch refuses the stray word %.60q; quote a value that has spaces, and start a comment with #", w.text)

@@ -45,7 +45,7 @@ func checkValue(name string, value word) error {
 		valid = arrayValue.MatchString(value.text)
 		example = "a list of indexes, such as 0-99%10"
 	case "gres", "gpus", "gpus-per-node", "gpus-per-task":
-		_, valid = gpusOf(name, value)
+		_, valid = gpusOf(name, value.text)
 		example = "a number of GPUs with an optional model"
 	default:
 		return nil
@@ -56,7 +56,7 @@ func checkValue(name string, value word) error {
 	case strings.Contains(value.text, "$"):
 		return value.errorf("--%s: %.60q is refused, since sbatch expands no variables in a directive", name, value.text)
 	case strings.Contains(value.text, "\u00a0"):
-		return value.errorf("it has a no-break space or a long dash, as text from a web page may; type it again")
+		return value.errorf(typesetProblem)
 	}
 	return value.errorf("--%s: %.60q is not %s", name, value.text, example)
 }
@@ -126,25 +126,22 @@ func secondsOf(text string) (seconds int64, valid bool) {
 type gpuGroup struct {
 	count int64
 	// model is empty if any will do.
-	model word
+	model string
 }
 
 // gpusOf reads "gpu:a100:2,nvme:1" for --gres, and "a100:2" for the options that are only for GPUs.
-func gpusOf(name string, list word) (groups []gpuGroup, valid bool) {
-	start := 0
-	for text := range strings.SplitSeq(list.text, ",") {
-		entry := list.cut(start, start+len(text))
-		start += len(text) + 1
-		prefix := gresPrefix.FindString(text)
+func gpusOf(name, list string) (groups []gpuGroup, valid bool) {
+	for entry := range strings.SplitSeq(list, ",") {
+		prefix := gresPrefix.FindString(entry)
 		if name == "gres" && prefix == "" {
 			continue
 		}
-		entry = entry.from(len(prefix))
+		entry = entry[len(prefix):]
 		group := gpuGroup{count: 1, model: entry}
-		colon := strings.LastIndex(entry.text, ":")
-		last := entry.text[colon+1:]
+		colon := strings.LastIndex(entry, ":")
+		last := entry[colon+1:]
 		if countOf(last) > 0 || last == "0" {
-			group = gpuGroup{count: countOf(last), model: entry.cut(0, max(0, colon))}
+			group = gpuGroup{count: countOf(last), model: entry[:max(0, colon)]}
 		} else if colon >= 0 || strings.Contains(last, "$") {
 			return nil, false
 		}
