@@ -42,10 +42,10 @@ func (p *Plan) readParallelism(s Settings, gpus, nodes float64) {
 }
 
 func (p *Plan) readSharding(s Settings) {
-	file := strings.ToLower(cmp.Or(s[keyShardingFile], s["deepspeed"]))
-	named := Settings{"": file + " " + s["distributed"]}
-	match := stageInName.FindStringSubmatch(strings.ToLower(named[""]))
-	p.offloadOptimiser = s.isOn("offload") || s.isOn("offload all") || named.has("", "offload") || s.has("fsdp", "offload")
+	// Where a launcher's config was not read, its name may still say how it shards.
+	names := cmp.Or(s[keyShardingFile], s["deepspeed"]) + " " + s["distributed"]
+	match := stageInName.FindStringSubmatch(strings.ToLower(names))
+	p.offloadOptimiser = s.isOn("offload") || s.isOn("offload all") || mentions(names, "offload") || s.has("fsdp", "offload")
 	p.offloadLayers = s.isOn("offload all") || s.has("fsdp", "offload")
 	switch {
 	case s["zero"] != "":
@@ -53,13 +53,13 @@ func (p *Plan) readSharding(s Settings) {
 	case s.has("fsdp", "no_shard"):
 	case s.has("fsdp", "grad_op"):
 		p.stage = 2
-	case s.isOn("fsdp") || named.has("", "fsdp") || (p.framework == torchtune && strings.Contains(p.program, "distributed")):
+	case s.isOn("fsdp") || mentions(names, "fsdp") || (p.framework == torchtune && strings.Contains(p.program, "distributed")):
 		p.stage = 3
 	case match != nil:
 		p.stage, p.deepspeed = int(match[1][0]-'0'), true
 	case p.framework == litgpt && s.number("processes") > 1:
 		p.stage = 3
-	case named.has("", "deepspeed"):
+	case mentions(names, "deepspeed"):
 		p.stage, p.deepspeed = 2, true
 		p.assume("ZeRO stage 2, since DeepSpeed's config was not read", (*Plan).shardAll, func(p *Plan) { p.stage = 1 })
 		return

@@ -230,12 +230,12 @@ func (p *Plan) readNumbers(s Settings) {
 
 func quantisedBytes(s Settings) float64 {
 	// A quantised copy of a model says so in its name or its config.
-	named := Settings{"": s["quantisation"] + " " + path.Base(s[keyModel]) + " " + s[keyProgram] + " " + s["method"] + " " + s[ModelConfig+"quant_method"]}
+	names := s["quantisation"] + " " + path.Base(s[keyModel]) + " " + s[keyProgram] + " " + s["method"] + " " + s[ModelConfig+"quant_method"]
 	bits := cmp.Or(s.number("quantisation"), s.number(ModelConfig+"bits"))
 	switch {
-	case s.isOn("8 bit") || bits == 8 || named.has("", "int8", "fp8", "8bit", "w8a"):
+	case s.isOn("8 bit") || bits == 8 || mentions(names, "int8", "fp8", "8bit", "w8a"):
 		return eightBit
-	case s.isOn("4 bit") || bits == 4 || named.has("", "nf4", "fp4", "int4", "4bit", "gptq", "awq", "qlora", "w4a", "bitsandbytes"):
+	case s.isOn("4 bit") || bits == 4 || mentions(names, "nf4", "fp4", "int4", "4bit", "gptq", "awq", "qlora", "w4a", "bitsandbytes"):
 		return fourBit
 	}
 	return 0
@@ -245,9 +245,9 @@ func quantisedBytes(s Settings) float64 {
 const usualRank = 16
 
 func (p *Plan) loraRankOf(s Settings) float64 {
-	named := Settings{"": p.program + " " + s["method"]}
+	names := p.program + " " + s["method"]
 	// litgpt's plain finetune is LoRA, and quantised weights cannot be trained at all.
-	isLoRA := s.isOn("lora") || named.has("", "lora", "adapter") || p.program == "litgpt finetune" || p.quantisedBytes > 0
+	isLoRA := s.isOn("lora") || mentions(names, "lora", "adapter") || p.program == "litgpt finetune" || p.quantisedBytes > 0
 	// LLaMA-Factory's default method is LoRA too.
 	isLoRA = isLoRA || (p.framework == llamaFactory && s["method"] == "")
 	// TRL and the recipes take a rank and ignore it unless LoRA is switched on.

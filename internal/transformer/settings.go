@@ -100,10 +100,10 @@ type Config struct {
 // mostValue bounds a setting's value. The end of a long path is the telling part.
 const mostValue = 200
 
-// launchers are programs that only start another, and otherwise matches those that handle a model's files and never load it on a GPU.
+// launchers are programs that only start another. fileHandlers may name a model, but never load it on a GPU.
 var (
-	launchers = words("srun torchrun deepspeed accelerate mpirun python python3 uv poetry pixi conda mamba apptainer singularity docker podman time env exec nohup timeout stdbuf")
-	otherwise = words("echo printf cp mv rm ls cat mkdir rsync scp tar git pip wget curl huggingface-cli hf sbatch test [ cd ln du")
+	launchers    = words("srun torchrun deepspeed accelerate mpirun python python3 uv poetry pixi conda mamba apptainer singularity docker podman time env exec nohup timeout stdbuf")
+	fileHandlers = words("echo printf cp mv rm ls cat mkdir rsync scp tar git pip wget curl huggingface-cli hf sbatch test [ cd ln du")
 )
 
 // Read returns the settings of each of a script's commands that seems to train, run or serve a model.
@@ -120,7 +120,7 @@ func Read(script string, config Config) (all []Settings) {
 }
 
 func readCommand(command knobs.Command, config Config) Settings {
-	if otherwise[path.Base(command.Words[0])] {
+	if fileHandlers[path.Base(command.Words[0])] {
 		return nil
 	}
 	flags, others := command.Flags()
@@ -251,9 +251,12 @@ func (s Settings) number(key string) float64 {
 }
 
 // has reports whether a setting's value holds one of some words.
-func (s Settings) has(key string, parts ...string) bool {
-	value := strings.ToLower(s[key])
-	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(value, part) })
+func (s Settings) has(key string, parts ...string) bool { return mentions(s[key], parts...) }
+
+// mentions reports whether a text, in any case, holds one of some words in lower case.
+func mentions(text string, parts ...string) bool {
+	text = strings.ToLower(text)
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
 
 // modelConfig returns the keys of the model's config.json.

@@ -162,6 +162,7 @@ func TestLargerJobsNeedMoreAndRemediesFit(t *testing.T) {
 
 func FuzzRead(f *testing.F) {
 	f.Add("for b in 1 2; do torchrun --nproc_per_node 2 sft.py --model Qwen/Qwen3-8B --bs $b --tp 3; done", 2)
+	f.Add("deepspeed sft.py --model llama-2-7b --deepspeed z3_offload.json --load_in_4bit --max_length 1e9", 8)
 	f.Add("vllm serve x/y-99999999999b --gpu-memory-utilization 0.001", 1)
 	f.Fuzz(func(t *testing.T, script string, gpus int) {
 		if plan := planOf(script, 1+gpus&63); plan != nil {
