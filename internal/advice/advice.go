@@ -167,6 +167,14 @@ func memoryOf(e *schemas.Estimate) *Memory {
 	return &Memory{e.EstimateBytes, e.BoundBytes, e.RecommendedBytes, e.LimitBytes, Basis{e.Route, e.Confidence, e.Reasons}}
 }
 
+// How the options that change each resource start: "--mem" is also that of --mem-per-cpu, and "--g" that of --gres and --gpus.
+const (
+	memOptions  = "--mem"
+	timeOptions = "--time"
+	cpuOptions  = "--cpus"
+	gpuOptions  = "--g"
+)
+
 // changes reports whether one of the options starts so.
 func (a Advice) changes(prefix string) bool {
 	return slices.ContainsFunc(a.Options, func(option string) bool { return strings.HasPrefix(option, prefix) })
@@ -175,8 +183,8 @@ func (a Advice) changes(prefix string) bool {
 func (a Advice) confidence(sizing *schemas.Sizing) string {
 	var behind []string
 	for prefix, confidence := range map[string]string{
-		"--mem": sizing.GetMem().GetConfidence(), "--time": sizing.GetRunTime().GetConfidence(),
-		"--cpus": sizing.GetCpus().GetConfidence(), "--g": sizing.GetVram().GetConfidence(),
+		memOptions: sizing.GetMem().GetConfidence(), timeOptions: sizing.GetRunTime().GetConfidence(),
+		cpuOptions: sizing.GetCpus().GetConfidence(), gpuOptions: sizing.GetVram().GetConfidence(),
 	} {
 		if a.changes(prefix) {
 			behind = append(behind, confidence)

@@ -48,20 +48,34 @@ type CommandAnswer struct {
 
 // OnCommand returns the advice on a command line's job. The sizing may be nil, and cards empty.
 func OnCommand(job *schemas.Job, sizing *schemas.Sizing, cards []Card) CommandAnswer {
-	a := CommandAnswer{Advice: For(job, sizing, request.Sbatch), Room: []Card{}, cards: cards}
+	a := CommandAnswer{Advice: For(job, sizing, request.Sbatch), cards: cards}
 	// It asks a scheduler for nothing, so all that is about a request goes.
 	a.Options, a.Lines, a.Unchanged = []string{}, []string{}, []string{}
 	a.Wait, a.OtherWaits = nil, []Wait{}
+	if a.Mem != nil {
+		a.Mem.Reasons = withoutCut(a.Mem.Reasons)
+	}
 	if a.VRAM != nil {
 		a.VRAM.RecommendedBytes = nil
-		a.VRAM.Reasons = slices.DeleteFunc(slices.Clone(a.VRAM.Reasons), func(reason string) bool { return strings.HasPrefix(reason, "a cut ") })
+		a.VRAM.Reasons = withoutCut(a.VRAM.Reasons)
 	}
 	if len(cards) > 0 {
 		a.GPU = nil
 	}
+	a.Room = orEmpty(onOneNode(a.fitting(), int(job.GetGpus())))
+	return a
+}
+
+// withoutCut leaves out the reason for the size of a cut. A sizing's reasons are only text, so it is known by its opening words.
+func withoutCut(reasons []string) []string {
+	return slices.DeleteFunc(slices.Clone(reasons), func(reason string) bool { return strings.HasPrefix(reason, "a cut ") })
+}
+
+// fitting returns the cards that have room for the command, the best first.
+func (a CommandAnswer) fitting() []Card {
 	need, known := a.need()
 	// Work of unknown size could run another's out of memory, so it goes only where it is alone.
-	fitting := slices.DeleteFunc(slices.Clone(cards), func(c Card) bool { return c.FreeBytes < need || (!known && !c.isIdle()) })
+	fitting := slices.DeleteFunc(slices.Clone(a.cards), func(c Card) bool { return c.FreeBytes < need || (!known && !c.isIdle()) })
 	slices.SortStableFunc(fitting, func(c, d Card) int {
 		switch {
 		case c.isIdle() != d.isIdle():
@@ -72,14 +86,18 @@ func OnCommand(job *schemas.Job, sizing *schemas.Sizing, cards []Card) CommandAn
 		}
 		return cmp.Compare(d.FreeBytes/units.GiB, c.FreeBytes/units.GiB)
 	})
-	for _, first := range fitting {
-		together := slices.DeleteFunc(slices.Clone(fitting), func(c Card) bool { return c.Node != first.Node })
-		if count := int(job.GetGpus()); len(together) >= count {
-			a.Room = together[:count]
-			break
+	return fitting
+}
+
+// onOneNode returns the first cards of the first node that has so many among them, or nil.
+func onOneNode(cards []Card, count int) []Card {
+	for _, first := range cards {
+		together := slices.DeleteFunc(slices.Clone(cards), func(c Card) bool { return c.Node != first.Node })
+		if len(together) >= count {
+			return together[:count]
 		}
 	}
-	return a
+	return nil
 }
 
 // need returns the free VRAM that it should have on each GPU.
@@ -96,8 +114,7 @@ var plainUUID = regexp.MustCompile(`^[\w/-]+$`)
 // Text returns the answer for a terminal.
 func (a CommandAnswer) Text() string {
 	var p page
-	p.line("%s", strings.TrimSuffix(a.Name+", for "+a.User, ", for "))
-	p.list("Warning: ", a.Warnings)
+	a.heading(&p)
 	p.line("")
 	a.predictions(&p, "")
 	if len(a.cards) == 0 {

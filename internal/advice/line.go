@@ -32,7 +32,7 @@ func (a Advice) line() string {
 	if len(a.Warnings) > 0 {
 		why = a.Warnings[0]
 	}
-	if len(a.Warnings) > 0 && len(a.Remedies) > 0 && !a.changes("--g") {
+	if len(a.Warnings) > 0 && len(a.Remedies) > 0 && !a.changes(gpuOptions) {
 		why += "; try " + a.Remedies[0]
 	}
 	if why == "" || len(a.Options) == 0 {
@@ -45,11 +45,11 @@ func (a Advice) line() string {
 func (a Advice) saving() string {
 	m, t, c := a.Mem, a.RunTime, a.CPUs
 	switch {
-	case a.changes("--mem") && m != nil && m.RecommendedBytes != nil && m.RequestBytes != nil && *m.RequestBytes-*m.RecommendedBytes >= max(worthSaying, *m.RequestBytes/4):
+	case a.changes(memOptions) && m != nil && m.RecommendedBytes != nil && m.RequestBytes != nil && *m.RequestBytes-*m.RecommendedBytes >= max(worthSaying, *m.RequestBytes/4):
 		return fmt.Sprintf("it asks for %s of RAM and should peak near %s", units.Bytes(*m.RequestBytes), units.Bytes(m.EstimateBytes))
-	case a.changes("--time") && t.RequestS != nil && *t.RecommendedS <= *t.RequestS/2:
+	case a.changes(timeOptions) && t.RequestS != nil && *t.RecommendedS <= *t.RequestS/2:
 		return fmt.Sprintf("it asks for %s and should run for about %s", seconds(*t.RequestS), seconds(t.EstimateS))
-	case a.changes("--cpus") && c.Request != nil && float64(*c.Recommended) <= *c.Request/2:
+	case a.changes(cpuOptions) && c.Request != nil && float64(*c.Recommended) <= *c.Request/2:
 		return fmt.Sprintf("it asks for %s CPUs and should keep about %s busy", units.Number(*c.Request), units.Number(c.Estimate))
 	}
 	return ""

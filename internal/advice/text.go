@@ -31,12 +31,7 @@ func seconds(s int64) string { return units.Duration(s * schemas.SecondMs) }
 // Text returns the answer for a terminal.
 func (a Answer) Text() string {
 	var p page
-	if a.User == "" {
-		p.line("%s", a.Name)
-	} else {
-		p.line("%s, for %s", a.Name, a.User)
-	}
-	p.list("Warning: ", a.Warnings)
+	a.heading(&p)
 	for _, part := range a.each {
 		p.line("")
 		p.line("%s: %s", cmp.Or(part.Part, "Request"), part.Request)
@@ -53,6 +48,16 @@ func (a Answer) Text() string {
 		part.rest(&p)
 	}
 	return p.String()
+}
+
+// heading tells whose job it is, and the warnings.
+func (a Advice) heading(p *page) {
+	if a.User == "" {
+		p.line("%s", a.Name)
+	} else {
+		p.line("%s, for %s", a.Name, a.User)
+	}
+	p.list("Warning: ", a.Warnings)
 }
 
 // Remarks returns what must be said beside the bare edits: the warnings, the confidence, and what is not changed.
@@ -270,7 +275,7 @@ func (s Story) recommendation(p *page) {
 	next := s.Next
 	p.line("Advice, as of %s%s:", s.NextTime.Format(timeLayout), next.inBrackets())
 	p.list("  Warning: ", next.Warnings)
-	if next.Mem != nil && (next.changes("--mem") || !next.Mem.Known()) {
+	if next.Mem != nil && (next.changes(memOptions) || !next.Mem.Known()) {
 		p.list("  ", next.Mem.Reasons)
 	}
 	if s.ResubmitGPU != nil {
