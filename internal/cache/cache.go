@@ -95,8 +95,8 @@ func contentSum(path string) ([]byte, error) {
 	return digest.Sum(nil), errors.Join(err, file.Close())
 }
 
-// Get returns some parts of an entry, in the order of their names. It fails if one is missing or damaged.
-func (f *Folder) Get(key string, names ...string) (parts [][]byte, err error) {
+// Get returns one part of an entry. It fails if that is missing or damaged.
+func (f *Folder) Get(key, name string) ([]byte, error) {
 	path := filepath.Join(f.path, key)
 	entry, err := zip.OpenReader(path)
 	if err != nil {
@@ -106,15 +106,21 @@ func (f *Folder) Get(key string, names ...string) (parts [][]byte, err error) {
 	if entry.Comment != key {
 		return nil, errors.New("it is the entry of another key")
 	}
-	for _, name := range names {
-		part, err := fs.ReadFile(entry, name)
-		if err != nil {
-			return nil, err
-		}
-		parts = append(parts, part)
+	// No checksum covers a part's name or its size. Damage may give it another's name, or a size that is not safe to allocate.
+	named := slices.DeleteFunc(slices.Clone(entry.File), func(file *zip.File) bool { return file.Name != name })
+	if len(named) != 1 {
+		return nil, fmt.Errorf("it has %d parts named %q", len(named), name)
+	}
+	file, err := named[0].Open()
+	if err != nil {
+		return nil, err
+	}
+	part, err := io.ReadAll(file)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return nil, err
 	}
 	_ = os.Chtimes(path, time.Time{}, time.Now()) // Without this it only goes sooner.
-	return parts, nil
+	return part, nil
 }
 
 // Put stores an entry's parts, as they are, and makes room for it.

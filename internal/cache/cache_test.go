@@ -1,6 +1,8 @@
 package cache
 
 import (
+	"archive/zip"
+	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
@@ -8,14 +10,14 @@ import (
 	"time"
 )
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func open(t *testing.T) *Folder {
+func open(t testing.TB) *Folder {
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	t.Setenv("HOME", t.TempDir())
 	folder, err := Open("test")
@@ -29,16 +31,18 @@ func TestNoDamageToAnEntryChangesWhatIsRead(t *testing.T) {
 	path := filepath.Join(folder.path, "key")
 	whole, err := os.ReadFile(path)
 	check(t, err)
-	if parts, err := folder.Get("key", "b"); err != nil || string(parts[0]) != "second" {
-		t.Fatalf("got %q and %v", parts, err)
+	if part, err := folder.Get("key", "b"); err != nil || string(part) != "second" {
+		t.Fatalf("got %q and %v", part, err)
 	}
 	for i := range whole {
 		flipped := slices.Clone(whole)
 		flipped[i] ^= 3
 		for _, damaged := range [][]byte{flipped, whole[:i]} {
 			check(t, os.WriteFile(path, damaged, 0o600))
-			if parts, err := folder.Get("key", "a", "b"); err == nil && string(parts[0])+" "+string(parts[1]) != "first second" {
-				t.Errorf("damage at %d gave %q", i, parts)
+			for name, want := range map[string]string{"a": "first", "b": "second"} {
+				if part, err := folder.Get("key", name); err == nil && string(part) != want {
+					t.Errorf("damage at %d gave %q for %q", i, part, want)
+				}
 			}
 		}
 	}
@@ -79,4 +83,25 @@ func TestTheFolderIsPrivateAndBounded(t *testing.T) {
 	if _, err := Open("test"); err == nil {
 		t.Error("a folder that others can read was used")
 	}
+}
+
+// FuzzGet wants a part to be refused, or to be no larger than its entry could hold.
+func FuzzGet(f *testing.F) {
+	for _, statedBytes := range []uint64{0, 1 << 60} {
+		var data bytes.Buffer
+		entry := zip.NewWriter(&data)
+		_, err := entry.CreateRaw(&zip.FileHeader{Name: "a", UncompressedSize64: statedBytes})
+		check(f, err)
+		check(f, entry.SetComment("key"))
+		check(f, entry.Close())
+		f.Add(data.Bytes())
+	}
+	folder := open(f)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		check(t, os.WriteFile(filepath.Join(folder.path, "key"), data, 0o600))
+		const mostDeflated = 1032
+		if part, _ := folder.Get("key", "a"); len(part) > mostDeflated*len(data) {
+			t.Errorf("got %d bytes from %d", len(part), len(data))
+		}
+	})
 }

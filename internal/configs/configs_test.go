@@ -182,7 +182,7 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-// FuzzRead varies the files that a script names. The script is fixed, since any other could name any path.
+// FuzzRead varies the files that a script names: Hydra's, and a model's config.json.
 func FuzzRead(f *testing.F) {
 	f.Add("defaults: [{model: small}, _self_, {override /model: small}]\nlength: ${model.context}", "# @package _global_\ndefaults: [/main]\ncontext: 512")
 	f.Add("defaults: [{model@a.b: small}]\nmodel_name: m", `{"model_type": "gpt2", "n_layer": 2, "n_embd": 64, "n_head": 2, "vocab_size": 100}`)

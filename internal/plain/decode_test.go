@@ -1,6 +1,11 @@
 package plain
 
-import "testing"
+import (
+	"io"
+	"strings"
+	"testing"
+	"unicode/utf8"
+)
 
 func TestOnlyAByteOrderMarkChangesTheEncoding(t *testing.T) {
 	for _, c := range []struct{ data, text, secret string }{
@@ -16,4 +21,17 @@ func TestOnlyAByteOrderMarkChangesTheEncoding(t *testing.T) {
 			t.Errorf("%q gives the text %q and the secret %q", c.data, text, secret)
 		}
 	}
+}
+
+// FuzzDecode wants any bytes to give valid UTF-8, and the same from a stream.
+func FuzzDecode(f *testing.F) {
+	f.Add("\xff\xfec\x00\x00\xd8\xe9")
+	f.Add("\ufeffcaf\xe9")
+	f.Fuzz(func(t *testing.T, data string) {
+		text := Decode(data)
+		streamed, err := io.ReadAll(NewReader(strings.NewReader(data), nil, nil))
+		if err != nil || !utf8.ValidString(text) || string(streamed) != text {
+			t.Errorf("got %q, and from a stream %q and %v", text, streamed, err)
+		}
+	})
 }

@@ -61,26 +61,9 @@ func (s *Script) read() (*request.Document, error) {
 	if s.Path == "-" {
 		shown, jobName = "standard input", "sbatch"
 	}
-	source, err := files.Open(s.Path)
-	if err == nil {
-		s.data, err = io.ReadAll(io.LimitReader(source, request.MaxBytes+1))
-		err = errors.Join(err, source.Close())
-	}
+	document, err := s.parse()
 	if pathErr, is := errors.AsType[*fs.PathError](err); is {
 		err = pathErr.Err
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", shown, err)
-	}
-	if len(bytes.TrimSpace(s.data)) == 0 {
-		return nil, fmt.Errorf("%s: it is empty", shown)
-	}
-	document, err := request.Read(s.data, nil)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", shown, err)
-	}
-	if s.Encoding != nil {
-		err = s.decodeJobs(document)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", shown, err)
@@ -94,6 +77,26 @@ func (s *Script) read() (*request.Document, error) {
 		}
 	}
 	return document, nil
+}
+
+// parse reads the file, and keeps its bytes for [Script.Write].
+func (s *Script) parse() (*request.Document, error) {
+	source, err := files.Open(s.Path)
+	if err != nil {
+		return nil, err
+	}
+	s.data, err = io.ReadAll(io.LimitReader(source, request.MaxBytes+1))
+	if err := errors.Join(err, source.Close()); err != nil {
+		return nil, err
+	}
+	if len(bytes.TrimSpace(s.data)) == 0 {
+		return nil, errors.New("it is empty")
+	}
+	document, err := request.Read(s.data, nil)
+	if err != nil || s.Encoding == nil {
+		return document, err
+	}
+	return document, s.decodeJobs(document)
 }
 
 // Config returns the settings in the files that the script names, or nil if none could be read.

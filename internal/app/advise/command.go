@@ -60,7 +60,7 @@ func (c *Command) Ask(ctx context.Context, evidence Evidence) (advice.CommandAns
 }
 
 // localCards asks nvidia-smi, since a server's figures are up to five minutes old.
-func localCards(ctx context.Context) (cards []advice.Card, err error) {
+func localCards(ctx context.Context) ([]advice.Card, error) {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	output, err := exec.CommandContext(ctx, "nvidia-smi", "--query-gpu=index,uuid,name,memory.used,memory.free,mig.mode.current", "--format=csv,noheader,nounits").Output()
@@ -70,7 +70,12 @@ func localCards(ctx context.Context) (cards []advice.Card, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("nvidia-smi: %w", err)
 	}
-	reader := csv.NewReader(strings.NewReader(string(output)))
+	return cardsIn(string(output))
+}
+
+// cardsIn reads the table that [localCards] asks nvidia-smi for.
+func cardsIn(table string) (cards []advice.Card, err error) {
+	reader := csv.NewReader(strings.NewReader(table))
 	reader.TrimLeadingSpace, reader.FieldsPerRecord = true, 6
 	rows, err := reader.ReadAll()
 	if err != nil {

@@ -10,7 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	"gpucast/internal/advice"
 	"gpucast/internal/app/session"
+	"gpucast/internal/plain"
+	"gpucast/schemas"
 	"gpucast/sinks/web/client"
 )
 
@@ -47,4 +50,18 @@ func TestOnlyARequestIsToldWhatACutKeeps(t *testing.T) {
 	if !strings.Contains(onScript.Text(), reason) || strings.Contains(onCommand.Text(), reason) || !onCommand.Mem.Known() {
 		t.Errorf("the script is told\n%s\nand the command\n%s", onScript.Text(), onCommand.Text())
 	}
+}
+
+// FuzzCards wants whatever nvidia-smi prints to be refused, or to be told with nothing that acts on a terminal.
+func FuzzCards(f *testing.F) {
+	f.Add("0, GPU-1, NVIDIA H100, 3, 81000, Disabled\n1, GPU-2, NVIDIA A100, 0, 40000, Enabled\n")
+	f.Add("0, GPU-1, \x1b[2J, 900, -1, [N/A]\n1, GPU-2, NVIDIA GB10, [N/A], [N/A], [N/A]\n")
+	f.Fuzz(func(t *testing.T, table string) {
+		cards, _ := cardsIn(table)
+		for line := range strings.SplitSeq(advice.OnCommand(&schemas.Job{Gpus: new(int32(1))}, nil, cards).Text(), "\n") {
+			if line != plain.Text(line) {
+				t.Errorf("got %q", line)
+			}
+		}
+	})
 }

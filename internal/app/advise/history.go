@@ -51,7 +51,8 @@ func (o *outline) describe(input *files.Input) {
 	listed := map[clusterUser]bool{}
 	for _, job := range slices.Backward(input.Jobs) {
 		if user := (clusterUser{cmp.Or(job.Cluster, schemas.DefaultName), job.User}); !listed[user] {
-			listed[user], o.Users = true, append(o.Users, user)
+			listed[user] = true
+			o.Users = append(o.Users, user)
 		}
 		if job.StartMs == nil && job.EndMs == nil {
 			o.Waiting = append(o.Waiting, job.JobId, job.RawId)

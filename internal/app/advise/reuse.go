@@ -122,11 +122,11 @@ func (k *keptReplays) load(sizingOnly bool, id string) (replay keptReplay, err e
 }
 
 func (k *keptReplays) read(sizingOnly bool, part string) ([]byte, error) {
-	parts, err := k.folder.Get(k.entry(sizingOnly), part)
+	compressed, err := k.folder.Get(k.entry(sizingOnly), part)
 	if err != nil {
 		return nil, err
 	}
-	return zstd.DecodeTo(nil, parts[0])
+	return zstd.DecodeTo(nil, compressed)
 }
 
 func (k *keptReplays) decode(sizingOnly bool, part string, into any) error {
@@ -151,7 +151,7 @@ func (k *keptReplays) store(sizingOnly bool, o outline, state pipeline.State, re
 		}
 		parts[name] = zstd.EncodeTo(nil, encoded.Bytes())
 	}
-	_ = k.folder.Put(k.entry(sizingOnly), parts) // See above.
+	_ = k.folder.Put(k.entry(sizingOnly), parts) // The next question replays the files again.
 }
 
 const (

@@ -4,18 +4,23 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 	_ "time/tzdata"
 
+	"github.com/klauspost/compress/zstd"
+
 	"gpucast/internal/app/session"
+	"gpucast/schemas"
 )
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -104,4 +109,33 @@ func TestAZonesRulesGoOnPastLeapYears(t *testing.T) {
 	if rules := rulesOf(time.UTC); len(rules) != 1 {
 		t.Errorf("UTC has %q", rules)
 	}
+}
+
+// FuzzKeptReplay varies the parts of a real replay under their checksums. It must be refused or resumed, without a panic.
+func FuzzKeptReplay(f *testing.F) {
+	dir := f.TempDir()
+	f.Setenv("XDG_CACHE_HOME", dir)
+	f.Setenv("HOME", dir)
+	path := filepath.Join(dir, "jobs.csv")
+	// Blank lines make the file large enough to be kept, and leave the seed small.
+	text := "job_id,user,start,end,mem_request_bytes,peak_mem_bytes\n17,ann,1767571200,1767574800,64G,1G\n" + strings.Repeat("\n", leastBytes)
+	check(f, os.WriteFile(path, []byte(text), 0o600))
+	_, err := Explain(&History{Session: session.New(f.Context(), io.Discard, io.Discard), Paths: []string{path}, Reuse: &Reuse{}}, "", "17")
+	check(f, err)
+	kept, shelfPart := new(Reuse).open([]string{path}, nil), strconv.Itoa(shelfOf("17"))
+	stored := func(part string) []byte {
+		data, err := kept.read(true, part)
+		check(f, err)
+		return data
+	}
+	f.Add(stored(outlinePart), stored(statePart), stored(shelfPart))
+	f.Fuzz(func(t *testing.T, outline, state, shelf []byte) {
+		check(t, kept.folder.Put(kept.entry(true), map[string][]byte{
+			outlinePart: zstd.EncodeTo(nil, outline), statePart: zstd.EncodeTo(nil, state), shelfPart: zstd.EncodeTo(nil, shelf),
+		}))
+		history := &History{Session: session.New(t.Context(), io.Discard, io.Discard)}
+		if resumed := history.resume(kept, "17", func(*schemas.Record) {}); resumed != (history.publish != nil) {
+			t.Errorf("resumed is %v, but whether it takes questions is not", resumed)
+		}
+	})
 }
