@@ -15,26 +15,29 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// ownerOnly is the mode of every file that is written here.
+// ownerOnly is the mode of every new file.
 const ownerOnly = 0o600
 
 // Write replaces the file at path with what write produces, or leaves it as it was. A link is
 // followed and kept. What cannot be replaced, such as /dev/stdout or a pipe, is written in place.
 func Write(path string, write func(io.Writer) error) error {
-	var err error
-	if target, ok := replaceable(path); ok {
-		err = replace(target, write)
-	} else {
-		err = writeInPlace(path, write)
+	target, ok := replaceable(path)
+	if !ok {
+		return explain(path, writeInPlace(path, write))
 	}
-	// The name of a temporary file would only confuse.
+	err := replace(target, func(file *os.File) error { return buffered(file, write) })
+	return explain(path, err)
+}
+
+// explain names path in an error, since the name of a temporary file would only confuse. It keeps nil.
+func explain(path string, err error) error {
+	if err == nil {
+		return nil
+	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, err)
-	}
-	return nil
+	return fmt.Errorf("cannot write %s: %w", path, err)
 }
 
 // replaceable returns the plain file that path leads to, or path itself if nothing is there yet.
@@ -55,14 +58,15 @@ func replaceable(path string) (target string, ok bool) {
 	return target, err == nil && info.Mode().IsRegular()
 }
 
-func replace(path string, write func(io.Writer) error) error {
+// replace has fill make a temporary file, and renames that to path.
+func replace(path string, fill func(*os.File) error) error {
 	dir := filepath.Dir(path)
 	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(ownerOnly))
 	if err != nil {
 		return err
 	}
 	defer pending.Cleanup() //nolint:errcheck // The first error is the one to report.
-	if err := buffered(pending, write); err != nil {
+	if err := fill(pending.File); err != nil {
 		return err
 	}
 	if err := pending.CloseAtomicallyReplace(); err != nil {

@@ -3,26 +3,14 @@ package atomicfile
 import (
 	"bytes"
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
-
-	"github.com/google/renameio/v2"
 )
 
 // Rewrite replaces the text of a user's own file, whole or not at all, if that is still as it was read. The file keeps
 // its mode, owner and group, and a symbolic link is followed and kept. It fails where it could not keep them.
 func Rewrite(path string, read, edited []byte) error {
-	err := rewrite(path, read, edited)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, err)
-	}
-	return nil
+	return explain(path, rewrite(path, read, edited))
 }
 
 func rewrite(path string, read, edited []byte) error {
@@ -48,24 +36,14 @@ func rewrite(path string, read, edited []byte) error {
 	case stat.Nlink > 1:
 		return errors.New("it has other hard links, which would keep the old text")
 	}
-	dir := filepath.Dir(target)
-	pending, err := renameio.NewPendingFile(target, renameio.WithTempDir(dir), renameio.WithStaticPermissions(ownerOnly))
-	if err != nil {
-		return err
-	}
-	defer pending.Cleanup() //nolint:errcheck // The first error is the one to report.
-	if _, err := pending.Write(edited); err != nil {
-		return err
-	}
-	if err := pending.Chown(int(stat.Uid), int(stat.Gid)); err != nil {
-		return errors.New("it would lose its owner or its group")
-	}
-	// This comes after the owner, a change of which clears the set-id bits.
-	if err := pending.Chmod(info.Mode()); err != nil {
-		return err
-	}
-	if err := pending.CloseAtomicallyReplace(); err != nil {
-		return err
-	}
-	return SyncDir(dir)
+	return replace(target, func(file *os.File) error {
+		if _, err := file.Write(edited); err != nil {
+			return err
+		}
+		if err := file.Chown(int(stat.Uid), int(stat.Gid)); err != nil {
+			return errors.New("it would lose its owner or its group")
+		}
+		// This comes after the owner, a change of which clears the set-id bits.
+		return file.Chmod(info.Mode())
+	})
 }
