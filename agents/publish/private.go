@@ -7,6 +7,7 @@ import (
 
 // Private returns the form of r that may be published or stored: without secrets, and with
 // pseudonyms. It shares parts with r. An event that has its pseudonyms already keeps them.
+// It is not for a Query, which the dashboard makes private and sends itself.
 func Private(r *schemas.Record, key redact.Key) *schemas.Record {
 	out := &schemas.Record{Cluster: r.Cluster, TimeMs: r.TimeMs, CompleteThroughMs: r.CompleteThroughMs, History: r.History, Repeat: r.Repeat, Body: r.Body}
 	if e := r.GetJobEvent(); e != nil && e.KeyFingerprint == "" {
@@ -15,8 +16,6 @@ func Private(r *schemas.Record, key redact.Key) *schemas.Record {
 			event.KeyFingerprint = key.Fingerprint()
 		}
 		out.Body = &schemas.Record_JobEvent{JobEvent: event}
-	} else if q := r.GetQuery(); q != nil {
-		out.Body = &schemas.Record_Query{Query: &schemas.Query{Id: q.Id, Job: key.Job(q.Job), DeadlineMs: q.DeadlineMs}}
 	}
 	return out
 }
