@@ -69,7 +69,7 @@ func (r *Reporter) notePoll(records []*schemas.Record) {
 	if !slices.ContainsFunc(records, func(record *schemas.Record) bool { return record.CompleteThroughMs != nil }) {
 		return
 	}
-	troubles := slices.DeleteFunc(r.lines((*health.Board).Troubles), health.IsStarting)
+	troubles := r.troubles()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.Cluster = records[0].Cluster
@@ -98,7 +98,7 @@ func (r *Reporter) report(ctx context.Context, store Store) error {
 func (r *Reporter) status() *schemas.Record {
 	// The clock is read first, since that is when it notices a jump.
 	status := &schemas.SourceStatus{Source: r.Name, FromNode: r.FromNode, ClockMs: r.Clock.NowMs()}
-	status.Troubles = slices.DeleteFunc(r.lines((*health.Board).Troubles), health.IsStarting)
+	status.Troubles = r.troubles()
 	status.Warnings = r.lines((*health.Board).Warnings)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -107,6 +107,12 @@ func (r *Reporter) status() *schemas.Record {
 	return &schemas.Record{Cluster: cmp.Or(r.Cluster, schemas.DefaultName), TimeMs: status.ClockMs, Body: &schemas.Record_SourceStatus{SourceStatus: status}}
 }
 
+// troubles leaves out the parts that are only starting.
+func (r *Reporter) troubles() []string {
+	return slices.DeleteFunc(r.lines((*health.Board).Troubles), health.IsStarting)
+}
+
+// lines returns one list of each board, cut to what a status may hold.
 func (r *Reporter) lines(list func(*health.Board) []string) []string {
 	var lines []string
 	for _, board := range r.Boards {

@@ -134,8 +134,8 @@ func heartbeat(ms int64) *schemas.Record {
 // See takes the latest word on an attempt, and may change job. An end that is not settled may be corrected later.
 func (t *Tracker) See(key string, job *schemas.Job, settled bool, nowMs int64) {
 	c := t.attempts[key]
-	if c.GetSettled() && !settled || c.GetJob().GetEndMs() != 0 && job.EndMs == nil || c.GetJob().GetStartMs() != 0 && job.StartMs == nil && job.EndMs == nil {
-		return // A source that lags behind another.
+	if lagsBehind(c, job, settled) {
+		return
 	}
 	events := len(t.events)
 	if c == nil {
@@ -161,6 +161,19 @@ func (t *Tracker) See(key string, job *schemas.Job, settled bool, nowMs int64) {
 		dropNames(c)
 		t.attempts[key], t.changed[t.key(attemptKind, key)] = c, c
 	}
+}
+
+// lagsBehind reports whether a source tells of an earlier stage of an attempt than another has. known may be nil.
+func lagsBehind(known *state.Collected, job *schemas.Job, settled bool) bool {
+	switch {
+	case known.GetSettled() && !settled:
+		return true
+	case known.GetJob().GetEndMs() != 0:
+		return job.EndMs == nil
+	case known.GetJob().GetStartMs() != 0:
+		return job.StartMs == nil && job.EndMs == nil
+	}
+	return false
 }
 
 // submit publishes the request of an attempt that is new. Of one that has left the queue, only its times say whether it was held.

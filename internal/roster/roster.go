@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 
-	"gpucast/internal/health"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 )
@@ -158,7 +157,7 @@ func sourceOf(record *schemas.Record) Source {
 	if !status.GuessedCluster {
 		s.Cluster = record.Cluster
 	}
-	s.Troubles = slices.DeleteFunc(slices.Clone(status.Troubles), health.IsStarting)
+	s.Troubles = slices.Clone(status.Troubles)
 	aheadMs := status.ClockMs - record.TimeMs
 	if s.PolledMs != 0 {
 		s.PolledMs -= max(0, aheadMs)
