@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gpucast/internal/pods"
 	"gpucast/schemas"
@@ -137,12 +138,14 @@ func (c *collector) withClaimedGPUs(pod *corev1.Pod) (plain *corev1.Pod, complet
 		user := &plain.Spec.Containers[max(0, slices.IndexFunc(plain.Spec.Containers, uses))]
 		setLimit(user, pods.GPU, pods.Asked(user, pods.GPU)+gpus)
 		if sharers > 1 {
-			keep(&plain.Annotations, sharersAnnotation, strconv.Itoa(sharers), false)
+			metav1.SetMetaDataAnnotation(&plain.ObjectMeta, sharersAnnotation, strconv.Itoa(sharers))
 		}
 	}
 	// A pod's own claim goes when the pod ends, and its template may go at any time.
 	if before := c.pods[pod.UID]; !complete && before != nil {
-		plain.Spec.Containers, plain.Annotations, complete = before.Spec.Containers, before.Annotations, true
+		plain.Spec.Containers = before.Spec.Containers
+		plain.Annotations = before.Annotations
+		complete = true
 	}
 	return plain, complete
 }

@@ -76,9 +76,9 @@ func (c *Cluster) watch(ctx context.Context, running *sync.WaitGroup, resource s
 	return inform(ctx, running, cache.NewListWatchFromClient(c.client, resource, metav1.NamespaceAll, fields.Everything()), kind, slim, changed)
 }
 
-func inform(ctx context.Context, running *sync.WaitGroup, source cache.ListerWatcher, kind runtime.Object, keep cache.TransformFunc, changed func(object any, deleted bool)) (cache.Store, cache.InformerSynced) {
+func inform(ctx context.Context, running *sync.WaitGroup, source cache.ListerWatcher, kind runtime.Object, transform cache.TransformFunc, changed func(object any, deleted bool)) (cache.Store, cache.InformerSynced) {
 	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: source, ObjectType: kind, Transform: keep,
+		ListerWatcher: source, ObjectType: kind, Transform: transform,
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc: func(object any) { changed(object, false) },
 			UpdateFunc: func(old, object any) {

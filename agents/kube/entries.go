@@ -76,10 +76,11 @@ type podGroup struct {
 func (g *podGroup) entry() *entry {
 	e := &entry{ObjectMeta: &g.ObjectMeta, kind: "PodGroup", admitted: g.Status.Phase != "" && g.Status.Phase != "Pending"}
 	e.finished = g.Status.Phase == "Completed"
-	// A member with no GPU, such as a launcher, is no part of the job.
-	gpus := g.Spec.MinResources[pods.GPU]
 	members := max(1, int64(g.Spec.MinMember))
-	members = min(members, cmp.Or(max(0, gpus.Value()), members))
+	// A member with no GPU, such as a launcher, is no part of the job.
+	if gpus := g.Spec.MinResources[pods.GPU]; gpus.Value() > 0 {
+		members = min(members, gpus.Value())
+	}
 	each := corev1.ResourceList{}
 	for name, total := range g.Spec.MinResources {
 		each[name] = *resource.NewMilliQuantity(total.MilliValue()/members, total.Format)

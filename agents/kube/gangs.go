@@ -21,18 +21,20 @@ func (c *collector) seeGang(g *group, id string, members []*member, nowMs int64)
 	collected := c.tracker.Attempt(keyOf(id, 0))
 	known := collected.GetJob()
 	isTurn := g.entry != nil && id == c.latestTurn(g.entry)
-	width := widest(members)
+	together := widest(members)
 	if len(members) == 0 || (isTurn && known.GetStartMs() == 0 && !anyBound(members)) {
 		// Its pods are made one by one, and until some have a node the entry says best how many there will be.
-		width = slices.MaxFunc([][]*corev1.Pod{width, c.expectedPods(g)}, func(a, b []*corev1.Pod) int { return len(a) - len(b) })
+		if expected := c.expectedPods(g); len(expected) > len(together) {
+			together = expected
+		}
 	}
-	if len(width) == 0 {
+	if len(together) == 0 {
 		if known != nil && g.entryGone {
 			c.tracker.Miss(keyOf(id, 0), nowMs, nowMs, 0)
 		}
 		return
 	}
-	job := c.gangRequest(g, width)
+	job := c.gangRequest(g, together)
 	job.RawId = id
 	if collected.GetHasScript() {
 		job.Script = "" // The tracker keeps none, and would take it for a change.
@@ -51,7 +53,8 @@ func (c *collector) seeGang(g *group, id string, members []*member, nowMs int64)
 	if isTurn {
 		job.Priority = cmp.Or(g.entry.priority, job.Priority)
 		if job.StartMs == nil && !g.entry.admitted {
-			job.Held, job.PendingReason = new(g.entry.held || job.GetHeld()), queuedReason
+			job.Held = new(g.entry.held || job.GetHeld())
+			job.PendingReason = queuedReason
 		}
 	}
 	allOver := !slices.ContainsFunc(members, func(m *member) bool { return !m.over() })
@@ -91,14 +94,26 @@ func (c *collector) expectedPods(g *group) (expected []*corev1.Pod) {
 		pod := &corev1.Pod{ObjectMeta: set.Template.ObjectMeta, Spec: set.Template.Spec}
 		pod.Namespace = g.owner.namespace
 		pod, _ = c.withClaimedGPUs(pod)
-		if pods.HasGPU(pod) {
-			expected = append(expected, slices.Repeat([]*corev1.Pod{pod}, min(max(0, int(set.Count)), schemas.MaxJobNodes-len(expected)))...)
+		if !pods.HasGPU(pod) {
+			continue
+		}
+		room := schemas.MaxJobNodes - len(expected)
+		for range min(int(set.Count), room) {
+			expected = append(expected, pod)
 		}
 	}
 	return expected
 }
 
-// gangRequest sums up the pods that run together. What is per pod is that of the one with most GPUs, or of a bound one among those.
+// isMoreTypical prefers the pod with more GPUs, and then a bound one, whose partition is known.
+func isMoreTypical(pod, other *corev1.Pod) bool {
+	if pods.GPUs(pod) != pods.GPUs(other) {
+		return pods.GPUs(pod) > pods.GPUs(other)
+	}
+	return pod.Spec.NodeName != "" && other.Spec.NodeName == ""
+}
+
+// gangRequest sums up the pods that run together. What is per pod is that of the most typical one.
 func (c *collector) gangRequest(g *group, together []*corev1.Pod) *schemas.Job {
 	var gpus int32
 	var cpus float64
@@ -106,7 +121,7 @@ func (c *collector) gangRequest(g *group, together []*corev1.Pod) *schemas.Job {
 	for _, pod := range together {
 		gpus += pods.GPUs(pod)
 		cpus += pods.CPUs(pod)
-		if typical == nil || cmp.Or(cmp.Compare(pods.GPUs(pod), pods.GPUs(typical)), cmp.Compare(len(pod.Spec.NodeName), len(typical.Spec.NodeName))) > 0 {
+		if typical == nil || isMoreTypical(pod, typical) {
 			typical = pod
 		}
 	}
@@ -119,7 +134,9 @@ func (c *collector) gangRequest(g *group, together []*corev1.Pod) *schemas.Job {
 	}
 	job := c.request(typical)
 	job.JobId = g.owner.name
-	job.Pods, job.Nodes, job.Gpus = new(int32(len(together))), new(int32(len(together))), &gpus
+	job.Pods = new(int32(len(together)))
+	job.Nodes = new(int32(len(together)))
+	job.Gpus = &gpus
 	if cpus > 0 {
 		job.Cpus = &cpus
 	}
@@ -151,10 +168,10 @@ func addMembers(job, known *schemas.Job, members []*member) {
 		if len(known.NodeList) > len(job.NodeList) {
 			job.NodeList = known.NodeList
 		}
-	}
-	// It never shrinks while it runs, since its GPU-hours are its GPUs times its whole run.
-	if known.GetStartMs() != 0 && known.GetPods() > job.GetPods() {
-		job.Pods, job.Nodes, job.Gpus, job.Cpus = known.Pods, known.Nodes, known.Gpus, known.Cpus
+		// It never shrinks while it runs, since its GPU-hours are its GPUs times its whole run.
+		if known.GetPods() > job.GetPods() {
+			job.Pods, job.Nodes, job.Gpus, job.Cpus = known.Pods, known.Nodes, known.Gpus, known.Cpus
+		}
 	}
 	if job.StartMs != nil {
 		job.Held, job.PendingReason = nil, ""

@@ -40,11 +40,12 @@ func (m *member) over() bool { return m.deleted || isOver(m.Pod) }
 // leftMs returns when the pod ended or was told to, so that one which replaces it does not count beside it.
 func (m *member) leftMs() int64 {
 	endMs := cmp.Or(finishedMs(pods.Status(m.Pod).State.Terminated), ms(m.CreationTimestamp))
+	askedMs, deleting := pods.DeletionAskedMs(m.Pod)
 	switch {
 	case isOver(m.Pod):
 		return endMs
-	case m.DeletionTimestamp != nil:
-		return ms(*m.DeletionTimestamp) - *cmp.Or(m.DeletionGracePeriodSeconds, new(int64))*schemas.SecondMs
+	case deleting:
+		return askedMs
 	case m.deleted:
 		return endMs
 	}
@@ -120,8 +121,13 @@ func (c *collector) seeGroups(lastSeenMs, nowMs int64) {
 	clear(c.touched)
 }
 
+// published returns what the tracker has of a job's first attempt, which is a gang's only one, or nil.
+func (c *collector) published(id string) *schemas.Job {
+	return c.tracker.Attempt(keyOf(id, 0)).GetJob()
+}
+
 func (c *collector) isOpenGang(id string) bool {
-	job := c.tracker.Attempt(keyOf(id, 0)).GetJob()
+	job := c.published(id)
 	return job.GetPods() > 0 && job.EndMs == nil
 }
 
@@ -129,7 +135,7 @@ func (c *collector) seeGroup(g *group, lastSeenMs, nowMs int64) {
 	ids, jobs := c.assign(g)
 	for _, id := range ids {
 		members := jobs[id]
-		known := c.tracker.Attempt(keyOf(id, 0)).GetJob()
+		known := c.published(id)
 		isPlainPod := len(members) == 1 && id == string(members[0].UID) && known.GetPods() == 0 && g.owner.kind != "RayJob"
 		if isPlainPod && members[0].changed {
 			c.see(members[0].Pod, members[0].deleted, lastSeenMs, nowMs)
@@ -144,7 +150,7 @@ func (c *collector) seeGroup(g *group, lastSeenMs, nowMs int64) {
 		return
 	}
 	turn := c.latestTurn(g.entry)
-	known := c.tracker.Attempt(keyOf(turn, 0)).GetJob()
+	known := c.published(turn)
 	if len(known.GetPodIds()) > 0 && jobs[turn] == nil {
 		// Its pods went while the collector was down.
 		c.tracker.Miss(keyOf(turn, 0), lastSeenMs, nowMs, 0)
@@ -184,8 +190,10 @@ func (c *collector) assign(g *group) (ids []string, jobs map[string][]*member) {
 			m.jobID = ids[last]
 		} else if g.entry != nil {
 			turn := c.latestTurn(g.entry)
-			known := c.tracker.Attempt(keyOf(turn, 0)).GetJob()
-			if jobs[turn] == nil && len(known.GetPodIds()) == 0 && (known != nil || (turn == string(g.entry.UID) && len(ids) == 0)) {
+			known := c.published(turn)
+			hasNoPods := jobs[turn] == nil && len(known.GetPodIds()) == 0
+			isFirstJob := turn == string(g.entry.UID) && len(ids) == 0
+			if hasNoPods && (known != nil || isFirstJob) {
 				m.jobID = turn
 			}
 		}
@@ -196,7 +204,7 @@ func (c *collector) assign(g *group) (ids []string, jobs map[string][]*member) {
 
 // mayJoin reports whether a new pod is part of the job that has these members. A job that has ended, or was restarted in place, takes no more.
 func (c *collector) mayJoin(m *member, id string, members []*member) bool {
-	known := c.tracker.Attempt(keyOf(id, 0)).GetJob()
+	known := c.published(id)
 	restarted := id == string(members[0].UID) && known.GetPods() == 0 && known != nil && pods.Status(members[0].Pod).RestartCount > 0
 	isFull := max(len(members), len(known.GetPodIds())) >= schemas.MaxJobPods-1
 	return known.GetEndMs() == 0 && !restarted && !isFull && slices.ContainsFunc(members, func(earlier *member) bool { return earlier.overlaps(m) })
@@ -205,7 +213,7 @@ func (c *collector) mayJoin(m *member, id string, members []*member) bool {
 // turns returns the ids of an entry's jobs that have ended, and then of its next. An entry waits again each time that it is evicted.
 func (c *collector) turns(e *entry) []string {
 	ids := []string{string(e.UID)}
-	for c.tracker.Attempt(keyOf(ids[len(ids)-1], 0)).GetJob().GetEndMs() != 0 {
+	for c.published(ids[len(ids)-1]).GetEndMs() != 0 {
 		ids = append(ids, uuid.NewSHA1(uuid.Nil, []byte(ids[0]+strconv.Itoa(len(ids)))).String())
 	}
 	return ids

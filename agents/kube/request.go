@@ -40,7 +40,7 @@ func (c *collector) request(pod *corev1.Pod) *schemas.Job {
 		}
 		return job
 	}
-	known := c.tracker.Attempt(keyOf(job.RawId, 0)).GetJob()
+	known := c.published(job.RawId)
 	job.NodeList, job.StartMs = []string{pod.Spec.NodeName}, new(max(*job.SubmitMs, cmp.Or(known.GetStartMs(), boundMs(pod))))
 	return job
 }

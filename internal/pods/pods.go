@@ -42,8 +42,8 @@ func Job(pod *corev1.Pod, userLabel string) *schemas.Job {
 		Deferrable: pod.Annotations[deferrable] == "true",
 		Service:    RestartPolicy(pod) == corev1.RestartPolicyAlways,
 	}
-	job.LatencySensitive = job.Service
 	job.WorkloadKey = workload.OfPod(pod.Annotations, pod.Labels, job.Script)
+	job.LatencySensitive = job.Service
 	if value, given := pod.Annotations[latencySensitive]; given {
 		job.LatencySensitive = value == "true"
 	}

@@ -158,6 +158,7 @@ func FuzzJob(f *testing.F) {
 	f.Add("nvidia.com/mig-1g.10gb", "2", "0.5", "--x=a b")
 	f.Add("memory", "9E", "1e400", "'; \x00$(x)\n\xff")
 	f.Add(pods.HAMiMemory, "1m", "0.0000001", "if")
+	f.Add(pods.HAMiMemory, "4000", "8000", "train")
 	f.Fuzz(func(t *testing.T, resource, amount, annotation, word string) {
 		c := corev1.Container{Image: word, Command: []string{"run", word}}
 		// A long exponent takes the library's own parser for ever.
@@ -165,7 +166,7 @@ func FuzzJob(f *testing.F) {
 			return
 		}
 		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{c, c}}}
-		pod.Annotations = map[string]string{pods.KAIFraction: annotation, pods.KAIMemory: annotation, pods.KAIDevices: annotation}
+		pod.Annotations = map[string]string{pods.KAIFraction: annotation, pods.KAIMemory: annotation, pods.KAIDevices: annotation, pods.OriginalMemory: annotation}
 		job := pods.Job(pod, "")
 		job.JobId, job.SubmitMs = "pod", new(schemas.MinTimeMs)
 		if err := job.Validate(); err != nil {

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"gpucast/internal/script"
-
 	corev1 "k8s.io/api/core/v1"
 	"mvdan.cc/sh/v3/syntax"
+
+	"gpucast/internal/script"
 )
 
 // runsText matches a shell's options if the last of them gives it a script, as "-l -ec" does.

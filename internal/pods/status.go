@@ -50,20 +50,26 @@ func RunState(run *corev1.ContainerStateTerminated) string {
 	return schemas.StateFailed
 }
 
+// DeletionAskedMs returns when a pod was told to stop, and whether it was.
+func DeletionAskedMs(pod *corev1.Pod) (askedMs int64, deleting bool) {
+	if pod.DeletionTimestamp == nil {
+		return 0, false
+	}
+	// The timestamp is the end of the grace period.
+	askedS := pod.DeletionTimestamp.Unix()
+	if grace := pod.DeletionGracePeriodSeconds; grace != nil {
+		askedS -= *grace
+	}
+	return askedS * schemas.SecondMs, true
+}
+
 // LastState says how a pod ended, given its last run, which may be nil. A program that is told to stop may exit with 0, but has not run its course.
 func LastState(pod *corev1.Pod, run *corev1.ContainerStateTerminated) string {
 	disrupted := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
 	})
-	stopped := false
-	if pod.DeletionTimestamp != nil && run != nil {
-		// The timestamp is the end of the grace period.
-		askedS := pod.DeletionTimestamp.Unix()
-		if grace := pod.DeletionGracePeriodSeconds; grace != nil {
-			askedS -= *grace
-		}
-		stopped = run.FinishedAt.Unix() >= askedS
-	}
+	askedMs, deleting := DeletionAskedMs(pod)
+	stopped := deleting && run != nil && run.FinishedAt.UnixMilli() >= askedMs
 	switch {
 	case run != nil && RunState(run) == schemas.StateOutOfMemory:
 		return schemas.StateOutOfMemory
@@ -72,6 +78,7 @@ func LastState(pod *corev1.Pod, run *corev1.ContainerStateTerminated) string {
 	case disrupted || pod.Status.Reason == "Evicted":
 		return schemas.StatePreempted
 	case stopped:
+		return schemas.StateCancelled
 	case run != nil:
 		return RunState(run)
 	case pod.Status.Phase == corev1.PodSucceeded:
