@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpucast/internal/cutnote"
 	"gpucast/schemas"
 )
 
@@ -13,6 +14,8 @@ func FuzzQueue(f *testing.F) {
 	seeds := map[string]string{
 		"JobArrayID": "9_[1-100:2%5]", "State": "REQUEUE_HOLD", "NodeList": "n[1-2],m", "TimeLimit": "1-00:00:00", "NumNodes": "2-4", "Reason": "JobHeldUser",
 		"tres-per-node": "gres/gpu:a100:2", "tres-per-job": "gres:gpu:4", "tres-alloc": "cpu=1,mem=1.5G,gres/gpu:t4=1", "StartTime": "N/A",
+		"tres-per-task": "gres/gpu:a100=2", "tres-per-socket": "gres:gpu:1", "NumTasks": "4", "Sockets": "*", "mem-per-tres": "gres/gpu=8G", "MinMemory": "2048M",
+		"OverSubscribe": "NO", "Comment": cutnote.Note{FromMiB: 8192, ToMiB: 4096}.String(),
 	}
 	for i, pair := range queueColumns {
 		f.Add(uint(i), seeds[pair[0]])
@@ -36,6 +39,23 @@ func FuzzQueue(f *testing.F) {
 			if err := r.Validate(); err != nil {
 				t.Fatalf("%v: %v", job, err)
 			}
+		}
+	})
+}
+
+// FuzzAllocation wants a job to stay one that can be sent, whatever the controller says of its GPUs.
+func FuzzAllocation(f *testing.F) {
+	f.Add("JobId=1\n   JOB_GRES=gpu:a100:2,gpu:t4:1\n")
+	f.Add("JobId=1\n   JOB_GRES=(null)\n")
+	f.Add("JobId=1\n   JOB_GRES=gpu:1\n   JOB_GRES=gpu:a:b\n")
+	f.Add("JobId=1\n   JOB_GRES=gpu:999999K\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		l := newLab(t)
+		l.c.Run = func(context.Context, string, ...string) (string, error) { return text, nil }
+		job := &schemas.Job{JobId: "1", StartMs: new(int64(epochS * 1000))}
+		l.c.addAllocatedGPUs(t.Context(), []*schemas.Job{job})
+		if err := job.Validate(); err != nil {
+			t.Fatalf("%v: %v", job, err)
 		}
 	})
 }

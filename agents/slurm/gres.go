@@ -16,23 +16,30 @@ import (
 // allocationsPerPoll bounds the jobs whose GPUs one poll asks the controller for, since each is a call.
 const allocationsPerPoll = 50
 
+// maxJobGPUs is the most that an event may hold.
+const maxJobGPUs = schemas.MaxJobNodes * schemas.MaxNodeGPUs
+
 // countRequestedGPUs completes a job whose GPUs are asked for by task or by socket. The row is that of [asAccounting].
 func countRequestedGPUs(job *schemas.Job, row slurmcli.Row) {
 	number := func(column string) int64 {
 		n, _ := strconv.ParseInt(row[column], 10, 32) // squeue prints * where there is none.
 		return max(1, n)
 	}
-	multiples := map[string]int64{"gpuspertask": number("reqtasks"), "gpuspersocket": number("socketspernode") * int64(max(1, job.GetNodes()))}
-	for _, column := range []string{"gpuspertask", "gpuspersocket"} {
-		// Later releases write gres/gpu=2 where earlier ones write gres:gpu:2.
-		groups, err := slurm.ParseGRES(strings.ReplaceAll(row[column], "=", ":"))
-		each, models := slurm.SumGPUs(groups)
-		if err != nil || each == 0 || job.GetGpus() > 0 {
-			continue
-		}
-		job.Gpus = new(int32(min(int64(each)*multiples[column], schemas.MaxJobNodes*schemas.MaxNodeGPUs)))
-		job.GpuModelsWanted = models
+	sockets := number("socketspernode") * int64(max(1, job.GetNodes()))
+	completeGPUs(job, row["gpuspertask"], number("reqtasks"))
+	completeGPUs(job, row["gpuspersocket"], sockets)
+}
+
+// completeGPUs gives a job that has no GPUs those of a request, so many times over.
+func completeGPUs(job *schemas.Job, request string, times int64) {
+	// Later releases write gres/gpu=2 where earlier ones write gres:gpu:2.
+	groups, err := slurm.ParseGRES(strings.ReplaceAll(request, "=", ":"))
+	each, models := slurm.SumGPUs(groups)
+	if err != nil || each == 0 || job.GetGpus() > 0 {
+		return
 	}
+	job.Gpus = new(int32(min(int64(each)*min(times, maxJobGPUs), maxJobGPUs)))
+	job.GpuModelsWanted = models
 }
 
 // allocatedGRES matches a line of 'scontrol --details show job'.
@@ -56,7 +63,7 @@ func (c *collector) addAllocatedGPUs(ctx context.Context, queue []*schemas.Job) 
 			c.allocations[keyOf(job)] = groups
 		}
 		if total, models := slurm.SumGPUs(groups); total > 0 {
-			job.Gpus = &total
+			job.Gpus = new(min(total, maxJobGPUs))
 			job.GpuModel = strings.Join(models, "+")
 		}
 	}

@@ -98,8 +98,12 @@ func (c *collector) accountsArePrivate(ctx context.Context) bool {
 
 // isOperator asks the controller, since its copy of the users' rights is the one that squeue goes by.
 func (c *collector) isOperator(ctx context.Context) (bool, error) {
-	if c.isPrivileged() || !c.site.accounting {
-		return c.isPrivileged(), nil
+	if c.isPrivileged() {
+		return true, nil
+	}
+	// Only accounting can make any other login an operator.
+	if !c.site.accounting {
+		return false, nil
 	}
 	args := []string{"show", "assoc_mgr", "flags=users"}
 	// A static program cannot look up a login that only a directory service knows. All users are then listed.
