@@ -24,3 +24,18 @@ func TestWhatIsNotACutIsNotFound(t *testing.T) {
 		}
 	}
 }
+
+// FuzzFind wants whatever is found in a comment to be a cut, and to be read back as it is written.
+func FuzzFind(f *testing.F) {
+	f.Add("mine " + Note{FromMiB: 4096, ToMiB: 2048}.String())
+	f.Add(Note{FromMiB: 1000, ToMiB: 500, PerCPU: true, PutBack: true}.String())
+	f.Fuzz(func(t *testing.T, comment string) {
+		note, found := Find(comment)
+		if !found {
+			return
+		}
+		if again, _ := Find(note.String()); again != note || note.ToMiB <= 0 || note.ToMiB >= note.FromMiB {
+			t.Fatalf("got %+v, and then %+v", note, again)
+		}
+	})
+}

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"time"
 )
@@ -51,6 +53,9 @@ type Entry struct {
 	Changed bool      `json:"changed,omitempty"`
 	EndTime time.Time `json:"end_time,omitzero"`
 }
+
+// HasCut reports whether the entry is of a cut that was made, and has not been undone.
+func (e Entry) HasCut() bool { return e.Action == Applied || e.Action == PutBack }
 
 // An Audit is a file of entries that only grows. Other processes may add to it. It is safe for concurrent use.
 type Audit struct {
@@ -158,9 +163,5 @@ func (a *Audit) Latest(key string) Entry {
 func (a *Audit) Open() []Entry {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	entries := make([]Entry, 0, len(a.open))
-	for _, e := range a.open {
-		entries = append(entries, e)
-	}
-	return entries
+	return slices.Collect(maps.Values(a.open))
 }

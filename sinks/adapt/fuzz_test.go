@@ -10,6 +10,8 @@ import (
 func FuzzAudit(f *testing.F) {
 	f.Add(`{"time":"2026-03-01T00:00:00Z","action":"applied","key":"1","from_mib":9}` + "\n" + `{"action":"ended","key":"1"}` + "\n")
 	f.Add(`{"action":"stopped"}` + "\n\n" + `{"action":"res`)
+	f.Add(`{"action":"put_back","key":"1","to_mib":9,"workloads":["w"]}` + "\n" +
+		`{"action":"counted","key":"1/5","outcome":"failed","changed":true,"end_time":"2026-03-01T00:00:00Z","workloads":["w"]}` + "\n")
 	f.Add("notes\n")
 	f.Add("notes")
 	path := filepath.Join(f.TempDir(), "audit.jsonl")

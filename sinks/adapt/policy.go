@@ -37,3 +37,8 @@ func (p Policy) Cut(requestBytes, recommendedBytes int64) int64 {
 	}
 	return mib
 }
+
+// WorthCutting reports whether a recommendation saves enough of a request to act on, whatever a site's policy allows.
+func WorthCutting(requestBytes, recommendedBytes int64) bool {
+	return Policy{MaxCut: 1}.Cut(requestBytes, recommendedBytes) > 0
+}

@@ -69,7 +69,7 @@ func (o *Outcomes) See(pod *corev1.Pod, deleted bool) {
 	o.judged[pod.UID] = true
 
 	entry := o.guard.Audit.Latest(key)
-	changed := entry.Action == adapt.Applied || entry.Action == adapt.PutBack
+	changed := entry.HasCut()
 	if key != "" && !changed {
 		return // Its entry was closed before a restart, or it is a copy of a cut pod.
 	}
@@ -94,7 +94,8 @@ func (o *Outcomes) putBack(pod *corev1.Pod, entry adapt.Entry, deleted bool) {
 	if entry.Action == adapt.Applied {
 		// The first key is that of the pod's very command. The others take in its siblings, which may be well.
 		entry.Workloads = entry.Workloads[:min(1, len(entry.Workloads))]
-		entry.Action, entry.Job = adapt.PutBack, pod.Name
+		entry.Action = adapt.PutBack
+		entry.Job = pod.Name
 		o.report(o.guard.Audit.Write(entry))
 		o.guard.Log.Warn("a cut pod has failed; the next pod of its work keeps its own request", "namespace", pod.Namespace, "pod", pod.Name)
 	}
@@ -138,8 +139,7 @@ func (o *Outcomes) Sweep(now time.Time) {
 		there[key] = true
 	}
 	for _, e := range o.guard.Audit.Open() {
-		changed := e.Action == adapt.Applied || e.Action == adapt.PutBack
-		if changed && !there[e.Key] && now.Sub(e.Time) > madeWithin {
+		if e.HasCut() && !there[e.Key] && now.Sub(e.Time) > madeWithin {
 			o.report(o.guard.Audit.Write(adapt.Entry{Action: adapt.Ended, Key: e.Key, Job: e.Job, Account: e.Account, Reason: "there is no such pod"}))
 		}
 	}

@@ -1,8 +1,12 @@
 package slurm
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"strings"
+
+	"gpucast/schemas"
 )
 
 // mostAtOnce bounds the tasks in one update, each of which becomes a record of its own in the controller.
@@ -10,20 +14,22 @@ const mostAtOnce = 200
 
 func (j job) inArray() bool { return strings.Contains(j.name, "_") }
 
+// indexRange matches "3", "1-9" or "1-9:2", with numbers too short to overflow.
+var indexRange = regexp.MustCompile(`^(\d{1,9})(?:-(\d{1,9}))?(?::(\d{1,9}))?$`)
+
 // indexes returns the first indexes of a row such as "12_[1-9:2,15]" or "12_3", up to a number. It stops at what it cannot read.
 func (j job) indexes(most int) []string {
 	_, list, _ := strings.Cut(j.name, "_")
 	var indexes []string
 	for item := range strings.SplitSeq(strings.Trim(list, "[]"), ",") {
-		span, step, _ := strings.Cut(item, ":")
-		first, last, isRange := strings.Cut(span, "-")
-		if !isRange {
-			last = first
-		}
-		if first == "" || last == "" || strings.Trim(first+last, "0123456789") != "" {
+		match := indexRange.FindStringSubmatch(item)
+		if match == nil {
 			break
 		}
-		for index := number(first); index <= number(last) && len(indexes) < most; index += max(1, number(step)) {
+		first := number(match[1])
+		last := number(cmp.Or(match[2], match[1]))
+		step := max(1, number(match[3]))
+		for index := first; index <= last && len(indexes) < most; index += step {
 			indexes = append(indexes, fmt.Sprint(index))
 		}
 	}
@@ -34,7 +40,9 @@ func (j job) indexes(most int) []string {
 func unendedCuts(jobs []job, entries trail) map[string]int {
 	counts := map[string]int{}
 	for _, j := range jobs {
-		if _, ended := outcomes[j.state]; j.inArray() && !ended && j.state != "CANCELLED" && j.hasCut(entries.change(j)) {
+		_, hasOutcome := outcomes[j.state]
+		ended := hasOutcome || j.state == schemas.StateCancelled
+		if j.inArray() && !ended && j.hasCut(entries.change(j)) {
 			counts[j.arrayID] += len(j.indexes(mostAtOnce))
 		}
 	}

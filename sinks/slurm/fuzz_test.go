@@ -40,3 +40,35 @@ func FuzzQueue(f *testing.F) {
 		}
 	})
 }
+
+// FuzzTasks wants an array to be narrowed to no more tasks than there is room for, under a name that says just those.
+func FuzzTasks(f *testing.F) {
+	f.Add("[1-9:2,15]")
+	f.Add("3")
+	f.Add("[0-1,4-...]")
+	f.Add("[1-9223372036854775807:9223372036854775807]")
+	f.Fuzz(func(t *testing.T, tasks string) {
+		const room = 3
+		narrowed, count := job{name: "12_" + tasks, arrayID: "12"}.firstTasks(room)
+		if named := narrowed.indexes(mostAtOnce); count > room || (strings.Contains(tasks, "[") && len(named) != count) {
+			t.Fatalf("%s is said to have %d tasks", narrowed.name, count)
+		}
+	})
+}
+
+// FuzzDetails wants a job's comment either to be refused, or to make no difference to what is read of the job.
+func FuzzDetails(f *testing.F) {
+	const own = "\n   ReqNodeList=(null) ExcNodeList=n1\n   MinCPUsNode=1 MinMemoryCPU=1G\n"
+	f.Add("train")
+	f.Add("a\n   MinCPUsNode=1 MinMemoryNode=1G")
+	f.Add("a\nJobId=8 JobName=b")
+	f.Fuzz(func(t *testing.T, text string) {
+		show := func(context.Context, string, ...string) (string, error) {
+			return "JobId=7 JobName=a" + own + "   Comment=" + text + "\n", nil
+		}
+		got, err := readDetails(t.Context(), show, job{rawID: "7"})
+		if err == nil && got != (details{perCPU: true, excluded: "n1"}) {
+			t.Fatalf("got %+v", got)
+		}
+	})
+}

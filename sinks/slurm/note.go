@@ -43,7 +43,7 @@ func noteOn(j job, p public.Placement, perCPU bool) string {
 		option := j.optionFor(*advised, perCPU)
 		if *advised > *limit {
 			parts = append(parts, "may need "+option+inBrackets(p.Mem.Confidence))
-		} else if (adapt.Policy{MaxCut: 1}).Cut(*limit, *advised) > 0 {
+		} else if adapt.WorthCutting(*limit, *advised) {
 			parts = append(parts, option+" would do"+inBrackets(p.Mem.Confidence))
 		}
 	}

@@ -58,7 +58,7 @@ func (a *Adapter) requeue(ctx context.Context, edit *editor, j job, entry adapt.
 		entry.Action = adapt.PutBack
 		entry.Job = j.name
 		entry.Reason = ""
-		if strings.Contains(j.name, "_") {
+		if j.inArray() {
 			entry.Key = keyOf(j.name, j.submitS)
 		}
 		err = a.Guard.Audit.Write(entry)
@@ -118,5 +118,5 @@ func stepWasKilled(step slurmcli.Row) bool {
 	}
 	limitMiB := mebibytes(amountOf(step["alloctres"], "mem"))
 	usedMiB := max(mebibytes(amountOf(step["tresusageintot"], "mem")), mebibytes(step["maxrss"])*number(step["nnodes"]))
-	return strings.HasPrefix(step["state"], "CANCELLED") && limitMiB > 0 && usedMiB >= limitMiB
+	return strings.HasPrefix(step["state"], schemas.StateCancelled) && limitMiB > 0 && usedMiB >= limitMiB
 }

@@ -50,12 +50,11 @@ func readQueue(ctx context.Context, run slurmcli.Runner) ([]job, error) {
 			requeued: number(row["restartcnt"]) > 0, requeueable: row["requeue"] == "1" && row["batchflag"] != "0", hasScript: row["batchflag"] != "0",
 			askedMiB: mebibytes(row["minmemory"]), cpus: number(amountOf(tres, "cpu")), nodes: number(amountOf(tres, "node")),
 		}
-		// --mem=0 asks for all of a node, and scontrol cannot set --mem-per-gpu.
-		if j.askedMiB > 0 && j.nodes > 0 && !strings.Contains(row["mem-per-tres"], "gpu") {
-			j.nodeMiB = mebibytes(amountOf(tres, "mem")) / j.nodes
-		}
+		// Two kinds get no nodeMiB: scontrol cannot set --mem-per-gpu, and --mem=0 asks for all of a node.
 		if strings.Contains(row["mem-per-tres"], "gpu") {
 			j.memGPUs = number(amountOf(tres, "gres/gpu"))
+		} else if j.askedMiB > 0 && j.nodes > 0 {
+			j.nodeMiB = mebibytes(amountOf(tres, "mem")) / j.nodes
 		}
 		jobs[i] = j
 	}

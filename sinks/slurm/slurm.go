@@ -111,7 +111,8 @@ func (a *Adapter) round(ctx context.Context) (more bool, err error) {
 func (a *Adapter) advise(ctx context.Context, edit *editor, jobs []job, cutting bool) (more bool, err error) {
 	pending, waiting := map[string]job{}, map[string]*waiter{}
 	for _, j := range jobs {
-		if _, changed := cutnote.Find(j.comment); !j.pending() || changed || optedOut(j.comment) {
+		_, changed := cutnote.Find(j.comment)
+		if !j.pending() || changed || optedOut(j.comment) {
 			continue
 		}
 		pending[j.rawID] = j
@@ -125,8 +126,9 @@ func (a *Adapter) advise(ctx context.Context, edit *editor, jobs []job, cutting 
 	if cutting {
 		entries = readTrail(a.Guard.Audit)
 	}
-	awaitedIDs, handled := awaited(jobs), 0
+	awaitedIDs := awaited(jobs)
 	unended := unendedCuts(jobs, entries)
+	handled := 0
 	for _, p := range a.Book.All() {
 		j, found := pending[p.SchedulerID]
 		if !found || j.submitS != p.Submit.Unix() {
@@ -137,15 +139,7 @@ func (a *Adapter) advise(ctx context.Context, edit *editor, jobs []job, cutting 
 		}
 		var cut plannedCut
 		if cutting {
-			cut = plannedCut{j, a.cutOf(j, p, entries, awaitedIDs)}
-		}
-		if cut.toMiB > 0 && j.inArray() {
-			var tasks int
-			cut.job, tasks = j.firstTasks(a.Guard.Audit.Room(keyOf(j.arrayID, j.submitS), unended[j.arrayID]))
-			unended[j.arrayID] += tasks
-			if tasks == 0 {
-				cut = plannedCut{}
-			}
+			cut = a.planCut(j, a.cutOf(j, p, entries, awaitedIDs), unended)
 		}
 		called, err := a.adviseOne(ctx, edit, j, p, cut)
 		if err != nil {
@@ -162,10 +156,24 @@ func (a *Adapter) advise(ctx context.Context, edit *editor, jobs []job, cutting 
 	return false, nil
 }
 
-// A plannedCut is a job, or some of an array's tasks, and the MiB that it should get. The zero value is no cut.
+// A plannedCut is a job, or some of an array's tasks, and the MiB that it should get. With 0 MiB it is no cut.
 type plannedCut struct {
 	job   job
 	toMiB int64
+}
+
+// planCut narrows the cut of an array to the tasks that there is room for, and adds those to unended.
+func (a *Adapter) planCut(j job, toMiB int64, unended map[string]int) plannedCut {
+	if toMiB == 0 || !j.inArray() {
+		return plannedCut{j, toMiB}
+	}
+	room := a.Guard.Audit.Room(keyOf(j.arrayID, j.submitS), unended[j.arrayID])
+	narrowed, tasks := j.firstTasks(room)
+	if tasks == 0 {
+		return plannedCut{}
+	}
+	unended[j.arrayID] += tasks
+	return plannedCut{narrowed, toMiB}
 }
 
 // adviseOne makes a cut, or else notes the advice on the job. It reports whether it has called Slurm.

@@ -63,7 +63,7 @@ func (j job) hasCut(e adapt.Entry) bool {
 	// A call that timed out may have been carried out, and an array may be undone only in part. But the
 	// owner may also have chosen that amount, so in those cases the note must agree.
 	_, noted := cutnote.Find(j.comment)
-	return e.Action == adapt.Applied || e.Action == adapt.PutBack || (e.Action != "" && noted)
+	return e.HasCut() || (e.Action != "" && noted)
 }
 
 var outcomes = map[string]adapt.Outcome{
