@@ -39,3 +39,18 @@ func FuzzMemoryStat(f *testing.F) {
 		}
 	})
 }
+
+// FuzzCPUStat wants a CPU time to be unknown rather than negative.
+func FuzzCPUStat(f *testing.F) {
+	f.Add("usage_usec 1500000\nuser_usec 1000000\n")
+	f.Add("usage_usec 9223372036854775807")
+	tree := &Tree{root: f.TempDir()}
+	f.Fuzz(func(t *testing.T, text string) {
+		if err := os.WriteFile(filepath.Join(tree.root, "cpu.stat"), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if used, known := tree.CPUTime(Job{}); known && used < 0 {
+			t.Fatalf("got %v", used)
+		}
+	})
+}

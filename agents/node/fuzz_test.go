@@ -35,3 +35,22 @@ func FuzzProc(f *testing.F) {
 		}
 	})
 }
+
+// FuzzSlurmConf wants a cluster's name to be one word of the file.
+func FuzzSlurmConf(f *testing.F) {
+	f.Add("# ClusterName=old\nInclude slurm.conf\nclustername = \"HPC\" # ours\n")
+	f.Add("Include slurm.conf\nInclude missing.conf\n")
+	path := filepath.Join(f.TempDir(), "slurm.conf")
+	f.Fuzz(func(t *testing.T, text string) {
+		// An Include must not lead to this machine's own files.
+		if strings.Contains(text, "/") {
+			return
+		}
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if name := readClusterName(path, 2); !strings.Contains(text, name) || strings.ContainsAny(name, " \n#\"") {
+			t.Fatalf("got %q", name)
+		}
+	})
+}

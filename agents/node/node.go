@@ -3,6 +3,7 @@ package node
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -71,7 +72,7 @@ type tracked interface {
 // New returns an agent that has read nothing yet.
 func New(c Config) *Agent {
 	a := &Agent{config: c, sampler: gpu.NewSampler(c.Driver, c.Poll/2, c.Board.Add("GPUs")), blind: c.Board.Add("attribution")}
-	a.proc = (&procReader{root: c.Proc})
+	a.proc = &procReader{root: c.Proc}
 	if c.Standalone {
 		a.source = &processSource{proc: a.proc, node: c.Node}
 	} else {
@@ -84,6 +85,16 @@ func New(c Config) *Agent {
 func Scheduled(proc, sys string) bool {
 	_, scheduled := cgroup.Open(proc, sys).Jobs()
 	return scheduled
+}
+
+// HasPodGroups reports whether Kubernetes has control groups on the machine whose /sys is mounted at sys.
+func HasPodGroups(sys string) bool {
+	for _, pattern := range []string{"fs/cgroup/kube*", "fs/cgroup/memory/kube*"} {
+		if found, _ := filepath.Glob(filepath.Join(sys, pattern)); len(found) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // Run polls until ctx ends, and gives emit the records of each interval. The last interval is cut short.

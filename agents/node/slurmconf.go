@@ -92,13 +92,3 @@ func readClusterName(path string, depth int) string {
 	}
 	return ""
 }
-
-// HasPodGroups reports whether Kubernetes has control groups on the machine whose /sys is mounted at sys.
-func HasPodGroups(sys string) bool {
-	for _, pattern := range []string{"fs/cgroup/kube*", "fs/cgroup/memory/kube*"} {
-		if found, _ := filepath.Glob(filepath.Join(sys, pattern)); len(found) > 0 {
-			return true
-		}
-	}
-	return false
-}
