@@ -23,6 +23,17 @@ func FuzzRead(f *testing.F) {
 			`{"cluster":"c","timeMs":"1772400000000","jobEvent":{"job":{"jobId":"1","startMs":"1772400000000"}}}`,
 		"sn,cpu_milli,memory_mib,gpu,model,partitions\nn,4000,100,2,A,p|q\n", "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec\np,1000,10,1,500,A|B\n",
 		"Batch Script for 1\n----------\n#!/bin/sh\n", "\xff\xfeh\x00o\x00u\x00r\x00,\x00a\x00\r\x00\n\x000\x00,\x001\x00",
+		sacctHeader + secondStep + firstTry + firstStep + secondTry,
+		export("JobID|@|End|State|NTasks|TotalCPU|TRESUsageInTot|SubmitLine|Comment", "1+0|@|@|COMPLETED||1-02:03:04||sbatch --mem-per-cpu=1G|{\"a\": \"|\"}", "1+0.0|@|@|COMPLETED|2|03:04.567|cpu=00:01:00,mem=1G||"),
+		`{"Unnamed: 0": 0, "JobID": 7.0, "User": "ann", "Start": 1772442000000, "NTasks": NaN, "AllocTRES": "gres/gpu=1"}`,
+		"PartitionName=p Default=YES MaxNodes=2 MaxTime=1-00:00:00\n   MaxCPUsPerNode=UNLIMITED MaxMemPerCPU=4000\n",
+		`{"partitions": [{"name": "p", "flags": ["DEFAULT"], "maximums": {"time": {"set": true, "number": 60}, "nodes": 2, "memory_per_cpu": -9223372036854771808}}]}`,
+		"task_id\thash\tname\tstatus\texit\tsubmit\tduration\trealtime\t%cpu\tpeak_rss\tmemory\tcpus\ttime\n" +
+			"1\tab/cdef01\tSTAR (s1)\tFAILED\t137\t2026-03-02 09:00:00.000\t1d 1h 30s\t120500\t200.0%\t1.5 GB\t6 GB\t2\t4h\n",
+		"id,username,Submit Time,start_time,num_gpus,cpu_time_s,mem_basis\n1,ann,2026-03-02 08:00:00,2026-03-02 09:00:00,2,01:02:03,cpu\n",
+		"time,gpu_util,VRAM used (GB),power(W)\n2026-03-02T09:00:00Z,0.1,1,1\n2026-03-02T09:00:00Z,0.5,2,70.5\n",
+		// These have the columns that renamedColumns names.
+		"JobID,Queued at,submit,RAM\n1,2026-03-02 08:00:00,ann,8G\n", "timestamp,index,Busyness\n2026-03-02T09:00:00Z,0,50\n",
 	} {
 		f.Add(seed, "")
 		f.Add(seed, cleanCSV)
@@ -33,12 +44,16 @@ func FuzzRead(f *testing.F) {
 		f.Fatal(err)
 	}
 	f.Add(string(exported[:min(len(exported), 3000)]), "")
+	renamedColumns, err := files.ParseColumns([]string{"Queued at=submit", "RAM=mem_request_bytes", "Busyness=utilization.gpu"})
+	if err != nil {
+		f.Fatal(err)
+	}
 	f.Fuzz(func(t *testing.T, text, other string) {
 		texts := []string{text, other}
 		if other == "" {
 			texts = texts[:1]
 		}
-		in, _, err := tryRead(files.Options{}, texts...)
+		in, _, err := tryRead(files.Options{Columns: renamedColumns}, texts...)
 		if err != nil {
 			return
 		}

@@ -235,15 +235,12 @@ func seconds(f *scan.File, text string) (*int64, error) {
 
 // cpuSeconds reads a number of seconds, or a time as sacct prints TotalCPU. Sites that gather nothing report 0, so that is read as unknown.
 func cpuSeconds(f *scan.File, text string) (*float64, error) {
-	seconds, err := f.Number(text)
 	if strings.Contains(text, ":") {
-		seconds = new(float64)
-		*seconds, err = slurm.CPUSeconds(text)
+		used, err := slurm.CPUSeconds(text)
+		return scan.Positive(&used), err
 	}
-	if seconds == nil || *seconds == 0 {
-		return nil, err
-	}
-	return seconds, err
+	used, err := f.Number(text)
+	return scan.Positive(used), err
 }
 
 func positive(parse func(*scan.File, string) (*int32, error)) func(*scan.File, string) (*int32, error) {

@@ -42,7 +42,8 @@ func Read(f *scan.File, table *scan.Table) []*schemas.Job {
 	for row := range table.Rows() {
 		job, err := readTask(f, row)
 		if f.Count(row.Line, err) {
-			jobs, lines = append(jobs, job), append(lines, row.Line)
+			jobs = append(jobs, job)
+			lines = append(lines, row.Line)
 		}
 	}
 	return f.DropStrayJobs(jobs, lines)
@@ -121,7 +122,7 @@ func stateOf(status, exit string) (string, error) {
 	case "RUNNING":
 		return schemas.StateRunning, nil
 	case "NEW", "SUBMITTED":
-		return "PENDING", nil
+		return schemas.StatePending, nil
 	}
 	return "", errors.New(scan.Quote(status) + " is not one of Nextflow's")
 }
@@ -133,7 +134,9 @@ func readLength(f *scan.File, text string) (*int64, error) {
 	if ms, err := scan.Whole[int64](f, text); err == nil {
 		return ms, nil
 	}
-	rest, days := strings.NewReplacer(" ", "", ",", ".").Replace(text), 0
+	rest := strings.NewReplacer(" ", "", ",", ".").Replace(text)
+	// time.ParseDuration knows no days.
+	days := 0
 	if m := wholeDays.FindStringSubmatch(rest); m != nil {
 		days, _ = strconv.Atoi(m[1]) // The pattern admits only digits.
 		rest = cmp.Or(rest[len(m[0]):], "0s")

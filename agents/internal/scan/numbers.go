@@ -99,7 +99,7 @@ func (f *File) Bytes(text string, bareBytes int64) (*int64, error) {
 }
 
 // Positive returns nil in place of zero, for amounts of which zero can only mean "not measured".
-func Positive[T int32 | int64](value *T) *T {
+func Positive[T int32 | int64 | float64](value *T) *T {
 	if value == nil || *value == 0 {
 		return nil
 	}

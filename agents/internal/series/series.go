@@ -150,8 +150,7 @@ func (s *Set) setHours(f *scan.File, rows []row) {
 	for i, r := range rows {
 		if i > 0 {
 			if r.timeMs == rows[i-1].timeMs {
-				f.Rows--
-				f.Skip(r.line, fmt.Errorf("line %d has the same time", rows[i-1].line))
+				f.Recount(r.line, fmt.Errorf("line %d has the same time", rows[i-1].line))
 				continue
 			}
 			closestMs = min(closestMs, r.timeMs-rows[i-1].timeMs)

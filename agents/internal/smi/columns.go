@@ -106,6 +106,7 @@ func rename(f *scan.File, table *scan.Table) layout {
 	return l
 }
 
+// unitOf returns the bytes in the unit that ends a column's name. Without one it is MiB under nvidia-smi's own name, and otherwise 0.
 func unitOf(name string, isOwn bool) int64 {
 	unit := sizeUnit.FindStringSubmatch(name)
 	switch {

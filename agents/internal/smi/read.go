@@ -94,16 +94,17 @@ func nameByPlace(f *scan.File, r *reading, place int32) {
 
 // takeAsShares rereads utilisations as from 0 to 1, if none is above that and some are fractions.
 func (log *Log) takeAsShares(f *scan.File) {
-	const one = 0.01
-	isAbove := func(r reading) bool { return r.busy != nil && *r.busy > one }
-	isFraction := func(r reading) bool { return r.busy != nil && *r.busy > 0 && *r.busy < one }
+	// The readings were taken as percentages, so this is what a 1 in the log has become.
+	const onePercent = 0.01
+	isAbove := func(r reading) bool { return r.busy != nil && *r.busy > onePercent }
+	isFraction := func(r reading) bool { return r.busy != nil && *r.busy > 0 && *r.busy < onePercent }
 	if slices.ContainsFunc(log.readings, isAbove) || !slices.ContainsFunc(log.readings, isFraction) {
 		return
 	}
 	f.Note("its utilisation is taken to run from 0 to 1")
 	for _, r := range log.readings {
 		if r.busy != nil {
-			*r.busy = min(1, *r.busy/one)
+			*r.busy = min(1, *r.busy/onePercent)
 		}
 	}
 }
