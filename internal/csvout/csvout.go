@@ -23,14 +23,19 @@ func New(w io.Writer, header ...any) *Writer {
 	return out
 }
 
-// Row writes one row. A nil pointer is an empty cell, and a float has at most
+// Row writes one row, after any cells that it has been given. A nil pointer is an empty cell, and a float has at most
 // four decimals. Text that a spreadsheet would run as a formula gets a leading apostrophe.
 func (w *Writer) Row(values ...any) {
+	w.Cells(values...)
+	_ = w.csv.Write(w.cells) // Close reports it.
 	w.cells = w.cells[:0]
+}
+
+// Cells gives the next row some of its first values.
+func (w *Writer) Cells(values ...any) {
 	for _, value := range values {
 		w.cells = append(w.cells, cell(value))
 	}
-	_ = w.csv.Write(w.cells) // Close reports it.
 }
 
 func cell(value any) string {
@@ -44,6 +49,8 @@ func cell(value any) string {
 		return strconv.FormatFloat(math.Round(v*1e4)/1e4, 'f', -1, 64)
 	case int64:
 		return strconv.FormatInt(v, 10)
+	case bool:
+		return strconv.FormatBool(v)
 	case *float64:
 		return optional(v)
 	case *int64:
@@ -71,4 +78,10 @@ func (w *Writer) Close() error {
 }
 
 // Indices spells GPU indices as a cell: "0 1 2".
-func Indices(indices []int32) string { return strings.Trim(fmt.Sprint(indices), "[]") }
+func Indices(indices []int32) string {
+	words := make([]string, len(indices))
+	for i, index := range indices {
+		words[i] = strconv.Itoa(int(index))
+	}
+	return strings.Join(words, " ")
+}

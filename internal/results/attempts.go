@@ -5,15 +5,13 @@ import (
 	"hash/maphash"
 	"iter"
 	"slices"
+	"sync"
 
 	"gpucast/internal/prices"
 	"gpucast/schemas"
 )
 
-const (
-	maxSharedTexts = 1 << 17
-	blockEntries   = 1 << 10
-)
+const blockEntries = 1 << 10
 
 // An Attempt is one run of a job, with the advice that it got.
 type Attempt struct {
@@ -27,7 +25,11 @@ type Attempt struct {
 // An entry is an attempt while results are coming. It has no pointers, since millions would slow every garbage collection.
 type entry struct {
 	cluster     textID
+	arrivalMs   int64
 	job, sizing extent
+	// uptakes is a sizing with nothing else, and advised has its [schemas.Sizing.AdvisedRequest] of each quantity. Savings need no more.
+	uptakes extent
+	advised [len(schemas.Quantities)]float64
 	// predicted is in the order of [schemas.Quantities].
 	predicted [len(schemas.Quantities)]figures
 	placed
@@ -40,13 +42,19 @@ type entries struct {
 	seeds [2]maphash.Seed
 	// open has the jobs that will probably change again. The others are in the spill file.
 	open map[*entry]*schemas.Job
+
+	// sorted is in submit order, or nil until that is asked for. sorting guards it.
+	sorted  []*entry
+	sorting sync.Mutex
 }
 
 func (s *Set) entry(cluster, id string) *entry {
 	all := &s.entries
-	s.attempts = nil
+	s.attempts, all.sorted = nil, nil
 	if all.byID == nil {
-		*all = entries{byID: map[[2]uint64]int{}, seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, open: map[*entry]*schemas.Job{}}
+		all.byID = map[[2]uint64]int{}
+		all.seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+		all.open = map[*entry]*schemas.Job{}
 	}
 	hash := [2]uint64{maphash.String(all.seeds[0], id), maphash.String(all.seeds[1], id)}
 	n, known := all.byID[hash]
@@ -62,6 +70,7 @@ func (s *Set) entry(cluster, id string) *entry {
 }
 
 func (s *Set) addJob(e *entry, a *schemas.Attempt) {
+	e.arrivalMs = a.Job.ArrivalMs()
 	if a.Phase != schemas.Phase_PHASE_FINAL {
 		s.entries.open[e] = a.Job
 		return
@@ -70,32 +79,52 @@ func (s *Set) addJob(e *entry, a *schemas.Attempt) {
 	e.job = s.spill.put(a.Job)
 }
 
-// Attempts returns the attempts in submit order.
-func (s *Set) Attempts() []*Attempt {
-	if s.attempts != nil || len(s.entries.byID) == 0 {
-		return s.attempts
+func (all *entries) inOrder() []*entry {
+	all.sorting.Lock()
+	defer all.sorting.Unlock()
+	if all.sorted != nil {
+		return all.sorted
 	}
-	shared := sharedTexts{}
-	for _, block := range s.entries.blocks {
+	for _, block := range all.blocks {
 		for i := range block {
-			e := &block[i]
+			all.sorted = append(all.sorted, &block[i])
+		}
+	}
+	slices.SortStableFunc(all.sorted, func(a, b *entry) int { return cmp.Compare(a.arrivalMs, b.arrivalMs) })
+	return all.sorted
+}
+
+// Len returns the number of attempts.
+func (s *Set) Len() int { return len(s.entries.byID) }
+
+// All yields the attempts in submit order. It reads each job anew, so a caller that keeps none needs little memory.
+func (s *Set) All() iter.Seq[*Attempt] {
+	return func(yield func(*Attempt) bool) {
+		for _, e := range s.entries.inOrder() {
 			job := s.entries.open[e]
 			if job == nil {
 				job = &schemas.Job{}
 				s.spill.get(e.job, job)
-				shared.useIn(job)
 			}
-			s.attempts = append(s.attempts, &Attempt{s.texts.of(e.cluster), job, s.adviceOf(&e.placed), e})
+			if !yield(&Attempt{s.texts.of(e.cluster), job, s.adviceOf(&e.placed), e}) {
+				return
+			}
 		}
 	}
-	slices.SortStableFunc(s.attempts, func(a, b *Attempt) int { return cmp.Compare(a.Job.ArrivalMs(), b.Job.ArrivalMs()) })
+}
+
+// Attempts returns what [Set.All] yields, and keeps it for later calls. It is not safe for concurrent use.
+func (s *Set) Attempts() []*Attempt {
+	if s.attempts == nil {
+		s.attempts = slices.Collect(s.All())
+	}
 	return s.attempts
 }
 
 // Jobs lists the attempts' jobs in submit order.
 func (s *Set) Jobs() iter.Seq[*schemas.Job] {
 	return func(yield func(*schemas.Job) bool) {
-		for _, a := range s.Attempts() {
+		for a := range s.All() {
 			if !yield(a.Job) {
 				return
 			}
@@ -110,41 +139,22 @@ func (s *Set) Sizing(a *Attempt) *schemas.Sizing {
 	return sizing
 }
 
+// Told returns what an attempt was told.
+func (s *Set) Told(a *Attempt) *Told {
+	sizing := &schemas.Sizing{}
+	s.spill.get(a.uptakes, sizing)
+	return &Told{Advised: a.advised, Uptakes: sizing.Uptakes, StartMs: a.firstStartMs, StartByMs: a.firstStartByMs}
+}
+
 // Savings returns what came of the advice in a period.
 func (s *Set) Savings(period Period, list prices.List) Savings {
 	return SavingsOf(func(yield func(*schemas.Job, *Told) bool) {
-		for _, a := range s.Attempts() {
-			if !period.Holds(a.Job) {
-				continue
-			}
-			told := &Told{StartMs: a.firstStartMs, StartByMs: a.firstStartByMs}
-			told.TakeSizing(s.Sizing(a))
-			if !yield(a.Job, told) {
+		for a := range s.All() {
+			if !yield(a.Job, s.Told(a)) {
 				return
 			}
 		}
 	}, period, list)
-}
-
-// sharedTexts has one copy of each text that many jobs have.
-type sharedTexts map[string]string
-
-func (shared sharedTexts) useIn(j *schemas.Job) {
-	use := func(texts ...*string) {
-		for _, text := range texts {
-			if known, found := shared[*text]; found {
-				*text = known
-			} else if len(shared) < maxSharedTexts {
-				shared[*text] = *text
-			}
-		}
-	}
-	use(&j.Cluster, &j.User, &j.Account, &j.Qos, &j.Name, &j.Partition, &j.State, &j.GpuModel, &j.ScriptHash)
-	for _, peak := range []*schemas.Peak{j.PeakMem, j.PeakVram} {
-		if peak != nil {
-			use(&peak.Source)
-		}
-	}
 }
 
 // A textID is the index of an interned string. 0 is the empty one.

@@ -45,35 +45,58 @@ type Costs struct {
 	Users, Accounts, Workloads []Group
 }
 
-// CostsOf adds up the jobs that ended in a period. Accounts is empty if no job has one.
-func CostsOf(jobs iter.Seq[*schemas.Job], period Period, list prices.List) (c Costs) {
-	users, accounts, workloads := map[Owner]Totals{}, map[Owner]Totals{}, map[Owner]Totals{}
+// CostsOf adds up the jobs that ended in a period.
+func CostsOf(jobs iter.Seq[*schemas.Job], period Period, list prices.List) Costs {
+	sums := NewCostSums()
 	for job := range jobs {
-		if !period.Holds(job) {
-			continue
+		if period.Holds(job) {
+			sums.Add(job, list)
 		}
-		own := TotalsOf(job, list)
-		add := func(sums map[Owner]Totals, owner Owner) {
-			sum := sums[owner]
-			sum.Add(own)
+	}
+	return sums.Costs()
+}
+
+// CostSums are [Costs] while jobs are being added.
+type CostSums struct {
+	all                        Totals
+	users, accounts, workloads map[Owner]*Totals
+}
+
+// NewCostSums returns the sums of no jobs.
+func NewCostSums() *CostSums {
+	return &CostSums{users: map[Owner]*Totals{}, accounts: map[Owner]*Totals{}, workloads: map[Owner]*Totals{}}
+}
+
+// Add adds a job that a [Period] holds.
+func (s *CostSums) Add(job *schemas.Job, list prices.List) {
+	own := TotalsOf(job, list)
+	add := func(sums map[Owner]*Totals, owner Owner) {
+		sum := sums[owner]
+		if sum == nil {
+			sum = &Totals{}
 			sums[owner] = sum
 		}
-		c.All.Add(own)
-		add(users, Owner{User: job.User})
-		add(accounts, Owner{Account: job.Account})
-		add(workloads, WorkloadOwner(job))
+		sum.Add(own)
 	}
-	if accounts[Owner{}].Jobs == c.All.Jobs {
-		clear(accounts)
+	s.all.Add(own)
+	add(s.users, Owner{User: job.User})
+	add(s.accounts, Owner{Account: job.Account})
+	add(s.workloads, WorkloadOwner(job))
+}
+
+// Costs returns the sums in order. Accounts is empty if no job has one.
+func (s *CostSums) Costs() Costs {
+	c := Costs{All: s.all, Users: groupsOf(s.users), Workloads: groupsOf(s.workloads)}
+	if unnamed := s.accounts[Owner{}]; unnamed == nil || unnamed.Jobs < s.all.Jobs {
+		c.Accounts = groupsOf(s.accounts)
 	}
-	c.Users, c.Accounts, c.Workloads = groupsOf(users), groupsOf(accounts), groupsOf(workloads)
 	c.SortBy(c.All.Gravest())
 	return c
 }
 
-func groupsOf(sums map[Owner]Totals) (groups []Group) {
+func groupsOf(sums map[Owner]*Totals) (groups []Group) {
 	for owner, totals := range sums {
-		groups = append(groups, Group{owner, totals})
+		groups = append(groups, Group{owner, *totals})
 	}
 	return groups
 }

@@ -54,7 +54,9 @@ func (s *Set) addPlacement(a *entry, timeMs int64, p *schemas.Placement) {
 }
 
 // Placement returns an attempt's last advice, with its outcome and without its candidates, or nil.
-func (s *Set) Placement(a *Attempt) *schemas.Placement {
+func (s *Set) Placement(a *Attempt) *schemas.Placement { return s.placementOf(a.entry) }
+
+func (s *Set) placementOf(a *entry) *schemas.Placement {
 	p := &schemas.Placement{}
 	if !s.spill.get(a.placement, p) {
 		return nil
@@ -67,8 +69,8 @@ func (s *Set) Placement(a *Attempt) *schemas.Placement {
 func (s *Set) WritePlacements(w io.Writer) error {
 	out := csvout.New(w, "job_id", "node", "gpus", "verdict", "time", "expires", "expected_start", "first_verdict", "outcome",
 		"need_nodes", "need_gpus", "need_gpu_share", "need_mem_bytes", "need_vram_bytes", "partition", "cluster", "reasons")
-	for _, a := range s.Attempts() {
-		p := s.Placement(a)
+	for _, a := range s.entries.inOrder() {
+		p := s.placementOf(a)
 		if p == nil {
 			continue
 		}
@@ -78,8 +80,8 @@ func (s *Set) WritePlacements(w io.Writer) error {
 		}
 		for _, slot := range slots {
 			out.Row(p.JobId, slot.Node, csvout.Indices(slot.Gpus), p.Verdict.Word(), stamp(a.placedMs), stamp(p.GetExpiresMs()),
-				stamp(p.GetExpectedStartMs()), a.FirstVerdict.Word(), p.Outcome.Word(),
-				p.Need.Nodes, p.Need.Gpus, p.Need.GPUShare(), p.Need.MemBytes, p.Need.VramBytes, p.Partition, a.Cluster, strings.Join(p.Reasons, "; "))
+				stamp(p.GetExpectedStartMs()), a.firstVerdict.Word(), p.Outcome.Word(),
+				p.Need.Nodes, p.Need.Gpus, p.Need.GPUShare(), p.Need.MemBytes, p.Need.VramBytes, p.Partition, s.texts.of(a.cluster), strings.Join(p.Reasons, "; "))
 		}
 	}
 	return cmp.Or(s.spill.failure(), out.Close())

@@ -8,7 +8,7 @@ package results
 import "gpucast/schemas"
 
 // A Set is the results of one run, each at its latest revision. The zero value is ready to use.
-// Once Attempts has been called, it may be read concurrently.
+// Once the last result is added, it may be read concurrently.
 type Set struct {
 	Demand Demand
 	// Warnings are in the order in which they were raised, each as it last stood at its gravest.

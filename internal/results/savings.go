@@ -92,17 +92,21 @@ func (s Savings) NetCost() float64 { return s.FreedCost - s.Killed.Cost.Value }
 // SavingsOf adds up the jobs that ended in a period.
 func SavingsOf(jobs iter.Seq2[*schemas.Job, *Told], period Period, list prices.List) (s Savings) {
 	for job, told := range jobs {
-		if !period.Holds(job) {
-			continue
-		}
-		s.addFollowing(job, told, list)
-		s.addWouldHave(job, told)
-		if told.StartByMs != 0 && job.StartMs != nil {
-			seconds := func(ms int64) float64 { return float64(max(0, ms-job.ReadyMs())) / float64(schemas.SecondMs) }
-			s.Waits.Add(seconds(*job.StartMs), seconds(told.StartMs), seconds(told.StartByMs))
+		if period.Holds(job) {
+			s.Add(job, told, list)
 		}
 	}
 	return s
+}
+
+// Add adds a job that a [Period] holds.
+func (s *Savings) Add(job *schemas.Job, told *Told, list prices.List) {
+	s.addFollowing(job, told, list)
+	s.addWouldHave(job, told)
+	if told.StartByMs != 0 && job.StartMs != nil {
+		seconds := func(ms int64) float64 { return float64(max(0, ms-job.ReadyMs())) / float64(schemas.SecondMs) }
+		s.Waits.Add(seconds(*job.StartMs), seconds(told.StartMs), seconds(told.StartByMs))
+	}
 }
 
 // earlierRequest returns what a job would have asked for of a quantity without advice, or 0 if it took none.

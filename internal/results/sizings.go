@@ -19,7 +19,9 @@ type figures struct {
 
 func (s *Set) addSizing(e *entry, sizing *schemas.Sizing) {
 	e.sizing = s.spill.put(sizing)
+	e.uptakes = s.spill.put(&schemas.Sizing{Uptakes: sizing.Uptakes})
 	for i := range schemas.Quantities {
+		e.advised[i] = sizing.AdvisedRequest(i)
 		e.predicted[i] = figures{}
 		if p := schemas.Quantities[i].Estimate(sizing); p != nil {
 			e.predicted[i] = figures{p.Estimate, p.Bound, p.Recommended, s.texts.intern(p.Route), s.texts.intern(p.Confidence)}
@@ -28,22 +30,28 @@ func (s *Set) addSizing(e *entry, sizing *schemas.Sizing) {
 }
 
 // Cases returns, in submit order, the attempts that can be scored for one of [schemas.Quantities], each with its latest sizing.
-func (s *Set) Cases(q *schemas.Quantity) []score.Case {
-	index := slices.IndexFunc(schemas.Quantities[:], func(other schemas.Quantity) bool { return other.Name == q.Name })
-	cases := make([]score.Case, 0, len(s.Attempts()))
+func (s *Set) Cases(q *schemas.Quantity) (cases []score.Case) {
 	for _, a := range s.Attempts() {
-		if !measured(q, a.Job) {
-			continue
+		if c, isScored := s.Case(a, q); isScored {
+			cases = append(cases, c)
 		}
-		// A card that was first seen while the job ran had no advice, so the job kept all of it.
-		limit := q.Limit(a.Job)
-		p := cmp.Or(a.predicted[index], figures{estimate: limit, bound: limit})
-		cases = append(cases, score.Case{
-			Cluster: a.Cluster, Job: a.Job, Limit: limit, Peak: q.Peak(a.Job).Amount,
-			Estimate: p.estimate, Bound: p.bound, Recommended: p.recommended, Route: s.texts.of(p.route), Confidence: s.texts.of(p.confidence),
-		})
 	}
 	return cases
+}
+
+// Case returns one of [Set.Cases], or false if the attempt cannot be scored.
+func (s *Set) Case(a *Attempt, q *schemas.Quantity) (score.Case, bool) {
+	if !measured(q, a.Job) {
+		return score.Case{}, false
+	}
+	c := score.CaseOf(a.Cluster, a.Job)
+	c.Limit, c.Peak = q.Limit(a.Job), q.Peak(a.Job).Amount
+	index := slices.IndexFunc(schemas.Quantities[:], func(other schemas.Quantity) bool { return other.Name == q.Name })
+	// A card that was first seen while the job ran had no advice, so the job kept all of it.
+	p := cmp.Or(a.predicted[index], figures{estimate: c.Limit, bound: c.Limit})
+	c.Estimate, c.Bound, c.Recommended = p.estimate, p.bound, p.recommended
+	c.Route, c.Confidence = s.texts.of(p.route), s.texts.of(p.confidence)
+	return c, true
 }
 
 // measured reports whether an attempt has a limit and a peak to compare. One that was cut short may have been about to use more.
@@ -60,8 +68,10 @@ func (s *Set) WriteSizings(w io.Writer) error {
 		"peak_bytes", "peak_source", "peak_may_include_cache", "state", "submit", "user", "name", "partition", "cluster",
 	}, predictionHeader(early), []any{"reasons"}, predictionHeader(late), []any{"confidence"}, adviceHeader())...)
 	memories := schemas.Memories()
-	for _, a := range s.Attempts() {
+	for a := range s.All() {
 		sizing := s.Sizing(a)
+		// These are the same in each of its rows.
+		submit, earlyCells, lateCells, advice := stamp(a.arrivalMs), predictionCells(early, sizing), predictionCells(late, sizing), adviceCells(sizing)
 		for _, q := range memories {
 			p := q.Estimate(sizing)
 			if p == nil {
@@ -72,11 +82,13 @@ func (s *Set) WriteSizings(w io.Writer) error {
 			if peak.Known {
 				peakBytes, cache = int64(peak.Amount), peak.MayIncludeCache
 			}
-			out.Row(slices.Concat([]any{
-				a.Job.JobId, q.Name, int64(p.Estimate), int64(p.Bound), p.Route, wholeIfAny(p.Recommended), wholeIfAny(p.Limit),
-				peakBytes, peak.Source, cache, a.Job.State, stamp(a.Job.ArrivalMs()), a.Job.User, a.Job.Name, a.Job.Partition, a.Cluster,
-			}, predictionCells(early, sizing), []any{strings.Join(p.Reasons, "; ")}, predictionCells(late, sizing), []any{p.Confidence},
-				adviceCells(sizing))...)
+			out.Cells(a.Job.JobId, q.Name, int64(p.Estimate), int64(p.Bound), p.Route, wholeIfAny(p.Recommended), wholeIfAny(p.Limit))
+			out.Cells(peakBytes, peak.Source, cache, a.Job.State, submit, a.Job.User, a.Job.Name, a.Job.Partition, a.Cluster)
+			out.Cells(earlyCells...)
+			out.Cells(strings.Join(p.Reasons, "; "))
+			out.Cells(lateCells...)
+			out.Cells(p.Confidence)
+			out.Row(advice...)
 		}
 	}
 	return cmp.Or(s.spill.failure(), out.Close())

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
+
+	"gpucast/schemas"
 )
 
 // spillBytes is how much a spillFile keeps in memory. Most runs have less, and so need no file.
@@ -26,6 +28,10 @@ type spillFile struct {
 type extent struct{ offset, length int64 }
 
 func (s *spillFile) put(m proto.Message) extent {
+	if s.recent == nil {
+		// To grow it bit by bit would copy it again and again. Memory that is never touched costs nothing.
+		s.recent = make([]byte, 0, spillBytes+schemas.MaxRecordBytes)
+	}
 	from := len(s.recent)
 	var err error
 	s.recent, err = proto.MarshalOptions{}.MarshalAppend(s.recent, m)

@@ -12,7 +12,7 @@ import (
 // baselines are the simple rules that sizings are set beside.
 type baselines struct {
 	// unlearned is in order of end.
-	unlearned []Case
+	unlearned []*Case
 	scripts   map[[3]string]struct{ last, highest float64 }
 	users     map[[2]string]float64
 	// workloads holds each day's highest peak.
@@ -27,28 +27,31 @@ type dayPeak struct {
 }
 
 func newBaselines(cases []Case) *baselines {
-	byEnd := slices.Clone(cases)
-	slices.SortStableFunc(byEnd, func(a, b Case) int { return cmp.Compare(a.Job.GetEndMs(), b.Job.GetEndMs()) })
+	byEnd := make([]*Case, len(cases))
+	for i := range cases {
+		byEnd[i] = &cases[i]
+	}
+	slices.SortStableFunc(byEnd, func(a, b *Case) int { return cmp.Compare(a.EndMs, b.EndMs) })
 	return &baselines{
 		unlearned: byEnd, scripts: map[[3]string]struct{ last, highest float64 }{}, users: map[[2]string]float64{}, workloads: map[[3]string][]dayPeak{},
 	}
 }
 
 func (c Case) script() [3]string {
-	return [3]string{c.Cluster, c.Job.User, cmp.Or(c.Job.ScriptHash, c.Job.Name)}
+	return [3]string{c.Cluster, c.User, cmp.Or(c.ScriptHash, c.Name)}
 }
-func (c Case) user() [2]string     { return [2]string{c.Cluster, c.Job.User} }
-func (c Case) workload() [3]string { return [3]string{c.Cluster, c.Job.User, c.Job.Name} }
+func (c Case) user() [2]string     { return [2]string{c.Cluster, c.User} }
+func (c Case) workload() [3]string { return [3]string{c.Cluster, c.User, c.Name} }
 
 // vpaDays is how many days' peaks count. An older one would have under 0.4% of the newest one's weight.
 const vpaDays = 8
 
 func (b *baselines) learnUntil(ms int64) {
-	for len(b.unlearned) > 0 && b.unlearned[0].Job.GetEndMs() < ms {
+	for len(b.unlearned) > 0 && b.unlearned[0].EndMs < ms {
 		done := b.unlearned[0]
 		b.scripts[done.script()] = struct{ last, highest float64 }{done.Peak, max(done.Peak, b.scripts[done.script()].highest)}
 		b.users[done.user()], b.everyone, b.unlearned = done.Peak, append(b.everyone, done.Peak), b.unlearned[1:]
-		days, day := b.workloads[done.workload()], done.Job.GetEndMs()/schemas.DayMs
+		days, day := b.workloads[done.workload()], done.EndMs/schemas.DayMs
 		if len(days) == 0 || days[len(days)-1].day != day {
 			days = append(days[max(0, len(days)+1-vpaDays):], dayPeak{day: day})
 		}

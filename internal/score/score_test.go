@@ -42,7 +42,7 @@ func TestDemandErrorsAgainstAWorkedExample(t *testing.T) {
 
 func TestTheSizingBaselineSeesOnlyJobsThatHaveEnded(t *testing.T) {
 	job := func(submitMs, endMs int64, peak float64) score.Case {
-		return score.Case{Job: &schemas.Job{Name: "x", SubmitMs: &submitMs, EndMs: &endMs}, Limit: 100, Peak: peak, Estimate: peak, Bound: peak}
+		return score.Case{Name: "x", SubmitMs: submitMs, EndMs: endMs, Hours: 1, Limit: 100, Peak: peak, Estimate: peak, Bound: peak}
 	}
 	// The second is submitted as the first ends, so the baseline gives it the limit; the third gets 25.
 	got := score.Sizing([]score.Case{job(1, 2, 25), job(2, 9, 25), job(3, 9, 50)}, 2)
@@ -57,8 +57,9 @@ func TestVPAsRuleAndTheRecommendationsAgainstAWorkedExample(t *testing.T) {
 	var cases []score.Case
 	for day, peak := range []float64{50, 10, 10, 10, 20} {
 		submitMs := int64(day+1) * schemas.DayMs
-		job := &schemas.Job{Name: "x", SubmitMs: &submitMs, EndMs: new(submitMs + schemas.HourMs)}
-		cases = append(cases, score.Case{Job: job, Limit: 100 * gib, Peak: peak * gib, Estimate: peak * gib, Bound: peak * gib, Recommended: 15 * gib})
+		c := score.CaseOf("", &schemas.Job{Name: "x", SubmitMs: &submitMs, EndMs: new(submitMs + schemas.HourMs)})
+		c.Limit, c.Peak, c.Estimate, c.Bound, c.Recommended = 100*gib, peak*gib, peak*gib, peak*gib, 15*gib
+		cases = append(cases, c)
 	}
 	// On the fourth day the first peak still has 1/7 of the weight, so VPA says 50. On the fifth it has 1/15, so VPA says 10.
 	// The recommendation holds 15, and then 15 and 100 for the job that it kills.
@@ -75,12 +76,11 @@ func TestVPAsRuleAndTheRecommendationsAgainstAWorkedExample(t *testing.T) {
 }
 
 func TestOnlyACutKillsAndOnlyACutFrees(t *testing.T) {
-	job := &schemas.Job{SubmitMs: new(schemas.HourMs), EndMs: new(2 * schemas.HourMs)}
 	// Each job completed over its own request, as one that fills the page cache does.
-	for recommended, want := range map[float64][4]float64{0: {0, 0, 0, 0}, 100: {0, 0, 0, 0}, 125: {0, 1, 0, -0.25}, 50: {1, 0, 1, -0.5}} {
-		s := score.Sizing([]score.Case{{Job: job, Limit: 100, Peak: 130, Recommended: recommended}}, 0)
-		if got := [4]float64{s.Cut, s.Raised, float64(s.Kills), s.Freed}; got != want {
-			t.Errorf("recommending %v of 100: cut, raised, kills and freed are %v, want %v", recommended, got, want)
+	for recommended, want := range map[float64][2]float64{0: {0, 0}, 100: {0, 0}, 125: {0, -0.25}, 50: {1, -0.5}} {
+		s := score.Sizing([]score.Case{{Hours: 1, Limit: 100, Peak: 130, Recommended: recommended}}, 0)
+		if got := [2]float64{float64(s.Kills), s.Freed}; got != want {
+			t.Errorf("recommending %v of 100: kills and freed are %v, want %v", recommended, got, want)
 		}
 	}
 }

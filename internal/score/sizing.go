@@ -11,13 +11,20 @@ import (
 
 // A Case is a successful attempt with a known limit and peak for one resource, and its prediction.
 type Case struct {
-	Cluster string
-	Job     *schemas.Job
+	Cluster, User, Name, ScriptHash string
+	SubmitMs, EndMs                 int64
+	// Hours is how long it ran.
+	Hours float64
 	// Limit is the request, or the card's capacity.
 	Limit, Peak, Estimate, Bound float64
 	// Recommended is 0 where the request was left alone.
 	Recommended       float64
 	Route, Confidence string
+}
+
+// CaseOf returns a job's case, without its figures. It keeps only what scoring reads, since there may be millions.
+func CaseOf(cluster string, job *schemas.Job) Case {
+	return Case{Cluster: cluster, User: job.User, Name: job.Name, ScriptHash: job.ScriptHash, SubmitMs: job.ArrivalMs(), EndMs: job.GetEndMs(), Hours: Hours(job)}
 }
 
 // Hours returns how long an ended job ran, at least a second. With no start, it is taken to have started at once.
@@ -64,9 +71,8 @@ type SizingScore struct {
 	Bypassed float64
 	// Recommended is the share of attempts with a recommendation, and Killed the share of those that it would have killed.
 	Recommended, Killed float64
-	// Kills counts those that were killed. Cut and Raised are the shares of attempts that were told to ask for less, and for more.
-	Kills       int
-	Cut, Raised float64
+	// Kills counts those that were killed.
+	Kills int
 	// Freed is the share of the limits' byte-hours that following every recommendation frees, with a killed attempt run again.
 	// A raise counts against it.
 	Freed float64
@@ -83,11 +89,11 @@ func Sizing(cases []Case, fromMs int64) SizingScore {
 	var asked, held float64
 	past, day := newBaselines(cases), int64(math.MinInt64)
 	for _, c := range cases {
-		past.learnUntil(c.Job.ArrivalMs())
-		if c.Job.ArrivalMs() < fromMs {
+		past.learnUntil(c.SubmitMs)
+		if c.SubmitMs < fromMs {
 			continue
 		}
-		if today := c.Job.ArrivalMs() / schemas.DayMs; today != day {
+		if today := c.SubmitMs / schemas.DayMs; today != day {
 			day, s.days = today, append(s.days, [2]tally{})
 		}
 		today := &s.days[len(s.days)-1]
@@ -100,11 +106,9 @@ func Sizing(cases []Case, fromMs int64) SizingScore {
 		s.Bypassed += one(c.Route == schemas.RouteHistory)
 		s.Recommended += one(c.Recommended > 0)
 		request := cmp.Or(c.Recommended, c.Limit)
-		s.Cut += one(request < c.Limit)
-		s.Raised += one(request > c.Limit)
 		s.Kills += int(one(c.KilledBy(request)))
-		asked += c.Limit * Hours(c.Job)
-		held += c.Held(request) * Hours(c.Job)
+		asked += c.Limit * c.Hours
+		held += c.Held(request) * c.Hours
 	}
 	for _, d := range s.days {
 		model.add(d[0])
@@ -116,7 +120,6 @@ func Sizing(cases []Case, fromMs int64) SizingScore {
 	s.VPA = vpa.errors()
 	s.Bypassed /= model.n
 	s.Killed = float64(s.Kills) / s.Recommended
-	s.Cut, s.Raised = s.Cut/model.n, s.Raised/model.n
 	s.Recommended /= model.n
 	s.Freed = 1 - held/asked
 	return s
@@ -175,7 +178,7 @@ func tallyOf(c Case, estimate, bound float64) tally {
 	}
 	return tally{
 		n: 1, absolute: miss, squared: miss * miss, close: one(miss <= 0.1), log2: math.Abs(math.Log2(max(estimate, leastEstimate) / c.Peak)),
-		short: one(bound < c.Peak), waste: waste * Hours(c.Job), wasteAtLimit: Unused(c.Limit, c.Peak) * Hours(c.Job),
+		short: one(bound < c.Peak), waste: waste * c.Hours, wasteAtLimit: Unused(c.Limit, c.Peak) * c.Hours,
 	}
 }
 

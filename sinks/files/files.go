@@ -32,7 +32,6 @@ func Names() []string {
 // be. It returns a summary for a terminal.
 func Write(dir string, set *results.Set, options Options) (summary string, err error) {
 	// The tables are written while the report is made.
-	set.Attempts()
 	writers := []func(io.Writer) error{
 		func(w io.Writer) error {
 			r := report.New(set, options)

@@ -81,7 +81,7 @@ func (j Job) fromSource(s *session.Session, in *sink.Input) error {
 	if err != nil {
 		return err
 	}
-	if len(in.Set.Attempts()) == 0 {
+	if in.Set.Len() == 0 {
 		return errors.New("the input has no jobs")
 	}
 	// The period runs back from the last forecast, since a few long jobs may end far later. Those count too.

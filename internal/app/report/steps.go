@@ -19,8 +19,10 @@ import (
 // stepSizes returns the config lines for each rule or process, where the jobs are one person's workflow. Otherwise that is the digest's work, and it returns "".
 func stepSizes(set *results.Set, ask func(*schemas.Job) (*schemas.Sizing, error)) (string, error) {
 	steps := map[string][]*results.Attempt{}
-	for _, a := range set.Attempts() {
-		if a.Job.User != set.Attempts()[0].Job.User {
+	users := map[string]bool{}
+	for a := range set.All() {
+		users[a.Job.User] = true
+		if len(users) > 1 {
 			return "", nil
 		}
 		if workload.IsFromWorkflow(a.Job.WorkloadKey) && a.Job.EndMs != nil {

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"slices"
 	"sort"
 	"time"
@@ -58,11 +57,7 @@ func lastWholePair(whole []bool) int {
 // coverage returns a test of whether the input lists every job of a period. An
 // export also holds the long jobs that were submitted before its window, so it
 // is taken to be complete only from its first end.
-func (r *Report) coverage(set *results.Set) func(fromMs, toMs int64) bool {
-	firstEndMs := schemas.MaxTimeMs
-	for _, a := range set.Attempts() {
-		firstEndMs = min(firstEndMs, cmp.Or(a.Job.GetEndMs(), firstEndMs))
-	}
+func (r *Report) coverage(set *results.Set, firstEndMs int64) func(fromMs, toMs int64) bool {
 	var requested []results.History
 	for _, s := range set.Series() {
 		if s.Metric != schemas.Metric_METRIC_BUSY_GPUS && r.HourZeroMs[s.Cluster] == 0 {

@@ -73,51 +73,80 @@ func (m Memory) Recommendations() string {
 	return fmt.Sprintf("%s and killed %.2f%% of those jobs", effect(m.Score.Freed), 100*m.Score.Killed)
 }
 
-func (r *Report) newMemory(set *results.Set, attempts []*results.Attempt, resource *schemas.Quantity) Memory {
-	cases := set.Cases(resource)
-	m := Memory{Name: resource.Title, Score: score.Sizing(cases, r.SinceMs)}
+// memorySums are a [Memory] while attempts are being added.
+type memorySums struct {
+	Memory
+	resource *schemas.Quantity
+	cases    []score.Case
+	groups   map[[2]string]*OverRequest
+	sources  map[string]int
+}
+
+func newMemorySums(resource *schemas.Quantity) *memorySums {
+	m := &memorySums{Memory: Memory{Name: resource.Title}, resource: resource, groups: map[[2]string]*OverRequest{}, sources: map[string]int{}}
 	for _, label := range []string{"0–10", "10–20", "20–30", "30–40", "40–50", "50–60", "60–70", "70–80", "80–90", "90–100", "over"} {
 		m.Spread = append(m.Spread, Bin{Label: label})
 	}
-	groups := map[[2]string]*OverRequest{}
-	for _, c := range cases {
-		if !r.period().Holds(c.Job) {
-			continue
-		}
-		waste := results.MemoryWaste(resource, c.Job)
-		m.Add(waste)
-		m.Sized += waste.Held * c.Held(c.Bound) / c.Limit
-		if c.Bound < c.Peak {
-			m.Short++
-		}
-		if c.Peak > c.Limit {
-			m.Spread[10].Jobs++
-		} else {
-			m.Spread[min(9, int(10*c.Peak/c.Limit))].Jobs++
-		}
-		key := [2]string{c.Job.User, c.Job.Name}
-		g := cmp.Or(groups[key], &OverRequest{User: c.Job.User, Name: c.Job.Name})
-		g.Jobs, g.Peak, g.limits = g.Jobs+1, max(g.Peak, int64(c.Peak)), append(g.limits, int64(c.Limit))
-		g.Unused += waste.Unused
-		groups[key] = g
+	return m
+}
+
+// addCase also takes the attempts from before the period, since the baselines learn from those.
+func (m *memorySums) addCase(set *results.Set, a *results.Attempt, period results.Period) {
+	c, isScored := set.Case(a, m.resource)
+	if !isScored {
+		return
 	}
+	if m.cases == nil {
+		m.cases = make([]score.Case, 0, set.Len())
+	}
+	m.cases = append(m.cases, c)
+	if !period.Holds(a.Job) {
+		return
+	}
+	waste := results.MemoryWaste(m.resource, a.Job)
+	m.Add(waste)
+	m.Sized += waste.Held * c.Held(c.Bound) / c.Limit
+	if c.Bound < c.Peak {
+		m.Short++
+	}
+	if c.Peak > c.Limit {
+		m.Spread[10].Jobs++
+	} else {
+		m.Spread[min(9, int(10*c.Peak/c.Limit))].Jobs++
+	}
+	key := [2]string{c.User, c.Name}
+	g := m.groups[key]
+	if g == nil {
+		g = &OverRequest{User: c.User, Name: c.Name}
+		m.groups[key] = g
+	}
+	g.Jobs++
+	g.Peak = max(g.Peak, int64(c.Peak))
+	g.Unused += waste.Unused
+	g.limits = append(g.limits, int64(c.Limit))
+}
+
+func (m *memorySums) addLabel(job *schemas.Job) {
+	peak := m.resource.Peak(job)
+	if !peak.Known {
+		return
+	}
+	m.sources[sourceName(peak.Source)]++
+	if peak.MayIncludeCache {
+		m.Cached++
+	}
+}
+
+// memory scores the jobs that were submitted from sinceMs on.
+func (m *memorySums) memory(sinceMs int64) Memory {
+	m.Score = score.Sizing(m.cases, sinceMs)
 	tallest := slices.MaxFunc(m.Spread, func(a, b Bin) int { return cmp.Compare(a.Jobs, b.Jobs) }).Jobs
 	for i := range m.Spread {
 		m.Spread[i].Height = float64(m.Spread[i].Jobs) / float64(max(1, tallest))
 	}
-	m.Worst = worst(groups)
-
-	sources := map[string]int{}
-	for _, a := range attempts {
-		if peak := resource.Peak(a.Job); peak.Known {
-			sources[sourceName(peak.Source)]++
-			if peak.MayIncludeCache {
-				m.Cached++
-			}
-		}
-	}
-	m.Labels = counts(sources)
-	return m
+	m.Worst = worst(m.groups)
+	m.Labels = counts(m.sources)
+	return m.Memory
 }
 
 func worst(groups map[[2]string]*OverRequest) []OverRequest {

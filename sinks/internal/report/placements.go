@@ -26,29 +26,36 @@ type Trouble struct {
 // Advised returns how many jobs were held against an inventory.
 func (p Placements) Advised() int { return p.Placed + p.Wait + p.NeverFits }
 
-func (r *Report) newPlacements(attempts []*results.Attempt, warnings []*schemas.Warning) Placements {
-	p := Placements{Troubles: r.troubles(warnings)}
-	obstacles := map[string]int{}
-	for _, a := range attempts {
-		switch a.FirstVerdict {
-		case schemas.Verdict_VERDICT_PLACED:
-			p.Placed++
-		case schemas.Verdict_VERDICT_WAIT:
-			p.Wait++
-		case schemas.Verdict_VERDICT_NEVER_FITS:
-			p.NeverFits++
-		case schemas.Verdict_VERDICT_NO_INVENTORY:
-			p.NoInventory++
-		default:
-		}
-		if a.Obstacle != "" {
-			obstacles[a.Obstacle]++
-		}
-		if a.Shared {
-			p.Shared++
-		}
+// placementSums are [Placements] while attempts are being added.
+type placementSums struct {
+	Placements
+	obstacles map[string]int
+}
+
+func (p *placementSums) add(a results.Advice) {
+	switch a.FirstVerdict {
+	case schemas.Verdict_VERDICT_PLACED:
+		p.Placed++
+	case schemas.Verdict_VERDICT_WAIT:
+		p.Wait++
+	case schemas.Verdict_VERDICT_NEVER_FITS:
+		p.NeverFits++
+	case schemas.Verdict_VERDICT_NO_INVENTORY:
+		p.NoInventory++
+	default:
 	}
-	p.Obstacles = counts(obstacles)
+	if a.Obstacle != "" {
+		p.obstacles[a.Obstacle]++
+	}
+	if a.Shared {
+		p.Shared++
+	}
+}
+
+func (r *Report) newPlacements(sums placementSums, warnings []*schemas.Warning) Placements {
+	p := sums.Placements
+	p.Troubles = r.troubles(warnings)
+	p.Obstacles = counts(sums.obstacles)
 	p.Obstacles = p.Obstacles[:min(len(p.Obstacles), worstShown)]
 	return p
 }

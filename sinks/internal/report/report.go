@@ -9,7 +9,6 @@ import (
 
 	"gpucast/internal/prices"
 	"gpucast/internal/results"
-	"gpucast/schemas"
 )
 
 // Options says what the results are of, and how to show them.
@@ -54,27 +53,15 @@ type Report struct {
 func New(set *results.Set, options Options) *Report {
 	options.Zone = cmp.Or(options.Zone, time.UTC)
 	r := &Report{Options: options}
-	var attempts []*results.Attempt
-	users := map[string]bool{}
-	fromMs, toMs := schemas.MaxTimeMs, int64(0)
-	for _, a := range set.Attempts() {
-		if a.Job.EndMs != nil && *a.Job.EndMs < r.SinceMs {
-			continue
-		}
-		attempts = append(attempts, a)
-		fromMs, toMs = min(fromMs, a.Job.ArrivalMs()), max(toMs, a.Job.LastSeenMs())
-		if a.Job.User != "" {
-			users[a.Job.User] = true
-		}
-	}
-	r.Jobs, r.Users = len(attempts), len(users)
-	r.Usage = r.newUsage(attempts, max(fromMs, r.SinceMs), toMs, r.coverage(set))
-
+	all := r.survey(set)
+	fromMs, toMs := all.fromMs, all.toMs
+	r.Jobs, r.Users = all.jobs, len(all.users)
+	r.Usage = r.newUsage(all.holdings, max(fromMs, r.SinceMs), toMs, r.coverage(set, all.firstEndMs))
 	series := set.Series()
 	for _, s := range series {
 		history := set.Demand.History(s)
 		r.Demand = append(r.Demand, r.newDemand(s, history, s.Cluster != series[0].Cluster || s.Cluster != series[len(series)-1].Cluster))
-		if len(attempts) == 0 && r.HourZeroMs[s.Cluster] == 0 {
+		if r.Jobs == 0 && r.HourZeroMs[s.Cluster] == 0 {
 			fromMs, toMs = min(fromMs, history.FirstMs), max(toMs, s.Informed.TimeMs-1)
 		}
 	}
@@ -85,13 +72,12 @@ func New(set *results.Set, options Options) *Report {
 			r.Period = fmt.Sprintf("%s to %s", r.Period, r.day(toMs))
 		}
 	}
-	for _, resource := range schemas.Memories() {
-		r.Memory = append(r.Memory, r.newMemory(set, attempts, resource))
+	for _, sums := range all.memories {
+		r.Memory = append(r.Memory, sums.memory(r.SinceMs))
 	}
-	r.Placements = r.newPlacements(attempts, set.Warnings)
-	r.Costs = results.CostsOf(set.Jobs(), r.period(), r.Prices)
-	r.Savings = set.Savings(r.period(), r.Prices)
-	r.Lacks = lacks(set.Attempts(), r.Placements)
+	r.Placements = r.newPlacements(all.placements, set.Warnings)
+	r.Costs, r.Savings = all.costs.Costs(), all.savings
+	r.Lacks = all.has.lacks(r.Placements)
 	return r
 }
 

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"gpucast/internal/results"
 	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/internal/chart"
@@ -64,20 +63,42 @@ func (t Totals) Wait(percent int) string {
 	return units.Duration(percentile(t.waitsMs, percent))
 }
 
+// A holding is what the usage needs of a job that has started.
+type holding struct {
+	account, user, partition, gpuModel string
+	// endMs is 0 while it runs.
+	arrivalMs, startMs, endMs int64
+	gpus, cpus                float64
+	// waitMs is nil where its submit time is unknown, and busy where that was not measured.
+	waitMs *int64
+	busy   *float64
+}
+
+func holdingOf(job *schemas.Job) holding {
+	h := holding{
+		account: job.Account, user: job.User, partition: job.Partition, gpuModel: gpuModel(job),
+		arrivalMs: job.ArrivalMs(), startMs: *job.StartMs, endMs: job.GetEndMs(), gpus: job.GPUAmount(), cpus: job.GetCpus(), busy: job.GpuBusy,
+	}
+	if job.SubmitMs != nil {
+		h.waitMs = new(*job.StartMs - job.ReadyMs())
+	}
+	return h
+}
+
 // newUsage returns nil if no job that started has a known size.
-func (r *Report) newUsage(attempts []*results.Attempt, fromMs, toMs int64, covers func(fromMs, toMs int64) bool) *Usage {
-	unit, amount := "GPU", (*schemas.Job).GPUAmount
-	started := func() (jobs []*schemas.Job) {
-		for _, a := range attempts {
-			if a.Job.StartMs != nil && amount(a.Job) > 0 {
-				jobs = append(jobs, a.Job)
+func (r *Report) newUsage(holdings []holding, fromMs, toMs int64, covers func(fromMs, toMs int64) bool) *Usage {
+	unit, amount := "GPU", func(job *holding) float64 { return job.gpus }
+	started := func() (jobs []*holding) {
+		for i := range holdings {
+			if amount(&holdings[i]) > 0 {
+				jobs = append(jobs, &holdings[i])
 			}
 		}
 		return jobs
 	}
 	jobs := started()
 	if len(jobs) == 0 {
-		unit, amount = "CPU", (*schemas.Job).GetCpus
+		unit, amount = "CPU", func(job *holding) float64 { return job.cpus }
 		jobs = started()
 	}
 	if len(jobs) == 0 || fromMs > toMs {
@@ -85,25 +106,27 @@ func (r *Report) newUsage(attempts []*results.Attempt, fromMs, toMs int64, cover
 	}
 	lastMs := fromMs
 	for _, job := range jobs {
-		lastMs = max(lastMs, cmp.Or(job.GetEndMs(), toMs))
+		lastMs = max(lastMs, cmp.Or(job.endMs, toMs))
 	}
 	c := r.newCalendar(fromMs, lastMs, covers)
 	// A trace in which no job ever waited a moment has copied its starts for its submissions.
-	c.hasWaits = slices.ContainsFunc(jobs, func(job *schemas.Job) bool { return *job.StartMs > job.ArrivalMs() })
+	c.hasWaits = slices.ContainsFunc(jobs, func(job *holding) bool { return job.startMs > job.arrivalMs })
 	u := &Usage{Unit: unit, All: c.group("All", jobs, amount)}
 	if last := lastWholePair(c.whole); last > 0 {
 		u.Compared = fmt.Sprintf("the week of %s against the week before", c.names[last])
 	}
-	add := func(by string, key func(*schemas.Job) string) bool {
-		known := slices.ContainsFunc(jobs, func(job *schemas.Job) bool { return key(job) != "" })
+	add := func(by string, key func(*holding) string) bool {
+		known := slices.ContainsFunc(jobs, func(job *holding) bool { return key(job) != "" })
 		if known {
 			u.Breakdowns = append(u.Breakdowns, Breakdown{by, c.breakDown(jobs, key, amount)})
 		}
 		return known
 	}
-	_ = add("account", (*schemas.Job).GetAccount) || add("user", (*schemas.Job).GetUser) || add("partition", (*schemas.Job).GetPartition)
+	_ = add("account", func(job *holding) string { return job.account }) ||
+		add("user", func(job *holding) string { return job.user }) ||
+		add("partition", func(job *holding) string { return job.partition })
 	if unit == "GPU" {
-		add("GPU model", gpuModel)
+		add("GPU model", func(job *holding) string { return job.gpuModel })
 	}
 	return u
 }
@@ -115,8 +138,8 @@ func gpuModel(job *schemas.Job) string {
 	return job.GpuModel
 }
 
-func (c calendar) breakDown(jobs []*schemas.Job, key func(*schemas.Job) string, amount func(*schemas.Job) float64) []*Group {
-	members := map[string][]*schemas.Job{}
+func (c calendar) breakDown(jobs []*holding, key func(*holding) string, amount func(*holding) float64) []*Group {
+	members := map[string][]*holding{}
 	for _, job := range jobs {
 		name := cmp.Or(key(job), "(unknown)")
 		members[name] = append(members[name], job)
@@ -129,17 +152,17 @@ func (c calendar) breakDown(jobs []*schemas.Job, key func(*schemas.Job) string, 
 	if len(groups) <= groupsShown+1 {
 		return groups
 	}
-	var rest []*schemas.Job
+	var rest []*holding
 	for _, g := range groups[groupsShown:] {
 		rest = append(rest, members[g.Name]...)
 	}
 	return append(groups[:groupsShown], c.group(fmt.Sprintf("(%d others)", len(groups)-groupsShown), rest, amount))
 }
 
-func (c calendar) group(name string, jobs []*schemas.Job, amount func(*schemas.Job) float64) *Group {
+func (c calendar) group(name string, jobs []*holding, amount func(*holding) float64) *Group {
 	g := &Group{Totals: Totals{Name: name}, Weeks: make([]Totals, len(c.names))}
 	for _, job := range jobs {
-		startMs, endMs := *job.StartMs, cmp.Or(job.GetEndMs(), c.toMs)
+		startMs, endMs := job.startMs, cmp.Or(job.endMs, c.toMs)
 		if startMs >= c.fromMs {
 			g.addStart(job, c.hasWaits)
 			g.Weeks[c.weekOf(startMs)].addStart(job, c.hasWaits)
@@ -147,8 +170,8 @@ func (c calendar) group(name string, jobs []*schemas.Job, amount func(*schemas.J
 		startMs = max(startMs, c.fromMs)
 		for week := c.weekOf(startMs); c.edges[week] < endMs; week++ {
 			hours := amount(job) * float64(min(endMs, c.edges[week+1])-max(startMs, c.edges[week])) / float64(schemas.HourMs)
-			g.addHours(hours, job.GpuBusy)
-			g.Weeks[week].addHours(hours, job.GpuBusy)
+			g.addHours(hours, job.busy)
+			g.Weeks[week].addHours(hours, job.busy)
 		}
 	}
 	allocated := make([]float64, len(g.Weeks))
@@ -167,10 +190,10 @@ func (c calendar) group(name string, jobs []*schemas.Job, amount func(*schemas.J
 	return g
 }
 
-func (t *Totals) addStart(job *schemas.Job, hasWaits bool) {
+func (t *Totals) addStart(job *holding, hasWaits bool) {
 	t.Started++
-	if hasWaits && job.SubmitMs != nil {
-		t.waitsMs = append(t.waitsMs, *job.StartMs-job.ReadyMs())
+	if hasWaits && job.waitMs != nil {
+		t.waitsMs = append(t.waitsMs, *job.waitMs)
 	}
 }
 
