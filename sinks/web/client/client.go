@@ -29,7 +29,16 @@ const RecordsType = "application/x-protobuf"
 // CursorHeader leads from one page of records to the next.
 const CursorHeader = "Gpucast-Next-Cursor"
 
-const maxAnswerBytes = 64 << 20
+const (
+	jsonType       = "application/json"
+	maxAnswerBytes = 64 << 20
+)
+
+// A payload is the body of a request. The zero value is none.
+type payload struct {
+	mediaType string
+	data      []byte
+}
 
 // A Client calls one server. It is safe for concurrent use.
 type Client struct {
@@ -76,7 +85,7 @@ func (c *Client) ask(ctx context.Context, q Question) (job *schemas.Job, reply *
 	if err != nil {
 		return nil, nil, err
 	}
-	records, err := c.records(ctx, http.MethodPost, "advice", body)
+	records, err := c.records(ctx, http.MethodPost, "advice", payload{jsonType, body})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -89,14 +98,14 @@ func (c *Client) ask(ctx context.Context, q Question) (job *schemas.Job, reply *
 // Job returns a job's story: for each of its attempts, the earliest first, the latest Attempt and
 // then its Sizing, Placement and Warnings, as far as it has them. An empty cluster is any.
 func (c *Client) Job(ctx context.Context, cluster, id string) ([]*schemas.Record, error) {
-	return c.records(ctx, http.MethodGet, "jobs/"+url.PathEscape(id)+"?cluster="+url.QueryEscape(cluster), nil)
+	return c.records(ctx, http.MethodGet, "jobs/"+url.PathEscape(id)+"?cluster="+url.QueryEscape(cluster), payload{})
 }
 
 // Results gives visit the latest Attempt, Sizing and Placement of each job that ended from one time until another. It is for admins.
 func (c *Client) Results(ctx context.Context, from, to time.Time, visit func(*schemas.Record) error) error {
 	query := url.Values{"from": {from.Format(time.RFC3339Nano)}, "to": {to.Format(time.RFC3339Nano)}, "limit": {"1000"}}
 	for {
-		data, header, err := c.call(ctx, http.MethodGet, "results?"+query.Encode(), RecordsType, nil)
+		data, header, err := c.call(ctx, http.MethodGet, "results?"+query.Encode(), RecordsType, payload{})
 		if err != nil {
 			return err
 		}
@@ -138,7 +147,7 @@ func (c *Client) PostSamples(ctx context.Context, records [][]byte) error {
 	for _, record := range records {
 		body = protowire.AppendBytes(body, record)
 	}
-	_, _, err := c.call(ctx, http.MethodPost, "samples", "application/json", body)
+	_, _, err := c.call(ctx, http.MethodPost, "samples", jsonType, payload{RecordsType, body})
 	return err
 }
 
@@ -148,14 +157,14 @@ func (c *Client) Get(ctx context.Context, path string, into any) error {
 }
 
 func (c *Client) json(ctx context.Context, method, path string, into any) error {
-	data, _, err := c.call(ctx, method, path, "application/json", nil)
+	data, _, err := c.call(ctx, method, path, jsonType, payload{})
 	if err != nil {
 		return err
 	}
 	return json.Unmarshal(data, into)
 }
 
-func (c *Client) records(ctx context.Context, method, path string, body []byte) ([]*schemas.Record, error) {
+func (c *Client) records(ctx context.Context, method, path string, body payload) ([]*schemas.Record, error) {
 	data, _, err := c.call(ctx, method, path, RecordsType, body)
 	if err != nil {
 		return nil, err
@@ -179,15 +188,15 @@ func eachRecord(data []byte, visit func(*schemas.Record) error) error {
 	}
 }
 
-func (c *Client) call(ctx context.Context, method, path, accept string, body []byte) ([]byte, http.Header, error) {
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+"/v1/"+path, bytes.NewReader(body))
+// call sends a request to a path under /v1/, and returns the answer, which must be of the media type accept.
+func (c *Client) call(ctx context.Context, method, path, accept string, body payload) ([]byte, http.Header, error) {
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+"/v1/"+path, bytes.NewReader(body.data))
 	if err != nil {
 		return nil, nil, errors.New("the server's URL is not valid")
 	}
 	request.Header.Set("Accept", accept)
-	request.Header.Set("Content-Type", "application/json")
-	if path == "samples" {
-		request.Header.Set("Content-Type", RecordsType)
+	if body.mediaType != "" {
+		request.Header.Set("Content-Type", body.mediaType)
 	}
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)

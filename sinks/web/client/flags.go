@@ -47,13 +47,17 @@ func (f *Flags) Load() (*Client, error) {
 		return nil, err
 	}
 	c := &Client{URL: f.url, HTTP: &http.Client{Timeout: timeout}}
-	if socket, found := strings.CutPrefix(f.url, "unix:"); found {
+	switch socket, isSocket := strings.CutPrefix(f.url, "unix:"); {
+	case isSocket:
 		c.URL = "http://localhost"
 		c.HTTP.Transport = &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", socket)
 		}}
-	} else if !strings.Contains(c.URL, "://") {
-		c.URL = map[bool]string{false: "http://", true: "https://"}[secure != nil] + c.URL
+	case strings.Contains(f.url, "://"):
+	case secure != nil:
+		c.URL = "https://" + f.url
+	default:
+		c.URL = "http://" + f.url
 	}
 	parsed, err := url.Parse(c.URL)
 	switch {

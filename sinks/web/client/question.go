@@ -98,11 +98,33 @@ func (q Question) Resizes() bool {
 
 // Override sets those of a job's fields that the question gives.
 func (q Question) Override(job *schemas.Job) {
-	job.User, job.Name, job.ScriptHash = q.User, cmp.Or(q.Name, job.Name, q.FileName), cmp.Or(q.ScriptHash, job.ScriptHash)
-	job.Partition, job.Account, job.Qos = cmp.Or(q.Partition, job.Partition), cmp.Or(q.Account, job.Account), cmp.Or(q.QOS, job.Qos)
-	job.Nodes, job.Cpus, job.Gpus = cmp.Or(q.Nodes, job.Nodes), cmp.Or(q.CPUs, job.Cpus), cmp.Or(q.GPUs, job.Gpus)
-	job.GpuShare, job.GpuCapacityBytes = cmp.Or(q.GPUShare, job.GpuShare), cmp.Or(q.GPUCapacityBytes, job.GpuCapacityBytes)
+	job.User = q.User
+	job.Name = cmp.Or(q.Name, job.Name, q.FileName)
+	job.ScriptHash = cmp.Or(q.ScriptHash, job.ScriptHash)
+	job.WorkloadKey = cmp.Or(q.WorkloadKey, job.WorkloadKey)
+	job.ArrayRange = cmp.Or(q.ArrayRange, job.ArrayRange)
+	job.Part = cmp.Or(q.Part, job.Part)
+	job.ConfigHash = q.ConfigHash
+	if q.Config != nil {
+		job.Config = &schemas.Config{Files: q.Config.Files, Settings: q.Config.Settings}
+	}
+
+	job.Partition = cmp.Or(q.Partition, job.Partition)
+	job.Account = cmp.Or(q.Account, job.Account)
+	job.Qos = cmp.Or(q.QOS, job.Qos)
 	job.TimeLimitS = cmp.Or(q.TimeLimitS, job.TimeLimitS)
+	job.Nodes = cmp.Or(q.Nodes, job.Nodes)
+	job.Tasks = cmp.Or(q.Tasks, job.Tasks)
+	job.Cpus = cmp.Or(q.CPUs, job.Cpus)
+	job.Exclusive = job.Exclusive || q.Exclusive
+
+	job.Gpus = cmp.Or(q.GPUs, job.Gpus)
+	job.GpuShare = cmp.Or(q.GPUShare, job.GpuShare)
+	job.GpuCapacityBytes = cmp.Or(q.GPUCapacityBytes, job.GpuCapacityBytes)
+	if len(q.GPUModels) > 0 {
+		job.GpuModelsWanted = q.GPUModels
+	}
+
 	if q.MemRequestBytes != nil {
 		job.MemRequestBytes, job.MemWholeNode = q.MemRequestBytes, false
 	}
@@ -111,15 +133,5 @@ func (q Question) Override(job *schemas.Job) {
 	}
 	if basis := schemas.MemBasis_value["MEM_BASIS_"+strings.ToUpper(q.MemBasis)]; basis != 0 {
 		job.MemBasis = schemas.MemBasis(basis)
-	}
-	job.Tasks, job.Part = cmp.Or(q.Tasks, job.Tasks), cmp.Or(q.Part, job.Part)
-	job.ArrayRange, job.WorkloadKey = cmp.Or(q.ArrayRange, job.ArrayRange), cmp.Or(q.WorkloadKey, job.WorkloadKey)
-	job.Exclusive = job.Exclusive || q.Exclusive
-	job.ConfigHash = q.ConfigHash
-	if q.Config != nil {
-		job.Config = &schemas.Config{Files: q.Config.Files, Settings: q.Config.Settings}
-	}
-	if len(q.GPUModels) > 0 {
-		job.GpuModelsWanted = q.GPUModels
 	}
 }
