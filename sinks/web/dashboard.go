@@ -15,17 +15,22 @@ import (
 	"gpucast/sinks/web/client"
 	"gpucast/sinks/web/internal/access"
 	"gpucast/sinks/web/internal/pages"
+	"gpucast/sinks/web/internal/store"
 )
 
-// redrawEvery is how long a page may go unchanged while no result comes: it shows ages and troubles too.
-const redrawEvery = 15 * time.Second
+const (
+	// redrawEvery is how long a page may go unchanged while no result comes: it shows ages and troubles too.
+	redrawEvery = 15 * time.Second
+	// askAgainEvery is the same for the page of an ended job, each drawing of which is a question to the stage.
+	askAgainEvery = time.Minute
+)
 
 func (s *Server) routePages() {
 	for pattern, build := range map[string]func(*pages.Request) (pages.Page, error){
 		"/{$}": pages.Overview, "/partition": pages.Partition, "/jobs": pages.Jobs, "/waste": pages.Waste, "/savings": pages.Savings,
 		"/placement": pages.Placement, "/node": pages.Node, "/advise": s.advisePage, "/health": s.healthPage,
 	} {
-		s.handle("GET "+pattern, access.Researcher, func(c call) error { return s.sendPageOf(c, build) })
+		s.handle("GET "+pattern, access.Researcher, func(c call) error { return s.sendPageOf(c, s.pageTag(), build) })
 	}
 	s.handle("GET /job", access.Researcher, s.getJobPage)
 	s.handle("POST /advise", access.Researcher, s.postAdvisePage)
@@ -46,9 +51,29 @@ func (s *Server) leastRoleFor(path string) access.Role {
 	return access.Reader
 }
 
-// sendPageOf builds and sends a page, unless the browser has it as it would be.
-func (s *Server) sendPageOf(c call, build func(*pages.Request) (pages.Page, error)) error {
-	tag := fmt.Sprintf(`W/"%d-%d"`, s.store.Version(), time.Now().Truncate(redrawEvery).Unix())
+// tagOf returns an ETag that changes with a version of the store, and once in each period.
+func tagOf(version uint64, period time.Duration) string {
+	return fmt.Sprintf(`W/"%d-%d"`, version, time.Now().Truncate(period).Unix())
+}
+
+// pageTag returns the ETag of a page that any result may change.
+func (s *Server) pageTag() string { return tagOf(s.store.Version(), redrawEvery) }
+
+// jobPageTag returns the ETag of a job's page. Once the job has ended, other jobs' results do not change it.
+func (s *Server) jobPageTag(c call) string {
+	query := c.URL.Query()
+	var version uint64
+	for j := range s.store.Jobs(store.Filter{Cluster: query.Get("cluster"), User: c.Only, JobID: query.Get("id")}) {
+		if !j.Ended() {
+			return s.pageTag()
+		}
+		version = max(version, j.Version)
+	}
+	return tagOf(version, askAgainEvery)
+}
+
+// sendPageOf builds and sends a page, unless the browser has it with this ETag.
+func (s *Server) sendPageOf(c call, tag string, build func(*pages.Request) (pages.Page, error)) error {
 	c.w.Header().Set("ETag", tag)
 	if c.Header.Get("If-None-Match") == tag {
 		c.w.WriteHeader(http.StatusNotModified)
@@ -90,7 +115,7 @@ func (s *Server) getJobPage(c call) error {
 	ask := func(job *schemas.Job) (*schemas.Record, error) {
 		return s.advise(c, client.Question{Cluster: job.Cluster}, job)
 	}
-	return s.sendPageOf(c, func(r *pages.Request) (pages.Page, error) { return pages.Job(r, ask) })
+	return s.sendPageOf(c, s.jobPageTag(c), func(r *pages.Request) (pages.Page, error) { return pages.Job(r, ask) })
 }
 
 func (s *Server) healthPage(r *pages.Request) (pages.Page, error) {
@@ -111,7 +136,7 @@ func (s *Server) postAdvisePage(c call) error {
 	if err != nil {
 		return errorf(http.StatusBadRequest, "the form: %w", err)
 	}
-	return s.sendPageOf(c, func(r *pages.Request) (pages.Page, error) {
+	return s.sendPageOf(c, s.pageTag(), func(r *pages.Request) (pages.Page, error) {
 		// A browser sends line ends as CRLF, whatever was pasted.
 		asked := pages.Asked{User: strings.TrimSpace(form.Get("user")), Script: strings.ReplaceAll(form.Get("script"), "\r\n", "\n"), Options: form.Get("options"), Config: form.Get("config")}
 		q := client.Question{Cluster: r.Query.Get("cluster"), User: asked.User, Script: asked.Script, ConfigText: asked.Config}

@@ -292,3 +292,26 @@ func TestAPageIsSentAgainOnlyWhenItMayHaveChanged(t *testing.T) {
 		}
 	})
 }
+
+func TestRefreshingAnEndedJobsPageSeldomAsksTheStage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t)
+		tag := ""
+		refresh := func(when string, wantStatus, wantQuestions int) {
+			t.Helper()
+			response := s.do("GET /job?id=58", "", "If-None-Match: "+tag)
+			tag = response.Header().Get("ETag")
+			if response.Code != wantStatus || len(s.asked) != wantQuestions {
+				t.Errorf("%s: got %d after %d questions, want %d after %d", when, response.Code, len(s.asked), wantStatus, wantQuestions)
+			}
+		}
+		refresh("at first", http.StatusOK, 1)
+		s.addTrouble()
+		time.Sleep(redrawEvery)
+		refresh("after other jobs' results", http.StatusNotModified, 1)
+		s.Add(s.store.Job(fmt.Sprintf("lab/58/%d/0", startMs+58*schemas.HourMs)).Attempt)
+		refresh("after a result of its own", http.StatusOK, 2)
+		time.Sleep(askAgainEvery)
+		refresh("a minute later", http.StatusOK, 3)
+	})
+}

@@ -19,6 +19,8 @@ import (
 // A Job is the latest revisions of one attempt's results.
 type Job struct {
 	Attempt *schemas.Record
+	// Version is the store's as of the job's latest result.
+	Version uint64
 	// These are of its placement, or zero.
 	Verdict         schemas.Verdict
 	ExpectedStartMs int64
@@ -120,6 +122,7 @@ func (s *Store) addToJob(r *schemas.Record) {
 	if known != nil && known.Cursor() != job.Cursor() {
 		s.order.Delete(known)
 	}
+	job.Version = s.version
 	s.jobs[id] = &job
 	s.order.ReplaceOrInsert(&job)
 	// Open jobs may keep the store over its bound, and looking through them at every result would be slow.
