@@ -48,13 +48,7 @@ func Backup(ctx context.Context, conn kafkaconn.Config, stage string, wiring Wir
 // readCommitted returns each key's last committed value.
 func readCommitted(ctx context.Context, client *kgo.Client, wiring Wiring, partition int32) (map[string][]byte, error) {
 	rows := map[string][]byte{}
-	err := scanCommitted(ctx, client, wiring.Changelog, partition, func(r *kgo.Record) {
-		if r.Value == nil {
-			delete(rows, string(r.Key))
-		} else if IsState(r) || string(r.Key) == positionKey {
-			rows[string(r.Key)] = bytes.Clone(r.Value)
-		}
-	})
+	err := scanCommitted(ctx, client, wiring.Changelog, partition, func(r *kgo.Record) { applyChange(rows, r) })
 	return rows, err
 }
 

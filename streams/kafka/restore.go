@@ -102,13 +102,18 @@ func (s *session) readChangelog(ctx context.Context, from kgo.Offset, fence int6
 			if r.Offset >= fence {
 				return rows, nil
 			}
-			if r.Value == nil {
-				delete(rows, string(r.Key))
-			} else if IsState(r) || string(r.Key) == positionKey {
-				rows[string(r.Key)] = bytes.Clone(r.Value) // Its batch's memory is used again.
-			}
+			applyChange(rows, r)
 			r.Recycle()
 		}
+	}
+}
+
+// applyChange brings the rows of the state, and the position among them, up to date with a changelog record.
+func applyChange(rows map[string][]byte, r *kgo.Record) {
+	if r.Value == nil {
+		delete(rows, string(r.Key))
+	} else if IsState(r) || string(r.Key) == positionKey {
+		rows[string(r.Key)] = bytes.Clone(r.Value) // Its batch's memory is used again.
 	}
 }
 

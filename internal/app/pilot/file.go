@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"gpucast/agents/collect"
+	"gpucast/internal/atomicfile"
 	"gpucast/internal/boltmap"
 	"gpucast/internal/redact"
 )
@@ -110,16 +111,8 @@ func (p *Pilot) clean() error {
 	p.db = fresh
 
 	// 3. The note comes last, once the new name is on the disk.
-	if err := errors.Join(old.Close(), syncDir(p.config.Dir)); err != nil {
+	if err := errors.Join(old.Close(), atomicfile.SyncDir(p.config.Dir)); err != nil {
 		return err
 	}
 	return p.db.Update(func(tx *bbolt.Tx) error { return tx.Bucket(notesBucket).Put([]byte(cleanNote), []byte{1}) })
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

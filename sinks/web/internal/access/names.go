@@ -104,11 +104,6 @@ func (n *Names) ViewOf(caller Caller) View {
 // Is reports whether the caller has been proven to be a user, as results spell it.
 func (v View) Is(user string) bool { return v.Name != "" && user == v.names.key.User(v.Name) }
 
-// Sees reports whether the caller may see the jobs of a user, as results spell it.
-func (v View) Sees(user string) bool {
-	return v.Role >= Reader || (v.Role == Researcher && user == v.Only)
-}
-
 // NameOf returns the login name behind a pseudonym if it is known and the caller may have it, or else the pseudonym.
 func (v View) NameOf(user string) string {
 	v.names.mu.Lock()

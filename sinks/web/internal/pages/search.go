@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpucast/internal/results"
+	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/web/internal/store"
 )
@@ -82,8 +83,8 @@ func (r *Request) narrowings() (all []narrowing) {
 	add("unowned", "jobs with no user")
 	add("at", "waiting or running at "+r.Time(atMs))
 	add("sort", "ended jobs, by "+column.Title)
-	if r.period().Days > 0 {
-		add("days", r.period().Text())
+	if days := r.period().Days; days > 0 {
+		add("days", "ended in the last "+units.Count(days, "day"))
 	}
 	add("from", "ended from "+r.Query.Get("from"))
 	add("to", "ended until "+r.Query.Get("to"))

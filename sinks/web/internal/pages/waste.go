@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"gpucast/internal/results"
-	"gpucast/internal/units"
 	"gpucast/schemas"
 	"gpucast/sinks/web/internal/store"
 )
@@ -34,17 +33,6 @@ func (r *Request) period() period {
 		p.FromMs = r.NowMs - int64(p.Days)*schemas.DayMs
 	}
 	return p
-}
-
-// Text says when the period's jobs ended.
-func (p period) Text() string {
-	switch {
-	case p.Days > 0:
-		return "ended in the last " + units.Count(p.Days, "day")
-	case p.From+p.To != "":
-		return "ended from " + cmp.Or(p.From, "the start") + " to " + cmp.Or(p.To, "now")
-	}
-	return "ended at any time"
 }
 
 // heldFromMs returns the earliest end of a job that is held, if the period starts before that and some may be missing.

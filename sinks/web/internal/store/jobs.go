@@ -226,7 +226,7 @@ func (s *Store) ClusterOf(user string) string {
 
 // A Filter selects jobs. An empty field selects all.
 type Filter struct {
-	Cluster, Partition, User, ScriptHash string
+	Cluster, Partition, User string
 	// JobID is the id that users see, the scheduler's own, an array's or the attempt's.
 	JobID string
 	// Phase is a phase's word. "ended" takes in "final", and "failed" is those of them that did not succeed.
@@ -243,7 +243,7 @@ func (f *Filter) selects(j *Job) bool {
 	facts := j.Facts()
 	has := func(text string) bool { return strings.Contains(strings.ToLower(text), f.Text) }
 	return (f.Cluster == "" || f.Cluster == j.Attempt.Cluster) && (f.User == "" || f.User == facts.User) &&
-		(f.Partition == "" || f.Partition == facts.HomePartition()) && (f.ScriptHash == "" || f.ScriptHash == facts.ScriptHash) &&
+		(f.Partition == "" || f.Partition == facts.HomePartition()) &&
 		(f.JobID == "" || f.JobID == facts.JobId || f.JobID == facts.RawId || f.JobID == facts.ArrayId || f.JobID == j.ID()) &&
 		(f.Phase == "" || (f.Phase == "ended" && j.Ended()) || (f.Phase == "failed" && j.Ended() && !facts.Succeeded()) || j.Phase() == f.phase) &&
 		(f.Text == "" || has(facts.JobId) || has(facts.Name) || has(facts.User) || has(facts.Account))
