@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"gpucast/internal/plain"
-
 	"github.com/spf13/pflag"
+
+	"gpucast/internal/plain"
 )
 
 // readText reads a small file however an editor saved it. Errors name the flag

@@ -123,7 +123,8 @@ func (d *Digest) findIdleGPUs(f *finding) {
 }
 
 func (d *Digest) findLargeCard(f *finding) error {
-	if f.totals.GPUHours.Value < d.settings.LeastGPUHours || len(f.faults) > 0 && f.faults[0].gain.GPU > 0 {
+	needsNoGPU := slices.ContainsFunc(f.faults, func(found fault) bool { return found.gain.GPU > 0 })
+	if needsNoGPU || f.totals.GPUHours.Value < d.settings.LeastGPUHours {
 		return nil
 	}
 	c, err := d.safeCut(f.batch, schemas.QuantityVRAM)

@@ -73,8 +73,10 @@ func (m Message) path(dir string) string {
 	return filepath.Join(dir, string(m.Audience), name)
 }
 
+const usersTable, accountsTable = "users.csv", "accounts.csv"
+
 // Tables returns the names of the CSV files that [Digest.Write] writes.
-func Tables() []string { return []string{"users.csv", "accounts.csv"} }
+func Tables() []string { return []string{usersTable, accountsTable} }
 
 // Write writes the tables, and each message as text and as HTML. It returns how many messages there are.
 func (d *Digest) Write(dir string) (int, error) {
@@ -93,10 +95,10 @@ func (d *Digest) Write(dir string) (int, error) {
 			}
 		}
 	}
-	if err := writeTable(filepath.Join(dir, Tables()[0]), "user", d.costs.Users); err != nil {
+	if err := writeTable(filepath.Join(dir, usersTable), "user", d.costs.Users); err != nil {
 		return 0, err
 	}
-	return len(messages), writeTable(filepath.Join(dir, Tables()[1]), "account", d.costs.Accounts)
+	return len(messages), writeTable(filepath.Join(dir, accountsTable), "account", d.costs.Accounts)
 }
 
 func writeTable(path, by string, groups []results.Group) error {

@@ -25,11 +25,11 @@ type metrics struct {
 	requests *prometheus.CounterVec
 	advice   prometheus.Histogram
 
-	short                                            *prometheus.Desc
-	demand, capacity, peak, shortage, origin, errors *prometheus.Desc
-	clock, nodes, gpus, warnings, jobs, dropped      *prometheus.Desc
-	urgent, sourceTroubles                           *prometheus.Desc
-	all                                              []*prometheus.Desc
+	demand, capacity, peak, origin, errors      *prometheus.Desc
+	shortNow, shortageChance                    *prometheus.Desc
+	clock, nodes, gpus, warnings, jobs, dropped *prometheus.Desc
+	urgent, sourceTroubles                      *prometheus.Desc
+	all                                         []*prometheus.Desc
 }
 
 func newMetrics() *metrics {
@@ -48,9 +48,9 @@ func newMetrics() *metrics {
 	}
 	m.demand = ofSeries("gpucast_demand", "A series' mean in its latest step. The whole cluster has an empty partition.")
 	m.capacity = ofSeries("gpucast_capacity", "What the available nodes offer, in the series' unit.")
-	m.short = ofSeries("gpucast_shortage", "1 if demand is above capacity now, or no node is working; otherwise 0.")
+	m.shortNow = ofSeries("gpucast_shortage", "1 if demand is above capacity now, or no node is working; otherwise 0.")
 	m.peak = ofSeries("gpucast_forecast_peak", "The highest step of a forecast's percentile, from now to the horizon.", "horizon", "percentile")
-	m.shortage = ofSeries("gpucast_forecast_shortage_chance", "The highest chance of a step being above capacity, from now to the horizon.", "horizon")
+	m.shortageChance = ofSeries("gpucast_forecast_shortage_chance", "The highest chance of a step being above capacity, from now to the horizon.", "horizon")
 	m.origin = ofSeries("gpucast_forecast_origin_timestamp_seconds", "When a series' latest hourly forecast was made.")
 	m.errors = ofSeries("gpucast_forecast_mean_absolute_error", "The error of forecasts 1 to 24 hours ahead over up to four weeks, by the model and by the last value.", "method")
 	m.clock = describe("gpucast_cluster_result_timestamp_seconds", "The event time of a cluster's latest result.", "cluster")
@@ -118,7 +118,7 @@ func (s *Server) collectSeries(out gauges, series results.Series, nowMs int64) {
 	}
 	if capacity := series.Capacity(); capacity != nil {
 		set(m.capacity, *capacity)
-		set(m.short, shortNow)
+		set(m.shortNow, shortNow)
 	}
 	if accuracy := s.store.History(series).Accuracy(0, results.DayAhead); accuracy.Points > 0 {
 		set(m.errors, accuracy.Model.MAE, "model")
@@ -132,7 +132,7 @@ func (s *Server) collectSeries(out gauges, series results.Series, nowMs int64) {
 			}
 		}
 		if chances := f.GetOverCapacityChance(); len(chances) >= to && from < to {
-			set(m.shortage, max(shortNow, slices.Max(chances[from:to])), horizon.label)
+			set(m.shortageChance, max(shortNow, slices.Max(chances[from:to])), horizon.label)
 		}
 	}
 }

@@ -68,7 +68,11 @@ func (s *session) add(done work, next int64) error {
 	if len(w.outputs) == 0 {
 		s.lingerUntil = time.Now().Add(s.wiring.Linger)
 	}
-	s.next, *w = next, work{0, w.inputs + done.inputs, append(w.outputs, done.outputs...), w.outputBytes + done.outputBytes, done.changes, done.withState}
+	s.next = next
+	w.inputs += done.inputs
+	w.outputs = append(w.outputs, done.outputs...)
+	w.outputBytes += done.outputBytes
+	w.changes, w.withState = done.changes, done.withState
 	if !w.withState && len(w.outputs) > 0 && w.outputBytes < maxOutputBytes && time.Now().Before(s.lingerUntil) {
 		return nil
 	}

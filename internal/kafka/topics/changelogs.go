@@ -43,8 +43,8 @@ func checkChangelogs(ctx context.Context, client *kgo.Client, layout Layout) err
 	if err != nil {
 		return err
 	}
-	for _, stage := range [][2]string{{Samples, UsageChangelog}, {Jobs, ClusterChangelog}} {
-		input, changelog := layout[stage[0]], layout[stage[1]]
+	for _, stage := range []struct{ input, changelog string }{{Samples, UsageChangelog}, {Jobs, ClusterChangelog}} {
+		input, changelog := layout[stage.input], layout[stage.changelog]
 		count, known := noted[noteKey(changelog)]
 		if !known {
 			count = changelog.Partitions
@@ -64,7 +64,7 @@ func checkChangelogs(ctx context.Context, client *kgo.Client, layout Layout) err
 			}
 		}
 		changelog.RevisionBase = RevisionStep * noted.countWithPrefix(raisedPrefix+changelog.Name+"/")
-		layout[stage[1]] = changelog
+		layout[stage.changelog] = changelog
 	}
 	return nil
 }

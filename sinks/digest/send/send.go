@@ -67,15 +67,21 @@ func (s *Sender) Send(ctx context.Context, d *digest.Digest) (result Result, err
 	if err != nil {
 		return result, err
 	}
-	// A timer may fire a little early, and a week with a change of clocks is an hour short.
-	sinceLastMs := d.Period.ToMs - int64(boltmap.NumberOf(notes[untilNote]))
-	result.IsDue = 10*sinceLastMs >= 9*(d.Period.ToMs-d.Period.FromMs)
+	result.IsDue = hasNearlyPassed(d.Period.ToMs-d.Period.FromMs, notes[untilNote], d.Period.ToMs)
 	if result.IsDue {
 		if err := s.queue(db, d, &result); err != nil {
 			return result, err
 		}
 	}
-	return result, s.flush(ctx, db, &result)
+	err = s.flush(ctx, db, &result)
+	return result, err
+}
+
+// hasNearlyPassed reports whether nine tenths of a length of time lie between a stored time and nowMs.
+// A timer may fire a little early, and a week with a change of clocks is an hour short.
+func hasNearlyPassed(lengthMs int64, since []byte, nowMs int64) bool {
+	passedMs := nowMs - int64(boltmap.NumberOf(since))
+	return 10*passedMs >= 9*lengthMs
 }
 
 func hashOf(parts ...any) string {
@@ -87,9 +93,8 @@ func (s *Sender) queue(db *bbolt.DB, d *digest.Digest, result *Result) error {
 	if err != nil {
 		return err
 	}
-	// The same allowance as for a period.
-	for key, atMs := range told {
-		if d.Period.ToMs-int64(boltmap.NumberOf(atMs)) >= s.repeatAfter.Milliseconds()*9/10 {
+	for key, toldAt := range told {
+		if hasNearlyPassed(s.repeatAfter.Milliseconds(), toldAt, d.Period.ToMs) {
 			told[key] = nil
 		}
 	}
@@ -109,8 +114,8 @@ func (s *Sender) queue(db *bbolt.DB, d *digest.Digest, result *Result) error {
 			continue
 		}
 		for _, to := range addresses {
-			// Texts always make JSON.
-			letters[hashOf(fmt.Sprint(d.Period.ToMs), m.Audience, m.Name, to)], _ = json.Marshal(letter{to, plain.Text(m.Subject), m.Text(), html})
+			id := hashOf(fmt.Sprint(d.Period.ToMs), m.Audience, m.Name, to)
+			letters[id], _ = json.Marshal(letter{to, plain.Text(m.Subject), m.Text(), html}) // Texts always make JSON.
 		}
 		for _, key := range m.Tells {
 			told[hashOf(key)] = until

@@ -113,8 +113,12 @@ func Placement(r *Request) (Page, error) {
 	pending = slices.DeleteFunc(pending, r.lostSightOf)
 	slices.SortFunc(pending, soonerFirst)
 	// Those that nothing will start get a list of their own, since someone must act on them.
-	stuck := slices.IndexFunc(append(slices.Clip(pending), nil), func(j *store.Job) bool { return j == nil || isStuck(j) })
-	v.Queue, v.Stuck = r.rowsOf(listed(r, "queue", pending[:stuck], mostQueued)), r.rowsOf(listed(r, "stuck", pending[stuck:], mostListed))
+	firstStuck := slices.IndexFunc(pending, isStuck)
+	if firstStuck < 0 {
+		firstStuck = len(pending)
+	}
+	v.Queue = r.rowsOf(listed(r, "queue", pending[:firstStuck], mostQueued))
+	v.Stuck = r.rowsOf(listed(r, "stuck", pending[firstStuck:], mostListed))
 
 	open, cleared := r.warnings()
 	if partition+name+state != "" {
