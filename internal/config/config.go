@@ -91,6 +91,8 @@ func describe(flagType string) string {
 		return "true or false"
 	case flagType == "duration":
 		return "a length of time, such as 90s, 12h or 4w"
+	case flagType == "prices":
+		return "hourly prices, such as h200=4,cpu=0.02,mem=0.004G"
 	case strings.Contains(flagType, "int"):
 		return "a whole number"
 	case strings.Contains(flagType, "float"):

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpucast/internal/config"
+	"gpucast/internal/prices"
 )
 
 func write(t *testing.T, text string) string {
@@ -35,6 +36,7 @@ func TestSources(t *testing.T) {
 		{"", "", "password: secret", `line 1: "password" is not a setting`},
 		{"", "", "tls: secret", "line 1: tls must be true or false"},
 		{"", "", "history: -1h", "line 1: history must be a length of time, such as 90s, 12h or 4w"},
+		{"", "", "prices: mem=0.004", "line 1: prices must be hourly prices, such as h200=4,cpu=0.02,mem=0.004G"},
 		{"", "", "tls: true\ntls: false", "line 2: tls is set twice"},
 		{"", "", "brokers:\n", "line 1: brokers needs a value, or a list of values"},
 		{"", "", "tls: {on: true}", "line 1: tls needs a value, or a list of values"},
@@ -49,11 +51,12 @@ func TestSources(t *testing.T) {
 		flags.String(config.FileFlag, "", "")
 		var history config.Duration
 		flags.Var(&history, "history", "")
+		flags.Var(new(prices.List), "prices", "")
 		brokers, nodes, tls := flags.StringSlice("brokers", nil, ""), flags.Int("node-count", 1, ""), flags.Bool("tls", false, "")
 		if err := flags.Parse(strings.Fields(c.args)); err != nil {
 			t.Fatal(err)
 		}
-		err := config.Apply(flags, []string{"brokers", "config", "elsewhere", "history", "node-count", "tls"}, append(strings.Fields(c.env), "GPUCAST_CONFIG="+write(t, c.file)))
+		err := config.Apply(flags, []string{"brokers", "config", "elsewhere", "history", "node-count", "prices", "tls"}, append(strings.Fields(c.env), "GPUCAST_CONFIG="+write(t, c.file)))
 		got := fmt.Sprint(*brokers, *nodes, &history, *tls)
 		if err != nil {
 			got = err.Error()
