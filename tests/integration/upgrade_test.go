@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"gpucast/internal/kafka/topics"
+	"gpucast/schemas"
+	"gpucast/sinks/web/client"
 	"gpucast/tests/internal/kit"
 	"gpucast/tests/internal/rig"
 )
@@ -30,8 +32,15 @@ func TestAnUpgradeFromEveryRelease(t *testing.T) {
 		}
 		d.Ensure(topics.Options{SamplePartitions: 1, JobPartitions: 1})
 		d.Run("restore", r.Path("cluster.backup"))
+		// The fixtures' users have no pseudonyms.
+		worker := d.Serve("--real-names")
+		// The topics hold no job yet, so this history can only be the backup's.
+		server := &client.Client{URL: worker.AwaitReady().Dashboard()}
+		job := &schemas.Job{Cluster: schemas.DefaultName, User: "ann", Script: "one", MemRequestBytes: new(int64(1000))}
+		if sizing, err := server.Advise(t.Context(), job); sizing.GetMem().GetRoute() != schemas.RouteHistory {
+			t.Errorf("%s: a known script is not sized from its history: %v: %v", r, sizing.GetMem(), err)
+		}
 		kit.Send(t, d.Broker, r.Events("after")...)
-		worker := d.Serve()
 		d.Settle(rig.AllGroups...)
 		worker.Stop()
 		d.ExpectSQL("SELECT (SELECT count() > 0 FROM samples), (SELECT count() > 0 FROM forecasts), (SELECT count() > 0 FROM placements), (SELECT count() FROM rejected)", 1, 1, 1, 0)

@@ -7,11 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
 
 	"gpucast/agents/publish"
+	"gpucast/internal/advice"
 	"gpucast/internal/app/pilot"
 	"gpucast/internal/app/pipeline"
 	"gpucast/internal/kafka/topics"
@@ -37,26 +39,74 @@ func TestEveryReleasesFormatsAreStillRead(t *testing.T) {
 		writeAll(t, kit.Release("../testdata/releases/"+*writeRelease))
 	}
 	for _, r := range kit.Releases(t) {
-		for name, test := range map[string]func(*testing.T, kit.Release){
-			"state": testState, "spool": testSpool, "pilot": testPilot, "messages": testMessages, "migrations": testMigrations,
-		} {
-			t.Run(filepath.Base(string(r))+"/"+name, func(t *testing.T) { test(t, r) })
-		}
+		t.Run(filepath.Base(string(r)), func(t *testing.T) { readAll(t, r) })
 	}
 }
 
-// The models may change, but what the state knows of attempts must carry over.
-func testState(t *testing.T, r kit.Release) {
-	stages, snapshot := pipeline.Stages(pipeline.Config{}), map[string][]streams.Change{}
-	for _, stage := range stages {
+func readAll(t *testing.T, r kit.Release) {
+	for name, test := range map[string]func(*testing.T, kit.Release){
+		"state": testState, "spool": testSpool, "pilot": testPilot, "messages": testMessages, "migrations": testMigrations,
+		"audit": testAudit, "outbox": testOutbox,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, r) })
+	}
+}
+
+// isFirst reports whether the release is 0.1, whose fixtures lack some stores.
+func isFirst(r kit.Release) bool { return filepath.Base(string(r)) == "0.1" }
+
+func snapshotOf(r kit.Release) map[string][]streams.Change {
+	snapshot := map[string][]streams.Change{}
+	for _, stage := range pipeline.Stages(pipeline.Config{}) {
 		snapshot[stage.Name] = must(backup.Read(bytes.NewReader(must(os.ReadFile(r.Path(stage.Name + ".backup")))))).Rows
 	}
+	return snapshot
+}
+
+// expectAdviceFromHistory asks about each script that has completed before a release's cut. The stages, which have been
+// given no events since, must answer from its user's history. ask sends a question and returns its results.
+func expectAdviceFromHistory(t *testing.T, r kit.Release, ask func(*schemas.Record) []*schemas.Record) {
+	t.Helper()
+	var replayed []*schemas.Record
+	host, before := local.New(pipeline.Stages(pipeline.Config{}), kit.AppendTo(&replayed)), r.Events("before")
+	for _, event := range before {
+		check(host.Publish(event))
+	}
+	nowMs, asked := before[len(before)-1].TimeMs+1, 0
+	for id, attempt := range kit.Latest(kit.Only(replayed, (*schemas.Record).GetAttempt)) {
+		ran := attempt.Job
+		if attempt.Phase != schemas.Phase_PHASE_FINAL || !ran.Succeeded() || ran.ScriptHash == "" || ran.PeakMem == nil {
+			continue
+		}
+		cluster, _, _ := strings.Cut(id, "/")
+		job := advice.Rerun(cluster, ran, "")
+		job.JobId, job.SubmitMs = "advice", &nowMs
+		question := &schemas.Record{Cluster: cluster, TimeMs: nowMs, Body: &schemas.Record_Query{Query: &schemas.Query{Id: id, Job: job}}}
+		mem := kit.Only(ask(question), (*schemas.Record).GetReply)[0].Sizing.Mem
+		if mem.Route != schemas.RouteHistory && mem.Route != schemas.RouteBlend {
+			t.Errorf("the script of %s is not sized from its history: %v", id, mem)
+		}
+		asked++
+	}
+	if asked == 0 {
+		t.Error("no script has completed")
+	}
+}
+
+// The models may change, but what the state knows of attempts must carry over, and so must the users' histories.
+func testState(t *testing.T, r kit.Release) {
+	stages := pipeline.Stages(pipeline.Config{})
 	var got, want []*schemas.Record
-	upgraded, fresh := must(local.Restore(stages, kit.AppendTo(&got), snapshot)), local.New(stages, kit.AppendTo(&want))
+	upgraded, fresh := must(local.Restore(stages, kit.AppendTo(&got), snapshotOf(r))), local.New(stages, kit.AppendTo(&want))
+	expectAdviceFromHistory(t, r, func(question *schemas.Record) []*schemas.Record {
+		got = nil
+		check(upgraded.Publish(question))
+		return got
+	})
 	for _, event := range r.Events("before") {
 		check(fresh.Publish(event))
 	}
-	want = nil
+	got, want = nil, nil
 	for _, event := range r.Events("after") {
 		check(upgraded.Publish(event))
 		check(fresh.Publish(event))
@@ -91,12 +141,22 @@ func testPilot(t *testing.T, r kit.Release) {
 	}
 	var results []*schemas.Record
 	p := must(pilot.Open(pilot.Config{Dir: r.Unpack(t, "gpucast.db"), Stages: pipeline.Stages(pipeline.Config{}), Result: func(r *schemas.Record) { results = append(results, r) }}))
-	kept := len(results)
-	check(p.Store(r.Events("after"), nil))
-	check(p.Close())
-	kit.ExpectEveryKind(t, results[kept:])
-	if kept == 0 {
+	defer func() { check(p.Close()) }()
+	if len(results) == 0 {
 		t.Error("it kept no results")
+	}
+	store := func(records ...*schemas.Record) []*schemas.Record {
+		results = nil
+		check(p.Store(records, nil))
+		return results
+	}
+	expectAdviceFromHistory(t, r, func(question *schemas.Record) []*schemas.Record { return store(question) })
+	kit.ExpectEveryKind(t, store(r.Events("after")...))
+	if isFirst(r) {
+		return
+	}
+	if shown := kit.Only(store(kit.PastRuns(erasedUser, 1)[1]), (*schemas.Record).GetAttempt); len(shown) > 0 {
+		t.Errorf("it has forgotten an erasure, and shows %v", shown)
 	}
 }
 
