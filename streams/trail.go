@@ -40,6 +40,12 @@ func (t *Trail) add(s step) {
 	}
 }
 
+// emptied returns a list for use again, which no longer keeps its records from being collected.
+func emptied(steps []step) []step {
+	clear(steps)
+	return steps[:0]
+}
+
 // Outputs gives each output to take. Operators may keep parts of them, so they must not be changed.
 func (t *Trail) Outputs(take func(*schemas.Record) error) error {
 	for _, step := range t.steps {
@@ -56,7 +62,7 @@ func (t *Trail) Outputs(take func(*schemas.Record) error) error {
 // Lead is [Task.Process] for a replay task, which may have only a stage's first operators.
 // It writes into trail, over whatever that held. Operators may keep parts of r, so it must not be changed afterwards.
 func (t *Task) Lead(r *schemas.Record, trail *Trail) error {
-	*trail = Trail{steps: trail.steps[:0]}
+	*trail = Trail{steps: emptied(trail.steps)}
 	t.trail, t.input = trail, r
 	t.handle(r, r.Validate())
 	return t.err
@@ -70,7 +76,7 @@ func (t *Task) Follow(trail *Trail) error {
 	}
 	// The two lists of steps take turns, so that neither is allocated again.
 	earlier := trail.steps
-	trail.steps, t.spareSteps = t.spareSteps[:0], earlier
+	trail.steps, t.spareSteps = emptied(t.spareSteps), earlier
 	t.trail, t.input = trail, trail.input
 	s := t.scope(trail.key)
 	t.touch(s)

@@ -182,7 +182,7 @@ func (t *timeline) addGaps(gaps []span) {
 		}
 	}
 	for _, gap := range union(append(gaps, span{t.untilMs, schemas.MaxTimeMs}), schemas.HourMs) {
-		gap = (span{schemas.Ceil(gap.fromMs, schemas.HourMs), schemas.Floor(gap.untilMs, schemas.HourMs)})
+		gap = span{schemas.Ceil(gap.fromMs, schemas.HourMs), schemas.Floor(gap.untilMs, schemas.HourMs)}
 		if gap.fromMs < gap.untilMs {
 			t.add(gap.fromMs, atGap, int32(len(t.gaps)))
 			t.gaps = append(t.gaps, gap)

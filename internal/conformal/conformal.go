@@ -10,14 +10,31 @@ import (
 
 // Add inserts a score that became known at timeMs. Past limit scores, the oldest goes.
 func Add(s *state.Scores, score float64, timeMs int64, limit int) {
-	if len(s.Values) >= limit {
-		oldest := slices.Index(s.TimesMs, slices.Min(s.TimesMs))
-		s.Values = slices.Delete(s.Values, oldest, oldest+1)
-		s.TimesMs = slices.Delete(s.TimesMs, oldest, oldest+1)
-	}
 	at, _ := slices.BinarySearch(s.Values, score)
-	s.Values = slices.Insert(s.Values, at, score)
-	s.TimesMs = slices.Insert(s.TimesMs, at, timeMs)
+	if len(s.Values) < limit {
+		s.Values = slices.Insert(s.Values, at, score)
+		s.TimesMs = slices.Insert(s.TimesMs, at, timeMs)
+		return
+	}
+	oldest, oldestMs := 0, s.TimesMs[0]
+	for i, ms := range s.TimesMs {
+		if ms < oldestMs {
+			oldest, oldestMs = i, ms
+		}
+	}
+	replace(s.Values, oldest, at, score)
+	replace(s.TimesMs, oldest, at, timeMs)
+}
+
+// replace deletes one item and inserts another before the one at a place. It moves only what lies between the two.
+func replace[T any](list []T, deleted, at int, item T) {
+	if deleted < at {
+		copy(list[deleted:], list[deleted+1:at])
+		list[at-1] = item
+	} else {
+		copy(list[at+1:], list[at:deleted])
+		list[at] = item
+	}
 }
 
 // Quantile returns the ceil((n+1) × coverage)-th smallest of the n scores known

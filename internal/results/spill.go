@@ -4,15 +4,17 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
-
-	"gpucast/schemas"
 )
 
 // spillBytes is how much a spillFile keeps in memory. Most runs have less, and so need no file.
 const spillBytes = 32 << 20
+
+// usualMessageBytes is room for all but an odd message.
+const usualMessageBytes = 16 << 10
 
 // A spillFile holds messages that are needed only when the tables are written. Its file is unlinked at once, so nothing is left behind.
 type spillFile struct {
@@ -28,9 +30,9 @@ type spillFile struct {
 type extent struct{ offset, length int64 }
 
 func (s *spillFile) put(m proto.Message) extent {
-	if s.recent == nil {
-		// To grow it bit by bit would copy it again and again. Memory that is never touched costs nothing.
-		s.recent = make([]byte, 0, spillBytes+schemas.MaxRecordBytes)
+	// Left to itself, a large list grows by a quarter at a time, and is copied five times over.
+	if size := len(s.recent); cap(s.recent)-size < usualMessageBytes {
+		s.recent = slices.Grow(s.recent, min(size, spillBytes-size)+usualMessageBytes)
 	}
 	from := len(s.recent)
 	var err error

@@ -38,6 +38,9 @@ func (o *operator) forget(key string) {
 	o.addToArchive(job)
 	o.attempts.Delete(key)
 	o.dropAliases(job)
+	if o.runs.Len() == 0 {
+		return
+	}
 	for _, id := range job.SampledIDs() {
 		if o.hasAttempts(id) {
 			continue

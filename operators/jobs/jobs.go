@@ -235,7 +235,7 @@ func copyOf[T any](message *T) *T { return new(*message) }
 // would be a poor guide: a node's clock differs a little from the scheduler's,
 // and a requeued job may start again at once.
 func (o *operator) runsOf(job *schemas.Job) []*schemas.JobUsage {
-	if job.StartMs == nil {
+	if job.StartMs == nil || o.runs.Len() == 0 {
 		return nil
 	}
 	var runs []*schemas.JobUsage

@@ -36,7 +36,7 @@ func (o *operator) advise(e *evidence, k *kin, p *prediction) {
 	case isCut && !o.mayCut(e, k, p, target):
 	case e.asked == 0 || target*aboutRight < e.asked:
 		p.recommended = o.apartFromOthers(e, k, target)
-		if p.whyKept != "" {
+		if p.recommended > 0 && p.whyKept != "" {
 			p.reasons = append(p.reasons, p.whyKept)
 		}
 	case target > e.asked && e.mustRaise(k, p, target):

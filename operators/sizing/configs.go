@@ -45,6 +45,9 @@ func (o *operator) joinConfig(jobID string, job *schemas.Job, from source) {
 // withConfig returns the job's request, with the hash of the config that was joined to it.
 func (o *operator) withConfig(job *schemas.Job) *schemas.Job {
 	request := requestOf(job)
+	if o.joins.Len() == 0 {
+		return request
+	}
 	// An id may come round again, but hardly with the same user and script.
 	if join := o.joins.Get(joinKey(job.User, cmp.Or(job.JobId, job.RawId))); join != nil && join.ScriptHash == job.ScriptHash {
 		request.ConfigHash = join.ConfigHash

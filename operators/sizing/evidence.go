@@ -46,7 +46,8 @@ type neighbour struct {
 
 // A comparison says how a run's workload and request differ from the job's.
 type comparison struct {
-	changes []features.Change
+	workload *history.Workload
+	changes  []features.Change
 	// similarity is the share of the two workloads' features that they have in common, where a changed value counts half.
 	similarity                               float64
 	own, sameWorkload, sameName, sameRequest bool
@@ -69,12 +70,12 @@ func (o *operator) neighbour(q *question, run *history.Run, others []neighbour) 
 func (o *operator) comparison(q *question, run *history.Run, others []neighbour) comparison {
 	s, workload := &o.scratch, run.Workload
 	for i := range others {
-		if other := &others[i]; other.run.Workload == workload && shared(other.run.Request, run.Request) {
+		if other := &others[i]; other.workload == workload && shared(other.run.Request, run.Request) {
 			return other.comparison
 		}
 	}
-	n := comparison{own: workload.User == q.workload.User && workload.Row.User == q.workload.Row.User, sameName: workload.Name == q.workload.Name && workload.Row.Name == q.workload.Row.Name}
-	n.sameWorkload = n.own && (workload.Key == q.workload.Key || (!q.byName && slices.Contains(q.past, run)))
+	n := comparison{workload: workload, own: workload.Hashes.User == q.workload.Hashes.User, sameName: workload.Hashes.Name == q.workload.Hashes.Name}
+	n.sameWorkload = n.own && (workload.Hashes.Key == q.workload.Hashes.Key || (!q.byName && slices.Contains(q.past, run)))
 	from := len(s.changes)
 	theirs, ours := workload.Features, q.workload.Features
 	scripts := workload.Knobs > 0 && q.workload.Knobs > 0
@@ -110,6 +111,7 @@ func (o *operator) search(q *question) []neighbour {
 		return q.neighbours
 	}
 	found := o.scratch.neighbours[:0]
+	taken := make([]*history.Run, 0, gate.Window+2*latestRuns+similarWorkloads*runsPerWorkload)
 	add := func(runs []*history.Run, most int) {
 		for _, run := range slices.Backward(runs) {
 			if most == 0 {
@@ -119,7 +121,8 @@ func (o *operator) search(q *question) []neighbour {
 				continue
 			}
 			most--
-			if !slices.ContainsFunc(found, func(n neighbour) bool { return n.run == run }) {
+			if !slices.Contains(taken, run) {
+				taken = append(taken, run)
 				found = append(found, o.neighbour(q, run, found))
 			}
 		}

@@ -43,9 +43,9 @@ type kin struct {
 	limit, memLimit float64
 	// fewestCPUs and mostCPUs are 0 where that is unknown.
 	fewestCPUs, mostCPUs float64
-	// arrays spans the indexes of those that were array tasks. ofSameArray is set if one was of the job's own array.
-	arrays      *history.Indexes
-	ofSameArray bool
+	// arrays spans the indexes of those that were array tasks, if hasArrays is set. ofSameArray is set if one was of the job's own array.
+	arrays                 history.Indexes
+	hasArrays, ofSameArray bool
 	// ofBatch counts those that were submitted with the job, or shortly before it.
 	ofBatch int
 	// cache is set if the peaks may include page cache, and ofOneTask if some were left out as those of one task among several.
@@ -100,6 +100,11 @@ func (o *operator) tied(q *question, tie history.Tie, keys history.Keys) []*hist
 // gather sums up those of the runs that can speak for the job.
 func (e *evidence) gather(tie history.Tie, runs []*history.Run) *kin {
 	k := &kin{tie: tie}
+	if len(runs) == 0 {
+		return k
+	}
+	k.Latest = make([]float64, 0, min(len(runs), margin.Recent))
+	batchFromMs := e.job.ArrivalMs() - burstMs
 	var families []uint64
 	jobs, cacheKnown := 0, false
 	for _, run := range slices.Backward(runs) {
@@ -120,7 +125,7 @@ func (e *evidence) gather(tie history.Tie, runs []*history.Run) *kin {
 		}
 		count := max(1, int(label.Runs))
 		jobs += count
-		if run.SubmitMs >= e.job.ArrivalMs()-burstMs && run.Family == e.family {
+		if run.SubmitMs >= batchFromMs && run.Family == e.family {
 			k.ofBatch += count
 		}
 		if tie == history.SameRequest && !slices.Contains(families, run.Family) {
@@ -150,7 +155,10 @@ func (k *kin) add(e *evidence, run *history.Run) {
 		k.mostCPUs = max(k.mostCPUs, count)
 	}
 	if run.Array.Tasks > 0 {
-		k.arrays = new(run.Array.With(*cmp.Or(k.arrays, &run.Array.Indexes)))
+		if !k.hasArrays {
+			k.arrays, k.hasArrays = run.Array.Indexes, true
+		}
+		k.arrays = k.arrays.With(run.Array.Indexes)
 		k.ofSameArray = k.ofSameArray || run.Array.ID == e.array.ID
 	}
 	switch {
@@ -230,7 +238,7 @@ func (e *evidence) apart(k *kin) string {
 
 // hasNewIndexes reports whether the job starts an array with tasks unlike any that have run. Once some of that array have ended, its siblings speak for it.
 func (e *evidence) hasNewIndexes(k *kin) bool {
-	return e.array.Tasks > 0 && k.arrays != nil && !k.ofSameArray && k.arrays.With(e.array.Indexes) != *k.arrays
+	return e.array.Tasks > 0 && k.hasArrays && !k.ofSameArray && k.arrays.With(e.array.Indexes) != k.arrays
 }
 
 // runsToMeasure returns how many of the workload's own runs make its advice measured.

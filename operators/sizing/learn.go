@@ -21,7 +21,7 @@ const (
 	// lagMs is how long an ended run waits before the models learn from it. A submission that is
 	// reported up to this late therefore still meets models that know nothing after it.
 	lagMs = schemas.MinuteMs
-	// examplesPerRecord bounds the workload of one submission.
+	// examplesPerRecord bounds the work of one submission.
 	examplesPerRecord = 256
 	// maxExamples bounds the queue. Past it the earliest ended go.
 	maxExamples = 50_000
@@ -115,7 +115,7 @@ func (o *operator) learn(workload *history.Workload, example *state.SizingLesson
 		if what == vram && !label.Preallocated {
 			o.learnCorrection(q, label.Amount, endMs)
 		}
-		if drawn < importance*samplingRate(what, model) {
+		if drawn < importance*samplingRate(what, model, len(q.past)) {
 			e := o.evidence(q, what)
 			e.model = model
 			e.cache = label.MayIncludeCache
@@ -136,12 +136,17 @@ func (o *operator) learn(workload *history.Workload, example *state.SizingLesson
 	}
 }
 
-// samplingRate returns the share of runs that a model is fitted to. To save time, only memory's stays at 1.
-func samplingRate(what quantity, model *state.SizingModel) float64 {
-	if what.isMemory() {
+// samplingRate returns the share of runs that a model is fitted to, which falls as it matures. Memory's stays at 1
+// for far longer, and always for a workload with few runs of its own, since those are what the encoder is for.
+func samplingRate(what quantity, model *state.SizingModel, ownRuns int) float64 {
+	const least, lessons, memoryLessons = 0.2, 300, 15_000
+	switch {
+	case !what.isMemory():
+		return max(least, lessons/float64(model.Lessons))
+	case ownRuns < gate.Window:
 		return 1
 	}
-	return max(0.2, 300/float64(model.Lessons))
+	return min(1, max(least, memoryLessons/float64(model.Lessons)))
 }
 
 func (o *operator) fit(e *evidence, run *state.SizingRun, value float64) {

@@ -44,7 +44,7 @@ func (o *operator) suitable(q *question, sizing *schemas.Sizing, all []*schemas.
 // isLongEnough reports whether a job's runs show that it would end well within a limit.
 func isLongEnough(predicted *schemas.RunTime, limitS int64) bool {
 	isKnown := predicted != nil && predicted.Confidence != schemas.ConfidenceUnknown
-	return isKnown && limitS >= max(predicted.GetRecommendedS(), int64(runTime.policy().factor)*predicted.BoundS)
+	return isKnown && limitS >= max(predicted.GetRecommendedS(), int64(runTime.policy().factor*float64(predicted.BoundS)))
 }
 
 // wouldFit reports whether the job could run in another partition, or on another model of GPU.

@@ -217,7 +217,7 @@ func (w *workloads) record(job *schemas.Job, row *state.SizingRun) (string, bool
 	if job.Name != workload.Row.Name && job.WorkloadKey == "" {
 		row.Job.Name = job.Name
 	}
-	runs := slices.DeleteFunc(slices.Clone(workload.Runs), func(r *history.Run) bool { return r.Attempt == row.Attempt })
+	runs := slices.DeleteFunc(append(make([]*history.Run, 0, len(workload.Runs)+1), workload.Runs...), func(r *history.Run) bool { return r.Attempt == row.Attempt })
 	if class != state.SizingLabel_KIND_UNSPECIFIED {
 		runs = append(runs, history.NewRun(workload, row))
 		workload.Row.FirstEndMs = min(job.GetEndMs(), cmp.Or(workload.Row.FirstEndMs, job.GetEndMs()))
@@ -243,9 +243,10 @@ func (w *workloads) record(job *schemas.Job, row *state.SizingRun) (string, bool
 	return workload.Key, class != state.SizingLabel_KIND_UNSPECIFIED
 }
 
-func rowsOf(runs []*history.Run) (rows [][]byte) {
-	for _, run := range runs {
-		rows = append(rows, run.Row)
+func rowsOf(runs []*history.Run) [][]byte {
+	rows := make([][]byte, len(runs))
+	for i, run := range runs {
+		rows[i] = run.Row
 	}
 	return rows
 }

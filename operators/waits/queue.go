@@ -224,6 +224,9 @@ func (q *queue) noLarger(e *entry) (sum tally) {
 
 // freedByMs returns by when the time limits will have freed so much of each resource. It looks at only the first few jobs to end.
 func (q *queue) freedByMs(partition string, lacking [resources]float64) (byMs [resources]int64) {
+	if slices.Max(lacking[:]) <= 0 {
+		return byMs
+	}
 	const mostLookedAt = 64
 	looked := 0
 	q.running.AscendGreaterOrEqual(&entry{WaitsJob: &state.WaitsJob{Partition: partition}}, func(e *entry) bool {

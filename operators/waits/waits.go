@@ -26,11 +26,9 @@ func New() streams.Spec {
 	return streams.Spec{Name: "waits", Build: func(env *streams.Env) streams.Operator {
 		o := &operator{
 			env: env, jobs: streams.OpenTable[*state.WaitsJob](env, "jobs", 1), groups: streams.OpenTable[*state.WaitsGroup](env, "groups", 1),
-			inventory: openInventory(env), learner: openLearner(env), queue: newQueue(),
+			inventory: openInventory(env), learner: openLearner(env),
 		}
-		for id, job := range o.jobs.Scan("") {
-			o.queue.add(newEntry(id, job))
-		}
+		o.loadQueue()
 		return o
 	}}
 }
@@ -185,6 +183,10 @@ func (o *operator) put(e *entry) {
 		return
 	}
 	o.env.Count("evicted_waits", len(o.jobs.Trim(maxJobs, (*state.WaitsJob).GetEligibleMs)))
+	o.loadQueue()
+}
+
+func (o *operator) loadQueue() {
 	o.queue = newQueue()
 	for id, job := range o.jobs.Scan("") {
 		o.queue.add(newEntry(id, job))

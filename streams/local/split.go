@@ -12,7 +12,7 @@ import (
 const (
 	// The parts of a stage pass on a batch of records at a time, and the first may be maxBatches ahead of the sink.
 	batchRecords = 256
-	maxBatches   = 16
+	maxBatches   = 4
 )
 
 // A Split is like a [Replay], with the same results, but runs the parts of its last stage on different

@@ -38,6 +38,9 @@ var (
 	dashes      = regexp.MustCompile(`-+`)
 )
 
+// isRuler looks at the first letter first, since every row comes here.
+func isRuler(line string) bool { return strings.HasPrefix(line, "-") && ruler.MatchString(line) }
+
 // parseHeader returns nil unless line is a header. The next line tells whether it is of fixed width.
 func parseHeader(line, next string) *layout {
 	// Every row comes here, and most start with their id.
@@ -46,7 +49,7 @@ func parseHeader(line, next string) *layout {
 	}
 	l := &layout{header: line, index: map[string]int{}}
 	var names []string
-	if ruler.MatchString(next) {
+	if isRuler(next) {
 		for _, span := range dashes.FindAllStringIndex(next, -1) {
 			l.spans = append(l.spans, [2]int{span[0], span[1]})
 		}
@@ -107,7 +110,7 @@ func ReadText(f *scan.File) []*schemas.Job {
 	b := newBuilder(f)
 	var l *layout
 	for line, ok := f.Next(); ok; line, ok = f.Next() {
-		if strings.Trim(line.Text, " \t\u001a") == "" || ruler.MatchString(line.Text) {
+		if strings.Trim(line.Text, " \t\u001a") == "" || isRuler(line.Text) {
 			continue
 		}
 		// Below the first header, a line with no time column is a row that merely holds the word JobID.

@@ -15,7 +15,7 @@ type slot [slotLength]float32
 
 // A table holds one quantity's slots close together, in the order in which they were first written.
 type table struct {
-	// places has each slot's place in values. LogOdds 0 holds zeros, for the slots that were never written.
+	// places has each slot's place in values. Place 0 holds zeros, for the slots that were never written.
 	places  []uint32
 	values  []slot
 	marked  []bool

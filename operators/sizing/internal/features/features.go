@@ -35,7 +35,7 @@ const usualFeatures = 64
 type Feature struct {
 	// Key hashes the name, Pair the name with the value, and Text the value alone.
 	Key, Pair, Text uint32
-	// Stem hashes a word of the name, so that "batch size" and "micro batch" can share what is learned.
+	// Stems hash the first and the last word of the name, so that "batch size" and "micro batch" can share what is learned.
 	Stems [2]uint32
 	// Log is the logarithm of a Numeric value.
 	Log     float32

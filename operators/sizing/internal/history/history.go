@@ -24,9 +24,11 @@ type Workload struct {
 	Features []features.Feature
 	// NameFeatures are those of its name, which are all that it can be compared by where a script is unknown.
 	NameFeatures []features.Feature
-	// User and Name are hashes of the user's name and the job's, and Knobs counts the script's. They let a comparison skip the row.
-	User, Name uint32
-	Knobs      int
+	// User is the user's name as a feature, and Knobs counts the script's.
+	User  uint32
+	Knobs int
+	// Hashes let a comparison skip the row, which is seldom in the processor's cache.
+	Hashes struct{ Key, User, Name uint64 }
 	// Runs and Earlier are the row's.
 	Runs, Earlier []*Run
 	// Scope joins its user, workload key and part. Only workloads of one scope are kin.
@@ -35,6 +37,8 @@ type Workload struct {
 
 	// BareKey is its key of the same script, with its config left out.
 	BareKey, scriptKey uint64
+	// named are the hashes of the row's own name, which most of its jobs have.
+	named nameHashes
 	// plan is kept for the last number of GPUs and nodes that it was asked for with.
 	plan      *transformer.Plan
 	planShape [2]int32
@@ -82,12 +86,14 @@ type Label struct {
 // NewWorkload derives a workload from its row.
 func NewWorkload(key string, row *state.SizingWork) *Workload {
 	w := &Workload{Key: key, Row: row, Features: features.OfWorkload(row.KnobNames, row.KnobValues, row.Name), User: features.Hash(0, row.User)}
-	w.Name, w.Knobs = features.Hash(0, row.Name), len(row.KnobNames)
+	w.Knobs = len(row.KnobNames)
+	w.Hashes.Key, w.Hashes.User, w.Hashes.Name = hash(key), hash(row.User), hash(row.Name)
 	w.NameFeatures = w.Features
 	if len(row.KnobNames) > 0 {
 		w.NameFeatures = features.OfWorkload(nil, nil, row.Name)
 	}
 	w.Scope = scopeOf(row)
+	w.named = w.hashName(row.Name)
 	w.Traits = knobs.TraitsOf(row.KnobNames[:w.Knobs-int(row.ConfigKnobs)], row.KnobValues[:w.Knobs-int(row.ConfigKnobs)], row.ConfigFiles)
 	w.Traits.Opaque = w.Traits.Opaque && row.ConfigKnobs == 0
 	w.BareKey = bareKey(w)

@@ -61,30 +61,43 @@ func bareKey(w *Workload) uint64 {
 	return hash(w.Scope, strings.Join(row.KnobNames[:own], "\x00"), strings.Join(row.KnobValues[:own], "\x00"))
 }
 
-// Family returns a hash of the workload's scope and of a job's name without its numbers.
-func (w *Workload) Family(name string) uint64 {
+// nameHashes are what a job's keys are made of.
+type nameHashes struct{ name, family, request uint64 }
+
+func (w *Workload) hashName(name string) nameHashes {
+	hashes := nameHashes{request: hash(w.Scope, "request")}
 	if w.Row.WorkloadKey != "" {
-		return hash(w.Scope)
+		hashes.name, hashes.family = hash(w.Scope, "key"), hash(w.Scope)
+		return hashes
+	}
+	if name != "" {
+		hashes.name = hash(w.Scope, "name", name)
 	}
 	shape, _, _ := knobs.Shape(name)
-	return hash(w.Scope, shape)
+	hashes.family = hash(w.Scope, shape)
+	return hashes
 }
+
+func (w *Workload) hashesOf(name string) nameHashes {
+	if name == w.Row.Name {
+		return w.named
+	}
+	return w.hashName(name)
+}
+
+// Family returns a hash of the workload's scope and of a job's name without its numbers.
+func (w *Workload) Family(name string) uint64 { return w.hashesOf(name).family }
 
 // KeysOf returns the keys of one of the workload's jobs, which has that name and asks for so much RAM.
 func (w *Workload) KeysOf(name string, memBytes float64) Keys {
-	keys := Keys{SameScript: w.scriptKey}
-	switch {
-	case w.Row.WorkloadKey != "":
-		keys[SameName] = hash(w.Scope, "key")
-	case name != "":
-		keys[SameName] = hash(w.Scope, "name", name)
-	}
+	hashes := w.hashesOf(name)
+	keys := Keys{SameScript: w.scriptKey, SameName: hashes.name}
 	if memBytes == 0 {
 		return keys
 	}
-	keys[SameRequest] = hash(w.Scope, "request") ^ math.Float64bits(memBytes)
+	keys[SameRequest] = hashes.request ^ math.Float64bits(memBytes)
 	if name != "" {
-		keys[SameFamily] = w.Family(name) ^ math.Float64bits(memBytes)
+		keys[SameFamily] = hashes.family ^ math.Float64bits(memBytes)
 	}
 	return keys
 }
