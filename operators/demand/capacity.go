@@ -14,13 +14,16 @@ func (a offer) plus(b offer) offer {
 }
 
 func offerOf(node *schemas.Node) offer {
-	own := offer{gpus: float64(len(node.Gpus)), cpus: node.GetCpus()}
+	own := offer{cpus: node.GetCpus()}
 	for _, g := range node.Gpus {
-		switch {
-		case g.Sliced:
-		case g.CapacityBytes == nil:
+		// Jobs get a MIG card's slices, which are listed beside it.
+		if g.Sliced {
+			continue
+		}
+		own.gpus++
+		if g.CapacityBytes == nil {
 			own.vramBytes = math.NaN()
-		default:
+		} else {
 			own.vramBytes += float64(*g.CapacityBytes)
 		}
 	}

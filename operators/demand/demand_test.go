@@ -164,6 +164,18 @@ func TestBusyGPUsComeFromNodesAndALateNodeIsNotIdle(t *testing.T) {
 	}
 }
 
+func TestAMIGCardCountsAsItsSlices(t *testing.T) {
+	rig := newRig(t)
+	rig.Node(&schemas.Node{Name: "a", Gpus: []*schemas.Gpu{{Uuid: "card", Sliced: true}, {ParentUuid: "card"}, {ParentUuid: "card"}}})
+	rig.Job(0, job("a", 1, 0))
+	expect(t, rig, 1, "p", gpus, "1")
+	for _, w := range streamtest.All(rig, (*schemas.Record).GetDemandWindow) {
+		if w.Series.Metric == gpus && w.GetCapacity() != 2 {
+			t.Errorf("got %v", w)
+		}
+	}
+}
+
 func TestAQuotaIsCapacityWhereItIsLessThanTheNodes(t *testing.T) {
 	for _, c := range []struct {
 		gpus        int
