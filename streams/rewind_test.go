@@ -1,6 +1,7 @@
 package streams_test
 
 import (
+	"slices"
 	"testing"
 
 	"gpucast/internal/app/pipeline"
@@ -90,6 +91,15 @@ func TestTheClockGoesBackOnlyIfTheSourceAndTheBrokerAgree(t *testing.T) {
 	// The release must win over the hold, though that has the later time.
 	got := processAt(t, task, brokerMs, eventAt(brokerMs, &schemas.Job{Held: new(false)}))
 	if firstOf(got, (*schemas.Record).GetClockReset).GetFromMs() != fastMs || firstOf(got, (*schemas.Record).GetAttempt).GetPhase() != schemas.Phase_PHASE_PENDING {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestAWaitingJobIsAnsweredForAgainOnceTheClockIsMended(t *testing.T) {
+	task, fastMs := clusterTask(), brokerMs+400*schemas.DayMs
+	processAt(t, task, fastMs, eventAt(fastMs, &schemas.Job{Gpus: new(int32(1))}))
+	got := processAt(t, task, brokerMs, beatAt(brokerMs))
+	if !slices.ContainsFunc(got, func(r *schemas.Record) bool { return r.GetWait().GetOverdue() && r.TimeMs == brokerMs }) {
 		t.Errorf("got %v", got)
 	}
 }
