@@ -135,7 +135,7 @@ func (c *Config) ledgerNeed(job *schemas.Job, need *schemas.Need) ledger.Need {
 // memRequest recommends only what the job is placed with.
 func (c *Config) memRequest(j *job) *schemas.Request {
 	request := &schemas.Request{LimitBytes: j.Job.MemRequestBytes, Confidence: j.Sizing.Mem.GetConfidence()}
-	if e := j.Sizing.Mem; e != nil && c.uses(Memory) && e.GetRecommendedBytes() == j.Need.GetMemBytes() {
+	if e := j.Sizing.Mem; e.GetRecommendedBytes() > 0 && c.uses(Memory) && *onEachNode(j.Job, e.RecommendedBytes) == j.Need.GetMemBytes() {
 		request.RecommendedBytes = e.RecommendedBytes
 	}
 	return request

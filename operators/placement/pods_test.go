@@ -2,6 +2,8 @@ package placement_test
 
 import (
 	"testing"
+
+	"gpucast/schemas"
 )
 
 func TestPodsShareANodeOnlyIfTheyMust(t *testing.T) {
@@ -13,6 +15,17 @@ func TestPodsShareANodeOnlyIfTheyMust(t *testing.T) {
 		if got := r.last("gang").Need.GetMemBytes(); pods == 4 && got != 600 {
 			t.Errorf("two pods need %d bytes of a node", got)
 		}
+	}
+}
+
+func TestPodsThatShareANodeAreEachRecommendedTheirOwnRAM(t *testing.T) {
+	r := newRig(t, defaults, node("a", 4, "x"))
+	r.sizings["gang"] = &schemas.Sizing{Mem: &schemas.Estimate{BoundBytes: 90, RecommendedBytes: new(int64(100))}}
+	j := job("gang", 4, 1)
+	j.Pods, j.Nodes, j.MemRequestBytes = new(int32(2)), new(int32(2)), new(int64(300))
+	r.submit(j, "a[0 1 2 3]")
+	if p := r.last("gang"); p.Need.GetMemBytes() != 200 || p.Mem.GetRecommendedBytes() != 100 {
+		t.Errorf("got %v", p)
 	}
 }
 
