@@ -56,9 +56,9 @@ func (o *operator) adviseWait(w *waiter) {
 		}
 		return
 	}
-	rank, _ := slices.BinarySearchFunc(o.queues[w.need.Partitions], w.job, byRank)
+	rank := o.queues[w.need.Partitions].ahead(w.job) + 1
 	o.advise(w.job, nil, &schemas.Placement{
-		Verdict: schemas.Verdict_VERDICT_WAIT, Reasons: o.waitReasons(w), QueueRank: new(int32(rank + 1)),
+		Verdict: schemas.Verdict_VERDICT_WAIT, Reasons: o.waitReasons(w), QueueRank: new(int32(rank)),
 		Candidates: o.waitCandidates(w), ExpectedStartMs: startMs, ExpiresMs: o.waitExpiry(w.job),
 	})
 }

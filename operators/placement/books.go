@@ -49,54 +49,19 @@ func insert[T any](sorted []T, item T, order func(a, b T) int) []T {
 	return slices.Insert(sorted, i, item)
 }
 
-func removeUnder[T any](lists map[string][]T, key string, item T, order func(a, b T) int) {
-	i, _ := slices.BinarySearchFunc(lists[key], item, order)
-	removeAt(lists, key, i)
-}
-
-// removeAt moves the shorter side of a list, since jobs mostly leave a long queue at its front.
-func removeAt[T any](lists map[string][]T, key string, i int) {
-	if list := lists[key]; i < len(list)/2 {
-		copy(list[1:], list[:i])
-		clear(list[:1])
-		lists[key] = list[1:]
-	} else {
-		lists[key] = slices.Delete(list, i, i+1)
-	}
-	if len(lists[key]) == 0 {
-		delete(lists, key)
-	}
-}
-
 // change edits a job, and keeps the ledger, the lists and the table in step.
 func (o *operator) change(j *job, edit func()) {
 	o.touch(j)
-	// Most edits leave a waiting job in its place, and taking it out and putting it back would move the whole queue twice.
-	queue, place := j.need.Partitions, -1
-	if j.Stage == waiting {
-		place, _ = slices.BinarySearchFunc(o.queues[queue], j, byRank)
-	} else {
-		o.leave(j)
-	}
+	o.leave(j)
 	edit()
 	if len(j.Slots) > 1 && proto.Size(j.PlacementJob) > streams.MaxValueBytes-adviceBytes {
 		o.env.Count("oversized_holds", 1)
 		j.Slots = nil
 	}
 	o.derive(j)
-	switch {
-	case place < 0:
-		o.enter(j)
-	case j.Stage != waiting || j.need.Partitions != queue || !isInOrder(o.queues[queue], place):
-		removeAt(o.queues, queue, place)
-		o.enter(j)
-	}
+	o.enter(j)
 	o.touch(j)
 	o.stored.Put(j.Id, j.PlacementJob)
-}
-
-func isInOrder(queue []*job, place int) bool {
-	return slices.IsSortedFunc(queue[max(0, place-1):min(len(queue), place+2)], byRank)
 }
 
 // touch notes that something has changed where a job waits or runs.
@@ -122,7 +87,10 @@ func (o *operator) enter(j *job) {
 	case j.Stage == unfit:
 		o.unfit[j.Id] = j
 	case j.Stage == waiting:
-		o.queues[j.need.Partitions] = insert(o.queues[j.need.Partitions], j, byRank)
+		if o.queues[j.need.Partitions] == nil {
+			o.queues[j.need.Partitions] = &queue{}
+		}
+		o.queues[j.need.Partitions].add(j)
 	case len(j.Slots) > 0:
 		o.ledger.Take(&j.need, j.Slots...)
 		o.ends.ReplaceOrInsert(j)
@@ -132,16 +100,24 @@ func (o *operator) enter(j *job) {
 	}
 }
 
-// leave is not for a waiting job, which [operator.change] takes out of its queue.
 func (o *operator) leave(j *job) {
 	switch {
 	case j.Stage == unfit:
 		delete(o.unfit, j.Id)
+	case j.Stage == waiting:
+		q := o.queues[j.need.Partitions]
+		q.remove(j)
+		if q.isEmpty() {
+			delete(o.queues, j.need.Partitions)
+		}
 	case len(j.Slots) > 0:
 		o.ledger.Release(&j.need, j.Slots...)
 		o.ends.Delete(j)
 		for _, slot := range j.Slots {
-			removeUnder(o.holders, slot.Node, holder{job: j}, byID)
+			o.holders[slot.Node] = slices.DeleteFunc(o.holders[slot.Node], func(h holder) bool { return h.job == j })
+			if len(o.holders[slot.Node]) == 0 {
+				delete(o.holders, slot.Node)
+			}
 		}
 	}
 }

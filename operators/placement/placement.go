@@ -49,7 +49,7 @@ func New(config Config) streams.Spec {
 			ledger:   ledger.New(),
 			jobs:     map[string]*job{},
 			unfit:    map[string]*job{},
-			queues:   map[string][]*job{},
+			queues:   map[string]*queue{},
 			holders:  map[string][]holder{},
 			ends:     btree.NewG(btreeDegree, func(a, b *job) bool { return byEnd(a, b) < 0 }),
 		}
@@ -76,7 +76,7 @@ type operator struct {
 	ledger      *ledger.Ledger
 	jobs, unfit map[string]*job
 	// queues has the waiting jobs in order, by the partitions that they name.
-	queues map[string][]*job
+	queues map[string]*queue
 	// ends has the jobs that hold slots, in order of expected end. holders has them by node, in order of id.
 	ends    *btree.BTreeG[*job]
 	holders map[string][]holder
@@ -113,15 +113,10 @@ func (o *operator) load() {
 		o.setHealth(node.Node.Name)
 	}
 	o.mix.apply(o.ledger)
-	var jobs []*job
 	for id, stored := range o.stored.Scan("") {
 		j := &job{PlacementJob: stored}
 		o.derive(j)
-		o.jobs[id], jobs = j, append(jobs, j)
-	}
-	// In this order each job goes at the end of its queue.
-	slices.SortFunc(jobs, byRank)
-	for _, j := range jobs {
+		o.jobs[id] = j
 		o.enter(j)
 	}
 }

@@ -111,9 +111,8 @@ func (o *operator) planGroup(g group, subjects []*job) {
 func (o *operator) lineup(queues []string, subjects []*job) (lineup []waiter, front int) {
 	lineup = o.scratch[:0]
 	for _, name := range queues {
-		queue := o.queues[name]
-		for _, j := range queue[:o.depth(queue, subjects)] {
-			lineup = append(lineup, waiter{job: j})
+		if q := o.queues[name]; q != nil {
+			lineup = q.lineUp(lineup, o.depth(q, subjects))
 		}
 	}
 	order := func(a, b waiter) int { return byRank(a.job, b.job) }
@@ -140,18 +139,17 @@ func (o *operator) lineup(queues []string, subjects []*job) (lineup []waiter, fr
 
 // depth returns how much of a queue to look at. Unless room has been freed, the others
 // matter only to a subject: those ahead of it if it gets an expected start, and else the first.
-func (o *operator) depth(queue, subjects []*job) int {
-	depth := min(len(queue), queueDepth)
+func (o *operator) depth(q *queue, subjects []*job) int {
 	if o.freed || o.review {
-		return depth
+		return queueDepth
 	}
 	needed := 1
 	for _, j := range subjects {
-		if ahead, _ := slices.BinarySearchFunc(queue[:depth], j, byRank); ahead < reach(j) {
+		if ahead := q.ahead(j); ahead < reach(j) {
 			needed = max(needed, ahead+1)
 		}
 	}
-	return min(depth, needed)
+	return needed
 }
 
 func (o *operator) query(j *job) ledger.Query {

@@ -39,7 +39,7 @@ func (o *operator) placeReasons(j *job, choice ledger.Choice, passed *job) []str
 }
 
 func (o *operator) waitReasons(w *waiter) []string {
-	reasons := []string{map[delay]string{
+	reasons := []string{[...]string{
 		noRoom:   "it fits the partition, but too little is free now",
 		behind:   "what is free is kept for a job that is ahead of it",
 		deferred: "it is deferrable, and demand is forecast to be lower at its expected start",

@@ -47,7 +47,7 @@ func (o *operator) join(a *schemas.Attempt, open *state.SizingOpen, q *question)
 func (o *operator) putSibling(id string, open *state.SizingOpen, q *question, family *state.SizingFamily) {
 	o.siblings.Put(open.Sibling, &state.SizingSibling{
 		Attempt: id, Job: q.job, Ended: family.Ended, Runs: int32(q.runs), Window: int32(q.window), Ahead: int32(q.ahead),
-		Targets: q.targets[:], Measured: q.measured,
+		Targets: slices.Clone(q.targets[:]), Measured: q.measured,
 	})
 }
 
