@@ -211,10 +211,8 @@ func (t *Task) reject(cause error) {
 		return
 	}
 	if t.isReplay {
-		// A rejection holds the record as a broker would have.
-		var err error
-		in.Value, err = schemas.Encode(proto.CloneOf(t.input))
-		t.fail(err)
+		// A rejection holds the record as a broker would have, or nothing if it cannot even be encoded.
+		in.Value, _ = schemas.Encode(proto.CloneOf(t.input))
 	}
 	t.output(t.rejection(in, cause))
 }

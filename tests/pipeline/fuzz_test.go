@@ -24,11 +24,19 @@ type midway struct {
 	state map[string][]streams.Change
 	// next has a record of each kind that a stage took after that.
 	next []*schemas.Record
+	// lab has the events of a second cluster, which fill the tables that the first leaves empty.
+	lab []*schemas.Record
 }
 
 var halfWay = sync.OnceValue(func() (m midway) {
 	records := slices.Collect(kit.RandomCluster(5, 40).Replay(0).Records())
 	host := local.New(pipeline.Stages(pipeline.Config{}), func(*schemas.Record) error { return nil })
+	before, after := labEvents(records[len(records)/2].TimeMs)
+	for _, r := range before {
+		check(host.Publish(r))
+	}
+	erasure := &schemas.Record{Cluster: after[0].Cluster, TimeMs: after[0].TimeMs, Body: &schemas.Record_Erase{Erase: &schemas.Erase{User: "dee"}}}
+	m.lab = append(slices.Concat(before, after), erasure)
 	seen := map[string]bool{}
 	note := func(r *schemas.Record) {
 		if kind := fmt.Sprintf("%T %t %t", r.Body, r.ForNode(), r.GetJobEvent().GetJob().GetEndMs() != 0); !seen[kind] {
@@ -80,7 +88,7 @@ func expectHarmless(t *testing.T, data []byte, appendMs int64) (rejected bool) {
 }
 
 func FuzzStages(f *testing.F) {
-	for _, r := range halfWay().next {
+	for _, r := range slices.Concat(halfWay().next, halfWay().lab) {
 		f.Add(must(schemas.Encode(r)))
 	}
 	nowMs := halfWay().next[len(halfWay().next)-1].TimeMs + schemas.DayMs
