@@ -1,4 +1,4 @@
 apiVersion: v2
 name: gpucast
 description: Forecasts GPU demand, sizes pods and advises where they should run
-version: 0.1.0
+version: 0.2.0
