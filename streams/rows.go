@@ -2,9 +2,11 @@ package streams
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -22,15 +24,25 @@ type rows struct {
 	name string
 	// version is 0 until an operator has opened the table.
 	version uint32
-	// writeOnly is true if its operator does not read it.
-	writeOnly bool
+	// packed is true if it keeps no values past a commit, and writeOnly if its operator does not read it.
+	packed, writeOnly bool
 	// epoch rises with each commit or rollback. It starts at 1.
 	epoch uint64
 	// undo has the committed data of each key that has changed since, or nil for a new key.
 	// A key that was deleted and put again comes twice, and then the first holds.
-	undo []Change
+	undo []undone
 	// undoes is false in a replay task, where every change counts as committed.
 	undoes bool
+}
+
+// An undone is a key's committed data, and its place among the changes.
+type undone struct {
+	Change
+	place int
+}
+
+func (r *rows) note(key string, committed []byte) {
+	r.undo = append(r.undo, undone{Change{key, committed}, len(r.undo)})
 }
 
 func (r *rows) init(name string, undoes bool) *rows {
@@ -46,7 +58,7 @@ func (r *rows) put(key string, data []byte, value proto.Message) {
 	}
 	old, _ := r.get(key)
 	if old.epoch != r.epoch {
-		r.undo = append(r.undo, Change{key, old.data})
+		r.note(key, old.data)
 	} else if value != nil && value == old.value {
 		return
 	}
@@ -64,7 +76,7 @@ func (r *rows) remove(key string) {
 	}
 	r.delete(key)
 	if old.epoch != r.epoch {
-		r.undo = append(r.undo, Change{key, old.data})
+		r.note(key, old.data)
 	}
 }
 
@@ -78,9 +90,13 @@ func (r *rows) load(key string, data []byte) {
 }
 
 // before returns each key that has changed, once and in order, with its committed data.
-func (r *rows) before() []Change {
-	slices.SortStableFunc(r.undo, byKey)
-	r.undo = slices.CompactFunc(r.undo, func(a, b Change) bool { return a.Key == b.Key })
+func (r *rows) before() []undone {
+	// A stable sort would need no places, but takes several times as long.
+	slices.SortFunc(r.undo, func(a, b undone) int { return cmp.Or(strings.Compare(a.Key, b.Key), a.place-b.place) })
+	r.undo = slices.CompactFunc(r.undo, func(a, b undone) bool { return a.Key == b.Key })
+	for i := range r.undo {
+		r.undo[i].place = i
+	}
 	return r.undo
 }
 
@@ -90,6 +106,9 @@ func (r *rows) changes(t *Task, yield func(key string, data []byte)) {
 		now, _ := r.get(before.Key)
 		if now.value != nil {
 			now.data = r.encode(t, before.Key, now.value)
+			if r.packed {
+				now.value = nil
+			}
 			r.set(before.Key, now)
 		}
 		if !bytes.Equal(now.data, before.Value) || (now.data == nil) != (before.Value == nil) {

@@ -13,9 +13,8 @@ import (
 // task's state. A value that is changed in place must be Put again, or the
 // change is lost at the next restore.
 type Table[V proto.Message] struct {
-	scope  *scope
-	rows   *rows
-	packed bool
+	scope *scope
+	rows  *rows
 }
 
 // OpenTable returns the operator's table of that name, with what was stored in
@@ -41,9 +40,9 @@ func OpenSaverTable[V proto.Message](env *Env, name string, version uint32) *Tab
 }
 
 func openTable[V proto.Message](s *scope, name string, version uint32, packed bool) *Table[V] {
-	t := &Table[V]{s, s.table(name), packed}
+	t := &Table[V]{s, s.table(name)}
 	checked := t.rows.version != 0
-	t.rows.version = version
+	t.rows.version, t.rows.packed = version, packed
 	if packed && checked {
 		return t
 	}
@@ -102,7 +101,7 @@ func (t *Table[V]) First(from string) (key string, found bool) {
 
 // Put stores value under key. The table owns it from then on, unless it is packed.
 func (t *Table[V]) Put(key string, value V) {
-	if t.packed {
+	if t.rows.packed {
 		t.rows.put(key, t.rows.encode(t.scope.task, key, value), nil)
 	} else {
 		t.rows.put(key, nil, value)
@@ -110,6 +109,7 @@ func (t *Table[V]) Put(key string, value V) {
 }
 
 // PutUnpacked is the Put of an ordinary table, for a row of a packed one that will soon be read again.
+// The row is packed at the next commit, and so never in a replay.
 func (t *Table[V]) PutUnpacked(key string, value V) { t.rows.put(key, nil, value) }
 
 // Delete removes key, if it is there.

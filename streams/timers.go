@@ -34,7 +34,7 @@ func (q *queue) Pop() any {
 }
 
 func openTimers(s *scope) timers {
-	t := timers{table: openTable[*state.Instant](s, "task.timers", 1, false)}
+	t := timers{table: openTable[*state.Instant](s, "task.timers", 1, true)}
 	t.requeue()
 	return t
 }
@@ -49,7 +49,7 @@ func (t *timers) requeue() {
 
 func (t *timers) set(operator, name string, atMs int64) {
 	key := operator + separator + name
-	t.table.Put(key, &state.Instant{Ms: atMs})
+	t.table.PutUnpacked(key, &state.Instant{Ms: atMs})
 	heap.Push(&t.queue, timer{atMs, key})
 	if len(t.queue) > 3*t.table.Len()+fewRows {
 		t.requeue()

@@ -35,7 +35,7 @@ func (o *operator) askModel(id string, open *state.SizingOpen, q *question, scri
 		}})
 	}
 	open.Waiting = q.job
-	o.open.Put(id, open)
+	o.open.PutUnpacked(id, open)
 	o.waiting.Put(waitingKey(row.ScriptHash, id), &state.Instant{Ms: q.asOfMs})
 	o.waiting.Trim(maxOpen, (*state.Instant).GetMs)
 }
@@ -44,7 +44,7 @@ func (o *operator) stopWaiting(id string, open *state.SizingOpen) {
 	if job := open.GetWaiting(); job != nil {
 		o.waiting.Delete(waitingKey(job.ScriptHash, id))
 		open.Waiting = nil
-		o.open.Put(id, open)
+		o.open.PutUnpacked(id, open)
 	}
 }
 
@@ -70,7 +70,7 @@ func (o *operator) takeEncoding(encoding *schemas.Encoding) {
 		o.stopWaiting(id, open)
 		if job != nil {
 			open.Ladders = o.publish(id, open, o.questionOn(open, job, o.workloads.peek(job, source{})))
-			o.open.Put(id, open)
+			o.open.PutUnpacked(id, open)
 		}
 	}
 }

@@ -59,7 +59,7 @@ func (o *operator) start(id string, open *state.SizingOpen) {
 	o.families.Put(open.Family, family)
 	o.siblings.Delete(open.Sibling)
 	open.Sibling = ""
-	o.open.Put(id, open)
+	o.open.PutUnpacked(id, open)
 }
 
 // leave takes an attempt out of its family, if it is in one.
@@ -117,7 +117,7 @@ func (o *operator) Wake(key string, atMs int64) {
 				// The bounds of its submission are the ones that calibrate later submissions', so those are kept.
 				o.publish(sibling.Attempt, open, q)
 			}
-			o.open.Put(sibling.Attempt, open)
+			o.open.PutUnpacked(sibling.Attempt, open)
 			o.putSibling(sibling.Attempt, open, q, family)
 		}
 		ahead++

@@ -59,7 +59,7 @@ func New(config Config) streams.Spec {
 	return streams.Spec{Name: "sizing", Build: func(env *streams.Env) streams.Operator {
 		return &operator{
 			Config: config, env: env, workloads: openWorkloads(env, config.Shapes), models: openModels(env),
-			open:          streams.OpenTable[*state.SizingOpen](env, "open", 1),
+			open:          streams.OpenPackedTable[*state.SizingOpen](env, "open", 1),
 			waiting:       streams.OpenPackedTable[*state.Instant](env, "waiting", 1),
 			families:      streams.OpenTable[*state.SizingFamily](env, "families", 1),
 			siblings:      streams.OpenTable[*state.SizingSibling](env, "siblings", 1),
@@ -175,7 +175,7 @@ func (o *operator) sizeAttempt(a *schemas.Attempt) {
 	open.Ladders = ladders
 	o.emitSizing(a.Id, open, sizing)
 	o.join(a, open, q)
-	o.open.Put(a.Id, open)
+	o.open.PutUnpacked(a.Id, open)
 	if q.encoded && o.Encoder {
 		o.askModel(a.Id, open, q, script)
 	}
@@ -284,7 +284,7 @@ func (o *operator) erase(user string) {
 		if open.User == user {
 			o.stopWaiting(id, open)
 			o.leave(open)
-			o.open.Put(id, &state.SizingOpen{SubmitMs: open.SubmitMs, Revision: open.Revision, Erased: true})
+			o.open.PutUnpacked(id, &state.SizingOpen{SubmitMs: open.SubmitMs, Revision: open.Revision, Erased: true})
 		}
 	}
 }
