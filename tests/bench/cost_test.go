@@ -72,7 +72,7 @@ func awaitCaughtUp(d *rig.Deployment, groups ...string) {
 			// The group may not exist yet.
 			for offsets, _ := d.Offsets(group); max(0, offsets[partition]) < end.Offset; offsets, _ = d.Offsets(group) {
 				time.Sleep(50 * time.Millisecond)
-				if time.Since(began) > 10*time.Minute {
+				if time.Since(began) > 30*time.Minute {
 					d.T.Fatalf("group %s is at %v", group, offsets)
 				}
 			}

@@ -33,7 +33,7 @@ var (
 // The fleet's clock is set back to a weekday, and so that an hour and every node's window close while it is measured.
 func BenchmarkFleet(b *testing.B) {
 	// The fleet begins by sending its inventory and every job that is there, as a collector does.
-	const settling, targetMs = time.Minute, 250
+	const settling, targetMs = time.Minute, 100
 	d, f := rig.NewDeployment(b), benchFleet()
 	d.Env = []string{"GOMAXPROCS=1"}
 	lowerClickHouse()
@@ -61,7 +61,7 @@ func BenchmarkFleet(b *testing.B) {
 	from, fromCPU := time.Now(), cpuSeconds(worker)
 	time.Sleep(*fleetMeasure)
 	until := time.Now()
-	atMost(b, "cores", (cpuSeconds(worker)-fromCPU)/until.Sub(from).Seconds(), 1)
+	atMost(b, "cores", (cpuSeconds(worker)-fromCPU)/until.Sub(from).Seconds(), 0.5)
 	awaitCaughtUp(d, rig.AllGroups...)
 	atMost(b, "lag-s", time.Since(until).Seconds(), 10)
 	atMost(b, "MB", peakMB(worker), 2000)
