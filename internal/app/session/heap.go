@@ -15,18 +15,29 @@ const (
 	UsageGCPercent = 50
 )
 
-// TuneGC sets the GC percent to at most maxPercent, and lowers it towards 100 as the live heap grows. It also
-// keeps the heap under 2 GB while that leaves room to work. GOGC and GOMEMLIMIT, if set, come first.
-func TuneGC(maxPercent uint64) {
+const (
+	// A small heap may grow by slackBytes more than its own size.
+	slackBytes = 256 << 20
+	// The heap is kept under ceilingBytes for as long as that lets it grow by leastGCPercent.
+	ceilingBytes   = 1850_000_000
+	leastGCPercent = 30
+)
+
+// TuneGC sets the GC percent to at most maxPercent, and lowers it as the live heap grows, so as to keep
+// under 2 GB while that leaves room to work. GOGC and GOMEMLIMIT, if set, come first.
+func TuneGC(maxPercent int64) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	const slackBytes, ceilingBytes = 256 << 20, 1850e6
 	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(sample)
-	live := max(1, sample[0].Value.Uint64())
-	debug.SetGCPercent(int(min(maxPercent, 100+100*slackBytes/live)))
-	debug.SetMemoryLimit(int64(max(ceilingBytes, live+live*3/10)))
+	live := max(1, int64(sample[0].Value.Uint64()))
+	// Garbage leaves holes that only objects of the same size can fill, and those count against the limit too.
+	// So it gets half of the room. With all of it, a heap full of holes would be collected without a pause.
+	room := max((ceilingBytes-live)/2, live*leastGCPercent/100)
+	growth := min(room, live+slackBytes)
+	debug.SetGCPercent(int(min(maxPercent, 100*growth/live)))
+	debug.SetMemoryLimit(live + 2*room)
 	// The next collection frees this array, and so tunes again.
 	runtime.AddCleanup(new([32]byte), TuneGC, maxPercent)
 }
