@@ -151,12 +151,18 @@ func TestTheOpenJobsInEveryReleasesStateAreRepeated(t *testing.T) {
 		}
 		var before, after []*schemas.Record
 		fresh, lastMs := local.New(stages, kit.AppendTo(&before)), int64(0)
+		clusters := map[string]bool{}
 		for _, event := range r.Events("before") {
 			check(fresh.Publish(event))
+			clusters[event.Cluster] = true
 			lastMs = max(lastMs, event.TimeMs)
 		}
 		upgraded := must(local.Restore(stages, kit.AppendTo(&after), stored))
-		check(upgraded.Publish(kit.Heartbeat(lastMs + 2*schemas.DayMs)))
+		for cluster := range clusters {
+			beat := kit.Heartbeat(lastMs + 2*schemas.DayMs)
+			beat.Cluster = cluster
+			check(upgraded.Publish(beat))
+		}
 
 		attempts, sizings := kit.Latest(kit.Only(after, (*schemas.Record).GetAttempt)), kit.Latest(kit.Only(after, (*schemas.Record).GetSizing))
 		open := 0
