@@ -27,7 +27,7 @@ type entry struct {
 	cluster     textID
 	arrivalMs   int64
 	job, sizing extent
-	// uptakes is a sizing with nothing else, and advised has its [schemas.Sizing.AdvisedRequest] of each quantity. Savings need no more.
+	// uptakes is a sizing with nothing else, and advised has [schemas.Sizing.AdvisedRequest] of each quantity. Savings need no more.
 	uptakes extent
 	advised [len(schemas.Quantities)]float64
 	// predicted is in the order of [schemas.Quantities].
@@ -124,7 +124,7 @@ func (s *Set) Attempts() []*Attempt {
 // Jobs lists the attempts' jobs in submit order.
 func (s *Set) Jobs() iter.Seq[*schemas.Job] {
 	return func(yield func(*schemas.Job) bool) {
-		for a := range s.All() {
+		for _, a := range s.Attempts() {
 			if !yield(a.Job) {
 				return
 			}
@@ -149,7 +149,7 @@ func (s *Set) Told(a *Attempt) *Told {
 // Savings returns what came of the advice in a period.
 func (s *Set) Savings(period Period, list prices.List) Savings {
 	return SavingsOf(func(yield func(*schemas.Job, *Told) bool) {
-		for a := range s.All() {
+		for _, a := range s.Attempts() {
 			if !yield(a.Job, s.Told(a)) {
 				return
 			}

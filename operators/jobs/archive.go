@@ -99,8 +99,9 @@ func (a archive) noteLoss(page *state.JobsArchive) {
 
 func (a archive) has(attempt string) bool {
 	_, prefix := hourOf(attempt)
+	hash := fingerprint.Text(attempt)
 	for _, page := range a.pages.Scan(prefix) {
-		if slices.Contains(page.Attempts, fingerprint.Text(attempt)) {
+		if slices.Contains(page.Attempts, hash) {
 			return true
 		}
 	}

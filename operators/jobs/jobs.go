@@ -228,7 +228,7 @@ func (o *operator) put(key string, a *state.JobsAttempt) {
 }
 
 // copyOf returns a copy that shares what the fields point to. That is enough to emit a stored
-// job, since an event replaces its fields whole, and it takes a tenth as long as a clone.
+// job, since an event replaces its fields whole, and it spares a deep copy.
 func copyOf[T any](message *T) *T { return new(*message) }
 
 // runsOf returns the job's runs whose middle lies within this attempt. Edges
